@@ -1,0 +1,150 @@
+"""Turning lists, frames and tensors into NumPy arrays, without importing their libraries."""
+
+import numbers
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+
+A = TypeVar("A", bound=Array)
+
+_FRAME_LIBRARIES = {"pandas", "polars", "pyarrow", "modin", "cudf"}
+
+
+class Unpacked(NamedTuple):
+    """An input's values, and what its container knew about them."""
+
+    values: Array
+    mask: Bools | None = None
+    columns: tuple[str, ...] | None = None
+    index: Array | None = None  # of a pandas object
+
+
+def _libraries(value: object) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+
+
+def unpack(data: ArrayLike, name: str) -> Unpacked:
+    """Read any array-like, without a copy where that is possible."""
+    if type(data) is np.ndarray:
+        return Unpacked(data)
+    if isinstance(data, Unpacked):
+        return data
+    if isinstance(data, np.ma.MaskedArray):
+        mask = np.ma.getmaskarray(data)
+        return Unpacked(np.asarray(data.data), mask if mask.any() else None)
+    libraries = _libraries(data)
+    if "torch" in libraries and hasattr(data, "detach"):
+        return Unpacked(_from_tensor(data))
+    if libraries & _FRAME_LIBRARIES and (unpacked := _from_frame(data, name)):
+        return unpacked
+    if "scipy" in libraries and hasattr(data, "toarray"):
+        return Unpacked(data.toarray())
+    if isinstance(data, list | tuple) and data and not np.isscalar(data[0]):
+        if "torch" in _libraries(data[0]):
+            data = [unpack(item, name).values for item in data]
+        elif any(isinstance(item, np.ma.MaskedArray) for item in data):
+            return unpack(np.ma.array(data), name)
+    try:
+        return Unpacked(np.asarray(data))
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Pass a rectangular array.") from None
+
+
+def _from_tensor(tensor: Any) -> Array:
+    tensor = tensor.detach().cpu()
+    if tensor.is_floating_point() and tensor.element_size() < 4 and ".float16" not in str(tensor.dtype):
+        tensor = tensor.float()  # NumPy has no bfloat16; float32 holds it exactly
+    return np.asarray(tensor.numpy())
+
+
+def _from_frame(data: Any, name: str) -> Unpacked | None:
+    import narwhals.stable.v2 as nw
+
+    names = [str(column) for column in data.columns] if hasattr(data, "iloc") and data.ndim == 2 else []
+    if repeated := sorted({column for column in names if names.count(column) > 1}):
+        raise InputError(f"{name} has several columns named {listing(repeated)}. Keep one of each.")
+    frame = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    index = np.asarray(data.index) if hasattr(data, "iloc") else None
+    if isinstance(frame, nw.Series):
+        titled = isinstance(frame.name, str) and frame.name
+        return Unpacked(frame.to_numpy(), None, (frame.name,) if titled else None, index)
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if not frame.columns:
+        raise InputError(f"{name} has no columns. Select the columns to score.")
+    columns = [series.to_numpy() for series in frame.iter_columns()]
+    if any(column.dtype.kind not in "biuf" for column in columns):
+        columns = [column.astype(object) for column in columns]
+    numbered = list(frame.columns) == list(range(len(columns)))  # pandas' stand-in for no names
+    return Unpacked(
+        np.stack(columns).T, None, None if numbered else tuple(map(str, frame.columns)), index
+    )
+
+
+def is_missing(value: object) -> bool:
+    """Whether a Python object is None, NaN, or the null of pandas or NumPy."""
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, float | np.floating) and bool(value != value)
+
+
+def unpack_numbers(data: ArrayLike, name: str) -> Unpacked:
+    """Like `unpack`, with values that are real numbers in native byte order; nulls become NaN."""
+    unpacked = unpack(data, name)
+    values = unpacked.values
+    if values.dtype.kind in "biuf" and values.dtype.isnative:
+        return unpacked
+    if values.dtype.kind in "biuf":
+        values = values.astype(values.dtype.newbyteorder("="))
+    elif values.dtype.kind == "V" and "float" in values.dtype.name:
+        values = values.astype(np.float32)  # bfloat16 and its kin, from ml_dtypes
+    else:
+        values = _numbers_from_objects(values, name, unpacked.columns)
+    return unpacked._replace(values=values)
+
+
+def _numbers_from_objects(values: Array, name: str, columns: tuple[str, ...] | None) -> Array:
+    if values.ndim == 0:
+        raise InputError(f"{name} is a {type(values.item()).__name__}. Pass a list or an array.")
+    items = values.ravel().tolist()
+    for position, item in enumerate(items):
+        if is_missing(item):
+            items[position] = np.nan
+        elif not isinstance(item, numbers.Real | np.bool_) and type(item).__name__ != "Decimal":
+            at = [int(axis) for axis in np.unravel_index(position, values.shape)]
+            column = f", column {columns[at[1]]!r}" if columns and len(at) == 2 else ""
+            raise InputError(
+                f"{name} holds {item!r} in row {at[0]}{column}, which is not a real number. "
+                "Convert text to numbers, and leave out columns of ids."
+            )
+    converted = np.array(items).reshape(values.shape)
+    return converted.astype(np.float64) if converted.dtype == object else converted
+
+
+def as_floats(data: ArrayLike, name: str) -> Floats:
+    """A fresh float64 copy, with NaN for masked and null cells."""
+    unpacked = unpack_numbers(data, name)
+    values = np.array(unpacked.values, dtype=np.float64, order="C")
+    if unpacked.mask is not None:
+        values[unpacked.mask] = np.nan
+    return values
+
+
+def as_weights(data: ArrayLike, name: str) -> Floats:
+    """A fresh float64 copy of finite, non-negative numbers."""
+    weights = as_floats(data, name)
+    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        at = np.argwhere(~valid)[0].tolist()
+        raise InputError(f"{name}{at} is {weights[tuple(at)]}. Use finite numbers, 0 or more.")
+    return weights
+
+
+def frozen(array: A) -> A:
+    """Mark an array that we own as read-only."""
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,58 @@
+"""The one exception and the one warning that users meet, and checks of plain options."""
+
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from types import FrameType
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class InputError(ValueError):
+    """The input cannot be scored. The message gives the cause, the place and the remedy."""
+
+
+class FastcxrWarning(UserWarning):
+    """A result was computed, but part of it is undefined or should not be trusted."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line however deep the call is."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FastcxrWarning, stacklevel=level)
+
+
+def listing(items: Iterable[object], limit: int = 5) -> str:
+    """Join items for a message, cutting a long list short."""
+    texts = [str(item) for item in items]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more
+
+
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise InputError(f"{name}={value!r} is not known. Use {', '.join(map(repr, choices))}.")
+
+
+def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= low and (high is None or number <= high):
+            return number
+    allowed = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+    raise InputError(f"{name}={value!r} must be a whole number {allowed}.")
+
+
+def check_fraction(name: str, value: object, *, ends: bool = True) -> float:
+    """Accept a number from 0 to 1; without `ends`, strictly between them."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 < number < 1 or (ends and number in (0, 1)):
+            return number
+    allowed = "from 0 to 1" if ends else "above 0 and below 1"
+    raise InputError(f"{name}={value!r} must be a fraction {allowed}, such as 0.95 for 95%.")

@@ -1,0 +1,106 @@
+"""Ids of patients, images and labels: one spelling and one order, whatever type they came in."""
+
+import re
+
+import numpy as np
+
+from fastcxr._runtime.arrays import frozen, is_missing, unpack
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Array, ArrayLike, Ints
+
+_INTEGER = re.compile(r"-?[0-9]{1,40}")
+
+
+def id_text(value: object) -> str:
+    """An id as text, so that 17, 17.0 and "17" agree."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_ids(data: ArrayLike, name: str) -> Array:
+    """A read-only copy of a list of ids, as int64 or as text. A missing id is an error."""
+    values, mask, _, _ = unpack(data, name)
+    if values.dtype.kind in "US" and isinstance(data, list | tuple):
+        values = np.array(data, dtype=object)  # NumPy has turned any NaN into "nan"
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"{name} has shape {values.shape}. Pass a flat list with one id per row.")
+    if mask is not None:
+        raise _missing(name, int(np.argmax(mask)))
+    if np.can_cast(values.dtype, np.int64) and values.dtype.kind != "b":
+        return frozen(values.astype(np.int64))
+    if values.dtype.kind == "f" and len(values):
+        if np.isnan(values).any():
+            raise _missing(name, int(np.argmax(np.isnan(values))))
+        largest = float(np.abs(values).max())
+        if largest > 2 ** (np.finfo(values.dtype).nmant + 1):
+            raise InputError(
+                f"{name} holds {largest:.0f} as {values.dtype}, where neighbouring ids round to "
+                "the same number. Read the ids as integers or text."
+            )
+        if largest < 2**63 and (values == np.floor(values)).all():
+            return frozen(values.astype(np.int64))
+    if values.dtype.kind != "U":
+        values = _as_text(values.tolist(), name)
+    if (blank := values == "").any():
+        raise _missing(name, int(np.argmax(blank)))
+    return frozen(values.copy())
+
+
+def _as_text(items: list[object], name: str) -> Array:
+    if set(map(type, items)) != {str}:
+        for row, item in enumerate(items):
+            if is_missing(item):
+                raise _missing(name, row)
+        items = [id_text(item) for item in items]
+    return np.array(items, dtype=str)
+
+
+def _missing(name: str, row: int) -> InputError:
+    return InputError(f"{name} has no value in row {row}. Fill it in, or leave that row out.")
+
+
+def encode(ids: Array) -> tuple[Array, Ints]:
+    """The distinct ids in canonical order, and each row's position among them.
+
+    The order is numeric when every id reads as an integer, and by code point otherwise.
+    """
+    if ids.dtype.kind == "i" and len(ids):
+        low = int(ids.min())
+        if int(ids.max()) - low < 8 * len(ids) + 65_536:  # dense enough to skip the sort
+            offsets = ids - low
+            present = np.flatnonzero(np.bincount(offsets))
+            position = np.empty(present[-1] + 1, np.intp)
+            position[present] = np.arange(len(present))
+            return present + low, position[offsets]
+    if ids.dtype.kind != "U":
+        return np.unique(ids, return_inverse=True)
+    texts = ids.tolist()
+    distinct = sorted(set(texts))
+    if all(map(_INTEGER.fullmatch, distinct)):
+        distinct.sort(key=int)
+    lookup = {text: code for code, text in enumerate(distinct)}
+    codes = np.fromiter(map(lookup.__getitem__, texts), np.intp, len(texts))
+    return np.array(distinct, dtype=str), codes
+
+
+def locate(ids: Array, among: Array) -> Ints:
+    """The position of each id in `among`, whose ids are distinct; -1 where it is absent."""
+    if ids.dtype.kind == among.dtype.kind == "i" and len(among):
+        order = np.argsort(among, kind="stable")
+        found = order[np.searchsorted(among, ids, sorter=order).clip(max=len(among) - 1)]
+        return np.where(among[found] == ids, found, -1)
+    lookup = {text: position for position, text in enumerate(among.astype(str).tolist())}
+    return np.array([lookup.get(text, -1) for text in ids.astype(str).tolist()], np.intp)
+
+
+def first_difference(a: Array, b: Array) -> int | None:
+    """The first position at which two equally long lists of ids differ."""
+    if a.dtype.kind != b.dtype.kind or a.dtype.kind == "O":
+        a, b = (np.array([id_text(item) for item in ids.tolist()], str) for ids in (a, b))
+    different = np.flatnonzero(a != b)
+    return int(different[0]) if len(different) else None

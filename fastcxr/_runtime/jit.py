@@ -1,0 +1,80 @@
+"""The decorators that make kernels. Numba is imported when the first kernel runs.
+
+A kernel is a serial function of plain loops that releases the GIL. It is compiled once for
+each combination of argument types it meets. Arguments are NumPy arrays, numbers and named
+tuples of those; arrays are read-only unless the kernel lists them in `writes`.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
+# A child forked while another thread holds LLVM's locks would hang, so fork waits for this.
+_load_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_load_lock.acquire,
+        after_in_parent=_load_lock.release,
+        after_in_child=_load_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+_CONTIGUOUS_AND_ALIGNED = 0x101
+_helpers: list[Callable[..., Any]] = []
+
+
+def helper(function: F) -> F:
+    """Let kernels call `function`, which is inlined. From Python it stays a plain function."""
+    _helpers.append(function)
+    return function
+
+
+def _type_key(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num & _CONTIGUOUS_AND_ALIGNED
+    if isinstance(value, tuple):
+        return type(value), *map(_type_key, value)
+    return type(value)
+
+
+class Kernel(Generic[P, R]):
+    """A function that is compiled, or loaded from the cache, when it is first called."""
+
+    def __init__(self, function: Callable[P, R], writes: tuple[str, ...]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._writes = writes
+        self._compiled: dict[Hashable, Callable[..., R]] = {}
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        key = tuple(map(_type_key, args))
+        compiled = self._compiled.get(key) or self._load(key, args)
+        return compiled(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
+
+    def _load(self, key: Hashable, args: tuple[Any, ...]) -> Callable[..., R]:
+        if INTERPRETED:
+            # Compiled integers wrap silently, and the generator relies on it.
+            return np.errstate(all="ignore")(self._function)
+        with _load_lock:
+            if key not in self._compiled:
+                from fastcxr._runtime.compiler import load_or_compile
+
+                self._compiled[key] = load_or_compile(self._function, args, self._writes, _helpers)
+        return self._compiled[key]
+
+
+def kernel(*, writes: str = "") -> Callable[[Callable[P, R]], Kernel[P, R]]:
+    """Declare a kernel. `writes` names, with spaces between, the arguments that it changes."""
+    return lambda function: Kernel(function, tuple(writes.split()))

@@ -1,0 +1,49 @@
+"""Fixed-width vectors for kernels whose running totals must stay in registers.
+
+The functions here are the definitions, and what runs when the JIT is off; `simd_lowering` maps
+each to portable LLVM vector code. Vectors of one type support `+`, `-`, `*` and, for floats,
+`/`. Integers wrap. A width must be a constant of the module.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.types import Array
+
+Vector: TypeAlias = Any
+
+
+def splat(value: Any, width: int) -> Vector:
+    """`width` copies of a number, in that number's type."""
+    return np.full(width, value)
+
+
+def load(array: Array, start: Any, width: int) -> Vector:
+    """`width` elements of a contiguous array, from the flat position `start`."""
+    return array.reshape(-1)[int(start) : int(start) + width].copy()
+
+
+def store(array: Array, start: Any, vector: Vector) -> None:
+    """Write a vector into a contiguous array of its type, at the flat position `start`."""
+    array.reshape(-1)[int(start) : int(start) + len(vector)] = vector
+
+
+def convert(vector: Vector, dtype: Any) -> Vector:
+    """Widen integers, or turn integers into floats."""
+    return vector.astype(dtype)
+
+
+def interleave(first: Vector, second: Vector) -> Vector:
+    """first[0], second[0], first[1], second[1], ..."""
+    return np.stack([first, second], axis=1).reshape(-1)
+
+
+def prefetch(array: Array, start: Any) -> None:
+    """Hint that the flat position `start` will soon be read. It may lie outside the array."""
+
+
+def multiply_wide(a: Any, b: Any) -> tuple[np.uint64, np.uint64]:
+    """The high and low halves of the 128-bit product of two uint64."""
+    high, low = divmod(int(a) * int(b), 1 << 64)
+    return np.uint64(high), np.uint64(low)

@@ -1,0 +1,171 @@
+"""How Numba compiles the functions of `simd`: as LLVM vector instructions, for any CPU."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+from fastcxr._runtime import simd
+
+_I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"Vector({element}, {width})")
+
+
+class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+register_model(VectorType)(VectorModel)
+
+
+def _define(function: Any, result: Callable[..., Any], *accepts: Any) -> Callable[[Any], None]:
+    """Register an emitter for `function`; `result` maps argument types to the result's type."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        prefer_literal = True
+
+        def generic(self, args: tuple[Any, ...], _: Any) -> Any:
+            if len(args) == len(accepts) and all(map(isinstance, args, accepts)):
+                returned = result(*args)
+                return None if returned is None else returned(*args)
+            return None
+
+    def register(emit: Any) -> None:
+        infer_global(function)(Template)
+        lower_builtin(function, *accepts)(emit)
+
+    return register
+
+
+def _address(context: Any, builder: Any, sig: Any, args: Any, width: int) -> Any:
+    """A pointer to `width` elements at array[start], checked when bounds checks are on."""
+    array = context.make_array(sig.args[0])(context, builder, args[0])
+    start = context.cast(builder, args[1], sig.args[1], types.intp)
+    if width and context.enable_boundscheck:
+        for position in (start, builder.add(start, _I64(width - 1))):
+            cgutils.do_boundscheck(context, builder, position, array.nitems)
+    return builder.gep(array.data, [start])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(lanes))(lanes))
+
+
+@_define(
+    simd.splat,
+    lambda value, width: VectorType(types.unliteral(value), width.literal_value),
+    types.Number,
+    types.IntegerLiteral,
+)
+def _splat(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    empty = context.get_value_type(sig.return_type)(ir.Undefined)
+    first = builder.insert_element(empty, args[0], _I32(0))
+    return _shuffle(builder, first, empty, [0] * sig.return_type.width)
+
+
+@_define(
+    simd.load,
+    lambda array, _, width: (
+        VectorType(array.dtype, width.literal_value) if array.layout == "C" else None
+    ),
+    types.Array,
+    types.Integer,
+    types.IntegerLiteral,
+)
+def _load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    pointer = _address(context, builder, sig, args, sig.return_type.width)
+    vector = context.get_value_type(sig.return_type)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+
+@_define(
+    simd.store,
+    lambda array, _, vector: (
+        types.none if array.layout == "C" and array.mutable and array.dtype == vector.element else None
+    ),
+    types.Array,
+    types.Integer,
+    VectorType,
+)
+def _store(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    pointer = _address(context, builder, sig, args, sig.args[2].width)
+    builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=1)
+    return context.get_dummy_value()
+
+
+@_define(
+    simd.convert,
+    lambda vector, dtype: VectorType(dtype.instance_type, vector.width),
+    VectorType,
+    types.NumberClass,
+)
+def _convert(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    source, target = sig.args[0].element, sig.return_type.element
+    result = context.get_value_type(sig.return_type)
+    if result == args[0].type:
+        return args[0]
+    if isinstance(target, types.Float):
+        return (builder.sitofp if source.signed else builder.uitofp)(args[0], result)
+    return (builder.sext if source.signed else builder.zext)(args[0], result)
+
+
+@_define(
+    simd.interleave,
+    lambda a, b: VectorType(a.element, 2 * a.width) if a == b else None,
+    VectorType,
+    VectorType,
+)
+def _interleave(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    width = sig.args[0].width
+    lanes = [lane + side for lane in range(width) for side in (0, width)]
+    return _shuffle(builder, args[0], args[1], lanes)
+
+
+@_define(simd.prefetch, lambda *_: types.none, types.Array, types.Integer)
+def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    pointer = builder.bitcast(_address(context, builder, sig, args, 0), cgutils.voidptr_t)
+    prototype = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+    intrinsic = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    read, keep_in_all_levels, data = _I32(0), _I32(3), _I32(1)
+    builder.call(intrinsic, [pointer, read, keep_in_all_levels, data])
+    return context.get_dummy_value()
+
+
+@_define(
+    simd.multiply_wide,
+    lambda a, b: types.UniTuple(types.uint64, 2) if a == b == types.uint64 else None,
+    types.Integer,
+    types.Integer,
+)
+def _multiply_wide(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    product = builder.mul(builder.zext(args[0], _I128), builder.zext(args[1], _I128))
+    halves = [builder.trunc(builder.lshr(product, _I128(shift)), _I64) for shift in (64, 0)]
+    return context.make_tuple(builder, sig.return_type, halves)
+
+
+def _arithmetic(function: Any, instruction: str) -> None:
+    @_define(function, lambda a, b: a if a == b else None, VectorType, VectorType)
+    def _emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        prefix = "f" if isinstance(sig.return_type.element, types.Float) else ""
+        return getattr(builder, prefix + instruction)(*args)
+
+
+for _function, _instruction in [
+    (operator.add, "add"),
+    (operator.iadd, "add"),
+    (operator.sub, "sub"),
+    (operator.mul, "mul"),
+    (operator.truediv, "div"),
+]:
+    _arithmetic(_function, _instruction)

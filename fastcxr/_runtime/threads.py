@@ -1,0 +1,122 @@
+"""Running tasks on our own threads, or on the user's executor."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from typing import Any, TypeVar
+
+from fastcxr._runtime.errors import InputError, check_integer
+from fastcxr._runtime.types import Progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+S = TypeVar("S")
+
+MAX_THREADS = 1024
+
+# Waking a thread costs about as much as this many simple operations on array elements.
+_ELEMENTS_PER_THREAD = 30_000
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastcxr")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # the parent's threads are gone
+
+
+def thread_count(n_threads: int | None = None, *, elements: int | None = None) -> int:
+    """How many threads to use; fewer for a job that touches few `elements`."""
+    if n_threads is not None:
+        n_threads = check_integer("n_threads", n_threads, 1, MAX_THREADS)
+    useful = MAX_THREADS if elements is None else elements // _ELEMENTS_PER_THREAD
+    return 1 if useful <= 1 else min(useful, n_threads or _default_thread_count())
+
+
+def _default_thread_count() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if own := os.environ.get("FASTCXR_NUM_THREADS", "").strip():
+        if not own.isdecimal() or int(own) < 1:
+            raise InputError(f"FASTCXR_NUM_THREADS is {own!r}. Set it to 1 or more, or unset it.")
+        return min(cpus, int(own))
+    shared = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(shared)) if shared.isdecimal() and int(shared) else cpus
+
+
+def slices(length: int, parts: int) -> list[slice]:
+    """Cut range(length) into at most `parts` slices of nearly equal size."""
+    parts = max(1, min(parts, length))
+    edges = [length * part // parts for part in range(parts + 1)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def map_threads(
+    task: Callable[[T], R], items: Sequence[T], threads: int, progress: Progress | None = None
+) -> list[R]:
+    """`[task(item) for item in items]`, on `threads` threads of which the caller's is one.
+
+    Keep a task under about 50 ms: Ctrl-C and `progress` act between tasks. If tasks fail, the
+    error of the earliest item is raised, as on one thread.
+    """
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+    pending = iter(range(len(items)))
+
+    def work(report: Progress | None = None) -> None:
+        for index in pending:
+            try:
+                results[index] = task(items[index])
+            except Exception as error:
+                errors[index] = error
+                list(pending)
+            if report and len(results) < len(items):
+                report(len(results), len(items))
+
+    workers: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # at interpreter exit, or out of threads
+            for _ in range(min(threads, len(items)) - 1):
+                workers.append(_pool.submit(work))
+        work(progress)
+    finally:
+        list(pending)  # leaves nothing for the other threads to start
+    for worker in workers:
+        if not worker.cancel():
+            worker.result()
+    if errors:
+        raise errors[min(errors)]
+    if progress:
+        progress(len(items), len(items))
+    return [results[index] for index in range(len(items))]
+
+
+def map_executor(
+    task: Callable[[S, T], R],
+    shared: S,
+    items: Sequence[T],
+    executor: Executor,
+    progress: Progress | None = None,
+) -> list[R]:
+    """`[task(shared, item) for item in items]` on the user's executor. All three must pickle."""
+    if not callable(getattr(executor, "submit", None)):
+        raise InputError(
+            f"executor= must be a concurrent.futures.Executor, not {type(executor).__name__}."
+        )
+    futures: list[Future[R]] = []
+    handle: Any = shared
+    try:
+        futures.extend(executor.submit(task, handle, item) for item in items)
+        for done, future in enumerate(as_completed(futures), 1):
+            future.result()
+            if progress:
+                progress(done, len(items))
+        return [future.result() for future in futures]
+    finally:
+        for future in futures:
+            future.cancel()

@@ -1,0 +1,1 @@
+"""Metrics of labels and scores: ranking, operating points and calibration."""

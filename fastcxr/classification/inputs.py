@@ -1,0 +1,284 @@
+"""Checking truth and predictions, pairing their columns, and taking our own copy of both."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from fastcxr._runtime.arrays import Unpacked, as_weights, unpack
+from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
+from fastcxr._runtime.ids import as_ids, encode, first_difference
+from fastcxr._runtime.threads import map_threads, slices, thread_count
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
+from fastcxr.classification import _input_kernels as kernels
+from fastcxr.classification._input_kernels import INVALID, MISSING, NEGATIVE, POSITIVE, UNCERTAIN
+from fastcxr.classification.pairing import pair_columns
+from fastcxr.stats.measure import Measure
+from fastcxr.stats.rows import Rows
+from fastcxr.stats.score import Score
+
+Uncertain = Literal["drop", "positive", "negative"]
+Missing = Literal["drop", "negative"]
+
+MAX_ROWS = 2**31 - 1
+
+_POLICY_CODE = {"positive": POSITIVE, "negative": NEGATIVE}
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Truth and predictions with a contiguous row for each label."""
+
+    truth: Array  # (labels, rows) uint8, with the policies applied; above POSITIVE is dropped
+    scores: Array  # (labels, rows) float32 or float64, with no NaN
+    as_given: Array  # the truth before the policies
+    tally: Ints  # (labels, codes) of `truth`
+    given_tally: Ints  # and of `as_given`
+    n_threads: int | None = None
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.n_threads, elements=self.truth.size)
+
+    def select(self, labels: Ints) -> "Columns":
+        truth = self.truth[labels]
+        as_given = truth if self.as_given is self.truth else self.as_given[labels]
+        tallies = self.tally[labels], self.given_tally[labels]
+        return Columns(truth, self.scores[labels], as_given, *tallies, self.n_threads)
+
+    def pooled(self) -> "Columns":
+        """Every cell as one long label, in which cell i belongs to row i % rows."""
+        truth, scores, as_given = (a.reshape(1, -1) for a in (self.truth, self.scores, self.as_given))
+        tally, given = (t.sum(axis=0, keepdims=True) for t in (self.tally, self.given_tally))
+        return Columns(truth, scores, as_given, tally, given, self.n_threads)
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        tally, given = self.tally, self.given_tally
+        if used is not None:
+            tally, given = count_codes(self.truth[:, used]), count_codes(self.as_given[:, used])
+        return {
+            "n": tally[:, NEGATIVE] + tally[:, POSITIVE],
+            "positives": tally[:, POSITIVE],
+            "uncertain": given[:, UNCERTAIN],
+            "missing": given[:, MISSING],
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Checked inputs, ready to become a Score."""
+
+    columns: Columns
+    rows: Rows
+    labels: tuple[str, ...]
+    settings: dict[str, Any]
+    left_out: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+    def noting(self, problem: str) -> "Study":
+        """Warn of a problem, and keep it for the result's notes."""
+        warn(problem)
+        return replace(self, notes=(*self.notes, problem))
+
+    def score(self, metric: str, measure: Measure, **settings: Any) -> Score:
+        return Score(
+            metric,
+            measure,
+            self.rows,
+            self.labels,
+            settings=settings | self.settings,
+            notes=self.notes,
+            left_out=self.left_out,
+        )
+
+
+def prepare(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    labels: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+    uncertain: Uncertain | None = None,
+    missing: Missing | None = None,
+    min_positives: int = 0,
+    multi_class: Literal["ovr"] | None = None,
+    row_ids: ArrayLike = None,
+    n_threads: int | None = None,
+    score_name: str = "y_score",
+    allow_nan: bool = False,
+) -> Study:
+    """The options that every classification metric shares; `auroc` documents them."""
+    check_choice("uncertain", uncertain, (*get_args(Uncertain), None))
+    check_choice("missing", missing, (*get_args(Missing), None))
+    check_choice("multi_class", multi_class, ("ovr", None))
+    min_positives = check_integer("min_positives", min_positives, 0)
+    truth, predicted, names = pair_columns(y_true, y_score, score_name, labels, multi_class)
+    rows = _rows(truth, predicted, score_name, sample_weight, row_ids)
+
+    def place(label: int, row: int) -> str:
+        name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
+        return f"row {row}{name}, label {names[label]!r}"
+
+    given_labels, given_scores = label_values(truth), _score_values(predicted, truth)
+    codes, scores, tally, any_nan = _snapshot(given_labels, given_scores, n_threads)
+    if tally[:, INVALID].any():
+        label, row = first_cell(codes == INVALID)
+        raise InputError(
+            f"y_true is {truth.values[row, label]} in {place(label, row)}. Labels are 0, 1 and -1 "
+            "(uncertain), and the truth comes first. For class numbers, pass multi_class='ovr'."
+        )
+    if any_nan and not allow_nan:
+        raise InputError(
+            f"{score_name} is NaN or masked in {place(*first_cell(np.isnan(scores)))}. "
+            "Fix the prediction, or leave that row out of both inputs."
+        )
+    if missing is None and tally[:, MISSING].any():
+        blank = codes == MISSING if truth.mask is None else (codes == MISSING) & ~truth.mask.T
+        if blank.any():
+            raise InputError(
+                f"y_true is NaN in {place(*first_cell(blank))}. Pass missing='negative' if a blank "
+                "means not mentioned (as in CheXpert), or missing='drop' if it means unknown."
+            )
+    totals = tally.sum(axis=0)
+    has_negatives = totals[NEGATIVE] or (totals[MISSING] and missing == "negative")
+    if uncertain is None and totals[UNCERTAIN] and totals[POSITIVE] and not has_negatives:
+        raise InputError(
+            "y_true holds only -1 and 1, and -1 means uncertain here. If it means negative, pass "
+            "uncertain='negative'."
+        )
+    decided = apply_policies(codes, totals, uncertain, missing)
+    decided_tally = tally if decided is codes else count_codes(decided)
+    columns = Columns(decided, scores, codes, decided_tally, tally, n_threads)
+    settings = {
+        "uncertain": uncertain or "drop",
+        "missing": missing or ("drop" if totals[MISSING] else None),
+        "min_positives": min_positives,
+        "sample_weight": rows.weight is not None,
+    } | ({"multi_class": multi_class} if multi_class else {})
+    return Study(columns, rows, names, settings, _rare_labels(columns, names, min_positives))
+
+
+def apply_policies(
+    codes: Array, totals: Ints, uncertain: Uncertain | None, missing: Missing | None
+) -> Array:
+    """Recode uncertain and missing labels; `codes` itself is returned if nothing changes."""
+    for code, policy in ((UNCERTAIN, uncertain), (MISSING, missing)):
+        if totals[code] and policy in _POLICY_CODE:
+            codes = np.where(codes == code, np.uint8(_POLICY_CODE[policy]), codes)
+    return codes
+
+
+def count_codes(codes: Array) -> Ints:
+    tally = np.empty((len(codes), kernels.N_CODES), np.int64)
+    kernels.count_codes(np.ascontiguousarray(codes), tally)
+    return tally
+
+
+def first_cell(flags: Bools) -> tuple[int, int]:
+    """The label and row of the earliest flagged row in a (labels, rows) array."""
+    row, label = np.argwhere(flags.T)[0].tolist()
+    return label, row
+
+
+def label_values(truth: Unpacked) -> Array:
+    """Labels in a type that the kernels take, with NaN for masked cells."""
+    values = truth.values
+    if truth.mask is not None:
+        return np.where(truth.mask, np.nan, values.astype(np.float64))
+    if values.dtype == np.bool_:
+        return values.view(np.uint8)
+    if values.dtype.char in "eg" or values.dtype == np.uint64:
+        return values.astype(np.float64)
+    return values
+
+
+def _score_values(predicted: Unpacked, truth: Unpacked) -> Array:
+    values = predicted.values
+    if values.dtype.char not in "fd":
+        widened = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
+        if values.dtype.itemsize >= 8 and not _same_numbers(values, widened):
+            # No float64 holds these. Their ranks keep the order, which is all they can be for.
+            ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+            widened = np.where(np.isnan(widened), np.nan, ranks + 2.0**53 - values.size)
+        values = widened
+    if predicted.mask is not None:
+        unused = np.zeros((), bool) if truth.mask is None else truth.mask
+        values = np.where(predicted.mask, np.where(unused, 0, np.nan).astype(values.dtype), values)
+    return values
+
+
+def _same_numbers(values: Array, widened: Array) -> bool:
+    if values.dtype.kind == "f":
+        return np.array_equal(values, widened, equal_nan=True)
+    return bool(np.abs(widened).max() < 2**53)
+
+
+def _snapshot(
+    labels: Array, scores: Array, n_threads: int | None
+) -> tuple[Array, Array, Ints, bool]:
+    """Label-major copies, the tally of label codes, and whether a score is NaN."""
+    shape = labels.shape[::-1]
+    codes, copied = np.empty(shape, np.uint8), np.empty(shape, scores.dtype)
+    threads = thread_count(n_threads, elements=labels.size)
+
+    def copy(rows: slice) -> tuple[Ints, bool]:
+        tally = np.empty((len(codes), kernels.N_CODES), np.int64)
+        kernels.copy_labels(labels[rows], rows.start, codes, tally)
+        return tally, kernels.copy_scores(scores[rows], rows.start, copied)
+
+    parts = max(threads, labels.size // 10_000_000)
+    tallies, any_nan = zip(*map_threads(copy, slices(len(labels), parts), threads), strict=True)
+    return codes, copied, sum(tallies[1:], tallies[0]), any(any_nan)
+
+
+def _rows(
+    truth: Unpacked, predicted: Unpacked, score_name: str, weight: ArrayLike, row_ids: ArrayLike
+) -> Rows:
+    n = len(truth.values)
+    if n > MAX_ROWS:
+        raise InputError(f"y_true has {n:,} rows, and the limit is {MAX_ROWS:,}. Score a part.")
+    indexes = {"y_true": truth.index, score_name: predicted.index}
+    if weight is not None:
+        indexes["sample_weight"] = unpack(weight, "sample_weight").index
+        weight = as_weights(weight, "sample_weight")
+        if weight.shape != (n,):
+            raise InputError(f"sample_weight has shape {weight.shape}. Pass one per row: ({n},).")
+        if not weight.any():
+            raise InputError("sample_weight is 0 in every row. Give some rows a weight.")
+    index = _shared_index({name: own for name, own in indexes.items() if own is not None})
+    if row_ids is None:
+        return Rows(n, index, weight=weight, from_index=index is not None)
+    ids = as_ids(row_ids, "row_ids")
+    if len(ids) != n:
+        raise InputError(f"row_ids has {len(ids):,} ids for {n:,} rows. Pass one per row.")
+    distinct, codes = encode(ids)
+    if len(distinct) != n:
+        raise InputError(
+            f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
+            "id; patients go in bootstrap(groups=...)."
+        )
+    return Rows(n, ids, image=ids, weight=weight)
+
+
+def _shared_index(indexes: dict[str, Array]) -> Array | None:
+    if not indexes:
+        return None
+    (first_name, first), *others = indexes.items()
+    for name, other in others:
+        if (row := first_difference(first, other)) is not None:
+            raise InputError(
+                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
+                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by position."
+            )
+    return first.copy()
+
+
+def _rare_labels(columns: Columns, names: tuple[str, ...], min_positives: int) -> dict[str, str]:
+    positives = columns.tally[:, POSITIVE].tolist()
+    if max(positives) < min_positives:
+        raise InputError(
+            f"min_positives={min_positives} leaves out every label: the commonest has "
+            f"{max(positives)} positives. Lower it."
+        )
+    reason = f"with fewer than {min_positives} positives"
+    return {name: reason for name, n in zip(names, positives, strict=True) if n < min_positives}

@@ -1,0 +1,1 @@
+"""Scores, intervals and the resampling engine. Knows no metric."""

@@ -1,0 +1,151 @@
+"""Evaluating measures on blocks of counts: drawn, left out for the jackknife, or the user's own."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.threads import map_executor, map_threads, thread_count
+from fastcxr._runtime.types import Array, Floats, Ints, Progress
+from fastcxr.stats.draws import Drawer
+from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
+from fastcxr.stats.rows import Design, Rows
+
+# More groups than this are left out in blocks, so that the jackknife stays linear.
+JACKKNIFE_BLOCKS = 128
+
+_MAX_REMOTE_TASKS = 256
+
+
+class Subject(NamedTuple):
+    """A measure with the rows it is taken over."""
+
+    measure: Measure
+    rows: Rows
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        """Bind the measure, with unused rows and weights folded into the counts it sees."""
+        rows = self.rows
+        if rows.used is not None:
+            group = np.where(rows.used, group, n_groups)
+        if rows.weight is None:
+            return self.measure.bind(group, n_groups)
+        by_row = self.measure.bind(np.arange(rows.n), rows.n)
+        source, weight = np.append(group, n_groups), np.append(rows.weight, 0.0)[:, None]
+        return lambda table: by_row(table[source] * weight)
+
+    def estimate(self) -> Values:
+        """The values on the data as it is."""
+        rows = self.rows
+        if rows.weight is None and rows.used is None and (quick := self.measure.estimate()):
+            return quick
+        once = np.repeat(np.array([[1], [0]], np.uint8), LANES, axis=1)
+        return self.bind(np.zeros(rows.n, np.intp), 1)(once).first(1)
+
+
+class Workers(NamedTuple):
+    """Where work runs, and who hears of its progress."""
+
+    n_threads: int | None = None
+    executor: Executor | None = None
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """Subjects that share every resample."""
+
+    subjects: tuple[Subject, ...]
+    design: Design
+    seed: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Resampling, (self.subjects, self.design, self.seed)  # evaluators stay behind
+
+    @cached_property
+    def _evaluators(self) -> list[Evaluator]:
+        return [subject.bind(self.design.group, self.design.n_groups) for subject in self.subjects]
+
+    def replicates(self, n_resamples: int, workers: Workers) -> list[Values]:
+        """The first `n_resamples` replicates of each subject."""
+        blocks = range(-(-n_resamples // LANES))
+        if workers.executor is None:
+            report = _in_replicates(workers.progress, n_resamples, LANES)
+            results = self._draw(blocks, self._threads(workers.n_threads, n_resamples), report)
+        else:
+            step = -(-len(blocks) // _MAX_REMOTE_TASKS)
+            batches = [blocks[start : start + step] for start in blocks[::step]]
+            report = _in_replicates(workers.progress, n_resamples, LANES * step)
+            done = map_executor(Resampling._draw, self, batches, workers.executor, report)
+            results = [block for batch in done for block in batch]
+        return _by_subject(results, n_resamples)
+
+    def _threads(self, n_threads: int | None, n_replicates: int) -> int:
+        # A vector instruction serves many lanes, so a replicate's row is far less than an element.
+        return thread_count(n_threads, elements=len(self.design.group) * n_replicates // 16)
+
+    def _draw(
+        self, blocks: range, threads: int = 1, progress: Progress | None = None
+    ) -> list[list[Values]]:
+        evaluators, own = self._evaluators, threading.local()
+
+        def one_block(number: int) -> list[Values]:
+            if not hasattr(own, "drawer"):
+                own.drawer = Drawer(self.seed, self.design.edges)
+            table = own.drawer.block(number)
+            return [evaluate(table) for evaluate in evaluators]
+
+        return map_threads(one_block, blocks, threads, progress)
+
+    def jackknife(self, n_threads: int | None) -> list[Values]:
+        """Each subject with one group left out in turn, or one of `JACKKNIFE_BLOCKS` blocks."""
+        n_groups, evaluators = self.design.n_groups, self._evaluators
+        n_blocks = min(n_groups, JACKKNIFE_BLOCKS)
+        # Dealing groups out in turn gives each block its share of every stratum.
+        block_of_group = np.arange(n_groups) % n_blocks
+
+        def one_table(first: int) -> list[Values]:
+            table = np.ones((n_groups + 1, LANES), np.uint8)
+            table[n_groups] = 0
+            left_out = np.flatnonzero((block_of_group >= first) & (block_of_group < first + LANES))
+            table[left_out, block_of_group[left_out] - first] = 0
+            return [evaluate(table) for evaluate in evaluators]
+
+        threads = self._threads(n_threads, n_blocks)
+        return _by_subject(map_threads(one_table, range(0, n_blocks, LANES), threads), n_blocks)
+
+
+def reweighted(subject: Subject, design: Design, counts: Array, n_threads: int | None) -> Values:
+    """The subject under each row of `counts` (replicates, groups), all finite and not negative."""
+    evaluate = subject.bind(design.group, design.n_groups)
+
+    def one_table(first: int) -> Values:
+        block = counts[first : first + LANES]
+        narrow = block.max() <= 255 and (block.dtype.kind != "f" or (block % 1 == 0).all())
+        table = np.zeros((design.n_groups + 1, LANES), np.uint8 if narrow else np.float64)
+        table[:-1, : len(block)] = block.astype(table.dtype, copy=False).T
+        return evaluate(table)
+
+    threads = thread_count(n_threads, elements=counts.size)
+    tables = map_threads(one_table, range(0, len(counts), LANES), threads)
+    return Values.join(tables).first(len(counts))
+
+
+def with_overall(per_label: Floats, overall: Floats) -> Floats:
+    """(replicates, labels + 1), the layout in which intervals are computed."""
+    return np.column_stack([per_label, overall])
+
+
+def _by_subject(blocks: Sequence[Sequence[Values]], count: int) -> list[Values]:
+    return [Values.join(own).first(count) for own in zip(*blocks, strict=True)]
+
+
+def _in_replicates(progress: Progress | None, total: int, per_task: int) -> Progress | None:
+    if progress is None:
+        return None
+    report: Callable[[int, int], None] = progress
+    return lambda done, _: report(min(done * per_task, total), total)

@@ -1,0 +1,53 @@
+"""What a score and an interval share: a value, one per label, and a record of how they came."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.errors import listing
+from fastcxr._runtime.ids import id_text
+from fastcxr._runtime.types import Floats, Ints
+from fastcxr._tables import Table, Tabular
+
+
+class Estimate(Tabular):
+    metric: str
+    value: float
+    labels: tuple[str, ...]
+    per_label: Floats
+    counts: Mapping[str, Ints]
+    n_rows: int
+    settings: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def _position(self, label: object) -> int:
+        name = id_text(label)
+        if name not in self.labels:
+            raise KeyError(f"There is no label {name!r}. The labels: {listing(self.labels, 20)}.")
+        return self.labels.index(name)
+
+    def _columns(self) -> dict[str, Any]:
+        """Further columns of the table, each with a value per label and then the overall one."""
+        return {}
+
+    def to_table(self, model: str | None = None) -> Table:
+        """A row for each label and then one for the overall value, whose label is None."""
+        columns = {"value": np.append(self.per_label, self.value), **self._columns()}
+        for name, counts in {"n": [None] * len(self.labels), **self.counts}.items():
+            columns[name] = [*counts, self.n_rows if name == "n" else None]
+        rows = [
+            {"model": model, "metric": self.metric, "label": label}
+            | {name: column[position] for name, column in columns.items()}
+            for position, label in enumerate([*self.labels, None])
+        ]
+        return Table(rows, self.settings, self.notes)

@@ -1,0 +1,116 @@
+"""Confidence limits and p-values from replicates. Every function works column by column."""
+
+import math
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+
+from fastcxr._runtime.types import Floats
+from fastcxr.stats.measure import ratio
+
+Method = Literal["percentile", "basic", "normal", "bca", "logit"]
+Alternative = Literal["two-sided", "less", "greater"]
+Adjustment = Literal["holm", "bh"]
+
+_STANDARD = NormalDist()
+
+
+def normal_cdf(z: Floats) -> Floats:
+    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in z.tolist()])
+
+
+def normal_quantile(share: float) -> float:
+    if 0 < share < 1:
+        return _STANDARD.inv_cdf(share)
+    return math.nan if math.isnan(share) else math.copysign(math.inf, share - 0.5)
+
+
+def n_defined(replicates: Floats) -> Floats:
+    counts: Floats = (~np.isnan(replicates)).sum(axis=0).astype(np.float64)
+    return counts
+
+
+def _deviations(replicates: Floats) -> Floats:
+    """Distances from the column's mean, with 0 for NaN."""
+    if not len(replicates):
+        return replicates
+    # Measured from a replicate, a constant column has deviations of exactly 0.
+    shifted = replicates - np.fmax.reduce(replicates, axis=0)
+    centred = shifted - ratio(np.nansum(shifted, axis=0), n_defined(replicates))
+    return np.where(np.isnan(centred), 0.0, centred)
+
+
+def standard_error(replicates: Floats) -> Floats:
+    squares = (_deviations(replicates) ** 2).sum(axis=0)
+    return np.sqrt(ratio(squares, np.maximum(n_defined(replicates) - 1, 0)))
+
+
+def quantile(ordered: Floats, share: Floats | float) -> Floats:
+    """Linearly interpolated quantiles of sorted columns whose NaNs come last."""
+    last = np.maximum(n_defined(ordered) - 1, 0)
+    position = np.nan_to_num(share) * last
+    below = np.floor(position)
+    columns = np.arange(ordered.shape[1])
+    low = ordered[below.astype(np.intp), columns]
+    high = ordered[np.minimum(below + 1, last).astype(np.intp), columns]
+    return np.where(np.isnan(share), np.nan, low + (high - low) * (position - below))
+
+
+def acceleration(jackknife: Floats) -> Floats:
+    """Efron and Tibshirani 1993, equation 14.15."""
+    influence = -_deviations(jackknife)
+    return ratio((influence**3).sum(axis=0), 6 * (influence**2).sum(axis=0) ** 1.5, 0.0)
+
+
+def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: float) -> Floats:
+    """The share of replicates below the BCa limit (Efron and Tibshirani 1993, 14.10 and 14.14)."""
+    count = n_defined(replicates)
+    below = ((replicates < estimate).sum(axis=0) + (replicates <= estimate).sum(axis=0)) / 2
+    # An estimate beyond every replicate counts as half a replicate inside, not as infinite bias.
+    shares = ratio(np.minimum(np.maximum(below, 0.5), count - 0.5), count)
+    bias = np.array([normal_quantile(share) for share in shares.tolist()])
+    stretch = np.maximum(1 - skew * (bias + z), 1e-9)  # past its pole the formula turns back
+    return normal_cdf(bias + (bias + z) / stretch)
+
+
+def logit_limit(estimate: Floats, error: Floats, z: float) -> Floats:
+    """A normal limit on the logit scale, by the delta method. At 0 or 1 it is the estimate."""
+    shift = ratio(z * error, estimate * (1 - estimate), 0.0)
+    odds_factor = np.exp(np.clip(shift, -700, 700))
+    return ratio(estimate * odds_factor, 1 - estimate + estimate * odds_factor)
+
+
+def simultaneous_z(replicates: Floats, level: float, alternative: Alternative) -> float:
+    """The multiple of the standard errors that holds all columns at once (the max-t method)."""
+    standardised = np.nan_to_num(ratio(_deviations(replicates), standard_error(replicates), 0.0))
+    sided = {"two-sided": np.abs(standardised), "greater": standardised, "less": -standardised}
+    return float(np.quantile(sided[alternative].max(axis=1), level))
+
+
+def tail_p_values(replicates: Floats, null: float) -> tuple[Floats, Floats]:
+    """One-sided p-values for "less than" and "greater than" `null`. They are never 0."""
+    count = n_defined(replicates)
+    total = np.where(count > 0, count + 1, np.nan)
+    at_least, at_most = (replicates >= null).sum(axis=0), (replicates <= null).sum(axis=0)
+    return (at_least + 1) / total, (at_most + 1) / total
+
+
+def normal_tail_p_values(estimate: Floats, error: Floats, null: float) -> tuple[Floats, Floats]:
+    """The same from a normal law. With no variance, only an estimate at `null` has one: 1."""
+    z = ratio(estimate - null, error)
+    identical = (error == 0) & (estimate == null)
+    return np.where(identical, 1.0, normal_cdf(z)), np.where(identical, 1.0, normal_cdf(-z))
+
+
+def adjusted(p_values: Floats, adjust: Adjustment | None) -> Floats:
+    """Holm's step-down or Benjamini and Hochberg's step-up adjustment, over the defined values."""
+    result = p_values.copy()
+    count = int(np.count_nonzero(~np.isnan(p_values)))
+    order = np.argsort(p_values, kind="stable")[:count]
+    rank = np.arange(1, count + 1)
+    if adjust == "holm":
+        result[order] = np.maximum.accumulate(p_values[order] * (count + 1 - rank))
+    elif adjust == "bh":
+        result[order] = np.minimum.accumulate((p_values[order] * count / rank)[::-1])[::-1]
+    return np.minimum(result, 1.0)

@@ -1,0 +1,173 @@
+"""Confidence intervals, and for a comparison its p-values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.types import Bools, Floats, Ints
+from fastcxr.stats import formulas
+from fastcxr.stats.estimate import Estimate
+from fastcxr.stats.limits import Sample, confidence_limits, p_values
+from fastcxr.stats.options import IntervalOptions
+
+
+class Interval(Estimate):
+    """An estimate with its uncertainty, from `Score.bootstrap`, `compare` or `delong`.
+
+    It has a `Score`'s `value`, `per_label`, `labels`, `counts`, `settings` and `notes`. The
+    estimate always comes from the data, never from the replicates.
+
+    Attributes
+    ----------
+    low, high, standard_error : float
+        Also `per_label_low`, `per_label_high` and `per_label_standard_error`.
+    replicates : (n_resamples,)
+        NaN where undefined, and empty for `delong`. Also `per_label_replicates`.
+    n_undefined : int
+        How many replicates are NaN. Also `per_label_n_undefined`.
+    p_value : float or None
+        For a comparison. `per_label_p_value` is adjusted if `adjust=` was given, and
+        `per_label_unadjusted_p_value` is not.
+    non_inferior, non_inferiority_p_value
+        For a comparison with a `margin`; both also with `per_label_`.
+    seed : int or None
+        Pass it as `rng` to repeat the run.
+    """
+
+    low: float
+    high: float
+    standard_error: float
+    replicates: Floats
+    n_undefined: int
+    per_label_low: Floats
+    per_label_high: Floats
+    per_label_standard_error: Floats
+    per_label_replicates: Floats
+    per_label_n_undefined: Ints
+    p_value: float | None = None
+    per_label_p_value: Floats | None = None
+    per_label_unadjusted_p_value: Floats | None = None
+    non_inferior: bool | None = None
+    per_label_non_inferior: Bools | None = None
+    non_inferiority_p_value: float | None = None
+    per_label_non_inferiority_p_value: Floats | None = None
+    seed: int | None
+
+    _sample: Sample
+    _options: IntervalOptions
+    _data_notes: tuple[str, ...]
+
+    def __init__(
+        self,
+        head: Estimate,
+        sample: Sample,
+        options: IntervalOptions,
+        settings: Mapping[str, Any],
+        notes: Sequence[str] = (),
+    ) -> None:
+        for name in ("metric", "value", "labels", "per_label", "counts", "n_rows"):
+            self._set(**{name: getattr(head, name)})
+        chosen = asdict(options)
+        if not sample.paired:
+            del chosen["adjust"], chosen["margin"]
+        self._set(settings={**head.settings, **settings, **chosen}, _sample=sample)
+        self._set(_options=options, seed=self.settings.get("seed"))
+        inherited = head._data_notes if isinstance(head, Interval) else head.notes
+        self._set(_data_notes=(*inherited, *notes))
+
+        estimates = np.append(self.per_label, self.value)
+        low, high = confidence_limits(estimates, sample, options)
+        self._split(low=low, high=high, standard_error=sample.error)
+        self._split(n_undefined=np.isnan(sample.replicates).sum(axis=0))
+        self._set(replicates=sample.replicates[:, -1], per_label_replicates=sample.replicates[:, :-1])
+        if sample.paired:
+            self._test(estimates)
+        problems = self._problems(estimates)
+        self._set(notes=(*self._data_notes, *problems))
+        if problems:
+            warn(" ".join(problems))
+
+    def _split(self, **columns: Any) -> None:
+        for name, column in columns.items():
+            self._set(**{name: column[-1].item(), f"per_label_{name}": column[:-1]})
+
+    def _test(self, estimates: Floats) -> None:
+        sample, options = self._sample, self._options
+
+        def adjusted(raw: Floats) -> Floats:
+            return np.append(formulas.adjusted(raw[:-1], options.adjust), raw[-1])
+
+        raw = p_values(estimates, sample, 0.0, options.alternative)
+        self._split(p_value=adjusted(raw))
+        self._set(per_label_unadjusted_p_value=raw[:-1])
+        if options.margin is not None:
+            if sample.higher_is_better:
+                one_sided = p_values(estimates, sample, -options.margin, "greater")
+            else:
+                one_sided = p_values(estimates, sample, options.margin, "less")
+            one_sided = adjusted(one_sided)
+            self._split(non_inferiority_p_value=one_sided, non_inferior=one_sided <= options.tail)
+
+    def _problems(self, estimates: Floats) -> list[str]:
+        sample, options, problems = self._sample, self._options, []
+        flat = (sample.error == 0) & ~(sample.paired & (estimates == 0))
+        if flat.any():
+            names = [repr(name) for name, own in zip(self.labels, flat, strict=False) if own]
+            problems.append(
+                f"The interval is degenerate for {listing(names, 14) or self.metric}: the data show "
+                "no variation there (as with perfect separation), so it understates the uncertainty."
+            )
+        tested = int(np.count_nonzero(~np.isnan(self.per_label)))
+        if options.adjust and (n_resamples := len(sample.replicates)):
+            # Holm needs one p-value under tail / labels; BH can reject when all are under tail.
+            needed = int(np.ceil((tested if options.adjust == "holm" else 1) / options.tail - 1e-6))
+            if n_resamples + 1 < needed:
+                problems.append(
+                    f"With n_resamples={n_resamples:,}, no label can be significant after "
+                    f"adjustment. Use {needed:,} at the least, and better ten times that."
+                )
+        return problems
+
+    def __getitem__(self, label: str | int) -> "Interval":
+        """The interval of one label, with the limits and adjusted p-value that it has here."""
+        position = self._position(label)
+        one = slice(position, position + 1)
+        view = object.__new__(Interval)
+        view._set(**self.__dict__)
+        for name, values in self.__dict__.items():
+            if name.startswith("per_label_"):
+                own = values[..., position]
+                view._set(**{name: values[..., one]})
+                if hasattr(self, overall := name.removeprefix("per_label_")):
+                    view._set(**{overall: own if own.ndim else own.item()})
+        view._set(labels=self.labels[one], per_label=self.per_label[one])
+        view._set(value=float(self.per_label[position]), _sample=self._sample.only(position))
+        view._set(counts={name: counts[one] for name, counts in self.counts.items()})
+        return view
+
+    def with_options(self, **options: Any) -> "Interval":
+        """The same replicates, read another way. Nothing is resampled.
+
+        Takes `confidence_level`, `method`, `alternative` and `simultaneous`, and for a
+        comparison `adjust` and `margin`.
+        """
+        if unknown := options.keys() - asdict(self._options).keys():
+            raise InputError(
+                f"with_options cannot change {listing(sorted(unknown))}. "
+                f"It takes {listing(asdict(self._options), 6)}."
+            )
+        changed, sample = replace(self._options, **options), self._sample
+        changed.check_applies(sample.bounds, resampled=sample.resampled, paired=sample.paired)
+        return Interval(self, sample, changed, {})
+
+    def _columns(self) -> dict[str, Any]:
+        names = ["low", "high", "standard_error", "p_value", "non_inferiority_p_value"]
+        names += ["non_inferior", *(["n_undefined"] if self._sample.resampled else [])]
+        return {
+            name: [*getattr(self, f"per_label_{name}"), getattr(self, name)]
+            for name in names
+            if getattr(self, name) is not None
+        }

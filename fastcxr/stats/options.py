@@ -1,0 +1,46 @@
+"""The choices that turn replicates into limits and p-values."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import get_args
+
+from fastcxr._runtime.errors import InputError, check_choice, check_fraction
+from fastcxr.stats.formulas import Adjustment, Alternative, Method
+
+
+@dataclass(frozen=True)
+class IntervalOptions:
+    confidence_level: float
+    method: Method
+    alternative: Alternative = "two-sided"
+    simultaneous: bool = False
+    adjust: Adjustment | None = None
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        check_fraction("confidence_level", self.confidence_level, ends=False)
+        if isinstance(self.method, str):
+            object.__setattr__(self, "method", self.method.lower())  # SciPy spells it "BCa"
+        check_choice("method", self.method, get_args(Method))
+        check_choice("alternative", self.alternative, get_args(Alternative))
+        check_choice("adjust", self.adjust, (*get_args(Adjustment), None))
+        margin = self.margin
+        if margin is not None and not (isinstance(margin, numbers.Real) and 0 <= margin < math.inf):
+            raise InputError(f"margin={margin!r} must be the largest acceptable loss, as 0.02.")
+
+    @property
+    def tail(self) -> float:
+        """The probability left outside each limit."""
+        return (1 - self.confidence_level) / (2 if self.alternative == "two-sided" else 1)
+
+    def check_applies(self, bounds: tuple[float, float], *, resampled: bool, paired: bool) -> None:
+        if not resampled and self.method not in ("normal", "logit"):
+            raise InputError(f"method={self.method!r} needs replicates. Use 'normal' or 'logit'.")
+        if self.method == "logit" and bounds != (0, 1):
+            raise InputError(
+                "method='logit' is for values from 0 to 1, and not for differences. "
+                "Use 'percentile', 'bca' or 'normal'."
+            )
+        if not paired and (self.adjust or self.margin is not None):
+            raise InputError("adjust= and margin= belong to a comparison. Pass two scores.")

@@ -1,0 +1,105 @@
+"""The rows of a score: what they are called, what they weigh and how they are grouped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcxr._runtime.arrays import unpack
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.ids import as_ids, encode, first_difference, id_text, locate
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows are fixed by the truth, so that any two models on one truth can be compared."""
+
+    n: int
+    ids: Array | None = None  # None stands for 0, 1, 2, ...
+    image: Array | None = None  # each row's image id, which is then the default group
+    weight: Floats | None = None
+    used: Bools | None = None  # None for all; other rows count 0 in every replicate
+    from_index: bool = False  # whether `ids` is a pandas index
+
+    @property
+    def names(self) -> Array:
+        return np.arange(self.n) if self.ids is None else self.ids
+
+    @property
+    def n_used(self) -> int:
+        return self.n if self.used is None else int(np.count_nonzero(self.used))
+
+    def align(self, given: ArrayLike, name: str) -> Array:
+        """One id per row, from an array in row order or a mapping from image id."""
+        if isinstance(given, Mapping):
+            return self._look_up(list(given), list(given.values()), name)
+        index = None if isinstance(given, list | tuple) else unpack(given, name).index
+        if index is not None:
+            keys = self.names if self.image is None else self.image
+            in_order = len(index) == self.n and first_difference(index, keys) is None
+            if self.from_index and not in_order:
+                raise InputError(
+                    f"The index of {name} differs from that of the truth. Reindex it, or pass "
+                    f"{name}.to_numpy() to pair by position or {name}.to_dict() to pair by id."
+                )
+            if not in_order and index.dtype.kind in "OU" and keys.dtype.kind in "OU":
+                return self._look_up(index.tolist(), given.tolist(), name)
+        ids = as_ids(given, name)
+        if len(ids) != self.n:
+            raise InputError(
+                f"{name} has {len(ids):,} values, but the score has {self.n:,} rows. Pass one for "
+                "each of its row_ids (all of them, for a subgroup too), or a mapping from image id."
+            )
+        return ids
+
+    def _look_up(self, keys: list[object], values: list[object], name: str) -> Array:
+        table: dict[str, object] = {}
+        for key, value in zip(map(id_text, keys), values, strict=True):
+            if id_text(table.setdefault(key, value)) != id_text(value):
+                raise InputError(f"{name} has two different values for {key}. Keep one.")
+        wanted = as_ids(self.names if self.image is None else self.image, "row_ids")
+        found = locate(wanted, np.array(list(table), dtype=str))
+        if (found < 0).any():
+            absent = listing(dict.fromkeys(wanted[found < 0].tolist()))
+            raise InputError(f"{name} has no entry for {absent}. Add one for every row.")
+        known = list(table.values())
+        return as_ids([known[position] for position in found.tolist()], name)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How rows are resampled. Groups are numbered by stratum, then in canonical order."""
+
+    group: Ints  # (rows,)
+    edges: Ints  # stratum s holds groups edges[s] up to edges[s + 1]
+    unit: str  # "row", "image" or "group"
+    stratified: bool = False
+
+    @property
+    def n_groups(self) -> int:
+        return int(self.edges[-1])
+
+    @classmethod
+    def of(cls, rows: Rows, groups: ArrayLike = None, strata: ArrayLike = None) -> "Design":
+        given = rows.image if groups is None else rows.align(groups, "groups")
+        group: Ints
+        if given is None:
+            unit, names, group = "row", rows.names, np.arange(rows.n)
+        else:
+            unit, (names, group) = "image" if groups is None else "group", encode(given)
+        if strata is None:
+            return cls(group, np.array([0, len(names)]), unit)
+        stratum_names, stratum = encode(rows.align(strata, "strata"))
+        stratum_of_group = np.empty(len(names), np.intp)
+        stratum_of_group[group] = stratum
+        if (split := stratum_of_group[group] != stratum).any():
+            row = int(np.argmax(split))
+            both = stratum_names[sorted([stratum[row], stratum_of_group[group[row]]])]
+            raise InputError(
+                f"The {unit} {names[group[row]]} has rows in the strata {both[0]} and {both[1]}. "
+                f"Each {unit} is drawn whole, so give all its rows one stratum."
+            )
+        renumbered = np.argsort(np.argsort(stratum_of_group, kind="stable"))
+        edges = np.concatenate([[0], np.cumsum(np.bincount(stratum_of_group))])
+        return cls(renumbered[group], edges, unit, stratified=True)
