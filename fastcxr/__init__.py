@@ -20,3 +20,16 @@ __all__ = [
     "auroc",
     "compare",
 ]
+
+
+def __getattr__(name: str) -> object:
+    import importlib
+
+    for family in ("localization", "detection", "text", "compat"):
+        try:
+            module = importlib.import_module(f"fastcxr.{family}")
+        except ImportError:
+            continue
+        if name in getattr(module, "__all__", ()):
+            return getattr(module, name)
+    raise AttributeError(name)

@@ -1,5 +1,6 @@
 """Turning lists, frames and tensors into NumPy arrays, without importing their libraries."""
 
+import math
 import numbers
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +10,8 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 
 A = TypeVar("A", bound=Array)
+
+CACHE_LINE = 64
 
 _FRAME_LIBRARIES = {"pandas", "polars", "pyarrow", "modin", "cudf"}
 
@@ -50,12 +53,18 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
     try:
         return Unpacked(np.asarray(data))
     except ValueError:
-        raise InputError(f"The rows of {name} differ in length. Pass a rectangular array.") from None
+        raise InputError(
+            f"The rows of {name} differ in length. Pass a rectangular array."
+        ) from None
 
 
 def _from_tensor(tensor: Any) -> Array:
     tensor = tensor.detach().cpu()
-    if tensor.is_floating_point() and tensor.element_size() < 4 and ".float16" not in str(tensor.dtype):
+    if (
+        tensor.is_floating_point()
+        and tensor.element_size() < 4
+        and ".float16" not in str(tensor.dtype)
+    ):
         tensor = tensor.float()  # NumPy has no bfloat16; float32 holds it exactly
     return np.asarray(tensor.numpy())
 
@@ -63,7 +72,9 @@ def _from_tensor(tensor: Any) -> Array:
 def _from_frame(data: Any, name: str) -> Unpacked | None:
     import narwhals.stable.v2 as nw
 
-    names = [str(column) for column in data.columns] if hasattr(data, "iloc") and data.ndim == 2 else []
+    names = (
+        [str(column) for column in data.columns] if hasattr(data, "iloc") and data.ndim == 2 else []
+    )
     if repeated := sorted({column for column in names if names.count(column) > 1}):
         raise InputError(f"{name} has several columns named {listing(repeated)}. Keep one of each.")
     frame = nw.from_native(data, allow_series=True, pass_through=True)
@@ -148,3 +159,11 @@ def frozen(array: A) -> A:
     """Mark an array that we own as read-only."""
     array.flags.writeable = False
     return array
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)

@@ -27,6 +27,7 @@ from numba.core.runtime import rtsys
 
 from fastcxr._runtime.files import atomic_writer, cache_folder
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
@@ -67,8 +68,8 @@ def _compile(function: Any, signature: tuple[Any, ...], helpers: list[Any]) -> A
     from fastcxr._runtime import simd_lowering  # noqa: F401  (teaches Numba the vector type)
 
     while helpers:
-        register_jitable(forceinline=True, error_model="numpy")(helpers.pop())
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        register_jitable(forceinline=True, **_OPTIONS)(helpers.pop())
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher.compile(signature)
     _keep_alive.append(dispatcher)
     return dispatcher.overloads[signature]

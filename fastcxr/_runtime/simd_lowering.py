@@ -92,7 +92,9 @@ def _load(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 @_define(
     simd.store,
     lambda array, _, vector: (
-        types.none if array.layout == "C" and array.mutable and array.dtype == vector.element else None
+        types.none
+        if array.layout == "C" and array.mutable and array.dtype == vector.element
+        else None
     ),
     types.Array,
     types.Integer,

@@ -9,7 +9,7 @@ NEGATIVE, POSITIVE, UNCERTAIN, MISSING, INVALID = range(5)
 N_CODES = 5
 
 # Rows read at once: few enough to stay in cache while each label takes its column.
-_BLOCK = 256
+BLOCK = 256
 
 
 @helper
@@ -34,20 +34,35 @@ def count_codes(codes: Array, tally: Ints) -> None:
         _count(codes[label], tally[label])
 
 
-@kernel(writes="codes tally")
-def copy_labels(values: Array, first_row: int, codes: Array, tally: Ints) -> None:
-    """Code values (rows, labels) into codes (labels, all rows) from `first_row`, and count them."""
+@helper
+def _copy_column(block: Array, label: int, target: Array) -> None:
+    # Four at a time keeps LLVM from emitting gathers, which are slower than plain loads.
+    whole = len(block) // 4
+    for quad in range(whole):
+        row = np.uint64(4 * quad)
+        for i in range(4):
+            target[row + np.uint64(i)] = block[row + np.uint64(i), label]
+    for row in range(4 * whole, len(block)):
+        target[row] = block[row, label]
+
+
+@kernel(writes="tile codes tally")
+def copy_labels(values: Array, first_row: int, tile: Array, codes: Array, tally: Ints) -> None:
+    """Code values (rows, labels) into codes (labels, all rows) from `first_row`, and count them.
+
+    `tile` is scratch of shape (BLOCK, labels).
+    """
     n_rows, n_labels = values.shape
-    for start in range(0, n_rows, _BLOCK):
-        block = values[start : start + _BLOCK]
+    coded = tile.reshape(-1)
+    for start in range(0, n_rows, BLOCK):
+        block = values[start : start + BLOCK]
+        cell = np.uint64(0)
+        for value in block.flat:
+            unusual = UNCERTAIN if value == -1 else MISSING if value != value else INVALID
+            coded[cell] = np.uint8(value == 1) + np.uint8((value != 0) & (value != 1)) * unusual
+            cell += np.uint64(1)
         for label in range(n_labels):
-            own = codes[label][first_row + start :]
-            for row in range(len(block)):
-                value = block[row, label]
-                if (value == 0) | (value == 1):
-                    own[row] = value != 0
-                else:
-                    own[row] = UNCERTAIN if value == -1 else MISSING if value != value else INVALID
+            _copy_column(tile[: len(block)], label, codes[label][first_row + start :])
     for label in range(n_labels):
         _count(codes[label][first_row : first_row + n_rows], tally[label])
 
@@ -56,12 +71,11 @@ def copy_labels(values: Array, first_row: int, codes: Array, tally: Ints) -> Non
 def copy_scores(values: Array, first_row: int, scores: Array) -> bool:
     """Copy values (rows, labels) into scores (labels, all rows); True if one is NaN."""
     any_nan = False
-    for start in range(0, len(values), _BLOCK):
-        block = values[start : start + _BLOCK]
+    for start in range(0, len(values), BLOCK):
+        block = values[start : start + BLOCK]
         for label in range(values.shape[1]):
             own = scores[label][first_row + start :]
-            for row in range(len(block)):
-                own[row] = block[row, label]
+            _copy_column(block, label, own)
             for row in range(len(block)):
                 any_nan |= own[row] != own[row]
     return any_nan

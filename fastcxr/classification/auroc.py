@@ -1,16 +1,18 @@
 """The area under the ROC curve."""
 
+import functools
 from typing import Literal
 
 import numpy as np
 
+from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.types import Array, ArrayLike, Floats
-from fastcxr.classification import _rank_kernels as kernels
+from fastcxr.classification import _auroc_kernels as kernels
 from fastcxr.classification.inputs import Columns, Missing, Uncertain, prepare
+from fastcxr.classification.placement import reduce_placements
 from fastcxr.classification.ranked import Average, RankedMeasure, Scan, noting_coarse_scores
-from fastcxr.classification.sorted_values import from_sorted_values
 from fastcxr.stats.measure import LANES
-from fastcxr.stats.ranking import Chain, Ranking, Totals
+from fastcxr.stats.ranking import Ranking, Totals
 from fastcxr.stats.score import Score
 
 
@@ -76,24 +78,41 @@ def auroc(
 
 class Auroc(RankedMeasure):
     def quick(self, columns: Columns) -> Floats:
-        return from_sorted_values(columns, kernels.auroc_of_sorted)
+        return reduce_placements(columns, kernels.auroc_of_placement)
 
     def reduce(self, totals: Totals) -> Floats:
         values = np.empty(LANES)
         kernels.auroc_of_totals(*totals, values)
         return values
 
-    def scan(self, rankings: list[Ranking]) -> Scan:
-        wide = super().scan(rankings)
-        if max(len(r.negatives) + len(r.positives) for r in rankings) > kernels.NARROW_LIMIT:
-            return wide
-        chain = Chain.of(rankings)
+    def scan(self, group: Array, n_groups: int) -> Scan:
+        general = functools.cache(functools.partial(super().scan, group, n_groups))
+        if self.columns.truth.size > kernels.MAX_ENTRIES:
+            return general()
+        walk = _walk(self.rankings, group, n_groups)
 
         def run(table: Array) -> tuple[Floats, Floats]:
-            if table.dtype != np.uint8:
-                return wide(table)
-            values, positives = np.empty((2, len(rankings), LANES))
-            kernels.auroc_of_counts(table, *chain, values, positives)
+            if table.dtype != np.uint8 or table.max() > kernels.MAX_COUNT:
+                return general()(table)
+            values, positives = np.empty((2, len(self.rankings), LANES))
+            in_run, before_run = aligned_empty((2, kernels.CHUNK * LANES), np.uint8)
+            kernels.auroc_of_counts(
+                table, walk, in_run, before_run.view(np.uint16), values, positives
+            )
             return values, positives
 
         return run
+
+
+def _walk(rankings: list[Ranking], group: Array, n_groups: int) -> kernels.Walk:
+    # At least one spare position, for the positives below every negative.
+    lengths = [(len(own.negatives) // kernels.CHUNK + 1) * kernels.CHUNK for own in rankings]
+    negatives = np.full(sum(lengths) + kernels.LOOKAHEAD, n_groups, np.uint32)
+    n_positives = sum(len(own.positives) for own in rankings)
+    queries = np.zeros((2 * n_positives + kernels.LOOKAHEAD, 3), np.uint32)
+    starts = [(0, 0)]
+    for ranking, length in zip(rankings, lengths, strict=True):
+        first, first_query = starts[-1]
+        written = kernels.lay_out(*ranking, group, first, negatives, queries[first_query:])
+        starts.append((first + length, first_query + written))
+    return kernels.Walk(negatives, queries, np.array(starts))

@@ -48,7 +48,9 @@ class Columns:
 
     def pooled(self) -> "Columns":
         """Every cell as one long label, in which cell i belongs to row i % rows."""
-        truth, scores, as_given = (a.reshape(1, -1) for a in (self.truth, self.scores, self.as_given))
+        truth, scores, as_given = (
+            a.reshape(1, -1) for a in (self.truth, self.scores, self.as_given)
+        )
         tally, given = (t.sum(axis=0, keepdims=True) for t in (self.tally, self.given_tally))
         return Columns(truth, scores, as_given, tally, given, self.n_threads)
 
@@ -223,7 +225,8 @@ def _snapshot(
 
     def copy(rows: slice) -> tuple[Ints, bool]:
         tally = np.empty((len(codes), kernels.N_CODES), np.int64)
-        kernels.copy_labels(labels[rows], rows.start, codes, tally)
+        tile = np.empty((kernels.BLOCK, len(codes)), np.uint8)
+        kernels.copy_labels(labels[rows], rows.start, tile, codes, tally)
         return tally, kernels.copy_scores(scores[rows], rows.start, copied)
 
     parts = max(threads, labels.size // 10_000_000)

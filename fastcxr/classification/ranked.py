@@ -12,7 +12,7 @@ from fastcxr._runtime.errors import check_choice, listing
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.classification._input_kernels import score_kinds
 from fastcxr.classification.inputs import Columns, Study
-from fastcxr.classification.order import rank_labels
+from fastcxr.classification.placement import rank_labels
 from fastcxr.stats.measure import Evaluator, Measure, Values
 from fastcxr.stats.ranking import Ranking, Totals
 
@@ -40,7 +40,9 @@ class RankedMeasure(Measure):
         """Each label's value with every row counted once, if it can be had without an order."""
         return None
 
-    def scan(self, rankings: list[Ranking]) -> Scan:
+    def scan(self, group: Array, n_groups: int) -> Scan:
+        rankings = [ranking.regrouped(group) for ranking in self.rankings]
+
         def run(table: Array) -> tuple[Floats, Floats]:
             values, positives = [], []
             for ranking in rankings:
@@ -57,15 +59,13 @@ class RankedMeasure(Measure):
         rankings = rank_labels(self.columns)
         if self.average == "micro":
             cells, n_rows = rank_labels(self.columns.pooled())[0], self.columns.truth.shape[1]
-            rankings.append(Ranking(cells.negatives % n_rows, cells.positives % n_rows, cells.steps))
+            rankings.append(
+                Ranking(cells.negatives % n_rows, cells.positives % n_rows, cells.steps)
+            )
         return rankings
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
-        rankings = self.rankings
-        if not np.array_equal(group, np.arange(len(group))):
-            narrow = group.astype(np.uint32)
-            rankings = [ranking.regrouped(narrow) for ranking in rankings]
-        scan = self.scan(rankings)
+        scan = self.scan(group.astype(np.uint32), n_groups)
 
         def evaluate(table: Array) -> Values:
             values, positives = scan(table)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastcxr._runtime.arrays import CACHE_LINE, aligned_empty
 from fastcxr._runtime.errors import check_integer
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.simd import interleave, load, multiply_wide, store
@@ -27,7 +28,6 @@ _MIX_2 = np.uint64(0x94D049BB133111EB)
 _TRIPLE_LIMIT = 1_300_000
 
 _TILE = 16  # groups transposed at once
-_CACHE_LINE = 64
 
 
 def resolve_seed(rng: Seed) -> int:
@@ -39,14 +39,6 @@ def resolve_seed(rng: Seed) -> int:
     return check_integer("rng", rng, 0)
 
 
-def empty_table(n_groups: int) -> Array:
-    """A uint8 table (n_groups or more + 1, LANES), each row on one cache line."""
-    size = (n_groups + _TILE) * LANES
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].reshape(-1, LANES)
-
-
 class Drawer:
     """Fills one table again and again. Each thread has its own."""
 
@@ -55,9 +47,9 @@ class Drawer:
         self._edges = edges.astype(np.uint64)
         self._n_groups = int(edges[-1])
         # An odd number of cache lines, so that the 64 rows do not compete for one cache set.
-        width = ((self._n_groups // _CACHE_LINE + 1) | 1) * _CACHE_LINE
+        width = ((self._n_groups // CACHE_LINE + 1) | 1) * CACHE_LINE
         self._by_replicate = np.empty((LANES, width), np.uint8)
-        self._table = empty_table(self._n_groups)
+        self._table = aligned_empty((self._n_groups + _TILE, LANES), np.uint8)
         self._tile = np.empty(_TILE * LANES, np.uint8)
 
     def block(self, number: int) -> Array:
@@ -67,7 +59,9 @@ class Drawer:
         """
         _draw(self._key, number * LANES, self._edges, self._by_replicate)
         words = self._table.view(np.uint64)
-        _transpose(self._by_replicate, self._n_groups + 1, self._tile, self._tile.view(np.uint64), words)
+        _transpose(
+            self._by_replicate, self._n_groups + 1, self._tile, self._tile.view(np.uint64), words
+        )
         return self._table[: self._n_groups + 1]
 
 
@@ -99,9 +93,9 @@ def _draw_stratum(state: Any, counts: Array, size: Any) -> Any:
     biased = (zero - size) % size
     while left > zero:
         state += _GOLDEN
-        first, rest = multiply_wide(_mix(state), size)
+        group, rest = multiply_wide(_mix(state), size)
         if rest >= biased:
-            counts[first] += one
+            counts[group] += one
             left -= np.uint64(1)
     return state
 

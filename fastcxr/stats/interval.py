@@ -82,7 +82,9 @@ class Interval(Estimate):
         low, high = confidence_limits(estimates, sample, options)
         self._split(low=low, high=high, standard_error=sample.error)
         self._split(n_undefined=np.isnan(sample.replicates).sum(axis=0))
-        self._set(replicates=sample.replicates[:, -1], per_label_replicates=sample.replicates[:, :-1])
+        self._set(
+            replicates=sample.replicates[:, -1], per_label_replicates=sample.replicates[:, :-1]
+        )
         if sample.paired:
             self._test(estimates)
         problems = self._problems(estimates)

@@ -40,7 +40,8 @@ class Values(NamedTuple):
     @staticmethod
     def join(blocks: Sequence["Values"]) -> "Values":
         per_label, weights, pooled = (
-            None if parts[0] is None else np.concatenate(parts) for parts in zip(*blocks, strict=True)
+            None if parts[0] is None else np.concatenate(parts)
+            for parts in zip(*blocks, strict=True)
         )
         assert per_label is not None
         return Values(per_label, weights, pooled)

@@ -1,6 +1,5 @@
 """The ranked-scan shape: one walk down presorted entries serves every replicate in a block."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +43,7 @@ class Ranking(NamedTuple):
 
     def regrouped(self, group: Array) -> "Ranking":
         """With each row replaced by its group; `group` is uint32."""
-        return Ranking(_take(group, self.negatives), _take(group, self.positives), self.steps)
+        return Ranking(group.take(self.negatives), group.take(self.positives), self.steps)
 
     def totals(self, table: Array) -> "Totals":
         """The weight of the entries that each step has passed, in each lane of `table`."""
@@ -71,7 +70,7 @@ def running_totals(table: Array, entries: Array, stops: Array) -> Floats:
 
 
 @helper
-def add_rows(table: Array, entries: Array, start: Any, stop: Any) -> Any:
+def _add_rows(table: Array, entries: Array, start: Any, stop: Any) -> Any:
     """The sum of the uint8 rows `table[entries[start:stop]]`, as uint32 lanes."""
     position, end, last = np.uint64(start), np.uint64(stop), np.uint64(len(entries) - 1)
     total = splat(np.uint32(0), LANES)
@@ -92,7 +91,9 @@ def _running_narrow(table: Array, entries: Array, stops: Array, totals: Floats) 
     for step in range(len(stops)):
         while position < stops[step]:
             pause = min(np.int64(stops[step]), position + 2**23)  # 255 * 2**23 fits an int32
-            total += convert(convert(add_rows(table, entries, position, pause), np.int32), np.float64)
+            total += convert(
+                convert(_add_rows(table, entries, position, pause), np.int32), np.float64
+            )
             position = pause
         store(totals, step * LANES, total)
 
@@ -128,30 +129,3 @@ def _split(
     steps[n_steps, ABOVE] = steps[n_steps, THROUGH] = n_negatives
     steps[n_steps, FOUND] = n_positives
     return n_steps + 1
-
-
-def _take(values: Array, positions: Array) -> Array:
-    taken = np.empty(len(positions), values.dtype)
-    _gather(values, positions, taken)
-    return taken
-
-
-@kernel(writes="taken")
-def _gather(values: Array, positions: Array, taken: Array) -> None:
-    for i in range(len(positions)):
-        taken[i] = values[positions[i]]
-
-
-class Chain(NamedTuple):
-    """Several rankings end to end, so that one kernel call walks them all."""
-
-    negatives: Array
-    positives: Array
-    steps: Array
-    starts: Ints  # (rankings + 1, 3): where each begins in the three arrays above
-
-    @classmethod
-    def of(cls, rankings: Sequence[Ranking]) -> "Chain":
-        sizes = [(0, 0, 0)] + [tuple(map(len, ranking)) for ranking in rankings]
-        negatives, positives, steps = map(np.concatenate, zip(*rankings, strict=True))
-        return cls(negatives, positives, steps, np.cumsum(sizes, axis=0))

@@ -1,0 +1,138 @@
+"""AUROC from placed rows, from a ranking's totals, or straight from a table of counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.simd import convert, load, prefetch, splat, store
+from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.stats.measure import LANES
+from fastcxr.stats.ranking import ABOVE, FOUND, THROUGH
+
+# `auroc_of_counts` needs counts of at most 15, which fails for one drawn count in 5e13.
+# Then 16 counts fit a uint8; a chunk's 128 fit 11 bits, and times twice a count a uint16;
+# 2048 doubled counts fit a uint16; and 2**27 entries, doubled, fit a uint32.
+MAX_COUNT = 15
+MAX_ENTRIES = 2**27
+_RUN = 16
+CHUNK = 128
+_MAX_QUERIES = 2048
+
+LOOKAHEAD = 48  # how far ahead a table's rows are requested from memory
+
+
+@kernel(writes="values")
+def auroc_of_placement(n_levels: Ints, sizes: Array, values: Floats) -> None:
+    """Counts twice the Mann-Whitney U, in integers."""
+    for label in range(len(values)):
+        size = sizes[label]
+        negatives, positives, twice_won = np.int64(size[0, NEGATIVE]), 0, 0
+        for level in range(n_levels[label]):
+            tied, here = np.int64(size[2 * level + 1, NEGATIVE]), size[2 * level + 1, POSITIVE]
+            twice_won += np.int64(here) * (2 * negatives + tied)
+            negatives += tied + size[2 * level + 2, NEGATIVE]
+            positives += here
+        values[label] = np.float64(twice_won) / np.float64(2 * negatives * positives)
+
+
+@kernel(writes="values")
+def auroc_of_totals(above: Floats, through: Floats, found: Floats, values: Floats) -> None:
+    negatives, positives = through[-1], found[-1]
+    for lane in range(LANES):
+        values[lane] = 0.0
+    for step in range(len(found) - 1):
+        for lane in range(LANES):
+            new = found[step, lane] - (found[step - 1, lane] if step else 0.0)
+            beaten = (negatives[lane] - above[step, lane]) + (negatives[lane] - through[step, lane])
+            values[lane] += new * beaten
+    for lane in range(LANES):
+        values[lane] = min(values[lane] / (2 * negatives[lane] * positives[lane]), 1.0)
+
+
+class Walk(NamedTuple):
+    """All labels' negatives end to end, and the points on the way where a positive is met."""
+
+    negatives: Array  # groups; each label is padded with the empty group to whole chunks
+    queries: Array  # (n, 3): a position in `negatives`, a positive's group, and 1 or 2
+    starts: Ints  # (labels + 1, 2): where each label begins in the two arrays
+
+
+@kernel(writes="negatives queries")
+def lay_out(
+    rows: Array,
+    positives: Array,
+    steps: Array,
+    group: Array,
+    first: int,
+    negatives: Array,
+    queries: Array,
+) -> int:
+    """Write one ranking into a Walk, its negatives from `first`; returns the queries written.
+
+    A positive counts the negatives above it twice, or those above and those through it once each.
+    """
+    own = negatives[first:]
+    for i in range(len(rows)):
+        own[i] = group[rows[i]]
+    count, found = 0, 0
+    for step in steps:
+        tied = step[THROUGH] > step[ABOVE]
+        for side in range(2 if tied else 1):
+            for i in range(found, step[FOUND]):
+                queries[count, 0] = first + step[THROUGH if side else ABOVE]
+                queries[count, 1], queries[count, 2] = group[positives[i]], 1 if tied else 2
+                count += 1
+        found = step[FOUND]
+    return count
+
+
+@kernel(writes="in_run before_run values weights")
+def auroc_of_counts(
+    table: Array, walk: Walk, in_run: Array, before_run: Array, values: Floats, weights: Floats
+) -> None:
+    """Each label's AUROC and weight of positives in every lane, as (labels, LANES).
+
+    For a chunk of negatives, running sums are stored without a branch; then the positives that
+    lie in the chunk look theirs up. Scratch: in_run (CHUNK, LANES) uint8, before_run uint16.
+    """
+    negatives, queries, starts = walk
+    for label in range(len(values)):
+        passed = twice_found = splat(np.uint32(0), LANES)
+        twice_lost = splat(np.uint64(0), LANES)
+        query, last_query = np.uint64(starts[label, 1]), np.uint64(starts[label + 1, 1])
+        for chunk in range(starts[label, 0], starts[label + 1, 0], CHUNK):
+            in_chunk = splat(np.uint16(0), LANES)
+            for run in range(CHUNK // _RUN):
+                store(before_run, run * LANES, in_chunk)
+                total = splat(np.uint8(0), LANES)
+                for i in range(_RUN):
+                    position = np.uint64(chunk + run * _RUN + i)
+                    prefetch(table, np.int64(negatives[position + np.uint64(LOOKAHEAD)]) * LANES)
+                    store(in_run, (run * _RUN + i) * LANES, total)
+                    total += load(table, np.int64(negatives[position]) * LANES, LANES)
+                in_chunk += convert(total, np.uint16)
+
+            while query < last_query and queries[query, 0] < chunk + CHUNK:
+                found, lost = splat(np.uint16(0), LANES), splat(np.uint32(0), LANES)
+                pause = min(last_query, query + np.uint64(_MAX_QUERIES))
+                while query < pause and queries[query, 0] < chunk + CHUNK:
+                    prefetch(table, np.int64(queries[query + np.uint64(LOOKAHEAD), 1]) * LANES)
+                    offset = np.int64(queries[query, 0]) - chunk
+                    count = load(table, np.int64(queries[query, 1]) * LANES, LANES)
+                    new = convert(count, np.uint16) * splat(np.uint16(queries[query, 2]), LANES)
+                    ahead = convert(load(in_run, offset * LANES, LANES), np.uint16)
+                    ahead += load(before_run, (offset >> 4) * LANES, LANES)
+                    found += new
+                    lost += convert(new * ahead, np.uint32)
+                    query += np.uint64(1)
+                twice_lost += convert(lost, np.uint64)
+                twice_lost += convert(found, np.uint64) * convert(passed, np.uint64)
+                twice_found += convert(found, np.uint32)
+            passed += convert(in_chunk, np.uint32)
+
+        twice_pairs = convert(twice_found, np.uint64) * convert(passed, np.uint64)
+        twice_won = convert(twice_pairs - twice_lost, np.float64)
+        store(values, label * LANES, twice_won / convert(twice_pairs, np.float64))
+        store(weights, label * LANES, convert(twice_found, np.float64) / splat(2.0, LANES))
