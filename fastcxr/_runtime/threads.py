@@ -1,18 +1,17 @@
-"""Running tasks on our own threads, or on the user's executor."""
+"""Running tasks on our own threads."""
 
 import contextlib
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
-S = TypeVar("S")
 
 MAX_THREADS = 1024
 
@@ -94,29 +93,3 @@ def map_threads(
     if progress:
         progress(len(items), len(items))
     return [results[index] for index in range(len(items))]
-
-
-def map_executor(
-    task: Callable[[S, T], R],
-    shared: S,
-    items: Sequence[T],
-    executor: Executor,
-    progress: Progress | None = None,
-) -> list[R]:
-    """`[task(shared, item) for item in items]` on the user's executor. All three must pickle."""
-    if not callable(getattr(executor, "submit", None)):
-        raise InputError(
-            f"executor= must be a concurrent.futures.Executor, not {type(executor).__name__}."
-        )
-    futures: list[Future[R]] = []
-    handle: Any = shared
-    try:
-        futures.extend(executor.submit(task, handle, item) for item in items)
-        for done, future in enumerate(as_completed(futures), 1):
-            future.result()
-            if progress:
-                progress(done, len(items))
-        return [future.result() for future in futures]
-    finally:
-        for future in futures:
-            future.cancel()

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.threads import map_executor, map_threads, thread_count
+from fastcxr._runtime.executors import map_executor
+from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Floats, Ints, Progress
 from fastcxr.stats.draws import Drawer
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
