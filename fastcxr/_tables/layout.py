@@ -1,0 +1,237 @@
+"""Arranges rows as a paper would: labels down, and models, metrics or thresholds across.
+
+The result is plain text in cells, which each display only has to escape and align.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from fastcxr._runtime.errors import check_integer
+from fastcxr._tables.methods import interval_name, summary
+from fastcxr._tables.names import column_name, is_fraction, overall_name
+from fastcxr._tables.parts import Row, Settings
+from fastcxr._tables.series import Series, common, grouped, split, varying
+
+UNDEFINED = "n/a"
+
+_TESTS = ("p_value", "non_inferiority_p_value", "non_inferior")
+_NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "n_undefined", "part", *_TESTS}
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    limits: tuple[str, str] | None = None
+
+    @property
+    def interval(self) -> str:
+        return f"[{self.limits[0]}, {self.limits[1]}]" if self.limits else ""
+
+
+class Column(NamedTuple):
+    head: str
+    cells: list[Cell]
+    kind: Literal["name", "estimate", "number"] = "number"
+    owner: int | None = None  # the series that it belongs to, if only to one
+
+
+class Block(NamedTuple):
+    title: str
+    columns: list[Column]  # the first names the lines
+    has_overall: bool  # in its last line
+
+
+class Sheet(NamedTuple):
+    blocks: list[Block]
+    notes: list[str]
+
+
+class _Style(NamedTuple):
+    digits: int
+    percent: bool
+
+
+# One series' part of a block: its name, and its row (if any) for each line.
+class _Strand(NamedTuple):
+    head: str
+    members: list[tuple[Series, Row] | None]
+
+    def values(self, column: str) -> list[Any]:
+        return [None if member is None else member[1].get(column) for member in self.members]
+
+
+def lay_out(
+    rows: Sequence[Row],
+    settings: Settings,
+    notes: Sequence[str],
+    digits: int | None,
+    percent: bool,
+    usual_digits: int,
+) -> Sheet:
+    if digits is not None:
+        check_integer("digits", digits, 0, 17)
+    series, blocks = split(rows, settings), []
+    for group in _blocks(series):
+        usual = min(usual_digits, 3) if "threshold" in varying(group) else usual_digits
+        style = _Style(usual - 2 * percent if digits is None else digits, percent)
+        blocks.append(_by_label(group, style) if group[0].labels else _by_metric(group, style))
+    return Sheet(blocks, [*summary(series), *notes])
+
+
+def _blocks(series: Sequence[Series]) -> list[list[Series]]:
+    """The series that stand side by side. Only one thing varies across a table of labels."""
+
+    def but_threshold(one: Series) -> Hashable:
+        rest = tuple(item for item in one.key.items() if item[0] != "threshold")
+        return one.is_difference, one.key.get("threshold") is None, rest
+
+    def kind(one: Series) -> Hashable:
+        return one.is_difference, frozenset(one.labels)
+
+    grids = [own for own in grouped(series, but_threshold) if len(own) > 1 and own[0].labels]
+    in_grid = {one for grid in grids for one in grid}
+    blocks = list(grids)
+    for group in grouped((one for one in series if one not in in_grid), kind):
+        if group[0].labels and set(varying(group)) - {"metric", "threshold"}:
+            for same in grouped(group, lambda one: one.key["metric"]):
+                by_model = {"model", "subgroup"} <= set(varying(same))
+                blocks += grouped(same, lambda one: one.key["model"]) if by_model else [same]
+        else:
+            blocks.append(group)
+    order = {one: position for position, one in enumerate(series)}
+    return sorted(blocks, key=lambda block: order[block[0]])
+
+
+def _by_label(group: Sequence[Series], style: _Style) -> Block:
+    labels: list[str | None] = list(dict.fromkeys(name for one in group for name in one.labels))
+    averages = {overall_name(one.settings) for one in group if None in one.rows}
+    repeats_label = len(labels) == 1 and all(
+        one.rows[None]["value"] == one.rows.get(labels[0], {}).get("value")
+        for one in group
+        if None in one.rows
+    )
+    names = list(map(str, labels))
+    if has_overall := bool(averages) and not repeats_label:
+        labels.append(None)
+        names.append(averages.pop() if len(averages) == 1 else "Overall")
+    across = varying(group)
+    strands = [
+        _Strand(
+            f"{one.key['threshold']:g}"
+            if across == ["threshold"] and isinstance(one.key.get("threshold"), int | float)
+            else one.name(across or ["metric"]),
+            [(one, one.rows[label]) if label in one.rows else None for label in labels],
+        )
+        for one in group
+    ]
+    title = _title(group, style, " by threshold" if across == ["threshold"] else "")
+    return Block(title, _columns("Label", names, strands, style), has_overall)
+
+
+def _by_metric(group: Sequence[Series], style: _Style) -> Block:
+    """Results without labels: metrics down, and models across if both vary."""
+    differing = varying(group)
+    across = [name for name in differing if name in ("model", "baseline")]
+    down = [name for name in differing if name not in across]
+    if not down:
+        across, down = [], across or ["metric"]
+    lines = grouped(group, lambda one: tuple(one.key.get(name) for name in down))
+    strands = []
+    for own in grouped(group, lambda one: tuple(one.key.get(name) for name in across)):
+        found = [next((one for one in line if one in own), None) for line in lines]
+        head = own[0].name(across) or ("Value" if "metric" in down else own[0].name(["metric"]))
+        strands.append(_Strand(head, [(one, one.rows[None]) if one else None for one in found]))
+    names = [line[0].name(down) for line in lines]
+    columns = _columns(column_name(down[0]).capitalize(), names, strands, style)
+    return Block(_title(group, style), columns, has_overall=False)
+
+
+def _title(group: Sequence[Series], style: _Style, ending: str = "") -> str:
+    metrics = ", ".join(dict.fromkeys(one.name(["metric"]) for one in group))
+    if len(metrics) > 60:
+        metrics = "Differences" if group[0].is_difference else "Results"
+    unit = " (%)" if style.percent and any(_scale(one, style) > 1 for one in group) else ""
+    intervals = {interval_name(one.settings) for one in group if one.has("low")}
+    interval = "" if not intervals else f" [{intervals.pop() if len(intervals) == 1 else 'CI'}]"
+    whose = group[0].name(name for name in common(group) if name != "metric")
+    return metrics + unit + interval + ending + (f": {whose}" if whose else "")
+
+
+def _columns(corner: str, names: list[str], strands: list[_Strand], style: _Style) -> list[Column]:
+    columns = [Column(corner, [Cell(name) for name in names], "name")]
+    counts = dict.fromkeys(
+        name
+        for strand in strands
+        for one, row in filter(None, strand.members)
+        for name in row
+        if name not in _NOT_COUNTS and name not in one.key
+    )
+    own_counts = []
+    for name in counts:
+        table = [strand.values(name) for strand in strands]
+        lines = [set(map(_number, line)) - {""} for line in zip(*table, strict=True)]
+        if name != "n" and all(line <= {"0"} for line in lines):
+            continue  # nothing was left out for this reason
+        if any(len(line) > 1 for line in lines):
+            own_counts.append(name)
+        elif any(lines):
+            columns.append(Column(column_name(name), [Cell("".join(line)) for line in lines]))
+    for owner, strand in enumerate(strands):
+        estimates = [_estimate(*member, style) if member else Cell() for member in strand.members]
+        columns.append(Column(strand.head, estimates, "estimate", owner))
+        for name in (*_TESTS, *own_counts):
+            write = _p_value if name.endswith("p_value") else _number
+            cells = [Cell(write(value)) for value in strand.values(name)]
+            if any(cell.text for cell in cells):
+                columns.append(Column(column_name(name), cells, "number", owner))
+    return columns
+
+
+def _scale(one: Series, style: _Style) -> int:
+    if not style.percent or not is_fraction(one.key["metric"]):
+        return 1
+    return 100 if all(abs(row["value"] or 0) <= 1 + 1e-9 for row in one.rows.values()) else 1
+
+
+def _estimate(one: Series, row: Row, style: _Style) -> Cell:
+    scale = _scale(one, style) if style.percent else 1
+    digits = style.digits + 2 * (style.percent and scale == 1)
+    sign = "+" if one.is_difference else ""
+
+    def written(value: float | None) -> str:
+        return UNDEFINED if value is None else f"{value * scale:{sign}.{digits}f}"
+
+    if row["value"] is None or (row["low"] is None and row["high"] is None):
+        return Cell(written(row["value"]))
+    return Cell(written(row["value"]), (written(row["low"]), written(row["high"])))
+
+
+def _p_value(value: float | None) -> str:
+    if value is None:
+        return ""
+    if value < 0.001:
+        return "<0.001"
+    # Rounding must not carry a p-value across the usual level.
+    return f"{value:.4f}" if math.isclose(value, 0.05, abs_tol=0.0005) else f"{value:.3f}"
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return f"{int(value):,}"
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1000 else f"{value:,.0f}"
+    return "" if value is None else str(value)
+
+
+def panels(block: Block, widths: Sequence[int], limit: int) -> list[list[int]]:
+    """The columns of each panel, when a block is cut between series to fit a width."""
+    shared = [index for index, column in enumerate(block.columns) if column.owner is None]
+    owned = grouped(range(len(shared), len(widths)), lambda index: block.columns[index].owner)
+    found = [shared]
+    for number, indexes in enumerate(owned):
+        if number and sum(widths[index] for index in found[-1] + indexes) > limit:
+            found.append([0])
+        found[-1] += indexes
+    return found

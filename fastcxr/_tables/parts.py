@@ -1,0 +1,82 @@
+"""Joining tables without losing any of their settings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+Row: TypeAlias = Mapping[str, Any]
+Settings: TypeAlias = Mapping[str, Any]
+
+# `Score.by` and `Score.at` record as a setting what, among other results, is a column.
+_COLUMN_OF_SETTING = {"subgroup": "subgroup", "at": "threshold"}
+
+
+def settings_of(row: Row, settings: Settings) -> Settings:
+    """The settings under which one row was computed."""
+    if row.get("part") is None or "parts" not in settings:
+        return settings
+    shared = {name: value for name, value in settings.items() if name != "parts"}
+    return {**shared, **settings["parts"][row["part"]]}
+
+
+def identified(row: Row, own: Settings) -> dict[str, Any]:
+    """The row, with the columns that tell it from the same label's row in another result."""
+    complete = dict(row)
+    for setting, column in _COLUMN_OF_SETTING.items():
+        value = own.get(setting)
+        if value is not None and complete.get(column) is None:
+            complete[column] = both_sides(value)
+    return complete
+
+
+def both_sides(setting: Any) -> Any:
+    """A setting on which the sides of a comparison differ, as text."""
+    if isinstance(setting, Mapping) and setting.keys() == {"first", "second"}:
+        return " - ".join("all" if side is None else str(side) for side in setting.values())
+    return setting
+
+
+def merge(tables: Iterable[tuple[Sequence[Row], Settings]]) -> tuple[list[Row], Settings]:
+    distinct: list[Settings] = []
+
+    def position(own: Settings) -> int:
+        if own not in distinct:
+            distinct.append(own)
+        return distinct.index(own)
+
+    placed = []
+    for rows, settings in tables:
+        if not rows:
+            position(settings)
+        for row in rows:
+            own = settings_of(row, settings)
+            placed.append((identified(row, own), position(own)))
+    if len(distinct) < 2:
+        return [_without(row, {"part"}) for row, _ in placed], next(iter(distinct), {})
+    shared = {
+        name: value
+        for name, value in distinct[0].items()
+        if all(name in other and other[name] == value for other in distinct)
+    }
+    parts = [_without(own, shared) for own in distinct]
+    return [row | {"part": part} for row, part in placed], shared | {"parts": parts}
+
+
+def _without(mapping: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if name not in names}
+
+
+def merge_notes(tables: Sequence[tuple[Sequence[Row], Sequence[str]]]) -> list[str]:
+    """Each note once. One that holds for only some of the models says for which."""
+    models_of: dict[str, dict[Any, None]] = {}
+    everyone: set[Any] = set()
+    for rows, notes in tables:
+        models = dict.fromkeys(row["model"] for row in rows)
+        everyone.update(models)
+        for note in notes:
+            models_of.setdefault(note, {}).update(models if len(models) == 1 else {None: None})
+    return [
+        note
+        if None in models or models.keys() >= everyone - {None}
+        else f"{', '.join(map(str, models))}: {note}"
+        for note, models in models_of.items()
+    ]
