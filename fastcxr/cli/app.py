@@ -1,0 +1,80 @@
+"""Finding the command, and turning mistakes into messages and exit statuses."""
+
+import importlib
+import importlib.util
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.version import __version__
+from fastcxr.cli.messages import say
+from fastcxr.cli.options import with_shared_options
+
+COMMANDS = ("classify", "localize", "detect", "reports", "split", "demo", "run")
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fastcxr {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Evaluate chest X-ray models, with patient-level bootstrap intervals.
+
+    \b
+    Examples:
+      fastcxr demo
+      fastcxr classify labels.csv predictions.csv
+      fastcxr classify --help
+    """
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """Only the command that was asked for is imported."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        if importlib.util.find_spec(f"fastcxr.cli.{name}"):
+            module = importlib.import_module(f"fastcxr.cli.{name}")
+            register = app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
+            register(with_shared_options(getattr(module, name)))
+    return app
+
+
+def run_app(arguments: list[str]) -> int | str | None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        build_app(arguments)(arguments, prog_name="fastcxr")
+    except SystemExit as stop:
+        return stop.code
+    except InputError as error:
+        say(f"Error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except MemoryError:
+        say("Error: out of memory. Use fewer resamples or labels, or a larger machine.")
+        return 1
+    return 0

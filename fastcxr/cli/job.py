@@ -1,0 +1,176 @@
+"""One run of a command: its reader, its resampling and its output."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fastcxr._runtime.errors import FastcxrWarning, InputError, check_choice
+from fastcxr._runtime.types import ArrayLike
+from fastcxr._tables import Table
+from fastcxr._tables.table import check_suffix, write_text
+from fastcxr.cli import evaluation
+from fastcxr.cli.messages import say
+from fastcxr.cli.options import FORMATS, Reading, Resampling, Writing
+from fastcxr.stats.score import Score
+
+if TYPE_CHECKING:
+    from fastcxr.io.reader import Reader
+
+
+class Job:
+    """What the shared options asked for. A command reads, scores, evaluates and emits."""
+
+    def __init__(self, resampling: Resampling, writing: Writing, reading: Reading) -> None:
+        self.resampling, self.writing, self._reading = resampling, writing, reading
+        self.seed, self.n_threads = resampling.seed, resampling.n_threads
+        self._said = 0
+        self._warnings: list[str] = []
+        evaluation.check_options(resampling)
+        check_choice("format", writing.format, (*FORMATS, None))
+        for path in (writing.output, writing.report):
+            if path is not None:
+                check_writable(path)
+        if writing.output and not writing.format:
+            check_suffix(writing.output)
+        if writing.report:
+            from fastcxr.render.report import check_report
+
+            check_report(writing.report)
+
+    @cached_property
+    def reader(self) -> "Reader":
+        return self._reading.reader()
+
+    def say(self, message: str) -> None:
+        """Tell the user, after whatever the reader has noted so far."""
+        self.reader.note(message)
+        self._flush()
+
+    def _flush(self) -> None:
+        for note in [] if self.writing.quiet else self.reader.notes[self._said :]:
+            say(note)
+        self._said = len(self.reader.notes)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Notes are shown even if the command fails, and warnings without Python's trimmings."""
+
+        def keep(message: object, *_: object, **__: object) -> None:
+            self._warnings.append(str(message))
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", FastcxrWarning)
+            warnings.showwarning = keep
+            try:
+                yield
+            finally:
+                self._flush()
+                for message in dict.fromkeys(self._warnings):
+                    say(f"Warning: {message}")
+
+    def protect_inputs(self, *outputs: Path | None) -> None:
+        for output in outputs:
+            inputs = self.reader.hashes if output and output.is_file() else ()
+            if output and any(os.path.exists(path) and output.samefile(path) for path in inputs):
+                raise InputError(f"{output} is one of the inputs. Write to another file.")
+
+    def evaluate(
+        self,
+        scores: Mapping[str, Sequence[Score]],
+        *,
+        patients: ArrayLike = None,
+        by: Mapping[str, ArrayLike] | None = None,
+    ) -> Table:
+        """Intervals for each model's scores, and for their differences from the first model's.
+
+        Every model lists the same metrics in the same order. `patients` and the values of `by`,
+        whose keys are column names, are aligned with the rows or map image ids.
+        """
+        self.reader.check_overrides()
+        self.protect_inputs(self.writing.output, self.writing.report)
+        if self.resampling.resample_by == "patient" and patients is None:
+            raise InputError("The truth names no patients. Pass --column patient=NAME.")
+        if self.resampling.resample_by == "image":
+            patients = None
+        elif self.resampling.n_resamples:
+            self.say(
+                "Resampling by patient."
+                if patients is not None
+                else "No patient ids were found, so images are resampled one by one. If patients "
+                "have several, the intervals are too narrow: pass --column patient=NAME."
+            )
+        self._flush()
+        return evaluation.evaluate(scores, patients, by or {}, self.resampling, self.writing.quiet)
+
+    def emit(
+        self,
+        table: Table,
+        *,
+        figures: Callable[[], Iterable[tuple[str, Any]]] | None = None,
+        title: str = "Results",
+    ) -> None:
+        """Write the result. `figures` gives (caption, figure) pairs, and runs only for --report."""
+        writing = self.writing
+        self.reader.check_overrides()
+        self.protect_inputs(writing.output, writing.report)
+        self._flush()
+        inputs = [{"path": path, "sha256": digest} for path, digest in self.reader.hashes.items()]
+        table = table.with_settings(inputs=inputs, reading=self.reader.notes)
+        with writing_errors():
+            if writing.output and not writing.format:
+                table.save(writing.output)
+            elif writing.output:
+                write_text(writing.output, _render(table, writing.format))
+            else:
+                sys.stdout.write(_render(table, writing.format).removesuffix("\n") + "\n")
+                sys.stdout.flush()
+            if writing.report:
+                from fastcxr.plot.pages import table_figures
+                from fastcxr.render.report import write_report
+
+                drawn = [*table_figures(table), *(figures() if figures else ())]
+                write_report(writing.report, table, drawn, title=title)
+        for path in filter(None, (writing.output, writing.report)):
+            self.say(f"Wrote {path}.")
+
+
+def _render(table: Table, format: str | None) -> str:
+    text: str = getattr(table, "to_text" if format in (None, "table") else f"to_{format}")()
+    return text
+
+
+def check_writable(path: Path) -> None:
+    """Fail before the work, not after it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: there is no folder {path.parent}. Make it.")
+
+
+@contextmanager
+def writing_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        where = error.filename or "The output"
+        raise InputError(f"{where} cannot be written: {error.strerror or error}.") from None
+
+
+def model_names(paths: Sequence[Path]) -> list[str]:
+    """Each file's name without its extension, with as many folders as tell them apart."""
+    from fastcxr.io.sources import plain_name
+
+    parts = [(*path.absolute().parent.parts, plain_name(path).stem) for path in paths]
+    for depth in range(1, max(map(len, parts), default=0)):
+        names = ["/".join(part[-depth:]) for part in parts]
+        if len(set(names)) == len(names):
+            return names
+    names = [path.name for path in paths]
+    return [f"{n} ({at})" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]

@@ -1,0 +1,169 @@
+"""The options that commands share, declared once and added to each command's own."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
+
+from typer import Option
+
+from fastcxr._runtime.errors import InputError
+from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES
+from fastcxr.stats.formulas import Method
+
+if TYPE_CHECKING:
+    from fastcxr.io.reader import Reader
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FORMATS = ("table", "json", "csv", "markdown", "latex")
+
+
+def option(metavar: str, help: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=help)
+
+
+@dataclass(frozen=True)
+class Resampling:
+    seed: Annotated[int, option("N", "The seed of every random draw.")] = 0
+    n_resamples: Annotated[int, option("N", "Bootstrap resamples; 0 for no intervals.")] = (
+        DEFAULT_RESAMPLES
+    )
+    confidence_level: Annotated[float, option("LEVEL", "Such as 0.95.")] = 0.95
+    method: Annotated[
+        str | None,
+        option("NAME", f"The interval: {', '.join(get_args(Method))}. [default: the library's]"),
+    ] = None
+    alternative: Annotated[str, option("SIDE", "two-sided, greater or less.")] = "two-sided"
+    simultaneous: Annotated[
+        bool, Option("--simultaneous", help="Intervals that hold for all labels at once.")
+    ] = False
+    undefined: Annotated[
+        str, option("RULE", "For a label undefined in a resample: skip_label or skip_replicate.")
+    ] = "skip_label"
+    adjust: Annotated[str | None, option("NAME", "Adjust p-values over labels: holm or bh.")] = None
+    margin: Annotated[
+        float | None, option("LOSS", "Test each model's non-inferiority to the first.")
+    ] = None
+    resample_by: Annotated[
+        str | None, option("UNIT", "patient or image. [default: patient, where one is named]")
+    ] = None
+    n_threads: Annotated[int | None, option("N", "Threads to use. [default: all cores]")] = None
+
+
+@dataclass(frozen=True)
+class Writing:
+    format: Annotated[
+        str | None, option("NAME", f"{', '.join(FORMATS)}. [default: by --output, or table]")
+    ] = None
+    output: Annotated[
+        Path | None, option("FILE", "Write here, not to standard output.", "--output", "-o")
+    ] = None
+    report: Annotated[Path | None, option("FILE", "Also write an HTML page with plots.")] = None
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    column: Annotated[
+        list[str] | None, option("ROLE=NAME", "Name a column, as id=Path or patient=MRN.")
+    ] = None
+    rename: Annotated[list[str] | None, option("OLD=NEW", "Read a finding's name as another.")] = (
+        None
+    )
+    exact_ids: Annotated[
+        bool, Option("--exact-ids", help="Match ids only with their folder, extension and case.")
+    ] = False
+    delimiter: Annotated[list[str] | None, option("[FILE=]CHAR", "Such as ';' or tab.")] = None
+    decimal: Annotated[list[str] | None, option("[FILE=]MARK", "A point or a comma.")] = None
+    encoding: Annotated[list[str] | None, option("[FILE=]NAME", "Such as cp1252.")] = None
+    header_row: Annotated[
+        list[str] | None, option("[FILE=]N", "The line of the column names; 0 for none.")
+    ] = None
+    sheet: Annotated[list[str] | None, option("[FILE=]NAME", "The sheet of a workbook.")] = None
+
+    def reader(self) -> "Reader":
+        from fastcxr.io.reader import Reader
+
+        columns: dict[str, list[str]] = {}
+        for role, name in pairs("--column", self.column, "ROLE=NAME"):
+            columns.setdefault(role, []).append(name)
+        rows = _by_file(self.header_row)
+        if not all(row.isdecimal() and len(row) < 10 for row in rows.values()):
+            raise InputError("--header-row takes a line's number, counted from 1, or 0 for none.")
+        return Reader(
+            delimiter=_by_file(self.delimiter),
+            decimal=_by_file(self.decimal),
+            encoding=_by_file(self.encoding),
+            header_row={file: int(row) for file, row in rows.items()},
+            sheet=_by_file(self.sheet),
+            columns=columns,
+            rename=dict(pairs("--rename", self.rename, "OLD=NEW")),
+            exact_ids=self.exact_ids,
+        )
+
+
+def pairs(flag: str, values: Iterable[str] | None, form: str) -> list[tuple[str, str]]:
+    found = []
+    for value in values or ():
+        left, _, right = map(str.strip, value.partition("="))
+        if not (left and right):
+            raise InputError(f"{flag} {value} is not understood. Write {flag} {form}.")
+        found.append((left, right))
+    return found
+
+
+def _by_file(values: Iterable[str] | None) -> dict[str, str]:
+    parts = [value.rpartition("=") for value in values or ()]
+    return {file or "*": value for file, _, value in parts}
+
+
+def comma_list(values: str | Iterable[str] | None) -> list[str]:
+    """The items of `--metric a,b --metric c`, each once."""
+    texts = [values] if isinstance(values, str) else values or ()
+    return list(dict.fromkeys(filter(None, (s.strip() for t in texts for s in t.split(",")))))
+
+
+def without(*names: str | type) -> Callable[[F], F]:
+    """Keep shared options, or whole classes of them, off a command that has no use for them."""
+
+    def mark(command: F) -> F:
+        command.__dict__["omitted"] = names
+        return command
+
+    return mark
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """A command whose first parameter is `job` gains the shared options, and gets a `Job`."""
+    own = inspect.signature(command, eval_str=True).parameters
+    if next(iter(own), None) != "job":
+        return command
+    omitted = {*getattr(command, "omitted", ()), *own}
+    groups: dict[type, list[dataclasses.Field[Any]]] = {
+        group: [f for f in dataclasses.fields(group) if omitted.isdisjoint({f.name, group})]
+        for group in (Resampling, Writing, Reading)
+    }
+
+    def wrapper(**given: Any) -> None:
+        from fastcxr.cli.job import Job
+
+        shared = [
+            group(**{f.name: given.pop(f.name) for f in fields}) for group, fields in groups.items()
+        ]
+        job = Job(*shared)
+        with job.running():
+            command(job, **given)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [parameter.replace(kind=keyword) for parameter in list(own.values())[1:]] + [
+        inspect.Parameter(field.name, keyword, default=field.default, annotation=field.type)
+        for fields in groups.values()
+        for field in fields
+    ]
+    wrapper.__doc__ = command.__doc__
+    wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,1 @@
+"""Reading labels, predictions, boxes, maps and reports from the files people have."""

@@ -1,0 +1,43 @@
+"""Text in cells to numbers, as people and spreadsheets write them."""
+
+import polars as pl
+
+NOT_AVAILABLE = ["", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"]
+
+_TRUTH_VALUES = {
+    **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present", "wahr", "vrai"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "negative", "neg", "absent", "falsch", "faux"), "0"),
+    **dict.fromkeys(("uncertain", "u"), "-1"),
+}
+
+
+def grouped(thousands: str, decimal: str) -> str:
+    """The pattern of a number such as 1,234.5."""
+    return rf"^[-+]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d+)?$"
+
+
+def tidy(texts: pl.Series) -> pl.Series:
+    """Lower-case cells with ASCII digits and signs, and null for every spelling of no value."""
+    texts = texts.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    texts = texts.str.replace_all("\u2212", "-").str.replace(r"^(?:tensor|np\.\w+)\((.*)\)$", "$1")
+    return texts.set(texts.is_in(NOT_AVAILABLE).fill_null(False), None)
+
+
+def decimal_mark(texts: pl.Series) -> str | None:
+    """The mark that tidy cells prove to be decimal: 0,5 does, and 1,234 does not."""
+    for mark, other in (",.", ".,"):
+        plain = texts.str.contains(rf"^[-+]?\d*[{mark}]\d+(e[-+]?\d+)? ?%?$")
+        both = texts.str.contains(grouped(f"{other} ", mark)) & texts.str.contains(f"[{mark}]")
+        if (both | (plain & ~texts.str.contains(grouped(mark, other)))).any():
+            return mark
+    return None
+
+
+def to_numbers(texts: pl.Series, mark: str, *, words: bool) -> pl.Series:
+    """Tidy cells as float64, with null for those that are no number."""
+    cell = pl.first().replace(_TRUTH_VALUES) if words else pl.first()
+    thousands = ". '" if mark == "," else ", '"
+    ungrouped = cell.str.replace_all(f"[{thousands}]", "")
+    cell = pl.when(cell.str.contains(grouped(thousands, mark))).then(ungrouped).otherwise(cell)
+    number = cell.str.replace(f"[{mark}]", ".").str.replace(" ?%$", "e-2")
+    return texts.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
