@@ -22,7 +22,7 @@ class Unpacked(NamedTuple):
     values: Array
     mask: Bools | None = None
     columns: tuple[str, ...] | None = None
-    index: Array | None = None  # of a pandas object
+    index: Array | None = None  # type: ignore[assignment]  # of a pandas object
 
 
 def _libraries(value: object) -> set[str]:
@@ -91,7 +91,8 @@ def _from_frame(data: Any, name: str) -> Unpacked | None:
     columns = [series.to_numpy() for series in frame.iter_columns()]
     if any(column.dtype.kind not in "biuf" for column in columns):
         columns = [column.astype(object) for column in columns]
-    numbered = list(frame.columns) == list(range(len(columns)))  # pandas' stand-in for no names
+    titles: list[object] = list(frame.columns)
+    numbered = titles == list(range(len(columns)))  # pandas' stand-in for no names
     return Unpacked(
         np.stack(columns).T, None, None if numbered else tuple(map(str, frame.columns)), index
     )
@@ -166,4 +167,5 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
+    aligned: Array = memory[start : start + size].view(dtype)
+    return aligned.reshape(shape)

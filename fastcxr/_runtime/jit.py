@@ -39,7 +39,7 @@ def helper(function: F) -> F:
     return function
 
 
-def _type_key(value: Any) -> Hashable:
+def _type_key(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.flags.num & _CONTIGUOUS_AND_ALIGNED
     if isinstance(value, tuple):

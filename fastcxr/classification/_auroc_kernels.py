@@ -28,7 +28,7 @@ def auroc_of_placement(n_levels: Ints, sizes: Array, values: Floats) -> None:
     """Counts twice the Mann-Whitney U, in integers."""
     for label in range(len(values)):
         size = sizes[label]
-        negatives, positives, twice_won = np.int64(size[0, NEGATIVE]), 0, 0
+        negatives, positives, twice_won = np.int64(size[0, NEGATIVE]), np.int64(0), np.int64(0)
         for level in range(n_levels[label]):
             tied, here = np.int64(size[2 * level + 1, NEGATIVE]), size[2 * level + 1, POSITIVE]
             twice_won += np.int64(here) * (2 * negatives + tied)
@@ -46,9 +46,11 @@ def auroc_of_totals(above: Floats, through: Floats, found: Floats, values: Float
         for lane in range(LANES):
             new = found[step, lane] - (found[step - 1, lane] if step else 0.0)
             beaten = (negatives[lane] - above[step, lane]) + (negatives[lane] - through[step, lane])
-            values[lane] += new * beaten
+            values[lane] += new / positives[lane] * beaten
     for lane in range(LANES):
-        values[lane] = min(values[lane] / (2 * negatives[lane] * positives[lane]), 1.0)
+        values[lane] = min(values[lane] / (2 * negatives[lane]), 1.0)
+        if positives[lane] == 0 or negatives[lane] == 0:
+            values[lane] = np.nan
 
 
 class Walk(NamedTuple):

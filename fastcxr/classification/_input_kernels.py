@@ -42,8 +42,8 @@ def _copy_column(block: Array, label: int, target: Array) -> None:
         row = np.uint64(4 * quad)
         for i in range(4):
             target[row + np.uint64(i)] = block[row + np.uint64(i), label]
-    for row in range(4 * whole, len(block)):
-        target[row] = block[row, label]
+    for rest in range(4 * whole, len(block)):
+        target[rest] = block[rest, label]
 
 
 @kernel(writes="tile codes tally")

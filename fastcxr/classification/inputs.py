@@ -1,18 +1,20 @@
 """Checking truth and predictions, pairing their columns, and taking our own copy of both."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
 
 from fastcxr._runtime.arrays import Unpacked, as_weights, unpack
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
 from fastcxr._runtime.ids import as_ids, encode, first_difference
-from fastcxr._runtime.threads import map_threads, slices, thread_count
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
-from fastcxr.classification import _input_kernels as kernels
+from fastcxr._runtime.threads import thread_count
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification._input_kernels import INVALID, MISSING, NEGATIVE, POSITIVE, UNCERTAIN
 from fastcxr.classification.pairing import pair_columns
+from fastcxr.classification.snapshot import count_codes, label_values, score_values, snapshot
+from fastcxr.stats.curve import Curve, Points
 from fastcxr.stats.measure import Measure
 from fastcxr.stats.rows import Rows
 from fastcxr.stats.score import Score
@@ -25,12 +27,25 @@ MAX_ROWS = 2**31 - 1
 _POLICY_CODE = {"positive": POSITIVE, "negative": NEGATIVE}
 
 
+class Options(TypedDict, total=False):
+    """The keywords that every classification metric takes; `auroc` documents them."""
+
+    labels: ArrayLike
+    sample_weight: ArrayLike
+    uncertain: Uncertain | None
+    missing: Missing | None
+    min_positives: int
+    multi_class: Literal["ovr"] | None
+    row_ids: ArrayLike
+    n_threads: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class Columns:
     """Truth and predictions with a contiguous row for each label."""
 
     truth: Array  # (labels, rows) uint8, with the policies applied; above POSITIVE is dropped
-    scores: Array  # (labels, rows) float32 or float64, with no NaN
+    scores: Array  # (labels, rows) float32 or float64 with no NaN, or uint8 decisions
     as_given: Array  # the truth before the policies
     tally: Ints  # (labels, codes) of `truth`
     given_tally: Ints  # and of `as_given`
@@ -82,6 +97,38 @@ class Study:
         warn(problem)
         return replace(self, notes=(*self.notes, problem))
 
+    def without_left_out(self) -> "Study":
+        kept = np.flatnonzero([label not in self.left_out for label in self.labels])
+        notes = [f"Left out, {why}: {label}." for label, why in self.left_out.items()]
+        return replace(
+            self,
+            columns=self.columns.select(kept),
+            labels=tuple(self.labels[position] for position in kept),
+            left_out={},
+            notes=(*self.notes, *notes),
+        )
+
+    def curve(
+        self,
+        metric: str,
+        measure: Measure,
+        axes: tuple[str, str],
+        points: list[Points],
+        grid: Floats,
+        **settings: Any,
+    ) -> Curve:
+        return Curve(
+            metric,
+            measure,
+            self.rows,
+            self.labels,
+            axes=axes,
+            points=points,
+            grid=grid,
+            settings=settings | self.settings,
+            notes=self.notes,
+        )
+
     def score(self, metric: str, measure: Measure, **settings: Any) -> Score:
         return Score(
             metric,
@@ -97,6 +144,8 @@ class Study:
 def prepare(
     y_true: ArrayLike,
     y_score: ArrayLike,
+    needs: Literal["order", "values", "decisions"] = "order",
+    /,
     *,
     labels: ArrayLike = None,
     sample_weight: ArrayLike = None,
@@ -106,10 +155,9 @@ def prepare(
     multi_class: Literal["ovr"] | None = None,
     row_ids: ArrayLike = None,
     n_threads: int | None = None,
-    score_name: str = "y_score",
-    allow_nan: bool = False,
 ) -> Study:
-    """The options that every classification metric shares; `auroc` documents them."""
+    """Check both inputs. `needs` says what the metric reads from the predictions."""
+    score_name = "y_pred" if needs == "decisions" else "y_score"
     check_choice("uncertain", uncertain, (*get_args(Uncertain), None))
     check_choice("missing", missing, (*get_args(Missing), None))
     check_choice("multi_class", multi_class, ("ovr", None))
@@ -121,15 +169,19 @@ def prepare(
         name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
         return f"row {row}{name}, label {names[label]!r}"
 
-    given_labels, given_scores = label_values(truth), _score_values(predicted, truth)
-    codes, scores, tally, any_nan = _snapshot(given_labels, given_scores, n_threads)
+    if needs == "decisions":
+        codes, tally, _, _ = snapshot(label_values(truth), None, n_threads)
+        scores, any_nan = _decisions(predicted, codes, uncertain, missing, n_threads, place), False
+    else:
+        given_scores = score_values(predicted, truth.mask, order_only=needs == "order")
+        codes, tally, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
     if tally[:, INVALID].any():
         label, row = first_cell(codes == INVALID)
         raise InputError(
             f"y_true is {truth.values[row, label]} in {place(label, row)}. Labels are 0, 1 and -1 "
             "(uncertain), and the truth comes first. For class numbers, pass multi_class='ovr'."
         )
-    if any_nan and not allow_nan:
+    if any_nan:
         raise InputError(
             f"{score_name} is NaN or masked in {place(*first_cell(np.isnan(scores)))}. "
             "Fix the prediction, or leave that row out of both inputs."
@@ -160,6 +212,34 @@ def prepare(
     return Study(columns, rows, names, settings, _rare_labels(columns, names, min_positives))
 
 
+def _decisions(
+    predicted: Unpacked,
+    truth_codes: Array,
+    uncertain: Uncertain | None,
+    missing: Missing | None,
+    n_threads: int | None,
+    place: Callable[[int, int], str],
+) -> Array:
+    """0/1 predictions. A labeller's -1 and blanks follow the policies that make them 0 or 1."""
+    codes, tally, _, _ = snapshot(label_values(predicted), None, n_threads)
+    if not tally[:, UNCERTAIN:].any():
+        return codes
+    codes = apply_policies(codes, tally.sum(axis=0), uncertain, missing)
+    if predicted.mask is not None and missing != "negative":
+        codes[predicted.mask.T & (truth_codes == MISSING)] = NEGATIVE  # dropped in any case
+    if (codes > POSITIVE).any():
+        label, row = first_cell(codes > POSITIVE)
+        remedy = {
+            UNCERTAIN: "Pass uncertain='positive' or 'negative' to say what -1 stands for.",
+            MISSING: "Fix the prediction, or pass missing='negative' if a blank means no.",
+            INVALID: "Pass decisions (0 or 1), or scores together with threshold=.",
+        }[int(codes[label, row])]
+        masked = predicted.mask is not None and predicted.mask[row, label]
+        value = "masked" if masked else predicted.values[row, label]
+        raise InputError(f"y_pred is {value} in {place(label, row)}. {remedy}")
+    return codes
+
+
 def apply_policies(
     codes: Array, totals: Ints, uncertain: Uncertain | None, missing: Missing | None
 ) -> Array:
@@ -170,68 +250,10 @@ def apply_policies(
     return codes
 
 
-def count_codes(codes: Array) -> Ints:
-    tally = np.empty((len(codes), kernels.N_CODES), np.int64)
-    kernels.count_codes(np.ascontiguousarray(codes), tally)
-    return tally
-
-
 def first_cell(flags: Bools) -> tuple[int, int]:
     """The label and row of the earliest flagged row in a (labels, rows) array."""
     row, label = np.argwhere(flags.T)[0].tolist()
     return label, row
-
-
-def label_values(truth: Unpacked) -> Array:
-    """Labels in a type that the kernels take, with NaN for masked cells."""
-    values = truth.values
-    if truth.mask is not None:
-        return np.where(truth.mask, np.nan, values.astype(np.float64))
-    if values.dtype == np.bool_:
-        return values.view(np.uint8)
-    if values.dtype.char in "eg" or values.dtype == np.uint64:
-        return values.astype(np.float64)
-    return values
-
-
-def _score_values(predicted: Unpacked, truth: Unpacked) -> Array:
-    values = predicted.values
-    if values.dtype.char not in "fd":
-        widened = values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
-        if values.dtype.itemsize >= 8 and not _same_numbers(values, widened):
-            # No float64 holds these. Their ranks keep the order, which is all they can be for.
-            ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
-            widened = np.where(np.isnan(widened), np.nan, ranks + 2.0**53 - values.size)
-        values = widened
-    if predicted.mask is not None:
-        unused = np.zeros((), bool) if truth.mask is None else truth.mask
-        values = np.where(predicted.mask, np.where(unused, 0, np.nan).astype(values.dtype), values)
-    return values
-
-
-def _same_numbers(values: Array, widened: Array) -> bool:
-    if values.dtype.kind == "f":
-        return np.array_equal(values, widened, equal_nan=True)
-    return bool(np.abs(widened).max() < 2**53)
-
-
-def _snapshot(
-    labels: Array, scores: Array, n_threads: int | None
-) -> tuple[Array, Array, Ints, bool]:
-    """Label-major copies, the tally of label codes, and whether a score is NaN."""
-    shape = labels.shape[::-1]
-    codes, copied = np.empty(shape, np.uint8), np.empty(shape, scores.dtype)
-    threads = thread_count(n_threads, elements=labels.size)
-
-    def copy(rows: slice) -> tuple[Ints, bool]:
-        tally = np.empty((len(codes), kernels.N_CODES), np.int64)
-        tile = np.empty((kernels.BLOCK, len(codes)), np.uint8)
-        kernels.copy_labels(labels[rows], rows.start, tile, codes, tally)
-        return tally, kernels.copy_scores(scores[rows], rows.start, copied)
-
-    parts = max(threads, labels.size // 10_000_000)
-    tallies, any_nan = zip(*map_threads(copy, slices(len(labels), parts), threads), strict=True)
-    return codes, copied, sum(tallies[1:], tallies[0]), any(any_nan)
 
 
 def _rows(
@@ -248,6 +270,8 @@ def _rows(
             raise InputError(f"sample_weight has shape {weight.shape}. Pass one per row: ({n},).")
         if not weight.any():
             raise InputError("sample_weight is 0 in every row. Give some rows a weight.")
+        # A power of two changes no ratio, and keeps products of weights within range.
+        weight = np.ldexp(weight, -np.frexp(weight.max())[1])
     index = _shared_index({name: own for name, own in indexes.items() if own is not None})
     if row_ids is None:
         return Rows(n, index, weight=weight, from_index=index is not None)
@@ -271,7 +295,8 @@ def _shared_index(indexes: dict[str, Array]) -> Array | None:
         if (row := first_difference(first, other)) is not None:
             raise InputError(
                 f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
-                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by position."
+                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
+                "position."
             )
     return first.copy()
 

@@ -177,21 +177,21 @@ def _place(
             for row in range(len(own)):
                 buckets[row] = _bucket(_key(own[row], logarithmic), low, scale, last)
             for row in range(len(own)):
-                score, bucket = own[row], np.uint32(buckets[row])
-                level = np.uint64(first_level[bucket])
+                score, start_at = own[row], np.uint32(buckets[row])
+                level = np.uint64(first_level[start_at])
                 second = np.uint64(rising[level + np.uint64(1)] < score)
                 level += np.uint64(rising[level] < score) + second
                 if rising[level] < score:
-                    level = _search(rising, score, level, np.uint64(first_level[bucket + 1]))
+                    level = _search(rising, score, level, np.uint64(first_level[start_at + 1]))
                 found[row] = level + level + np.uint64(rising[level] == score)
             # A loop of its own: a store to an address that is slow to compute stalls later loads.
             for row in range(len(own)):
                 kind = np.uint64(min(codes[row], np.uint8(2)))
                 size[np.uint64(found[row]) * np.uint64(3) + kind] += np.uint32(1)
         # An infinite score equals the padding, but belongs above the last level.
-        for kind in range(3):
-            size[6 * count + kind] += size[6 * count + 3 + kind]
-            size[6 * count + 3 + kind] = 0
+        for cell in range(6 * count, 6 * count + 3):
+            size[cell] += size[cell + 3]
+            size[cell + 3] = 0
 
 
 @kernel(writes="sizes rows steps")
@@ -213,6 +213,6 @@ def _sort_by_slot(truth: Array, slots: Array, sizes: Array, rows: Array, steps: 
         for slot in range(top, -1, -1):
             sizes[slot, kind], start = start, start + sizes[slot, kind]
     for row in range(len(truth)):
-        own, kind = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
-        rows[sizes[own, kind]] = row
-        sizes[own, kind] += np.uint32(1)
+        own, code = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
+        rows[sizes[own, code]] = row
+        sizes[own, code] += np.uint32(1)

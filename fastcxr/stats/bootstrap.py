@@ -25,7 +25,7 @@ DEFAULT_METHOD: Method = "percentile"
 MAX_RESAMPLES = 10_000_000
 MAX_STORED_VALUES = 500_000_000
 
-_TOLERATED_UNDEFINED = 0.01
+TOLERATED_UNDEFINED = 0.01
 
 
 class Side(NamedTuple):
@@ -86,8 +86,7 @@ def resample(
     n_resamples = check_resamples(n_resamples, len(head.labels) + 1)
     bounds = bounds_of(sides)
     options.check_applies(bounds, resampled=True, paired=len(sides) == 2)
-    seed = resolve_seed(rng)
-    resampling = Resampling(tuple(side.subject for side in sides), design, seed)
+    resampling = Resampling(tuple(side.subject for side in sides), design, resolve_seed(rng))
     replicates = combine(sides, resampling.replicates(n_resamples, workers), undefined)
     sample = Sample(
         standard_error(replicates),
@@ -97,15 +96,19 @@ def resample(
         paired=len(sides) == 2,
         higher_is_better=sides[0].subject.measure.higher_is_better,
     )
-    settings = {
+    settings = resampling_settings(resampling, n_resamples) | {"undefined": undefined}
+    return Interval(head, sample, options, settings, _undefined_notes(head, replicates, undefined))
+
+
+def resampling_settings(resampling: Resampling, n_resamples: int) -> dict[str, object]:
+    design = resampling.design
+    return {
         "n_resamples": n_resamples,
-        "seed": seed,
+        "seed": resampling.seed,
         "resampled_by": design.unit,
         "n_groups": design.n_groups,
         "n_strata": len(design.edges) - 1 if design.stratified else None,
-        "undefined": undefined,
     }
-    return Interval(head, sample, options, settings, _undefined_notes(head, replicates, undefined))
 
 
 def check_resamples(n_resamples: int, n_values: int) -> int:
@@ -140,6 +143,6 @@ def _undefined_notes(head: Estimate, replicates: Floats, undefined: Undefined) -
     )
     if len(head.labels) > 1 and undefined == "skip_label":
         note += " undefined='skip_replicate' drops such resamples from the average too."
-    if missing.max() > _TOLERATED_UNDEFINED * len(replicates):
+    if missing.max() > TOLERATED_UNDEFINED * len(replicates):
         warn(note)
     return [note]

@@ -39,11 +39,21 @@ def resolve_seed(rng: Seed) -> int:
     return check_integer("rng", rng, 0)
 
 
+def _key_of(seed: int) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.sha256(b"%d" % seed).digest()[:8]))
+
+
+def random_words(seed: int, count: int) -> Array:
+    """Uniform uint64 that, unlike NumPy's, stay the same from one release to the next."""
+    words: Array = _mix(_key_of(seed) + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN)
+    return words
+
+
 class Drawer:
     """Fills one table again and again. Each thread has its own."""
 
     def __init__(self, seed: int, edges: Ints) -> None:
-        self._key = np.uint64(int.from_bytes(hashlib.sha256(b"%d" % seed).digest()[:8]))
+        self._key = _key_of(seed)
         self._edges = edges.astype(np.uint64)
         self._n_groups = int(edges[-1])
         # An odd number of cache lines, so that the 64 rows do not compete for one cache set.

@@ -30,12 +30,6 @@ class Estimate(Tabular):
     def __iter__(self) -> Iterator[str]:
         return iter(self.labels)
 
-    def _position(self, label: object) -> int:
-        name = id_text(label)
-        if name not in self.labels:
-            raise KeyError(f"There is no label {name!r}. The labels: {listing(self.labels, 20)}.")
-        return self.labels.index(name)
-
     def _columns(self) -> dict[str, Any]:
         """Further columns of the table, each with a value per label and then the overall one."""
         return {}
@@ -43,7 +37,8 @@ class Estimate(Tabular):
     def to_table(self, model: str | None = None) -> Table:
         """A row for each label and then one for the overall value, whose label is None."""
         columns = {"value": np.append(self.per_label, self.value), **self._columns()}
-        for name, counts in {"n": [None] * len(self.labels), **self.counts}.items():
+        all_counts: dict[str, Any] = {"n": [None] * len(self.labels), **self.counts}
+        for name, counts in all_counts.items():
             columns[name] = [*counts, self.n_rows if name == "n" else None]
         rows = [
             {"model": model, "metric": self.metric, "label": label}
@@ -51,3 +46,10 @@ class Estimate(Tabular):
             for position, label in enumerate([*self.labels, None])
         ]
         return Table(rows, self.settings, self.notes)
+
+
+def label_position(labels: tuple[str, ...], label: object) -> int:
+    name = id_text(label)
+    if name not in labels:
+        raise KeyError(f"There is no label {name!r}. The labels: {listing(labels, 20)}.")
+    return labels.index(name)

@@ -9,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.stats import formulas
-from fastcxr.stats.estimate import Estimate
+from fastcxr.stats.estimate import Estimate, label_position
 from fastcxr.stats.limits import Sample, confidence_limits, p_values
 from fastcxr.stats.options import IntervalOptions
 
@@ -119,8 +119,9 @@ class Interval(Estimate):
         if flat.any():
             names = [repr(name) for name, own in zip(self.labels, flat, strict=False) if own]
             problems.append(
-                f"The interval is degenerate for {listing(names, 14) or self.metric}: the data show "
-                "no variation there (as with perfect separation), so it understates the uncertainty."
+                f"The interval is degenerate for {listing(names, 14) or self.metric}: the data "
+                "show no variation there (as with perfect separation), so it understates the "
+                "uncertainty."
             )
         tested = int(np.count_nonzero(~np.isnan(self.per_label)))
         if options.adjust and (n_resamples := len(sample.replicates)):
@@ -135,7 +136,7 @@ class Interval(Estimate):
 
     def __getitem__(self, label: str | int) -> "Interval":
         """The interval of one label, with the limits and adjusted p-value that it has here."""
-        position = self._position(label)
+        position = label_position(self.labels, label)
         one = slice(position, position + 1)
         view = object.__new__(Interval)
         view._set(**self.__dict__)

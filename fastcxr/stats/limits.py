@@ -90,5 +90,5 @@ def p_values(estimates: Floats, sample: Sample, null: float, alternative: Altern
         less, greater = formulas.tail_p_values(sample.replicates, null)
     else:
         less, greater = formulas.normal_tail_p_values(estimates, sample.error, null)
-    two_sided = np.minimum(2 * np.minimum(less, greater), 1.0)
+    two_sided: Floats = np.minimum(2 * np.minimum(less, greater), 1.0)
     return {"less": less, "greater": greater, "two-sided": two_sided}[alternative]

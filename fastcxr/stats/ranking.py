@@ -90,7 +90,7 @@ def _running_narrow(table: Array, entries: Array, stops: Array, totals: Floats) 
     total, position = splat(0.0, LANES), 0
     for step in range(len(stops)):
         while position < stops[step]:
-            pause = min(np.int64(stops[step]), position + 2**23)  # 255 * 2**23 fits an int32
+            pause = min(int(stops[step]), position + 2**23)  # 255 * 2**23 fits an int32
             total += convert(
                 convert(_add_rows(table, entries, position, pause), np.int32), np.float64
             )

@@ -15,7 +15,7 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints, Progress
 from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES, Side, Undefined, resample
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.engine import Subject, Workers, reweighted
-from fastcxr.stats.estimate import Estimate
+from fastcxr.stats.estimate import Estimate, label_position
 from fastcxr.stats.formulas import Alternative, Method
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.measure import Measure, Values
@@ -151,7 +151,7 @@ class Score(Estimate):
 
     def __getitem__(self, label: str | int) -> "Score":
         """The score of one label, by its name."""
-        return self._only(np.array([self._position(label)]))
+        return self._only(np.array([label_position(self.labels, label)]))
 
     def at(self, threshold: float) -> "Score":
         """The score at one of its `thresholds`."""

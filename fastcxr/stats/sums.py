@@ -35,7 +35,8 @@ class SumMeasure(Measure):
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
         # Rows of one group share their count, so they are added up once, here.
-        members, amounts = [np.empty(0, np.intp)], [np.empty(0)]
+        members: list[Array] = [np.empty(0, np.intp)]
+        amounts: list[Array] = [np.empty(0)]
         for rows, added in self.terms():
             totals = np.bincount(group[rows], added)[:n_groups]
             members.append(np.flatnonzero(totals))
@@ -88,7 +89,7 @@ class RowSums(SumMeasure):
             return [np.arange(len(self.statistics))]
         order = np.argsort(self.label, kind="stable")
         edges = np.searchsorted(self.label[order], np.arange(self.n_labels + 1))
-        return np.split(order, edges)[1:-1]
+        return [*np.split(order, edges)[1:-1]]
 
     def terms(self) -> Iterator[Term]:
         for rows in self._members():

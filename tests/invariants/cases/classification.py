@@ -27,7 +27,45 @@ def case(function, predicted=SCORES, weighted=False, **options):
     return Case(name, N_ROWS, score)
 
 
+REGION_TRUTH = rng.integers(0, 2, (N_ROWS, 4, 3))
+REGION_SCORES = (0.3 * REGION_TRUTH + rng.random(REGION_TRUTH.shape)).round(1)
+PRESENT = rng.random((N_ROWS, 4)) < 0.8
+
+
+def region_case(**options):
+    def score(rows, reverse_labels, n_threads):
+        order = slice(None, None, -1 if reverse_labels else 1)
+        return fx.region_auroc(
+            REGION_TRUTH[rows, :, order],
+            REGION_SCORES[rows, :, order],
+            present=PRESENT[rows],
+            labels=LABELS[order],
+            n_threads=n_threads,
+            **options,
+        )
+
+    return Case("-".join(["region_auroc", *options.values()]), N_ROWS, score)
+
+
 CASES = [
     *(case(fx.auroc, average=average) for average in ("macro", "weighted", "micro")),
     case(fx.auroc, weighted=True),
+    *(case(fx.average_precision, average=average) for average in ("macro", "micro")),
+    case(fx.average_precision, weighted=True, average="weighted"),
+    case(fx.partial_auroc, max_fpr=0.3),
+    case(fx.sensitivity_at_specificity, specificity=0.8),
+    case(fx.specificity_at_sensitivity, sensitivity=0.8),
+    *(case(fx.f1, threshold=0.5, average=a) for a in ("macro", "weighted", "micro", "samples")),
+    case(fx.f1, SCORES >= 0.6, weighted=True),
+    *(
+        case(metric, threshold=0.5)
+        for metric in (fx.sensitivity, fx.specificity, fx.ppv, fx.npv, fx.mcc, fx.exact_match)
+    ),
+    case(fx.brier),
+    case(fx.brier, weighted=True, average="weighted"),
+    case(fx.calibration_error, bins=4),
+    case(fx.calibration_error, bins=4, average="micro"),
+    region_case(average="macro"),
+    region_case(average="weighted"),
+    region_case(average="weighted", protocol="chex"),
 ]

@@ -1,0 +1,69 @@
+"""Average precision: the step-wise area under the precision-recall curve."""
+
+from typing import Unpack
+
+import numpy as np
+
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.classification.inputs import Columns, Options, prepare
+from fastcxr.classification.placement import reduce_placements
+from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
+from fastcxr.stats.measure import LANES
+from fastcxr.stats.ranking import Totals
+from fastcxr.stats.score import Score
+
+
+def average_precision(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: Average = "macro", **options: Unpack[Options]
+) -> Score:
+    """The mean, over positives, of the precision at each one's score. Nothing is interpolated.
+
+    The arguments are those of `auroc`.
+
+    Examples
+    --------
+    >>> round(average_precision([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]).value, 4)
+    0.8333
+    """
+    study = noting_coarse_scores(prepare(y_true, y_score, **options))
+    measure = AveragePrecision(study.columns, average)
+    return study.score("average_precision", measure, average=average)
+
+
+class AveragePrecision(RankedMeasure):
+    def quick(self, columns: Columns) -> Floats:
+        return reduce_placements(columns, precision_of_placement)
+
+    def reduce(self, totals: Totals) -> Floats:
+        values = np.empty(LANES)
+        _precision_of_totals(totals.through, totals.found, values)
+        return values
+
+
+@kernel(writes="values")
+def precision_of_placement(n_levels: Ints, sizes: Array, values: Floats) -> None:
+    for label in range(len(values)):
+        size = sizes[label]
+        total, true, false = np.float64(0), np.int64(0), np.int64(0)
+        for level in range(n_levels[label] - 1, -1, -1):
+            new = np.int64(size[2 * level + 1, POSITIVE])
+            true += new
+            false += np.int64(size[2 * level + 2, NEGATIVE]) + size[2 * level + 1, NEGATIVE]
+            total += new * (true / (true + false))
+        values[label] = total / true if true > 0 and false + size[0, NEGATIVE] > 0 else np.nan
+
+
+@kernel(writes="values")
+def _precision_of_totals(false: Floats, true: Floats, values: Floats) -> None:
+    for lane in range(LANES):
+        values[lane] = 0.0
+    for step in range(len(true) - 1):
+        for lane in range(LANES):
+            new = true[step, lane] - (true[step - 1, lane] if step else 0.0)
+            precision = true[step, lane] / (true[step, lane] + false[step, lane])
+            values[lane] += new * precision if new > 0 else 0.0
+    for lane in range(LANES):
+        defined = true[-1, lane] > 0 and false[-1, lane] > 0
+        values[lane] = min(values[lane] / true[-1, lane], 1.0) if defined else np.nan

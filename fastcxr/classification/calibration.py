@@ -1,0 +1,176 @@
+"""Whether predicted probabilities match observed frequencies."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self, Unpack, get_args
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats
+from fastcxr._runtime.errors import InputError, check_choice, check_integer
+from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
+from fastcxr.classification._input_kernels import POSITIVE
+from fastcxr.classification.inputs import Columns, Options, Study, first_cell, prepare
+from fastcxr.classification.ranked import Average
+from fastcxr.stats.curve import Curve, Points
+from fastcxr.stats.engine import Subject
+from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.score import Score
+from fastcxr.stats.sums import SumMeasure, Term
+
+_MAX_BINS = 1000
+
+# What is summed in each bin.
+_ROWS, _POSITIVES, _AMOUNT = range(3)
+
+
+def brier(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: Average = "macro", **options: Unpack[Options]
+) -> Score:
+    """The mean squared difference between probability and label. Lower is better.
+
+    `y_score` holds probabilities; the arguments are otherwise those of `auroc`.
+
+    Examples
+    --------
+    >>> brier([0, 1], [0.5, 1.0]).value
+    0.125
+    """
+    check_choice("average", average, get_args(Average))
+    study = _probabilities(y_true, y_score, options)
+    measure = _Brier(study.columns, np.array([0.0, 1.0]), average)
+    return study.score("brier", measure, average=average)
+
+
+def calibration_error(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    bins: int | ArrayLike = 10,
+    average: Average = "macro",
+    **options: Unpack[Options],
+) -> Score:
+    """The expected calibration error. Lower is better.
+
+    It is the distance between mean probability and observed frequency in each bin, weighted by
+    the bin's rows. `bins` is a number of equal bins, or rising edges from 0 to 1; a bin includes
+    its upper edge. The other arguments are those of `auroc`.
+    """
+    check_choice("average", average, get_args(Average))
+    edges, study = _edges(bins), _probabilities(y_true, y_score, options)
+    measure = _CalibrationError(study.columns, edges, average)
+    return study.score("calibration_error", measure, average=average, bins=_shown(bins, edges))
+
+
+def reliability_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, bins: int | ArrayLike = 10, **options: Unpack[Options]
+) -> Curve:
+    """Observed frequency against mean probability, with a point for each bin that has rows.
+
+    A point's threshold is its bin's lower edge. The arguments are those of `calibration_error`.
+    """
+    edges, study = _edges(bins), _probabilities(y_true, y_score, options).without_left_out()
+    observed, predicted = (
+        Subject(_Reliability(study.columns, edges, "macro", part), study.rows)
+        .estimate()
+        .per_label.reshape(len(study.labels), -1)
+        for part in (_POSITIVES, _AMOUNT)
+    )
+    points = [
+        Points(x[~np.isnan(x)], y[~np.isnan(x)], edges[:-1][~np.isnan(x)])
+        for x, y in zip(predicted, observed, strict=True)
+    ]
+    measure = _Reliability(study.columns, edges, "macro", _POSITIVES)
+    axes = ("predicted probability", "observed frequency")
+    return study.curve(
+        "reliability_curve", measure, axes, points, predicted, bins=_shown(bins, edges)
+    )
+
+
+def _probabilities(y_true: ArrayLike, y_score: ArrayLike, options: Options) -> Study:
+    study = prepare(y_true, y_score, "values", **options)
+    scores = study.columns.scores
+    if scores.min() < 0 or scores.max() > 1:
+        label, row = first_cell((scores < 0) | (scores > 1))
+        raise InputError(
+            f"y_score is {scores[label, row]} in row {row}, label {study.labels[label]!r}. "
+            "Calibration needs probabilities from 0 to 1; apply the sigmoid to logits."
+        )
+    return study
+
+
+def _edges(bins: int | ArrayLike) -> Floats:
+    if isinstance(bins, numbers.Number):
+        count = check_integer("bins", bins, 1, _MAX_BINS)
+        return np.arange(count + 1) / count
+    edges = as_floats(bins, "bins")
+    rising = edges.ndim == 1 and 2 <= len(edges) <= _MAX_BINS + 1 and (np.diff(edges) > 0).all()
+    if not (rising and edges[0] == 0 and edges[-1] == 1):
+        raise InputError("bins= must be a number of bins, or rising edges from 0 to 1.")
+    return edges
+
+
+def _shown(bins: int | ArrayLike, edges: Floats) -> object:
+    return len(edges) - 1 if isinstance(bins, numbers.Number) else edges.tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class _Binned(SumMeasure):
+    """For each label and bin: its rows, its positives and an amount."""
+
+    columns: Columns
+    edges: Floats
+    average: Average
+
+    higher_is_better = False
+
+    def amount(self, probability: Floats, positive: Bools) -> Floats:
+        return probability
+
+    def value(self, sums: Floats) -> Floats:
+        """From sums (..., bins, 3)."""
+        return ratio(sums[..., _AMOUNT].sum(axis=-1), sums[..., _ROWS].sum(axis=-1))
+
+    def terms(self) -> Iterator[Term]:
+        inner_edges = self.edges[1:-1].astype(self.columns.scores.dtype)
+        for truth, scores in zip(self.columns.truth, self.columns.scores, strict=True):
+            used = np.flatnonzero(truth <= POSITIVE)
+            own_bin = np.searchsorted(inner_edges, scores[used]).astype(np.uint16)
+            ends = np.bincount(own_bin, minlength=len(inner_edges) + 1).cumsum()
+            for rows in np.split(used[np.argsort(own_bin, kind="stable")], ends[:-1]):
+                positive = truth[rows] == POSITIVE
+                yield rows, None
+                yield rows[positive], None
+                yield rows, self.amount(scores[rows].astype(np.float64), positive)
+
+    def formula(self, sums: Floats) -> Values:
+        binned = sums.reshape(len(sums), len(self.columns.truth), -1, 3)
+        weights = binned[..., _POSITIVES].sum(axis=-1) if self.average == "weighted" else None
+        pooled = self.value(binned.sum(axis=1)) if self.average == "micro" else None
+        return Values(self.value(binned), weights, pooled)
+
+    def select(self, labels: Ints) -> Self:
+        return replace(self, columns=self.columns.select(labels))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        return self.columns.counts(used)
+
+
+class _Brier(_Binned):
+    def amount(self, probability: Floats, positive: Bools) -> Floats:
+        return np.square(probability - positive)
+
+
+class _CalibrationError(_Binned):
+    def value(self, sums: Floats) -> Floats:
+        gaps = np.abs(sums[..., _AMOUNT] - sums[..., _POSITIVES])
+        return ratio(gaps.sum(axis=-1), sums[..., _ROWS].sum(axis=-1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Reliability(_Binned):
+    part: int
+
+    def value(self, sums: Floats) -> Floats:
+        return ratio(sums[..., self.part], sums[..., _ROWS]).reshape(len(sums), -1)

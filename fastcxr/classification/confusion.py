@@ -1,0 +1,177 @@
+"""The measure behind every metric of 0/1 decisions: sums of the four outcomes."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.classification._input_kernels import POSITIVE
+from fastcxr.classification.inputs import Columns
+from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.sums import SumMeasure, Term
+
+ConfusionAverage = Literal["macro", "weighted", "micro", "samples"]
+
+# An outcome is 2 * truth + decision, so a dropped cell's is above all of these.
+TN, FP, FN, TP = range(4)
+
+
+class Outcomes(NamedTuple):
+    tn: Floats
+    fp: Floats
+    fn: Floats
+    tp: Floats
+
+
+class Formula(NamedTuple):
+    """A metric as a numerator and a denominator, which is 0 where it is undefined."""
+
+    fraction: Callable[[Outcomes], tuple[Floats, Floats]]
+    undefined_when: str
+    needs_true_negatives: bool = False  # they are most of the cells, so skipping them pays
+    lowest: float = 0.0
+
+
+def _sensitivity(n: Outcomes) -> tuple[Floats, Floats]:
+    return n.tp, n.tp + n.fn
+
+
+def _specificity(n: Outcomes) -> tuple[Floats, Floats]:
+    return n.tn, n.tn + n.fp
+
+
+def _ppv(n: Outcomes) -> tuple[Floats, Floats]:
+    return n.tp, n.tp + n.fp
+
+
+def _npv(n: Outcomes) -> tuple[Floats, Floats]:
+    return n.tn, n.tn + n.fn
+
+
+def _f1(n: Outcomes) -> tuple[Floats, Floats]:
+    return 2 * n.tp, 2 * n.tp + n.fp + n.fn
+
+
+def _mcc(n: Outcomes) -> tuple[Floats, Floats]:
+    spread = np.sqrt((n.tp + n.fp) * (n.tn + n.fn)) * np.sqrt((n.tp + n.fn) * (n.tn + n.fp))
+    return np.clip(n.tp * n.tn - n.fp * n.fn, -spread, spread), spread
+
+
+def _accuracy(n: Outcomes) -> tuple[Floats, Floats]:
+    return n.tp + n.tn, n.tp + n.tn + n.fp + n.fn
+
+
+FORMULAS = {
+    "sensitivity": Formula(_sensitivity, "no positives"),
+    "specificity": Formula(_specificity, "no negatives", True),
+    "ppv": Formula(_ppv, "nothing is predicted positive"),
+    "npv": Formula(_npv, "nothing is predicted negative", True),
+    "f1": Formula(_f1, "no positives, true or predicted"),
+    "mcc": Formula(_mcc, "the truth or the predictions have only one class", True, -1.0),
+    "exact_match": Formula(_accuracy, "no rows are left", True),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion(SumMeasure):
+    columns: Columns  # whose scores are uint8 decisions
+    metric: str  # a key of FORMULAS
+    average: ConfusionAverage
+    zero_division: float = np.nan
+
+    @property
+    def bounds(self) -> tuple[float, float]:  # type: ignore[override]
+        return FORMULAS[self.metric].lowest, 1.0
+
+    @cached_property
+    def tally(self) -> Ints:
+        """(labels, 4): the cells with each outcome."""
+        return count_outcomes(self.columns.truth, self.columns.scores)
+
+    def _outcomes(self, label: int) -> Array:
+        outcomes: Array = self.columns.truth[label] * np.uint8(2) + self.columns.scores[label]
+        return outcomes
+
+    def by_example(self) -> Outcomes:
+        """Each row's outcomes, summed over the labels."""
+        sums = np.zeros((4, self.columns.truth.shape[1]))
+        for label in range(len(self.columns.truth)):
+            sums += self._outcomes(label) == np.arange(4)[:, None]
+        return Outcomes(*sums)
+
+    def _example_terms(self) -> list[Term]:
+        outcomes = self.by_example()
+        if self.metric == "exact_match":
+            values = (outcomes.fp + outcomes.fn == 0).astype(np.float64)
+        else:
+            values = self._value(outcomes)
+        rows = np.flatnonzero(~np.isnan(values) & (sum(outcomes) > 0))
+        return [(rows, values[rows]), (rows, None)]
+
+    def terms(self) -> Iterator[Term]:
+        dense = FORMULAS[self.metric].needs_true_negatives
+        for label in range(len(self.columns.truth)):
+            outcomes = self._outcomes(label)
+            rest = np.flatnonzero(outcomes != TN)
+            yield np.flatnonzero(outcomes == TN) if dense else rest[:0], None
+            for outcome in (FP, FN, TP):
+                yield rest[outcomes[rest] == outcome], None
+        if self.average == "samples":
+            yield from self._example_terms()
+
+    def estimate(self) -> Values:
+        if self.average == "samples":
+            return super().estimate()
+        return self.formula(self.tally.reshape(1, -1).astype(np.float64))
+
+    def _value(self, outcomes: Outcomes) -> Floats:
+        return ratio(*FORMULAS[self.metric].fraction(outcomes), self.zero_division)
+
+    def formula(self, sums: Floats) -> Values:
+        by_label = sums[:, : 4 * len(self.columns.truth)].reshape(len(sums), -1, 4)
+        outcomes = Outcomes(*by_label.transpose(2, 0, 1))
+        per_label = self._value(outcomes)
+        if self.average == "micro":
+            return Values(per_label, pooled=self._value(Outcomes(*by_label.sum(axis=1).T)))
+        if self.average == "samples":
+            return Values(per_label, pooled=ratio(sums[:, -2], sums[:, -1]))
+        return Values(per_label, outcomes.tp + outcomes.fn if self.average == "weighted" else None)
+
+    def select(self, labels: Ints) -> "Confusion":
+        return replace(self, columns=self.columns.select(labels))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        columns = self.columns
+        tally = (
+            self.tally
+            if used is None
+            else count_outcomes(columns.truth[:, used], columns.scores[:, used])
+        )
+        outcomes = {"tp": TP, "fp": FP, "fn": FN, "tn": TN}
+        return columns.counts(used) | {name: tally[:, code] for name, code in outcomes.items()}
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        return FORMULAS[self.metric].undefined_when
+
+
+def count_outcomes(truth: Array, decisions: Array) -> Ints:
+    """(labels, 4), indexed by TN, FP, FN and TP, from two uint8 arrays (labels, rows)."""
+    tally = np.empty((len(truth), 4), np.int64)
+    _count_outcomes(np.ascontiguousarray(truth), np.ascontiguousarray(decisions), tally)
+    return tally
+
+
+@kernel(writes="tally")
+def _count_outcomes(truth: Array, decisions: Array, tally: Ints) -> None:
+    for label in range(len(truth)):
+        codes, decided = truth[label], decisions[label]
+        for outcome in range(4):
+            wanted, count = np.uint8(outcome), np.uint32(0)
+            for row in range(len(codes)):
+                own = np.uint8(codes[row] * np.uint8(2) + (decided[row] & np.uint8(POSITIVE)))
+                count = np.uint32(count + np.uint32(own == wanted))
+            tally[label, outcome] = count

@@ -1,0 +1,131 @@
+"""ROC and precision-recall curves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+import numpy as np
+
+from fastcxr._runtime.errors import check_integer, listing
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.classification.inputs import Columns, Options, Study, prepare
+from fastcxr.classification.placement import rank_labels
+from fastcxr.classification.ranked import noting_coarse_scores
+from fastcxr.classification.roc_parts import TOLERANCE
+from fastcxr.classification.sweep import Sweep, sweep_labels
+from fastcxr.stats.curve import Curve, Points
+from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
+
+_MAX_GRID = 10_001
+NO_POINTS = Points(np.empty(0), np.empty(0), np.empty(0))
+
+
+def roc_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, n_points: int = 101, **options: Unpack[Options]
+) -> Curve:
+    """Sensitivity against the false-positive rate, with a point for every distinct score.
+
+    Bands are computed at `n_points` evenly spaced false-positive rates. The other arguments are
+    those of `auroc`.
+    """
+
+    def points(sweep: Sweep) -> Points:
+        return Points(sweep.false / sweep.false[-1], sweep.true / sweep.true[-1], sweep.thresholds)
+
+    study = prepare(y_true, y_score, "values", **options)
+    return _curve("roc_curve", ("1 - specificity", "sensitivity"), study, points, n_points)
+
+
+def precision_recall_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, n_points: int = 101, **options: Unpack[Options]
+) -> Curve:
+    """Precision against recall, with a point for every distinct score, by rising recall.
+
+    Bands are computed at `n_points` evenly spaced recalls, each from the highest threshold that
+    reaches it. The other arguments are those of `auroc`.
+    """
+
+    def points(sweep: Sweep) -> Points:
+        thresholds, true, false = (part[1:] for part in sweep)
+        return Points(true / true[-1], true / (true + false), thresholds)
+
+    study = prepare(y_true, y_score, "values", **options)
+    return _curve("precision_recall_curve", ("recall", "precision"), study, points, n_points)
+
+
+def _curve(
+    metric: str,
+    axes: tuple[str, str],
+    study: Study,
+    points: Callable[[Sweep], Points],
+    n_points: int,
+) -> Curve:
+    grid = np.linspace(0, 1, check_integer("n_points", n_points, 2, _MAX_GRID))
+    study = noting_coarse_scores(study.without_left_out())
+    drawn = [points(own) if own.has_both_classes else NO_POINTS for own in sweep_labels(study)]
+    if lacking := [name for name, own in zip(study.labels, drawn, strict=True) if not len(own.x)]:
+        names = listing(map(repr, lacking), 14)
+        study = study.noting(f"{metric} is undefined for {names}: only one class.")
+    measure = _OnGrid(study.columns, grid, metric == "roc_curve")
+    return study.curve(metric, measure, axes, drawn, grid)
+
+
+@dataclass(frozen=True, eq=False)
+class _OnGrid(Measure):
+    columns: Columns
+    grid: Floats
+    roc: bool
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        rankings = [own.regrouped(group.astype(np.uint32)) for own in rank_labels(self.columns)]
+        read = _sensitivity_on_grid if self.roc else _precision_on_grid
+
+        def evaluate(table: Array) -> Values:
+            values = np.empty((len(rankings), LANES, len(self.grid)))
+            for ranking, own in zip(rankings, values, strict=True):
+                totals = ranking.totals(table)
+                read(*totals, self.grid, own)
+                own[(totals.found[-1] == 0) | (totals.through[-1] == 0)] = np.nan
+            return Values(values.transpose(1, 0, 2).reshape(LANES, -1))
+
+        return evaluate
+
+    def select(self, labels: Ints) -> "_OnGrid":
+        return replace(self, columns=self.columns.select(labels))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        return self.columns.counts(used)
+
+
+@kernel(writes="values")
+def _sensitivity_on_grid(
+    above: Floats, through: Floats, found: Floats, grid: Floats, values: Floats
+) -> None:
+    """values (LANES, grid): the top of the curve at each rate; ties are joined by a line."""
+    last = len(found) - 1
+    for lane in range(LANES):
+        step, negatives = 0, through[last, lane]
+        for point in range(len(grid)):
+            while step < last and through[step, lane] <= (grid[point] + TOLERANCE) * negatives:
+                step += 1
+            true = found[step - 1, lane] if step else 0.0
+            into_tie = grid[point] * negatives - above[step, lane]
+            if step < last and into_tie > 0:
+                tied = through[step, lane] - above[step, lane]
+                true += (found[step, lane] - true) * into_tie / tied
+            values[lane, point] = true / found[last, lane]
+
+
+@kernel(writes="values")
+def _precision_on_grid(
+    above: Floats, through: Floats, found: Floats, grid: Floats, values: Floats
+) -> None:
+    last = len(found) - 1
+    for lane in range(LANES):
+        step = 0
+        for point in range(len(grid)):
+            needed = max((grid[point] - TOLERANCE) * found[last, lane], 0.0)
+            while step < last and found[step, lane] <= needed:
+                step += 1
+            values[lane, point] = found[step, lane] / (found[step, lane] + through[step, lane])

@@ -1,0 +1,142 @@
+"""Analytic intervals and tests for AUROC, without resampling."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.classification._input_kernels import MISSING, NEGATIVE, POSITIVE
+from fastcxr.classification.auroc import Auroc
+from fastcxr.classification.placement import Placement, map_placements
+from fastcxr.classification.snapshot import count_codes
+from fastcxr.stats.bootstrap import bounds_of
+from fastcxr.stats.compare import Difference
+from fastcxr.stats.formulas import Adjustment, Alternative
+from fastcxr.stats.interval import Interval
+from fastcxr.stats.limits import Sample
+from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.rows import Design
+from fastcxr.stats.score import Score
+
+
+def delong(
+    first: Score,
+    second: Score | None = None,
+    *,
+    groups: ArrayLike = None,
+    confidence_level: float = 0.95,
+    method: Literal["normal", "logit"] = "normal",
+    alternative: Alternative = "two-sided",
+    simultaneous: bool = False,
+    adjust: Adjustment | None = None,
+    margin: float | None = None,
+) -> Interval:
+    """DeLong's interval for an `auroc` Score, or the paired test of `first` minus `second`.
+
+    With `groups`, the variance is Obuchowski's (1997) for clustered rows. The macro average's
+    variance includes the covariance between labels. `simultaneous` uses Bonferroni's bound.
+    The other options are those of `compare`.
+
+    Examples
+    --------
+    >>> import fastcxr as fx
+    >>> auc = fx.auroc([0] * 5 + [1] * 5, [0.1, 0.2, 0.3, 0.5, 0.7, 0.4, 0.5, 0.8, 0.9, 0.95])
+    >>> round(delong(auc).low, 4)
+    0.6184
+    """
+    options = IntervalOptions(confidence_level, method, alternative, simultaneous, adjust, margin)
+    for score in (first,) if second is None else (first, second):
+        _check_supported(score)
+    head = first if second is None else Difference(first, second)
+    scores = head.scores if isinstance(head, Difference) else (head,)
+    bounds = bounds_of([score._side for score in scores])
+    options.check_applies(bounds, resampled=False, paired=second is not None)
+    design = Design.of(first._rows, groups)
+
+    errors = np.full(len(head.labels) + 1, np.nan)
+    defined = np.flatnonzero(~np.isnan(head.per_label))
+    overall, in_any = np.zeros((4, design.n_groups)), np.zeros(design.n_groups, bool)
+    sides = [_placements(score, defined) for score in scores]
+    for label, *own in zip(defined, *sides, strict=True):
+        parts, present = zip(*(_by_group(truth, pull, design) for truth, pull in own), strict=True)
+        part = parts[0] if second is None else parts[0] - parts[1]
+        errors[label] = _standard_error(part, present[0] | present[-1])
+        overall += part / len(defined)
+        in_any |= present[0] | present[-1]
+    if len(defined):
+        errors[-1] = _standard_error(overall, in_any)
+
+    notes = []
+    if thin := [repr(head.labels[label]) for label in defined if np.isnan(errors[label])]:
+        notes.append(
+            f"DeLong's variance is undefined for {listing(thin, 14)}, and so for the average: it "
+            f"needs each class in two {design.unit}s or more. Leave it out with min_positives=."
+        )
+        warn(notes[0])
+    sample = Sample(errors, np.empty((0, len(errors))), None, bounds, paired=second is not None)
+    settings = {
+        "variance": "delong" if groups is None else "obuchowski",
+        "n_groups": design.n_groups,
+    }
+    return Interval(head, sample, options, settings, notes)
+
+
+def _check_supported(score: Score) -> None:
+    if not isinstance(score, Score) or not isinstance(score._measure, Auroc):
+        raise InputError(
+            "delong takes Scores from fx.auroc. For others, use .bootstrap or compare."
+        )
+    if score._rows.weight is not None:
+        raise InputError("delong cannot take sample_weight. Use .bootstrap or compare.")
+    if score._measure.average != "macro" and len(score.labels) > 1:
+        raise InputError("delong covers average='macro' only. Use .bootstrap or compare.")
+
+
+def _placements(score: Score, labels: Ints) -> list[tuple[Array, Floats]]:
+    """For each label, the rows' codes and their pull on its AUROC (DeLong's V less the area)."""
+    assert isinstance(score._measure, Auroc)
+    if not len(labels):
+        return []
+    columns = score._measure.columns.select(labels)
+    if score._rows.used is not None:
+        truth = np.where(score._rows.used, columns.truth, np.uint8(MISSING))
+        columns = replace(columns, truth=truth, tally=count_codes(truth))
+
+    def of_slab(placement: Placement, slab: slice) -> list[tuple[Array, Floats]]:
+        found = []
+        for truth, n_levels, _, sizes, slots in zip(columns.truth[slab], *placement, strict=True):
+            negatives, positives = sizes[: 2 * n_levels + 2, :2].T.astype(np.float64)
+            # Twice the pairs that a row in each slot wins, which is a whole number.
+            by_positive = 2 * negatives.cumsum() - negatives
+            by_negative = 2 * positives[::-1].cumsum()[::-1] - positives
+            twice_won, twice_pairs = (
+                (by_positive * positives).sum(),
+                2 * negatives.sum() * positives.sum(),
+            )
+            pull = np.zeros((3, len(negatives)))
+            pull[NEGATIVE] = (by_negative - twice_won / negatives.sum()) / twice_pairs
+            pull[POSITIVE] = (by_positive - twice_won / positives.sum()) / twice_pairs
+            found.append((truth, pull[np.minimum(truth, 2), np.minimum(slots, 2 * n_levels)]))
+        return found
+
+    return [own for slab in map_placements(columns, of_slab, slots=True) for own in slab]
+
+
+def _by_group(truth: Array, pull: Floats, design: Design) -> tuple[Floats, Array]:
+    """(4, groups): each class's summed pull, then both again with their small-sample factors."""
+    cell = np.minimum(truth, 2).astype(np.intp) * design.n_groups + design.group
+    sums, sizes = (
+        np.bincount(cell, own, 3 * design.n_groups).reshape(3, -1)[:2] for own in (pull, None)
+    )
+    with_class = np.count_nonzero(sizes, axis=1)[:, None]
+    factors = np.sqrt(np.where(with_class > 1, with_class / np.maximum(with_class - 1, 1), np.nan))
+    return np.concatenate([sums, sums * factors]), sizes.sum(axis=0) > 0
+
+
+def _standard_error(parts: Floats, present: Array) -> float:
+    """Obuchowski's variance; with one row in each group the cross term is 0, and it is DeLong's."""
+    n_groups = int(np.count_nonzero(present))
+    cross = 2 * n_groups / max(n_groups - 1, 1) * (parts[0] * parts[1]).sum()
+    return float(np.sqrt(np.maximum(np.square(parts[2:]).sum() + cross, 0.0)))

@@ -1,0 +1,137 @@
+"""AUROC of findings within anatomical regions, some of which an image may not show."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats, unpack_numbers
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.classification._input_kernels import MISSING
+from fastcxr.classification.auroc import Auroc
+from fastcxr.classification.inputs import Missing, Uncertain, prepare
+from fastcxr.classification.pairing import label_names
+from fastcxr.classification.snapshot import count_codes
+from fastcxr.stats.measure import Evaluator, Measure, Values, ratio
+from fastcxr.stats.score import Score
+
+
+def region_auroc(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    present: ArrayLike = None,
+    average: Literal["macro", "weighted"] = "macro",
+    protocol: Literal["chex"] | None = None,
+    labels: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+    uncertain: Uncertain | None = None,
+    missing: Missing | None = None,
+    row_ids: ArrayLike = None,
+    n_threads: int | None = None,
+) -> Score:
+    """For each finding, the mean of its regions' AUROCs, weighted by their positives.
+
+    Parameters
+    ----------
+    y_true, y_score : (images, regions, findings)
+    present : (images, regions)
+        False where an image lacks a region; the values there are not read.
+    average : "macro" or "weighted"
+        Over findings. "weighted" weighs every region and finding by its positives: wAUROC.
+    protocol : "chex" or None
+        By default a region with one class only is left out. In ChEX's code it scores 0, at its
+        full weight, and so does a finding with no positives.
+
+    `labels` names the findings. The other arguments are those of `auroc`.
+    """
+    check_choice("average", average, ("macro", "weighted"))
+    check_choice("protocol", protocol, ("chex", None))
+    truth, scores = unpack_numbers(y_true, "y_true"), unpack_numbers(y_score, "y_score")
+    shape = truth.values.shape
+    if len(shape) != 3 or scores.values.shape != shape:
+        raise InputError(
+            f"y_true has shape {shape} and y_score {scores.values.shape}. "
+            "Pass (images, regions, findings) for both."
+        )
+    n_images, n_regions, n_findings = shape
+    names = label_names(range(n_findings) if labels is None else labels)
+    if len(names) != n_findings:
+        raise InputError(f"labels= has {len(names)} names. Pass one for each of {n_findings}.")
+    absent = np.broadcast_to(_absent(present, shape[:2])[:, :, None], shape)
+
+    def by_cell(values: Array) -> Array:
+        return values.transpose(0, 2, 1).reshape(n_images, n_regions * n_findings)
+
+    def cleared(values: Array, mask: Bools | None) -> Array:
+        hidden = False if mask is None else by_cell(mask & ~absent)
+        return np.ma.array(by_cell(np.where(absent, values.dtype.type(0), values)), mask=hidden)
+
+    study = prepare(
+        cleared(truth.values, truth.mask),
+        cleared(scores.values, scores.mask),
+        labels=[f"{name} in region {region}" for name in names for region in range(n_regions)],
+        sample_weight=sample_weight,
+        uncertain=uncertain,
+        missing=missing,
+        row_ids=row_ids,
+        n_threads=n_threads,
+    )
+    codes = study.columns.truth.copy()
+    codes[by_cell(absent).T] = MISSING
+    cells = Auroc(replace(study.columns, truth=codes, tally=count_codes(codes)), "weighted")
+    measure = _Regions(cells, n_regions, average, protocol == "chex")
+    settings = {"average": average, "protocol": protocol, "n_regions": n_regions}
+    return replace(study, labels=names).score("region_auroc", measure, **settings)
+
+
+def _absent(present: ArrayLike, shape: tuple[int, ...]) -> Bools:
+    flags = np.ones(shape) if present is None else as_floats(present, "present")
+    if flags.shape != shape or not np.isin(flags, (0, 1)).all():
+        raise InputError(f"present has shape {flags.shape}. Pass True or False in shape {shape}.")
+    absent: Bools = flags == 0
+    return absent
+
+
+@dataclass(frozen=True, eq=False)
+class _Regions(Measure):
+    cells: Auroc  # a label for each finding and region, the regions of a finding together
+    n_regions: int
+    average: str
+    undefined_is_zero: bool
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        evaluate = self.cells.bind(group, n_groups)
+        return lambda table: self._by_finding(evaluate(table))
+
+    def estimate(self) -> Values | None:
+        cells = self.cells.estimate()
+        return cells and self._by_finding(cells)
+
+    def _by_finding(self, cells: Values) -> Values:
+        assert cells.weights is not None
+        shape = (len(cells.per_label), -1, self.n_regions)
+        areas, weights = cells.per_label.reshape(shape), cells.weights.reshape(shape)
+        if not self.undefined_is_zero:
+            weights = np.where(np.isnan(areas), 0.0, weights)
+        totals: Floats = weights.sum(axis=2)
+        fallback = 0.0 if self.undefined_is_zero else np.nan
+        means = ratio((np.nan_to_num(areas) * weights).sum(axis=2), totals, fallback)
+        if self.average == "macro":
+            return Values(means)
+        if self.undefined_is_zero:
+            return Values(means, pooled=ratio((means * totals).sum(axis=1), totals.sum(axis=1), 0))
+        return Values(means, totals)
+
+    def select(self, labels: Ints) -> "_Regions":
+        cells = (labels[:, None] * self.n_regions + np.arange(self.n_regions)).ravel()
+        return replace(self, cells=self.cells.select(cells))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        by_cell = self.cells.counts(used)
+        return {name: n.reshape(-1, self.n_regions).sum(axis=1) for name, n in by_cell.items()}
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        return "no region has both classes"

@@ -1,0 +1,118 @@
+"""Parts of the ROC curve: the area of its left end, and single points on it."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_fraction
+from fastcxr._runtime.types import ArrayLike, Floats
+from fastcxr.classification.inputs import Options, prepare
+from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
+from fastcxr.stats.measure import ratio
+from fastcxr.stats.ranking import Totals
+from fastcxr.stats.score import Score
+
+# A rate this close to its target has reached it, so that rounding cannot decide.
+TOLERANCE = 1e-12
+
+
+def partial_auroc(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    max_fpr: float = 0.1,
+    standardized: bool = True,
+    average: Average = "macro",
+    **options: Unpack[Options],
+) -> Score:
+    """The area under the ROC curve from a false-positive rate of 0 to `max_fpr`.
+
+    With `standardized` (McClish 1989, as in scikit-learn), chance is 0.5 and perfection 1;
+    without, it is the bare area. The other arguments are those of `auroc`.
+    """
+    if (max_fpr := check_fraction("max_fpr", max_fpr)) == 0:
+        raise InputError("max_fpr=0 leaves no area. Use a rate above 0, such as 0.1.")
+    study = noting_coarse_scores(prepare(y_true, y_score, **options))
+    measure = PartialAuroc(study.columns, average, max_fpr, standardized)
+    settings = {"average": average, "max_fpr": max_fpr, "standardized": bool(standardized)}
+    return study.score("partial_auroc", measure, **settings)
+
+
+def sensitivity_at_specificity(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    specificity: float = 0.9,
+    average: Average = "macro",
+    **options: Unpack[Options],
+) -> Score:
+    """The highest sensitivity of any threshold whose specificity is `specificity` or more.
+
+    The threshold is found again in each resample. The other arguments are those of `auroc`.
+    """
+    target = check_fraction("specificity", specificity)
+    study = noting_coarse_scores(prepare(y_true, y_score, **options))
+    measure = SensitivityAt(study.columns, average, target)
+    return study.score("sensitivity_at_specificity", measure, average=average, specificity=target)
+
+
+def specificity_at_sensitivity(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    sensitivity: float = 0.9,
+    average: Average = "macro",
+    **options: Unpack[Options],
+) -> Score:
+    """The highest specificity of any threshold whose sensitivity is `sensitivity` or more.
+
+    The threshold is found again in each resample. The other arguments are those of `auroc`.
+    """
+    target = check_fraction("sensitivity", sensitivity)
+    study = noting_coarse_scores(prepare(y_true, y_score, **options))
+    measure = SpecificityAt(study.columns, average, target)
+    return study.score("specificity_at_sensitivity", measure, average=average, sensitivity=target)
+
+
+def _where_defined(values: Floats, totals: Totals) -> Floats:
+    return np.where((totals.found[-1] > 0) & (totals.through[-1] > 0), values, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class PartialAuroc(RankedMeasure):
+    max_fpr: float
+    standardized: bool
+
+    def reduce(self, totals: Totals) -> Floats:
+        # Each step lifts the curve along a ramp from `start` to `end`, and the lift stays.
+        start, end = (ratio(false, totals.through[-1], 0) for false in totals[:2])
+        lift = ratio(np.diff(totals.found, axis=0, prepend=0.0), totals.found[-1], 0)
+        on_ramp = np.maximum(np.minimum(end, self.max_fpr) - start, 0)
+        widths = on_ramp * ratio(on_ramp, 2 * (end - start), 0) + np.maximum(self.max_fpr - end, 0)
+        area = (lift * widths).sum(axis=0)
+        if self.standardized:
+            chance = self.max_fpr**2 / 2
+            area = (1 + (area - chance) / (self.max_fpr - chance)) / 2
+        return _where_defined(np.clip(area, 0, 1), totals)
+
+
+@dataclass(frozen=True, eq=False)
+class SensitivityAt(RankedMeasure):
+    specificity: float
+
+    def reduce(self, totals: Totals) -> Floats:
+        allowed = totals.through <= (1 - self.specificity + TOLERANCE) * totals.through[-1]
+        best = np.where(allowed, totals.found, 0.0).max(axis=0)
+        return _where_defined(ratio(best, totals.found[-1]), totals)
+
+
+@dataclass(frozen=True, eq=False)
+class SpecificityAt(RankedMeasure):
+    sensitivity: float
+
+    def reduce(self, totals: Totals) -> Floats:
+        negatives = totals.through[-1]
+        enough = totals.found >= (self.sensitivity - TOLERANCE) * totals.found[-1]
+        fewest = np.where(enough, totals.through, negatives).min(axis=0) if self.sensitivity else 0
+        return _where_defined(ratio(negatives - fewest, negatives), totals)

@@ -1,0 +1,231 @@
+"""Operating points: chosen on validation data, stored, and applied to test data."""
+
+import json
+import math
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, Unpack, get_args
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats, unpack
+from fastcxr._runtime.errors import InputError, check_choice, check_fraction, listing
+from fastcxr._runtime.files import atomic_writer
+from fastcxr._runtime.ids import id_text
+from fastcxr._runtime.types import Array, ArrayLike, Floats
+from fastcxr._runtime.version import __version__
+from fastcxr._tables import Table, Tabular
+from fastcxr.classification.confusion import FORMULAS, Outcomes
+from fastcxr.classification.inputs import Options, first_cell, prepare
+from fastcxr.classification.pairing import as_matrix, label_names
+from fastcxr.classification.ranked import noting_coarse_scores
+from fastcxr.classification.roc_parts import TOLERANCE
+from fastcxr.classification.snapshot import score_values
+from fastcxr.classification.sweep import Sweep, sweep_labels
+from fastcxr.stats.measure import ratio
+
+Criterion = Literal["youden", "f1", "mcc", "sensitivity", "specificity"]
+
+_FORMAT, _FORMAT_VERSION = "fastcxr-thresholds", 1
+_MAX_FILE_BYTES = 16 * 2**20
+
+
+class Thresholds(Tabular):
+    """A threshold for each label; a score at or above it is positive.
+
+    Pass it as `threshold=` to `f1`, `sensitivity` and their kin. Make one with
+    `choose_thresholds`, `Thresholds.load`, or from a mapping of label to threshold.
+
+    Attributes
+    ----------
+    labels, per_label
+        The names and the thresholds. NaN means that none could be chosen.
+    settings
+        How they were chosen.
+    """
+
+    labels: tuple[str, ...]
+    per_label: Floats
+    settings: Mapping[str, Any]
+
+    def __init__(
+        self, thresholds: Mapping[str, float], settings: Mapping[str, Any] | None = None
+    ) -> None:
+        values = as_floats(list(thresholds.values()), "thresholds")
+        self._set(labels=label_names(thresholds), per_label=values, settings=dict(settings or {}))
+
+    def __getitem__(self, label: str | int) -> float:
+        return float(dict(zip(self.labels, self.per_label, strict=True))[id_text(label)])
+
+    def apply(self, y_score: ArrayLike, *, labels: ArrayLike = None) -> Array:
+        """Decisions, 0 or 1, in the shape and column order of `y_score`.
+
+        The columns of a frame, or those that `labels` names, are matched by name. Unnamed
+        columns are taken to be in the order of `self.labels`.
+        """
+        wanted = None if labels is None else label_names(labels)
+        given = as_matrix(y_score, "y_score", wanted)
+        scores = score_values(given, None, order_only=False).T
+        names = wanted or given.columns or tuple(map(str, range(len(scores))))
+        cuts = threshold_per_label(self, names)
+        if np.isnan(cuts).any():
+            lacking = listing(np.array(names)[np.isnan(cuts)])
+            raise InputError(f"No threshold could be chosen for {lacking}. Leave it out.")
+        if np.isnan(scores).any():
+            label, row = first_cell(np.isnan(scores))
+            raise InputError(f"y_score is NaN in row {row}, label {names[label]!r}. Fix it.")
+        decisions = cut(scores, cuts).T
+        return decisions[:, 0] if unpack(y_score, "y_score").values.ndim == 1 else decisions
+
+    def to_table(self, model: str | None = None) -> Table:
+        rows = [
+            {"model": model, "metric": "threshold", "label": label, "value": value}
+            for label, value in zip(self.labels, self.per_label, strict=True)
+        ]
+        return Table(rows, self.settings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:  # type: ignore[override, unused-ignore]
+        """Write versioned JSON that `Thresholds.load` reads back exactly."""
+        values = map(json_number, self.per_label.tolist())
+        document = {
+            "format": _FORMAT,
+            "format_version": _FORMAT_VERSION,
+            "fastcxr_version": __version__,
+            "thresholds": dict(zip(self.labels, values, strict=True)),
+            "settings": self.settings,
+        }
+        text = json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False)
+        with atomic_writer(path) as stream:
+            stream.write(f"{text}\n".encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Thresholds":
+        """Read a file written by `save`, in this release or an earlier one."""
+        remedy = "Pass a file that Thresholds.save wrote."
+        try:
+            if Path(path).stat().st_size > _MAX_FILE_BYTES:
+                raise ValueError("it is far too large")
+            document = json.loads(Path(path).read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"{path} cannot be read as JSON: {error}. {remedy}") from None
+        if not isinstance(document, dict) or document.get("format") != _FORMAT:
+            raise InputError(f"{path} is not a file of thresholds. {remedy}")
+        if (version := document.get("format_version")) != _FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{_FORMAT_VERSION}. Upgrade fastcxr."
+            )
+        stored, settings = document.get("thresholds"), document.get("settings", {})
+        if not (stored and isinstance(stored, dict) and isinstance(settings, dict)):
+            raise InputError(f'{path} has no "thresholds" by label. {remedy}')
+        for label, value in stored.items():
+            if type(value) not in (int, float) and value not in (None, "inf", "-inf"):
+                raise InputError(f"{path} gives {label} the threshold {value!r}. Use a number.")
+        values = {label: math.nan if own is None else float(own) for label, own in stored.items()}
+        return cls(values, settings)
+
+
+Threshold: TypeAlias = float | Sequence[float] | Floats | Mapping[str, float] | Thresholds
+
+
+def choose_thresholds(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    criterion: Criterion = "youden",
+    target: float | None = None,
+    **options: Unpack[Options],
+) -> Thresholds:
+    """Choose each label's threshold. Use validation data, never the test data.
+
+    Parameters
+    ----------
+    criterion : "youden", "f1", "mcc", "sensitivity" or "specificity"
+        The first three are maximised. "sensitivity" takes the best specificity among thresholds
+        whose sensitivity reaches `target`, and "specificity" the reverse. Of equally good
+        thresholds, the highest is taken.
+
+    The other arguments are those of `auroc`.
+
+    Examples
+    --------
+    >>> choose_thresholds([0, 0, 1, 1], [0.1, 0.4, 0.6, 0.9]).per_label.tolist()
+    [0.6]
+    """
+    check_choice("criterion", criterion, get_args(Criterion))
+    if (criterion in ("sensitivity", "specificity")) != (target is not None):
+        raise InputError(
+            "target= goes with criterion='sensitivity' or 'specificity', which need one, such as "
+            "target=0.9."
+        )
+    target = None if target is None else check_fraction("target", target)
+    study = noting_coarse_scores(prepare(y_true, y_score, "values", **options))
+    chosen = dict.fromkeys(study.labels, math.nan)
+    for label, sweep in zip(study.labels, sweep_labels(study), strict=True):
+        if sweep.has_both_classes and label not in study.left_out:
+            chosen[label] = _best(sweep, criterion, target or 0.0)
+    lacking = [name for name, own in chosen.items() if math.isnan(own)]
+    if lacking := [repr(name) for name in lacking if name not in study.left_out]:
+        study.noting(f"No threshold can be chosen for {listing(lacking, 14)}: only one class.")
+    settings = {"criterion": criterion, "target": target, "n": study.rows.n, **study.settings}
+    return Thresholds(chosen, settings)
+
+
+def _best(sweep: Sweep, criterion: Criterion, target: float) -> float:
+    tp, fp = sweep.true, sweep.false
+    sensitivity, specificity = tp / tp[-1], 1 - fp / fp[-1]
+    if criterion == "youden":
+        merit = sensitivity + specificity
+    elif criterion == "sensitivity":
+        merit = np.where(sensitivity >= target - TOLERANCE, specificity, -1.0)
+    elif criterion == "specificity":
+        merit = np.where(specificity >= target - TOLERANCE, sensitivity, -1.0)
+    else:
+        merit = ratio(*FORMULAS[criterion].fraction(Outcomes(fp[-1] - fp, fp, tp[-1] - tp, tp)), 0)
+    if criterion != "specificity":
+        merit[0] = -np.inf  # calling nothing positive is a last resort, for a target alone
+    return float(sweep.thresholds[np.argmax(merit >= merit.max() - TOLERANCE)])
+
+
+def threshold_per_label(
+    threshold: Threshold, labels: Sequence[str], optional: Collection[str] = ()
+) -> Floats:
+    """A threshold for each label, by name where both sides have names."""
+    if isinstance(threshold, Mapping):
+        threshold = Thresholds(threshold)
+    elif hasattr(threshold, "iloc") and getattr(threshold, "index").dtype.kind == "O":  # noqa: B009
+        threshold = Thresholds(dict(threshold.items()))  # type: ignore[union-attr]
+    if not isinstance(threshold, Thresholds):
+        values = as_floats(threshold, "threshold")
+        if values.shape not in ((), (len(labels),)) or np.isnan(values).any():
+            raise InputError(
+                f"threshold= must be a number, or one for each of {len(labels)} labels."
+            )
+        return np.broadcast_to(values, len(labels))
+    known = dict(zip(threshold.labels, threshold.per_label.tolist(), strict=True))
+    absent = [label for label in labels if label not in known and label not in optional]
+    unnamed = list(labels) == [str(position) for position in range(len(known))]
+    if absent and unnamed:
+        return threshold.per_label
+    if absent:
+        raise InputError(
+            f"There is no threshold for {listing(absent)}; there are for {listing(known, 14)}. "
+            "Name the columns alike, with labels=."
+        )
+    return np.array([known.get(label, np.nan) for label in labels])
+
+
+def cut(scores: Array, thresholds: Floats) -> Array:
+    """uint8 decisions for scores (labels, rows).
+
+    The comparison is in the scores' own precision, so a float32 0.7 reaches a threshold of 0.7.
+    """
+    with np.errstate(over="ignore"):
+        reached = scores >= thresholds.astype(scores.dtype)[:, None]
+    return reached.view(np.uint8)
+
+
+def json_number(value: float) -> float | str | None:
+    """JSON has no NaN and no infinity."""
+    return value if math.isfinite(value) else None if math.isnan(value) else str(value)

@@ -1,0 +1,179 @@
+"""Curves, with pointwise bootstrap bands."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.immutable import freeze
+from fastcxr._runtime.types import ArrayLike, Floats, Progress
+from fastcxr._tables import Table, Tabular
+from fastcxr.stats.bootstrap import (
+    DEFAULT_RESAMPLES,
+    TOLERATED_UNDEFINED,
+    check_resamples,
+    resampling_settings,
+)
+from fastcxr.stats.draws import Seed, resolve_seed
+from fastcxr.stats.engine import Resampling, Subject, Workers
+from fastcxr.stats.estimate import label_position
+from fastcxr.stats.formulas import quantile
+from fastcxr.stats.measure import Measure
+from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.rows import Design, Rows
+
+
+class Points(NamedTuple):
+    """One label's curve, point by point."""
+
+    x: Floats
+    y: Floats
+    thresholds: Floats
+
+
+class Curve(Tabular):
+    """A curve for each label. `bootstrap` adds pointwise bands at the x values of `grid`.
+
+    Attributes
+    ----------
+    metric, labels, x_name, y_name, settings, notes
+    points : tuple of (x, y, thresholds)
+        Each label's exact curve; empty where it is undefined. For a curve of one label, such as
+        `curve["Edema"]`, they are also `x`, `y` and `thresholds`.
+    grid, on_grid : (labels, grid points)
+        Fixed x values, and the curve's y at each.
+    low, high : the same shape, or None before `bootstrap`
+    """
+
+    metric: str
+    labels: tuple[str, ...]
+    x_name: str
+    y_name: str
+    points: tuple[Points, ...]
+    grid: Floats
+    on_grid: Floats
+    low: Floats | None = None
+    high: Floats | None = None
+    settings: Mapping[str, Any]
+    notes: tuple[str, ...]
+    _subject: Subject
+
+    def __init__(
+        self,
+        metric: str,
+        measure: Measure,
+        rows: Rows,
+        labels: Sequence[str],
+        *,
+        axes: tuple[str, str],
+        points: Sequence[Points],
+        grid: Floats,
+        settings: Mapping[str, Any] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        # The measure's `per_label` is (replicates, labels * grid points), label by label, while
+        # its `select` takes positions of labels. `grid` is shared, or has a row for each label.
+        subject = Subject(measure, rows)
+        on_grid = subject.estimate().per_label.reshape(len(labels), -1)
+        self._set(metric=metric, labels=tuple(labels), x_name=axes[0], y_name=axes[1])
+        self._set(points=[Points(*map(freeze, own)) for own in points], on_grid=on_grid)
+        self._set(grid=np.broadcast_to(grid, on_grid.shape).copy(), _subject=subject)
+        self._set(settings=dict(settings or {}), notes=tuple(notes))
+
+    def _with(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))
+        changed._set(**(self.__dict__ | changes))
+        return changed
+
+    def __getitem__(self, label: str | int) -> Self:
+        """The curve of one label, by its name."""
+        position = label_position(self.labels, label)
+        names = (
+            "labels",
+            "points",
+            "grid",
+            "on_grid",
+            *(() if self.low is None else ("low", "high")),
+        )
+        measure = self._subject.measure.select(np.array([position]))
+        return self._with(
+            _subject=self._subject._replace(measure=measure),
+            **{name: getattr(self, name)[position : position + 1] for name in names},
+        )
+
+    def _only_points(self) -> Points:
+        if len(self.labels) > 1:
+            raise InputError(
+                f"This holds {len(self.labels)} curves. Pick one, as curve[{self.labels[0]!r}]."
+            )
+        return self.points[0]
+
+    @property
+    def x(self) -> Floats:
+        return self._only_points().x
+
+    @property
+    def y(self) -> Floats:
+        return self._only_points().y
+
+    @property
+    def thresholds(self) -> Floats:
+        return self._only_points().thresholds
+
+    def bootstrap(
+        self,
+        *,
+        groups: ArrayLike = None,
+        strata: ArrayLike = None,
+        n_resamples: int = DEFAULT_RESAMPLES,
+        rng: Seed = None,
+        confidence_level: float = 0.95,
+        n_threads: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """The curve with percentile bands, from the draws that `Score.bootstrap` would make."""
+        options = IntervalOptions(confidence_level, "percentile")
+        n_resamples = check_resamples(n_resamples, self.on_grid.size)
+        design = Design.of(self._subject.rows, groups, strata)
+        resampling = Resampling((self._subject,), design, resolve_seed(rng))
+        values = resampling.replicates(n_resamples, Workers(n_threads, executor, progress))[0]
+        ordered, shape = np.sort(values.per_label, axis=0), self.on_grid.shape
+        low, high = (
+            np.where(np.isnan(self.on_grid), np.nan, quantile(ordered, share).reshape(shape))
+            for share in (options.tail, 1 - options.tail)
+        )
+        undefined = np.isnan(ordered).sum(axis=0).reshape(shape) * ~np.isnan(self.on_grid)
+        worst, notes = undefined.max(axis=1), list(self.notes)
+        if worst.any():
+            counted = (
+                f"{n:,} for {name!r}" for name, n in zip(self.labels, worst, strict=True) if n
+            )
+            notes.append(
+                f"Of {n_resamples:,} resamples, a point of the curve is undefined in up to "
+                f"{listing(counted, 14)}. Its band uses the others."
+            )
+            if worst.max() > TOLERATED_UNDEFINED * n_resamples:
+                warn(notes[-1])
+        settings = {**self.settings, **resampling_settings(resampling, n_resamples)}
+        settings |= {"confidence_level": options.confidence_level, "method": options.method}
+        return self._with(low=low, high=high, settings=settings, notes=notes)
+
+    def to_table(self, model: str | None = None) -> Table:
+        """A row for each label and grid point, with the point's `x` and its y as `value`."""
+        rows = [
+            {"model": model, "metric": self.metric, "label": label, "x": self.grid[at, point]}
+            | {
+                name: None if values is None else values[at, point]
+                for name, values in (
+                    ("value", self.on_grid),
+                    ("low", self.low),
+                    ("high", self.high),
+                )
+            }
+            for at, label in enumerate(self.labels)
+            for point in range(self.grid.shape[1])
+        ]
+        return Table(rows, {"x": self.x_name, "y": self.y_name, **self.settings}, self.notes)
