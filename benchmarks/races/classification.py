@@ -1,0 +1,187 @@
+"""AUROC, its kin and their intervals, against scikit-learn, scors and rapidstats."""
+
+from functools import partial
+
+import numpy as np
+import rapidstats
+import scors
+from numpy.testing import assert_allclose
+from sklearn import metrics
+
+import fastcxr as fx
+from benchmarks.nih import generated, nih
+from benchmarks.race import Entry, Peer, Race
+
+RESAMPLES = 1000
+
+
+def same_values(ours, theirs):
+    assert_allclose(ours.per_label, theirs, rtol=0, atol=1e-9)
+
+
+def by_label(study):
+    """What scors works fastest on. Making it is not counted in its time."""
+    return [
+        (np.ascontiguousarray(truth, bool), np.ascontiguousarray(scores))
+        for truth, scores in zip(study.truth.T, study.scores.T, strict=True)
+    ]
+
+
+def auroc(load, dtype, goals=(None, None)):
+    study = load()
+    truth, scores, _ = study = study._replace(scores=study.scores.astype(dtype))
+    columns = by_label(study)
+    return Race(
+        lambda n_threads: fx.auroc(truth, scores, n_threads=n_threads),
+        [
+            Peer(
+                "scikit-learn",
+                partial(metrics.roc_auc_score, truth, scores, average=None),
+                same_values,
+                goals[0],
+            ),
+            Peer("scors", lambda: [scors.roc_auc(*own) for own in columns], same_values, goals[1]),
+        ],
+    )
+
+
+def decisions():
+    scores = nih().scores
+    return nih()._replace(scores=(scores >= np.quantile(scores, 0.9, axis=0)).astype(np.int64))
+
+
+def point(load, metric, peer, goal):
+    truth, scores, _ = load()
+    return Race(
+        lambda n_threads: metric(truth, scores, n_threads=n_threads),
+        [Peer("scikit-learn", partial(peer, truth, scores, average=None), same_values, goal)],
+    )
+
+
+def resamples(load, metric, peer, *, by_patient, goal=None, rounds=5, others=False):
+    truth, scores, patient = study = load()
+    groups = patient if by_patient else None
+    group = np.unique(patient, return_inverse=True)[1] if by_patient else np.arange(len(truth))
+
+    def ours(n_threads):
+        score = metric(truth, scores, n_threads=n_threads)
+        return score.bootstrap(groups=groups, n_resamples=RESAMPLES, rng=0, n_threads=n_threads)
+
+    def draws(count):
+        rng, n_groups = np.random.default_rng(0), group.max() + 1
+        for _ in range(count):
+            yield np.bincount(rng.integers(n_groups, size=n_groups), minlength=n_groups)[group]
+
+    def loop():
+        chosen = (np.repeat(np.arange(len(truth)), counts) for counts in draws(rounds))
+        return [peer(truth[rows], scores[rows], average=None) for rows in chosen]
+
+    def same_on_its_draws(_, theirs):
+        same_values(metric(truth, scores).reweight(list(draws(len(theirs)))), theirs)
+
+    peers = [Peer("scikit-learn loop", loop, same_on_its_draws, goal, RESAMPLES / rounds)]
+    if others:
+        peers.append(
+            Peer(
+                "scors, presorted, with weights",
+                presorted(study, draws),
+                same_on_its_draws,
+                scale=5,
+            )
+        )
+    if others and not by_patient:
+        peers.append(Peer("rapidstats", partial(rapid, by_label(study)), similar_limits, scale=10))
+    return Race(ours, peers)
+
+
+def presorted(study, draws):
+    orders = np.argsort(-study.scores, axis=0).T.copy()
+    columns = [
+        (y[order], s[order], order) for (y, s), order in zip(by_label(study), orders, strict=True)
+    ]
+
+    def run():
+        return [
+            [
+                scors.roc_auc(y, s, weights=weights[order], order=scors.Order.DESCENDING)
+                for y, s, order in columns
+            ]
+            for weights in (counts.astype(np.float32) for counts in draws(RESAMPLES // 5))
+        ]
+
+    return run
+
+
+def rapid(columns):
+    bootstrap = rapidstats.Bootstrap(iterations=RESAMPLES // 10, seed=0)
+    return [bootstrap.roc_auc(y, s) for y, s in columns]
+
+
+def similar_limits(ours, theirs):
+    """Its draws are its own, so the limits agree only to within their noise."""
+    low, _, high = np.transpose(theirs)
+    for own, other in ((ours.per_label_low, low), (ours.per_label_high, high)):
+        assert (np.abs(own - other) < 1.5 * ours.per_label_standard_error).all()
+
+
+def delong():
+    (truth, first, _), second = nih(), nih("model_b_preds.csv.gz").scores
+
+    def ours(n_threads):
+        return fx.delong(*(fx.auroc(truth, own, n_threads=n_threads) for own in (first, second)))
+
+    def same_difference(test, theirs):
+        same_values(test, theirs - metrics.roc_auc_score(truth, second, average=None))
+
+    one_call = partial(metrics.roc_auc_score, truth, first, average=None)
+    return Race(ours, [Peer("one scikit-learn AUROC", one_call, same_difference, 1)])
+
+
+def headline():
+    truth, scores, _ = nih()
+    race = resamples(nih, fx.auroc, metrics.roc_auc_score, by_patient=True)
+    one_call = partial(metrics.roc_auc_score, truth, scores, average=None)
+    return Race(race.ours, [Peer("one scikit-learn AUROC", one_call, same_values, 1)])
+
+
+MIMIC = partial(generated, 377_110, 14)
+SIZES = {
+    "NIH model A, 22,433 x 14": nih,
+    "1,733 x 73": partial(generated, 1733, 73, 0.01),
+    "377,110 x 14": MIMIC,
+}
+SMALL = partial(generated, 500, 5, 0.05)
+AUROC = fx.auroc, metrics.roc_auc_score
+PRECISION = fx.average_precision, metrics.average_precision_score
+F1 = fx.f1, metrics.f1_score
+
+RACES = [
+    *(
+        Entry(f"AUROC, {size}, {dtype}", partial(auroc, load, dtype, goals))
+        for size, load in SIZES.items()
+        for dtype, goals in (("float32", (40, 7)), ("float64", (30, 5)))
+    ),
+    Entry("AUROC, 500 x 5, float32", partial(auroc, SMALL, "float32")),
+    Entry("AUROC and 1,000 resamples by patient, NIH, against no resampling", headline),
+    *(
+        Entry(f"AUROC and 1,000 resamples by {title}", partial(resamples, load, *AUROC, **options))
+        for title, load, options in (
+            ("image, NIH", nih, {"by_patient": False, "goal": 2500, "others": True}),
+            ("patient, NIH", nih, {"by_patient": True, "goal": 4000, "others": True}),
+            ("image, 377,110 x 14", MIMIC, {"by_patient": False, "rounds": 1}),
+            ("patient, 377,110 x 14", MIMIC, {"by_patient": True, "rounds": 1}),
+            ("image, 500 x 5", SMALL, {"by_patient": False, "rounds": 20}),
+        )
+    ),
+    Entry("Average precision, NIH", partial(point, nih, *PRECISION, 12)),
+    Entry(
+        "Average precision and 1,000 resamples by patient, NIH",
+        partial(resamples, nih, *PRECISION, by_patient=True, goal=500),
+    ),
+    Entry("F1, NIH", partial(point, decisions, *F1, 20)),
+    Entry(
+        "F1 and 1,000 resamples by patient, NIH",
+        partial(resamples, decisions, *F1, by_patient=True, goal=1000, rounds=10),
+    ),
+    Entry("Two AUROCs and paired DeLong, NIH", delong),
+]

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import fastcxr as fx
+from fastcxr.stats.formulas import adjusted
+from tests.classification.studies import random_study
+
+Y, S, OTHER, PATIENT = random_study()
+FIRST, SECOND = fx.auroc(Y, S), fx.auroc(Y, OTHER)
+OPTIONS = {"groups": PATIENT, "n_resamples": 999, "rng": 0}
+
+
+def test_replicates_are_paired():
+    gap = fx.compare(FIRST, SECOND, **OPTIONS)
+    expected = FIRST.bootstrap(**OPTIONS).replicates - SECOND.bootstrap(**OPTIONS).replicates
+    assert_allclose(gap.replicates, expected)
+    assert gap.value == FIRST.value - SECOND.value
+    assert gap.p_value == 2 * (min((expected <= 0).sum(), (expected >= 0).sum()) + 1) / 1000
+
+
+def test_a_p_value_is_never_zero():
+    assert fx.compare(FIRST, fx.auroc(Y, -S), **OPTIONS).p_value == 2 / 1000
+
+
+def test_adjustments():
+    p = np.array([0.01, 0.04, np.nan, 0.03, 0.005, 0.6])
+    assert_allclose(adjusted(p, "holm"), [0.04, 0.09, np.nan, 0.09, 0.025, 0.6])
+    defined = ~np.isnan(p)
+    assert_allclose(adjusted(p, "bh")[defined], stats.false_discovery_control(p[defined]))
+    gap = fx.compare(FIRST, SECOND, adjust="bh", **OPTIONS)
+    assert_allclose(
+        gap.per_label_p_value, stats.false_discovery_control(gap.per_label_unadjusted_p_value)
+    )
+    assert gap["1"].p_value == gap.per_label_p_value[1]
+
+
+def test_too_few_resamples_for_the_adjustment():
+    with pytest.warns(fx.FastcxrWarning, match="no label can be significant.*120"):
+        fx.compare(FIRST, SECOND, n_resamples=100, rng=0, adjust="holm")
+
+
+def test_non_inferiority_follows_the_interval_and_the_metric_s_direction():
+    gap = fx.compare(FIRST, SECOND, **OPTIONS)
+    assert gap.low < 0
+    assert gap.with_options(margin=-1.1 * gap.low).non_inferior
+    assert not gap.with_options(margin=-0.9 * gap.low).non_inferior
+    good, bad = (fx.brier(Y, 1 / (1 + np.exp(-s))) for s in (S, -S))
+    assert fx.compare(good, bad, margin=0.01, **OPTIONS).non_inferior
+    assert not fx.compare(bad, good, margin=0.01, **OPTIONS).non_inferior
+
+
+def test_labels_are_matched_by_name():
+    first = fx.auroc(Y, S, labels=list("abc"))
+    second = fx.auroc(Y[:, [2, 0]], OTHER[:, [2, 0]], labels=list("ca"))
+    gap = fx.compare(first, second, **OPTIONS)
+    assert gap.labels == ("a", "c")
+    assert gap.value == pytest.approx((FIRST.per_label - SECOND.per_label)[[0, 2]].mean())
+    assert "one side only: b" in repr(gap)
+
+
+def test_a_gap_covers_the_labels_defined_in_both_subgroups():
+    y, sex = Y.copy(), np.where(PATIENT % 2, "F", "M")
+    y[sex == "M", 2] = 0
+    with pytest.warns(fx.FastcxrWarning, match="in subgroup M for '2'"):
+        parts = fx.auroc(y, S).by(sex)
+    gap = fx.compare(parts["F"], parts["M"], **OPTIONS)
+    women, men = (fx.auroc(y[sex == own, :2], S[sex == own, :2]).value for own in "FM")
+    assert gap.value == pytest.approx(women - men)
+    assert_allclose(gap.replicates, gap.per_label_replicates[:, :2].mean(axis=1), atol=1e-15)
+    assert "2 of 3" in repr(gap)
+    assert parts["F"].counts["n"][0] == (sex == "F").sum()
+
+
+def test_other_rows_are_refused():
+    ids = np.arange(len(Y))
+    with pytest.raises(fx.InputError, match="400 and 399 rows"):
+        fx.compare(FIRST, fx.auroc(Y[1:], S[1:]))
+    with pytest.raises(fx.InputError, match="0 and 399 in row 0"):
+        fx.compare(fx.auroc(Y, S, row_ids=ids), fx.auroc(Y[::-1], S[::-1], row_ids=ids[::-1]))
+    with pytest.raises(fx.InputError, match="not for differences"):
+        fx.compare(FIRST, SECOND, method="logit")

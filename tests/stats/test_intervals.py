@@ -1,0 +1,123 @@
+import pickle
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+from sklearn.metrics import roc_auc_score
+
+import fastcxr as fx
+from tests.classification.studies import random_study
+
+Y, S, OTHER, PATIENT = random_study()
+SKEWED = np.random.default_rng(0).exponential(size=100)
+
+
+def scipy_interval(values, replicates, **options):
+    earlier = SimpleNamespace(bootstrap_distribution=replicates)
+    return stats.bootstrap((values,), np.mean, n_resamples=0, bootstrap_result=earlier, **options)
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "BCa"])
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+def test_formulas_equal_scipy(method, alternative):
+    options = {"method": method, "alternative": alternative, "confidence_level": 0.9}
+    ours = fx.bootstrap(np.mean, SKEWED, n_resamples=999, rng=0).with_options(**options)
+    theirs = scipy_interval(SKEWED, ours.replicates, **options)
+    assert_allclose([ours.low, ours.high], theirs.confidence_interval, rtol=1e-10)
+    assert ours.standard_error == pytest.approx(theirs.standard_error)
+
+
+def test_bca_by_blocks_is_close_to_the_full_jackknife():
+    values = np.random.default_rng(1).lognormal(sigma=1.5, size=1500)
+    ours = fx.bootstrap(np.mean, values, rng=0, method="bca")
+    full = scipy_interval(values, ours.replicates, method="BCa").confidence_interval
+    plain = ours.with_options(method="percentile")
+    assert abs(ours.high - full.high) < abs(plain.high - full.high) / 4
+
+
+def test_normal_and_logit_limits():
+    ci = fx.auroc(Y, S).bootstrap(rng=0, method="normal")
+    assert_allclose(
+        [ci.low, ci.high], stats.norm(ci.value, ci.replicates.std(ddof=1)).interval(0.95)
+    )
+    on_logits = stats.norm(special.logit(ci.value), ci.standard_error / ci.value / (1 - ci.value))
+    logit = ci.with_options(method="logit")
+    assert_allclose([logit.low, logit.high], special.expit(on_logits.interval(0.95)))
+    assert logit.value == roc_auc_score(Y, S)
+
+
+def test_simultaneous_intervals_hold_all_labels_at_once():
+    y, s, _, _ = random_study(600, 8)
+    ci = fx.auroc(y, s).bootstrap(n_resamples=4000, rng=0, method="percentile", simultaneous=True)
+    inside = (ci.per_label_replicates >= ci.per_label_low) & (
+        ci.per_label_replicates <= ci.per_label_high
+    )
+    assert inside.all(axis=1).mean() == pytest.approx(0.95, abs=0.012)
+    assert ci.low == ci.with_options(simultaneous=False).low
+    assert ci["3"].low == ci.per_label_low[3]
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca", "logit"])
+def test_undefined_replicates_are_counted(method):
+    y, s, _, _ = random_study(60, 2)
+    y[:, 1], s[:2, 1] = np.arange(60) < 2, [0.1, 1.5]
+    score = fx.auroc(y, s)
+    with pytest.warns(fx.FastcxrWarning, match=r"undefined in \d+ for '1'"):
+        ci = score.bootstrap(rng=0, method=method)
+    assert ci["1"].n_undefined == pytest.approx(2000 * (58 / 60) ** 60, rel=0.2)
+    assert ci["1"].low < ci["1"].high
+    assert_allclose(ci.replicates, np.nanmean(ci.per_label_replicates, axis=1))
+    with pytest.warns(fx.FastcxrWarning, match="undefined in"):
+        strict = score.bootstrap(rng=0, undefined="skip_replicate")
+    assert_allclose(strict.replicates, ci.per_label_replicates.mean(axis=1))
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "normal", "bca", "logit"])
+def test_a_perfect_score_has_a_degenerate_interval(method):
+    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
+        ci = fx.auroc(np.arange(60) >= 30, np.arange(60)).bootstrap(rng=0, method=method)
+    assert (ci.low, ci.high) == (1, 1)
+
+
+def test_a_pickled_interval_can_still_change_its_method():
+    ci = fx.bootstrap(lambda values: values.mean(), SKEWED, n_resamples=200, rng=0)
+    assert (
+        pickle.loads(pickle.dumps(ci)).with_options(method="bca").low
+        == ci.with_options(method="bca").low
+    )
+    with pytest.raises(fx.InputError, match="cannot change rng"):
+        ci.with_options(rng=1)
+
+
+def test_an_own_statistic_gets_the_same_draws():
+    options = {"groups": PATIENT, "n_resamples": 20, "rng": 5}
+    ours = fx.auroc(Y, S).bootstrap(**options)
+    frame = pd.DataFrame({"y": Y[:, 0], "s": S[:, 0]})
+    named = fx.bootstrap(lambda rows: {"auc": roc_auc_score(rows.y, rows.s)}, frame, **options)
+    assert_allclose(named["auc"].replicates, ours["0"].replicates, atol=1e-12)
+    several = fx.bootstrap(lambda y, s: fx.auroc(y, s).per_label, Y, S, **options)
+    assert_array_equal(several.per_label_replicates, ours.per_label_replicates)
+
+
+def test_progress_rises_to_the_total():
+    calls = []
+    fx.auroc(Y, S).bootstrap(n_resamples=1000, rng=0, progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert len(calls) > 1
+    assert calls[-1] == (1000, 1000)
+
+
+def test_memory_does_not_grow_as_rows_times_resamples():
+    y, s, _, _ = random_study(20_000, 1)
+    score, peaks = fx.auroc(y, s), []
+    score.bootstrap(n_resamples=64, rng=0, method="bca")
+    for n_resamples in (128, 5000):
+        tracemalloc.start()
+        score.bootstrap(n_resamples=n_resamples, rng=0, method="bca", n_threads=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
