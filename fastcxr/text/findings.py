@@ -1,0 +1,249 @@
+"""The F1 scores of the findings that a labeller reads in generated reports."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from fastcxr._runtime.arrays import Unpacked, is_missing
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.ids import encode
+from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
+from fastcxr.classification.confusion import FORMULAS, Confusion, Outcomes
+from fastcxr.classification.decisions import decide
+from fastcxr.classification.inputs import Missing, Options, Study, Uncertain
+from fastcxr.stats.measure import ratio
+from fastcxr.stats.rows import Rows
+from fastcxr.stats.score import Score
+from fastcxr.stats.sums import RowSums
+from fastcxr.text.labels import FINDINGS, finding_labels
+
+F1Protocol = Literal["chex", "f1chexbert"]
+ClassCodes = Literal["reference", "generated", "both"]
+
+# The findings of the CheXpert competition.
+_FIVE = [
+    FINDINGS.index(name)
+    for name in ("Cardiomegaly", "Edema", "Consolidation", "Atelectasis", "Pleural Effusion")
+]
+_NO_FINDING = np.where(np.array(FINDINGS) == "No Finding", 1.0, np.nan)
+
+
+def report_f1(
+    reference_labels: ArrayLike,
+    generated_labels: ArrayLike,
+    *,
+    protocol: F1Protocol | None = None,
+    labels: ArrayLike = None,
+    class_codes: ClassCodes | None = None,
+    uncertain: Uncertain | None = None,
+    missing: Missing | None = None,
+    zero_division: float | None = None,
+    example: ArrayLike = None,
+    reference_text: ArrayLike = None,
+    generated_text: ArrayLike = None,
+    row_ids: ArrayLike = None,
+    n_threads: int | None = None,
+) -> dict[str, Score]:
+    """Mic-F1-14, Mac-F1-14, Mic-F1-5+, Mac-F1-5+, Exact-14 and Example-F1-14, by those names.
+
+    Parameters
+    ----------
+    reference_labels, generated_labels : (reports, 14)
+        As CheXbert or the CheXpert labeller writes them: 1, 0, -1 (uncertain) or blank. Columns
+        are matched by name, and those that are no finding are ignored.
+    protocol : "chex" or "f1chexbert"
+        That tool's rules. "chex" adds its Ex-F1-14, and "f1chexbert" its Exact-5+.
+    labels : list of names, or "chexbert" for the order of CheXbert's outputs
+        Names the columns of an array.
+    class_codes : "reference", "generated" or "both"
+        That side holds CheXbert's classes: 0 blank, 1 positive, 2 negative and 3 uncertain.
+    uncertain : "positive", "negative" or "drop"
+        By default negative in the 14 and positive in the 5, on both sides. "drop" leaves out
+        the cells that are uncertain in the reference.
+    missing : "negative" (the default) or "drop"
+        "drop" leaves out the cells that are blank in the reference.
+    zero_division : NaN (the default), 0 or 1
+        The F1 of a finding or example with no positive on either side. NaN leaves it out.
+    example : (reports,)
+        The image of each row, where rows are sentences about regions. The scores over examples
+        then have a row for each image, with the counts of its sentences pooled.
+    reference_text, generated_text : (reports,)
+        For "chex", which drops a pair whose reference is empty and labels an empty generated
+        report as No Finding.
+    row_ids : (reports,)
+        `compare` checks them, and `groups=` may then be a mapping from id.
+
+    Examples
+    --------
+    >>> reference = [[0, 1, 0, 0, -1, 0, 0, 0, 0, 1, 0, 0, 0, 0]]
+    >>> generated = [[0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]]
+    >>> scores = report_f1(reference, generated, labels="chexbert", zero_division=0)
+    >>> round(scores["Mic-F1-14"].value, 3), scores["Mic-F1-5+"].value
+    (0.667, 0.5)
+    """
+    _check_options(protocol, class_codes, uncertain, missing, zero_division)
+    reference, generated = (
+        finding_labels(given, f"{side}_labels", labels, class_codes in (side, "both"))
+        for side, given in (("reference", reference_labels), ("generated", generated_labels))
+    )
+    n = len(reference.values)
+    if len(generated.values) != n:
+        raise InputError(
+            f"reference_labels has {n:,} rows and generated_labels has {len(generated.values):,}. "
+            "Pass the same reports, in the same order."
+        )
+    used: Bools | None = None
+    notes: list[str] = []
+    if protocol == "chex":
+        used, notes = _chex_empty_reports(generated.values, reference_text, generated_text)
+    elif reference_text is not None or generated_text is not None:
+        raise InputError("Only protocol='chex' reads the reports' text. Leave the text out.")
+    undefined = 0.0 if protocol else math.nan if zero_division is None else float(zero_division)
+    shown = {
+        "protocol": protocol,
+        "zero_division": None if math.isnan(undefined) else int(undefined),
+    }
+
+    def study(columns: list[int], usual: Uncertain) -> Study:
+        options = Options(missing=missing or "negative", row_ids=row_ids, n_threads=n_threads)
+        made = _decide(reference, generated, columns, uncertain or usual, usual, options)
+        rows = replace(made.rows, used=used)
+        if example is not None:
+            rows = replace(rows, image=rows.align(example, "example"))
+        settings = shown | {name: made.settings[name] for name in ("uncertain", "missing")}
+        return replace(made, rows=rows, settings=settings, notes=tuple(notes))
+
+    fourteen = study(list(range(14)), "positive" if protocol == "f1chexbert" else "negative")
+    five = study(_FIVE, "positive")
+    scores = [
+        _over_findings(f"{prefix}-F1-{suffix}", own, average, undefined)
+        for suffix, own in (("14", fourteen), ("5+", five))
+        for prefix, average in (("Mic", "micro"), ("Mac", "macro"))
+    ]
+    examples = _Examples(fourteen, pooled=example is not None)
+    scores += [examples.exact_match("Exact-14"), examples.f1("Example-F1-14", undefined)]
+    if protocol == "chex":
+        scores.append(examples.f1_where_hit("Ex-F1-14"))
+    if protocol == "f1chexbert":
+        scores.append(_Examples(five, pooled=example is not None).exact_match("Exact-5+"))
+    return {score.metric: score for score in scores}
+
+
+def _check_options(
+    protocol: object, class_codes: object, uncertain: object, missing: object, zero_division: Any
+) -> None:
+    check_choice("protocol", protocol, (*get_args(F1Protocol), None))
+    check_choice("class_codes", class_codes, (*get_args(ClassCodes), None))
+    check_choice("uncertain", uncertain, (*get_args(Uncertain), None))
+    check_choice("missing", missing, (*get_args(Missing), None))
+    if not is_missing(zero_division) and zero_division not in (0, 1):
+        raise InputError(f"zero_division={zero_division!r} is not known. Use 0, 1 or math.nan.")
+    rules = {"uncertain": uncertain, "missing": missing, "zero_division": zero_division}
+    for name, value in rules.items():
+        if protocol and value is not None:
+            raise InputError(f"protocol={protocol!r} has its own rule for {name}. Drop one option.")
+
+
+def _chex_empty_reports(
+    generated: Floats, reference_text: ArrayLike, generated_text: ArrayLike
+) -> tuple[Bools | None, list[str]]:
+    """Relabel the empty generated reports in place, and return the rows that stay."""
+    no_reference = _is_empty(reference_text, "reference_text", len(generated))
+    no_output = _is_empty(generated_text, "generated_text", len(generated))
+    generated[no_output] = _NO_FINDING
+    counts = {
+        "Pairs left out for an empty reference": no_reference.sum(),
+        "Empty generated reports, labelled as No Finding": no_output.sum(),
+    }
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    if reference_text is None or generated_text is None:
+        notes.append("Without the reports' text, ChEX's rules for empty reports are not applied.")
+    return ~no_reference if no_reference.any() else None, notes
+
+
+def _is_empty(texts: ArrayLike, name: str, n: int) -> Bools:
+    if texts is None:
+        return np.zeros(n, bool)
+    items = np.asarray(texts, dtype=object)
+    if items.shape != (n,) or not all(isinstance(item, str) or is_missing(item) for item in items):
+        raise InputError(f"{name} must hold {n:,} strings. Pass one for each row of the labels.")
+    return np.array([is_missing(item) or not item.strip() for item in items])
+
+
+def _decide(
+    reference: Unpacked,
+    generated: Unpacked,
+    columns: list[int],
+    uncertain: Uncertain,
+    usual: Uncertain,
+    options: Options,
+) -> Study:
+    """Only the reference can drop a cell, so a generated label always becomes 0 or 1."""
+    said = generated.values[:, columns]
+    uncertain_counts = (usual if uncertain == "drop" else uncertain) == "positive"
+    decisions = (said == 1) | ((said == -1) & uncertain_counts)
+    names = tuple(FINDINGS[column] for column in columns)
+    return decide(
+        Unpacked(reference.values[:, columns], None, names, reference.index),
+        Unpacked(decisions, None, names, generated.index),
+        None,
+        options | Options(uncertain=uncertain),
+    )
+
+
+def _over_findings(name: str, study: Study, average: Any, undefined: float) -> Score:
+    return Score(
+        name,
+        Confusion(study.columns, "f1", average, undefined),
+        study.rows,
+        study.labels,
+        settings={"average": average} | study.settings,
+        notes=study.notes,
+        quiet=average == "micro",  # it loses nothing to an undefined finding
+    )
+
+
+class _Examples:
+    """Each example's outcomes, summed over the findings and, if `pooled`, over its rows."""
+
+    def __init__(self, study: Study, pooled: bool) -> None:
+        self._study, self._rows = study, study.rows
+        outcomes = Confusion(study.columns, "f1", "samples").by_example()
+        if study.rows.used is not None:
+            outcomes = Outcomes(*(counts * study.rows.used for counts in outcomes))
+        if pooled:
+            assert study.rows.image is not None
+            names, codes = encode(study.rows.image)
+            outcomes = Outcomes(*(np.bincount(codes, counts).astype(float) for counts in outcomes))
+            self._rows = Rows(len(names), names, image=names, used=_any_by(codes, study.rows.used))
+        self._outcomes = outcomes
+
+    def exact_match(self, name: str) -> Score:
+        return self._mean(name, (self._outcomes.fp + self._outcomes.fn == 0).astype(np.float64), "")
+
+    def f1(self, name: str, undefined: float) -> Score:
+        values = ratio(*FORMULAS["f1"].fraction(self._outcomes), undefined)
+        return self._mean(name, values, "with no positive on either side")
+
+    def f1_where_hit(self, name: str) -> Score:
+        """ChEX forms 2PR / (P + R), which is NaN without a true positive, and skips NaN."""
+        values = ratio(*FORMULAS["f1"].fraction(self._outcomes))
+        return self._mean(
+            name, np.where(self._outcomes.tp, values, np.nan), "with no true positive"
+        )
+
+    def _mean(self, name: str, values: Floats, why_undefined: str) -> Score:
+        compared = sum(self._outcomes) > 0
+        counted = compared & ~np.isnan(values)
+        notes = list(self._study.notes)
+        if skipped := np.count_nonzero(compared & ~counted):
+            share = f"{skipped:,} of {np.count_nonzero(compared):,}"
+            notes.append(f"{name} leaves out the examples {why_undefined}: {share} in all.")
+        measure = RowSums(np.column_stack([np.where(counted, values, 0.0), counted]))
+        return Score(name, measure, self._rows, settings=self._study.settings, notes=notes)
+
+
+def _any_by(codes: Ints, flags: Bools | None) -> Bools | None:
+    return None if flags is None else np.bincount(codes, flags) > 0

@@ -1,0 +1,149 @@
+"""Meteor's `-norm`: split off punctuation, break hyphenated words and lower the case.
+
+Reports repeat themselves, so a kernel first cuts them at white space into pieces, and the
+rules run once on each distinct piece.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, Ints
+from fastcxr.text.meteor15.language import Language
+from fastcxr.text.ragged import Ragged, edges_of, number, take
+
+# Latin and Cyrillic. Any other character, such as a Greek or Chinese one, is a word of its own.
+_LETTERS = "A-Za-zÀ-ÖØ-öø-ž\u0400-\u0527\u1d00-\u1d7f\ua640-\ua66e\ua67e-\ua697"
+_ALPHANUMERIC = _LETTERS + "0-9"
+_CONTROLS = "".join(map(chr, range(33)))
+
+# Lone surrogates are in no valid text, so they can mark a place.
+_DOT = "\ud800"  # one of a run of full stops, which ends no sentence
+_BREAK = "\ud801"  # between pieces
+
+_RULES = (
+    (f"[^{_ALPHANUMERIC} \t\n\r\f\v.,'`\u2018\u2019{_BREAK}-]", lambda found: f" {found[0]} "),
+    (r"\.\.+", lambda found: f" {_DOT * len(found[0])} "),
+    # A comma stays between digits. Matches do not overlap: "a,b,c" keeps "b,c" whole.
+    ("([^0-9]),([^0-9])", r"\1 , \2"),
+    ("([0-9]),([^0-9])", r"\1 , \2"),
+    ("([^0-9]),([0-9])", r"\1 , \2"),
+    ("[`\u2018\u2019]", "'"),
+    ("[\u201c\u201d]|''", ' " '),
+    ("\u2013", "-"),
+    ("--", "-"),
+    (f"([{_ALPHANUMERIC}.])-([{_ALPHANUMERIC}])", r"\1 \2"),
+    (f"([^{_LETTERS}])'([^{_LETTERS}])", r"\1 ' \2"),
+    (f"([^{_ALPHANUMERIC}])'([{_LETTERS}])", r"\1 ' \2"),
+    (f"([{_LETTERS}])'([^{_LETTERS}])", r"\1 ' \2"),
+    (f"([{_LETTERS}])'([{_LETTERS}])", r"\1 '\2"),
+    ("([0-9])'s", r"\1 's"),
+    ("[\t\n\r\f]", " "),
+)
+# A word that ends in a full stop, and the first character after it (or a piece's note of that).
+_BEFORE_STOP = f"(?<= )([^ ]+)\\.(?= +{_BREAK}?(.))"
+_WIDE_SPACES = "[\xa0\u2000-\u200a\u202f\u205f\u3000]"
+
+# What follows a piece that ends in a full stop decides whether it ends a sentence.
+_OTHER, _LOWER_CASE, _DIGIT = range(3)
+_FOLLOWERS = "-a0"
+_FOLLOWER_OF_BYTE = np.zeros(256, np.uint8)
+_FOLLOWER_OF_BYTE[ord("a") : ord("z") + 1] = _LOWER_CASE
+_FOLLOWER_OF_BYTE[ord("0") : ord("9") + 1] = _DIGIT
+_IS_SPACE = np.isin(np.arange(256), list(b" \t\n\r\f"))
+# The rules for commas and quotes reach across one space, so two such marks share a piece.
+_REACHES = np.isin(np.arange(256), list(b",'`")) | (np.arange(256) >= 128)
+_FULL_STOP = ord(".")
+
+
+def tokenize(texts: Sequence[str], language: Language) -> tuple[list[str], Ragged]:
+    """The distinct words, and each text as positions among them."""
+    encoded = [text.strip(_CONTROLS).encode(errors="replace") for text in texts]
+    joined = b"".join(encoded)
+    spans, pieces = _cut(Ragged(np.frombuffer(joined, np.uint8), edges_of(map(len, encoded))))
+    marked = "".join(
+        f" {joined[start:stop].decode()} {_BREAK}{_FOLLOWERS[follower]} "
+        for start, stop, follower in spans.tolist()
+    )
+    parts = re.split(f"{_BREAK}.", _normalize(marked, language))[:-1]
+    words, spelled = number([[word for word in part.split(" ") if word] for part in parts])
+    tokens = take(spelled, pieces.values)
+    return words, Ragged(tokens.values, tokens.edges[pieces.edges])
+
+
+def _normalize(text: str, language: Language) -> str:
+    def full_stop(found: re.Match[str]) -> str:
+        word, following = found.groups()
+        if "." in word and re.search(f"[{_LETTERS}]", word):
+            return word.replace(".", "")  # an acronym
+        inside_sentence = (
+            "a" <= following <= "z"
+            or word in language.abbreviations
+            or (word in language.number_prefixes and "0" <= following <= "9")
+        )
+        return f"{word}." if inside_sentence else f"{word} ."
+
+    for pattern, replacement in _RULES:
+        text = re.sub(pattern, replacement, text)
+    text = re.sub(_BEFORE_STOP, full_stop, text)
+    return re.sub(_WIDE_SPACES, " ", text).replace(_DOT, ".").lower()
+
+
+def _cut(texts: Ragged) -> tuple[Ints, Ragged]:
+    """The distinct pieces as (start, stop, follower), and each text as positions among them."""
+    most = (len(texts.values) + len(texts.edges)) // 2
+    pieces = Ragged(np.empty(most, np.int32), np.zeros_like(texts.edges))
+    room = 1 << 13
+    while True:
+        spans = np.empty((room, 3), np.int64)
+        found = _number_pieces(texts, np.full(4 * room, -1, np.int32), spans, pieces)
+        if found >= 0:
+            return spans[:found], Ragged(pieces.values[: pieces.edges[-1]], pieces.edges)
+        room *= 8
+
+
+@kernel(writes="slots spans pieces")
+def _number_pieces(texts: Ragged, slots: Ints, spans: Ints, pieces: Ragged) -> int:
+    """Returns how many pieces are distinct, or -1 if `spans` is too short for them."""
+    data, distinct, written = texts.values, 0, 0
+    for text in range(len(texts.edges) - 1):
+        at, end = texts.edges[text], texts.edges[text + 1]
+        while at < end:
+            start = stop = at
+            digest = np.uint64(0)
+            while at < end and (at == start or (_REACHES[data[stop - 1]] and _REACHES[data[at]])):
+                while at < end and not _IS_SPACE[data[np.uint64(at)]]:
+                    digest = (digest + data[np.uint64(at)]) * np.uint64(0x9E3779B97F4A7C15)
+                    at += 1
+                stop = at
+                while at < end and _IS_SPACE[data[np.uint64(at)]]:
+                    at += 1
+            follower = _OTHER
+            if at < end and data[stop - 1] == _FULL_STOP:
+                follower = int(_FOLLOWER_OF_BYTE[data[at]])
+            slot = int(digest >> np.uint64(32)) & (len(slots) - 1)
+            while slots[slot] >= 0 and not _same(data, spans, slots[slot], start, stop, follower):
+                slot = (slot + 1) & (len(slots) - 1)
+            if slots[slot] < 0:
+                if distinct == len(spans):
+                    return -1
+                spans[distinct, 0], spans[distinct, 1], spans[distinct, 2] = start, stop, follower
+                slots[slot] = distinct
+                distinct += 1
+            pieces.values[written] = slots[slot]
+            written += 1
+        pieces.edges[text + 1] = written
+    return distinct
+
+
+@helper
+def _same(data: Array, spans: Ints, piece: int, start: int, stop: int, follower: int) -> bool:
+    known = spans[piece, 0]
+    if spans[piece, 1] - known != stop - start or spans[piece, 2] != follower:
+        return False
+    different = 0
+    for offset in range(stop - start):
+        different |= data[np.uint64(known + offset)] ^ data[np.uint64(start + offset)]
+    return different == 0
