@@ -5,16 +5,26 @@ The result is plain text in cells, which each display only has to escape and ali
 
 import math
 from collections.abc import Hashable, Sequence
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 from fastcxr._runtime.errors import check_integer
 from fastcxr._tables.methods import interval_name, summary
-from fastcxr._tables.names import column_name, is_fraction, overall_name
-from fastcxr._tables.parts import Row, Settings
-from fastcxr._tables.series import Series, common, grouped, split, varying
+from fastcxr._tables.names import column_name, is_fraction, overall_name, threshold_name
+from fastcxr._tables.parts import Row, Settings, settings_of
+from fastcxr._tables.series import (
+    Series,
+    across_and_down,
+    common,
+    grouped,
+    is_number,
+    split,
+    varying,
+)
 
 UNDEFINED = "n/a"
 
+_CURVE_POINTS = 6
 _TESTS = ("p_value", "non_inferiority_p_value", "non_inferior")
 _NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "n_undefined", "part", *_TESTS}
 
@@ -46,7 +56,7 @@ class Sheet(NamedTuple):
     notes: list[str]
 
 
-class _Style(NamedTuple):
+class Style(NamedTuple):
     digits: int
     percent: bool
 
@@ -70,15 +80,36 @@ def lay_out(
 ) -> Sheet:
     if digits is not None:
         check_integer("digits", digits, 0, 17)
+    rows, thinning = _with_curves_thinned(rows, settings)
     series, blocks = split(rows, settings), []
-    for group in _blocks(series):
+    for group in side_by_side(series):
         usual = min(usual_digits, 3) if "threshold" in varying(group) else usual_digits
-        style = _Style(usual - 2 * percent if digits is None else digits, percent)
+        style = Style(usual - 2 * percent if digits is None else digits, percent)
         blocks.append(_by_label(group, style) if group[0].labels else _by_metric(group, style))
-    return Sheet(blocks, [*summary(series), *notes])
+    return Sheet(blocks, [*thinning, *summary(series), *notes])
 
 
-def _blocks(series: Sequence[Series]) -> list[list[Series]]:
+def _with_curves_thinned(rows: Sequence[Row], settings: Settings) -> tuple[list[Row], list[str]]:
+    """A curve's points go across as thresholds do, or down if each label has its own."""
+    kept = [row for row in rows if row.get("x") is None and "x" not in settings_of(row, settings)]
+    notes = []
+    points = (row for row in rows if row.get("x") is not None)
+    for curve in grouped(points, lambda row: (row["metric"], row["model"], row.get("part"))):
+        grids = {tuple(row["x"] for row in own) for own in grouped(curve, itemgetter("label"))}
+        if len(grids) > 1:
+            kept += [
+                {**row, "label": f"{row['label']} at {row['x']:.3f}", "x": None} for row in curve
+            ]
+            continue
+        grid = grids.pop()
+        shown = {grid[-1], *grid[:: max(1, (len(grid) - 1) // (_CURVE_POINTS - 1))]}
+        kept += [{**row, "threshold": row["x"], "x": None} for row in curve if row["x"] in shown]
+        if len(shown) < len(grid):
+            notes.append(f"Shown at {len(shown)} of {len(grid):,} points; CSV and JSON hold all.")
+    return kept, list(dict.fromkeys(notes))
+
+
+def side_by_side(series: Sequence[Series]) -> list[list[Series]]:
     """The series that stand side by side. Only one thing varies across a table of labels."""
 
     def but_threshold(one: Series) -> Hashable:
@@ -86,7 +117,7 @@ def _blocks(series: Sequence[Series]) -> list[list[Series]]:
         return one.is_difference, one.key.get("threshold") is None, rest
 
     def kind(one: Series) -> Hashable:
-        return one.is_difference, frozenset(one.labels)
+        return one.is_difference, one.key["subgroup"] is None, frozenset(one.labels)
 
     grids = [own for own in grouped(series, but_threshold) if len(own) > 1 and own[0].labels]
     in_grid = {one for grid in grids for one in grid}
@@ -102,39 +133,31 @@ def _blocks(series: Sequence[Series]) -> list[list[Series]]:
     return sorted(blocks, key=lambda block: order[block[0]])
 
 
-def _by_label(group: Sequence[Series], style: _Style) -> Block:
+def _by_label(group: Sequence[Series], style: Style) -> Block:
     labels: list[str | None] = list(dict.fromkeys(name for one in group for name in one.labels))
     averages = {overall_name(one.settings) for one in group if None in one.rows}
-    repeats_label = len(labels) == 1 and all(
-        one.rows[None]["value"] == one.rows.get(labels[0], {}).get("value")
-        for one in group
-        if None in one.rows
-    )
     names = list(map(str, labels))
-    if has_overall := bool(averages) and not repeats_label:
+    if has_overall := bool(averages):
         labels.append(None)
         names.append(averages.pop() if len(averages) == 1 else "Overall")
     across = varying(group)
     strands = [
         _Strand(
-            f"{one.key['threshold']:g}"
-            if across == ["threshold"] and isinstance(one.key.get("threshold"), int | float)
+            f"{one.key['threshold']:.4g}"
+            if across == ["threshold"] and is_number(one.key.get("threshold"))
             else one.name(across or ["metric"]),
             [(one, one.rows[label]) if label in one.rows else None for label in labels],
         )
         for one in group
     ]
-    title = _title(group, style, " by threshold" if across == ["threshold"] else "")
+    axis = threshold_name(group[0].key["metric"], group[0].settings)
+    title = title_of(group, style, f" by {axis}" if across == ["threshold"] else "")
     return Block(title, _columns("Label", names, strands, style), has_overall)
 
 
-def _by_metric(group: Sequence[Series], style: _Style) -> Block:
+def _by_metric(group: Sequence[Series], style: Style) -> Block:
     """Results without labels: metrics down, and models across if both vary."""
-    differing = varying(group)
-    across = [name for name in differing if name in ("model", "baseline")]
-    down = [name for name in differing if name not in across]
-    if not down:
-        across, down = [], across or ["metric"]
+    across, down = across_and_down(group)
     lines = grouped(group, lambda one: tuple(one.key.get(name) for name in down))
     strands = []
     for own in grouped(group, lambda one: tuple(one.key.get(name) for name in across)):
@@ -143,10 +166,10 @@ def _by_metric(group: Sequence[Series], style: _Style) -> Block:
         strands.append(_Strand(head, [(one, one.rows[None]) if one else None for one in found]))
     names = [line[0].name(down) for line in lines]
     columns = _columns(column_name(down[0]).capitalize(), names, strands, style)
-    return Block(_title(group, style), columns, has_overall=False)
+    return Block(title_of(group, style), columns, has_overall=False)
 
 
-def _title(group: Sequence[Series], style: _Style, ending: str = "") -> str:
+def title_of(group: Sequence[Series], style: Style, ending: str = "") -> str:
     metrics = ", ".join(dict.fromkeys(one.name(["metric"]) for one in group))
     if len(metrics) > 60:
         metrics = "Differences" if group[0].is_difference else "Results"
@@ -157,7 +180,7 @@ def _title(group: Sequence[Series], style: _Style, ending: str = "") -> str:
     return metrics + unit + interval + ending + (f": {whose}" if whose else "")
 
 
-def _columns(corner: str, names: list[str], strands: list[_Strand], style: _Style) -> list[Column]:
+def _columns(corner: str, names: list[str], strands: list[_Strand], style: Style) -> list[Column]:
     columns = [Column(corner, [Cell(name) for name in names], "name")]
     counts = dict.fromkeys(
         name
@@ -177,7 +200,9 @@ def _columns(corner: str, names: list[str], strands: list[_Strand], style: _Styl
         elif any(lines):
             columns.append(Column(column_name(name), [Cell("".join(line)) for line in lines]))
     for owner, strand in enumerate(strands):
-        estimates = [_estimate(*member, style) if member else Cell() for member in strand.members]
+        estimates = [
+            estimate_cell(*member, style) if member else Cell() for member in strand.members
+        ]
         columns.append(Column(strand.head, estimates, "estimate", owner))
         for name in (*_TESTS, *own_counts):
             write = _p_value if name.endswith("p_value") else _number
@@ -187,13 +212,13 @@ def _columns(corner: str, names: list[str], strands: list[_Strand], style: _Styl
     return columns
 
 
-def _scale(one: Series, style: _Style) -> int:
+def _scale(one: Series, style: Style) -> int:
     if not style.percent or not is_fraction(one.key["metric"]):
         return 1
     return 100 if all(abs(row["value"] or 0) <= 1 + 1e-9 for row in one.rows.values()) else 1
 
 
-def _estimate(one: Series, row: Row, style: _Style) -> Cell:
+def estimate_cell(one: Series, row: Row, style: Style) -> Cell:
     scale = _scale(one, style) if style.percent else 1
     digits = style.digits + 2 * (style.percent and scale == 1)
     sign = "+" if one.is_difference else ""

@@ -86,11 +86,11 @@ def _html_table(block: Block) -> str:
 
 
 def _html_cell(cell: Cell) -> str:
-    limits = f' <span class="limits">{_typeset(cell.interval)}</span>' if cell.limits else ""
-    return escape.html(_typeset(cell.text)) + limits
+    limits = f' <span class="limits">{typeset(cell.interval)}</span>' if cell.limits else ""
+    return escape.html(typeset(cell.text)) + limits
 
 
-def _typeset(numbers: str) -> str:
+def typeset(numbers: str) -> str:
     return numbers.replace("-", "\N{MINUS SIGN}").replace("inf", "\N{INFINITY}")
 
 
@@ -133,7 +133,7 @@ def _latex_table(block: Block, stacked: bool) -> str:
         return " & ".join(texts) + r" \\"
 
     def number(text: str) -> str:
-        return escape.latex(_typeset(text))
+        return escape.latex(typeset(text))
 
     body = []
     for name, *cells in zip(*(column.cells for column in block.columns), strict=True):

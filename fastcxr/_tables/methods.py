@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from fastcxr._runtime.version import __version__
-from fastcxr._tables.names import metric_name
 from fastcxr._tables.parts import Row, Settings, both_sides
 from fastcxr._tables.series import Series, grouped, split
 
 _METHODS = {"bca": "BCa", "normal": "normal-approximation", "logit": "logit-scale"}
 _ADJUSTMENTS = {"holm": "Holm's method", "bh": "the Benjamini-Hochberg method"}
+_TESTS = {"delong": "DeLong test", "obuchowski": "DeLong test with Obuchowski's variance"}
 _RULES = {
     "average": {
         "macro": "unweighted mean over labels",
@@ -72,7 +72,7 @@ def _joined(words: Iterable[str]) -> str:
 
 
 def _metrics(series: Sequence[Series]) -> str:
-    return _joined(metric_name(one.key["metric"]) for one in series)
+    return _joined(one.metric for one in series)
 
 
 def _rules(one: Series) -> str:
@@ -107,7 +107,10 @@ def _interval_method(settings: Settings) -> str:
     count = f"{settings['n_groups']:,} " if settings.get("n_groups") else ""
     kind = f"{interval_name(settings)}s"
     if not settings.get("n_resamples"):
-        return f"{method} {kind} from DeLong's variance"
+        if settings.get("variance") != "obuchowski":
+            return f"{method} {kind} from DeLong's variance"
+        unit = settings.get("group_name", "group")
+        return f"{method} {kind} from Obuchowski's variance, clustered in {count}{unit}s"
     strata = f" within {settings['n_strata']:,} strata" if settings.get("n_strata") else ""
     seed = "" if settings.get("seed") is None else f" (seed {settings['seed']})"
     return (
@@ -118,7 +121,7 @@ def _interval_method(settings: Settings) -> str:
 
 def _test(settings: Settings) -> str:
     sides = "two-sided" if settings.get("alternative", "two-sided") == "two-sided" else "one-sided"
-    test = "bootstrap test on shared resamples" if settings.get("n_resamples") else "DeLong test"
+    test = _TESTS.get(settings.get("variance", ""), "bootstrap test on shared resamples")
     sentence = f"Differences were assessed with a {sides} {test}"
     if adjustment := _ADJUSTMENTS.get(settings.get("adjust", "")):
         sentence += f", with p-values adjusted across labels by {adjustment}"

@@ -21,21 +21,51 @@ _METRICS = {
     "mean_iou": "Mean IoU",
     "mean_iobb": "Mean IoBB",
     "mean_dice": "Mean Dice",
-    "accuracy": "Accuracy",
+    "accuracy": "T(IoU) accuracy",
+    "iobb_accuracy": "T(IoBB) accuracy",
+    "false_positives": "T(IoU) false positives per image",
+    "iobb_false_positives": "T(IoBB) false positives per image",
     "hit_rate": "Hit rate",
     "mean_average_precision": "mAP",
     "grounding_iou": "Grounding IoU",
-    "froc": "FROC",
+    "mean_average_recall": "mAR",
+    "rsna_score": "RSNA score",
+    "froc": "FROC sensitivity",
+    "froc_curve": "Sensitivity",
     "meteor": "METEOR",
+    "roc_curve": "Sensitivity",
+    "precision_recall_curve": "Precision",
+    "reliability_curve": "Observed frequency",
+    "threshold": "Threshold",
+}
+_WITH_SETTING = {
+    "sensitivity_at_specificity": ("specificity", "Sensitivity at {} specificity"),
+    "specificity_at_sensitivity": ("sensitivity", "Specificity at {} sensitivity"),
+    "partial_auroc": ("max_fpr", "Partial AUROC to {} FPR"),
+}
+_THRESHOLDS = {
+    "mean_average_precision": "IoU threshold",
+    "mean_average_recall": "IoU threshold",
+    "rsna_score": "IoU threshold",
+    "grounding_iou": "score cut-off",
+    "froc": "false positives per image",
 }
 _COLUMNS = {"p_value": "p", "non_inferiority_p_value": "p (non-inferiority)"}
 _OVERALL = {"macro": "Mean", "weighted": "Weighted mean", "micro": "Pooled"}
 
 
-def metric_name(metric: object) -> str:
+def metric_name(metric: object, settings: Settings) -> str:
     if metric is None:
         return "Value"
+    setting, template = _WITH_SETTING.get(str(metric), ("", ""))
+    if isinstance(value := settings.get(setting), int | float):
+        return template.format(f"{value * 100:.4g}%")
     return " - ".join(_METRICS.get(side, side) for side in str(metric).split(" - "))
+
+
+def threshold_name(metric: object, settings: Settings) -> str:
+    """What a row of thresholds, or of a curve's points, measures."""
+    return str(settings.get("x", _THRESHOLDS.get(str(metric), "threshold")))
 
 
 def column_name(column: str) -> str:
@@ -48,5 +78,5 @@ def overall_name(settings: Settings) -> str:
 
 
 def is_fraction(metric: object) -> bool:
-    """Whether percent makes sense; false positives per image are a rate."""
-    return "false_positives" not in str(metric)
+    """Whether percent makes sense. False positives per image are a rate."""
+    return metric != "threshold" and "false_positives" not in str(metric)

@@ -19,7 +19,7 @@ MAX_JSON_BYTES = 1 << 30
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, list[Any]]:
-    names = dict.fromkeys([*FIRST_COLUMNS, *(name for row in rows for name in row)])
+    names = dict.fromkeys(rows[0] if rows else FIRST_COLUMNS)
     names.pop("part", None)  # it points into the settings, which only JSON holds
     return {name: [_flat(row.get(name)) for row in rows] for name in names}
 

@@ -1,6 +1,5 @@
 """Sorts rows into series: one metric of one model, with a row for each label."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -22,6 +21,11 @@ class Series:
         return [label for label in self.rows if label is not None]
 
     @property
+    def metric(self) -> str:
+        given = {name: value for name, value in self.key.items() if value is not None}
+        return metric_name(self.key["metric"], {**self.settings, **given})
+
+    @property
     def is_difference(self) -> bool:
         return "comparison" in self.settings or self.key.get("baseline") is not None
 
@@ -37,14 +41,18 @@ class Series:
     def _word(self, column: str) -> str:
         value = self.key.get(column)
         if column == "metric":
-            return metric_name(value) + (" difference" if self.is_difference else "")
+            return self.metric + (" difference" if self.is_difference else "")
         if value is None:
             return "all" if column == "subgroup" else ""
         if column == "baseline":
             return f"minus {value}"
-        if isinstance(value, str):
-            return value if column in ("model", "subgroup") else f"{column_name(column)} {value}"
-        return f"{column_name(column)} {value:g}" if isinstance(value, int | float) else str(value)
+        if column in ("model", "subgroup"):
+            return str(value)
+        return f"{column_name(column)} {value:{'g' if is_number(value) else ''}}"
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -56,8 +64,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 
 def varying(series: Sequence[Series]) -> list[str]:
+    def value(one: Series, column: str) -> object:
+        return (one.key["metric"], one.metric) if column == "metric" else one.key.get(column)
+
     columns = dict.fromkeys(column for one in series for column in one.key)
-    return [name for name in columns if len({one.key.get(name) for one in series}) > 1]
+    return [name for name in columns if len({value(one, name) for one in series}) > 1]
 
 
 def common(series: Sequence[Series]) -> list[str]:
@@ -66,38 +77,88 @@ def common(series: Sequence[Series]) -> list[str]:
     return [name for name in given if name not in differing]
 
 
+def across_and_down(series: Sequence[Series]) -> tuple[list[str], list[str]]:
+    """How results without labels are arranged: models go across if something else goes down."""
+    differing = varying(series)
+    across = [name for name in differing if name in ("model", "baseline")]
+    down = [name for name in differing if name not in across]
+    return (across, down) if down else ([], across or ["metric"])
+
+
 def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
-    """Every row lands in exactly one series, even if no column tells it from another."""
+    """No two rows are ever taken for one, even if no column tells them apart."""
     own = [(row, settings_of(row, settings)) for row in rows]
-    own = [(identified(row, rules), rules) for row, rules in own]
+    own = [(_with_whole_subgroup(identified(row, rules)), rules) for row, rules in own]
     texts = [name for row, _ in own for name, value in row.items() if isinstance(value, str)]
     columns = dict.fromkeys(["metric", "model", "baseline", "subgroup", *texts])
     keys = [name for name in columns if name not in ("label", "threshold")]
 
     def identity(pair: tuple[Row, Settings]) -> Hashable:
-        return ("comparison" in pair[1], *(repr(pair[0].get(name)) for name in keys))
+        return ("comparison" in pair[1], *(_simple(pair[0].get(name)) for name in keys))
 
     series = []
     for group in grouped(own, identity):
         # Thresholds fitted label by label are a column of numbers; shared ones name a series.
-        n_rows = Counter(row["label"] for row, _ in group)
-        fitted = max(n_rows.values()) == 1 and len({row.get("threshold") for row, _ in group}) > 1
-        for run in [group] if fitted else grouped(group, lambda pair: pair[0].get("threshold")):
-            key = {name: run[0][0].get(name) for name in (keys if fitted else [*keys, "threshold"])}
-            series += _unrepeated(key, run)
+        runs = grouped(group, lambda pair: _simple(pair[0].get("threshold")))
+        fitted = len(runs) > 1 and len(grouped(group, lambda pair: _label(pair[0]))) == len(group)
+        fitted = fitted and all(pair[1] == group[0][1] for pair in group)
+        for run in [group] if fitted else runs:
+            names = keys if fitted else [*keys, "threshold"]
+            series += _told_apart({name: _simple(run[0][0].get(name)) for name in names}, run)
     return series
 
 
-def _unrepeated(key: dict[str, Any], run: Sequence[tuple[Row, Settings]]) -> list[Series]:
+def _simple(value: Any) -> Any:
+    return str(value) if isinstance(value, tuple | dict) else value
+
+
+def _label(row: Row) -> str | None:
+    return None if row["label"] is None else str(row["label"])
+
+
+def _with_whole_subgroup(row: dict[str, Any]) -> Row:
+    """Fold the commands' three columns into one, as in "Sex: F minus M"."""
+    if row.get("subgroup") is not None:
+        if (by := row.pop("by", None)) is not None:
+            row["subgroup"] = f"{by}: {row['subgroup']}"
+        if (other := row.pop("baseline_subgroup", None)) is not None:
+            row["subgroup"] = f"{row['subgroup']} minus {other}"
+    return row
+
+
+def _told_apart(key: dict[str, Any], run: Sequence[tuple[Row, Settings]]) -> list[Series]:
+    """Rows with one key may still come from several results, each ending in its average."""
     found: list[Series] = []
-    seen: Counter[str | None] = Counter()
+    ended = True
     for row, rules in run:
-        label = None if row["label"] is None else str(row["label"])
-        if seen[label] == len(found):
+        label = _label(row)
+        if ended or label in found[-1].rows or rules != found[-1].settings:
             found.append(Series(dict(key), {}, rules))
-        found[seen[label]].rows[label] = row
-        seen[label] += 1
+        ended = label is None and bool(found[-1].rows)
+        found[-1].rows[label] = row
+    found = _joined_labels(found)
     if len(found) > 1:
+        for name in dict.fromkeys(name for one in found for name in one.settings):
+            values = [one.settings.get(name) for one in found]
+            if key.get(name) is None and len(set(map(_simple, values))) == len(found):
+                for one, value in zip(found, values, strict=True):
+                    one.key[name] = _simple(value)
+                return found
         for number, one in enumerate(found, start=1):
             one.key["result"] = number
     return found
+
+
+def _joined_labels(found: list[Series]) -> list[Series]:
+    """The average of one label only repeats it, and such results of different labels are one."""
+    joined: list[Series] = []
+    for one in found:
+        values = [(row["value"], row["low"], row["high"]) for row in one.rows.values()]
+        if len(one.labels) == 1 and len(values) == 2 and values[0] == values[1]:
+            del one.rows[None]
+        last = joined[-1] if joined and joined[-1].settings == one.settings else None
+        if last and None not in last.rows | one.rows and not last.rows.keys() & one.rows.keys():
+            last.rows.update(one.rows)
+        else:
+            joined.append(one)
+    return joined

@@ -96,8 +96,8 @@ class Tabular(Immutable):
 class Table(Tabular):
     """Rows of plain values, with the settings that made them and notes for the reader.
 
-    Every row has `model`, `metric`, `label`, `value`, `low` and `high`, then its counts. The
-    average's `label` is None, and so is an undefined number.
+    Every row has `model`, `metric`, `label`, `value`, `low` and `high`, then its counts. All rows
+    have the same keys. The average's `label` is None, and so is an undefined number.
     """
 
     rows: tuple[Mapping[str, Any], ...]
@@ -110,8 +110,9 @@ class Table(Tabular):
         settings: Mapping[str, Any] | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        start = dict.fromkeys(records.FIRST_COLUMNS)
-        self._set(rows=[start | _plain(row) for row in rows], settings=_plain(settings or {}))
+        plain = [_plain(row) for row in rows]
+        empty = dict.fromkeys([*records.FIRST_COLUMNS, *(name for row in plain for name in row)])
+        self._set(rows=[empty | row for row in plain], settings=_plain(settings or {}))
         self._set(notes=[notes] if isinstance(notes, str) else list(notes))
 
     def to_table(self) -> "Table":

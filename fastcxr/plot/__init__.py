@@ -1,0 +1,13 @@
+"""Figures for a paper. Each function takes `ax=`, returns its Axes and changes no global style."""
+
+import importlib.util
+
+if importlib.util.find_spec("matplotlib") is None:
+    raise ImportError("fastcxr.plot needs matplotlib. Install it with: pip install matplotlib")
+
+from fastcxr.plot.curves import froc, precision_recall, reliability, roc
+from fastcxr.plot.estimates import forest
+from fastcxr.plot.regions import cam
+from fastcxr.plot.thresholds import accuracy
+
+__all__ = ["accuracy", "cam", "forest", "froc", "precision_recall", "reliability", "roc"]

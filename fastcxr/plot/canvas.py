@@ -1,0 +1,119 @@
+"""What all plots share: their axes, colours and treatment of names. Nothing global is changed."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._tables import Table, Tabular
+from fastcxr._tables.escape import visible
+
+# One Axes for everything, an Axes for each panel, an empty Figure to fill, or a new pyplot figure.
+Target: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | Figure | None
+Results: TypeAlias = Tabular | Iterable[Tabular] | Mapping[str, Tabular]
+
+PAGE_WIDTH = 7.1  # inches: two columns of a journal
+TEXT, SMALL_TEXT = "small", "x-small"
+GUIDE: dict[str, Any] = {"color": "0.6", "linewidth": 0.7, "linestyle": (0, (3, 3)), "zorder": 1}
+
+# Okabe and Ito's palette for colour-blind readers, without its faint yellow.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+_DASHES = ("-", (0, (4, 1.2)), (0, (1.2, 1)), (0, (5, 1.2, 1.2, 1.2)))
+_MARKERS = "osD^vP<X>*"
+_MAX_PANELS = 200
+
+
+def colour(position: int) -> str:
+    return _COLOURS[position % len(_COLOURS)]
+
+
+def dashes(position: int) -> Any:
+    return _DASHES[position % len(_DASHES)]
+
+
+def marker(position: int) -> str:
+    return _MARKERS[position % len(_MARKERS)]
+
+
+def literal(name: object, limit: int = 48) -> str:
+    """A name that matplotlib neither reads as a formula nor hides from a legend."""
+    text = visible(str(name))
+    if len(text) > limit:  # names of models often differ only at their end
+        text = text[: limit // 2] + "\N{HORIZONTAL ELLIPSIS}" + text[1 - limit // 2 :]
+    return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def table_of(results: Results) -> Table:
+    if isinstance(results, Tabular):
+        return results.to_table()
+    return Table.concat(results if isinstance(results, Iterable) else [results])
+
+
+def is_ours(target: Target) -> bool:
+    """Whether the whole figure is ours to arrange."""
+    return target is None or isinstance(target, Figure)
+
+
+def new_figure(target: Target, size: tuple[float, float]) -> Figure:
+    if isinstance(target, Figure):
+        figure = target
+    else:
+        import matplotlib.pyplot as plt
+
+        figure = plt.figure()
+    figure.set_size_inches(size)
+    figure.set_layout_engine("constrained")
+    return figure
+
+
+def given_axes(target: Target, n_panels: int) -> list[Axes]:
+    """The user's axes: one for everything, or one for each panel."""
+    axes = list(np.asarray(target, dtype=object).ravel())
+    if not all(isinstance(own, Axes) for own in axes):
+        raise InputError(f"ax= takes matplotlib Axes, not {type(target).__name__}.")
+    if len(axes) != 1 and len(axes) < n_panels:
+        raise InputError(
+            f"ax= holds {len(axes)} Axes for {n_panels} panels. Pass one for each, or a single one."
+        )
+    return axes[:n_panels]
+
+
+def panel_columns(n_panels: int) -> int:
+    return n_panels if n_panels <= 3 else {4: 2, 5: 3, 6: 3, 9: 3}.get(n_panels, 4)
+
+
+def panel_axes(target: Target, n_panels: int) -> list[Axes]:
+    """Square panels in rows of up to four."""
+    if not is_ours(target):
+        return given_axes(target, n_panels)
+    if n_panels > _MAX_PANELS:
+        raise InputError(
+            f"{n_panels:,} panels pass the limit of {_MAX_PANELS} in one figure. "
+            "Pick some with labels=."
+        )
+    n_columns = panel_columns(n_panels)
+    n_rows, side = math.ceil(n_panels / n_columns), min(3.0, (PAGE_WIDTH - 0.5) / n_columns)
+    figure = new_figure(target, (side * n_columns + 0.5, (side + 0.1) * n_rows + 0.5))
+    axes = [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(n_panels)]
+    for own in axes:
+        own.set_box_aspect(1)
+    return axes
+
+
+def tidy(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_linewidth(0.6)
+    axes.tick_params(which="both", labelsize=SMALL_TEXT, width=0.6, length=2.5)
+    axes.set_axisbelow(True)
+
+
+def one_or_all(axes: list[Axes]) -> Any:
+    return axes[0] if len(axes) == 1 else axes

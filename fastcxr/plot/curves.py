@@ -1,0 +1,163 @@
+"""ROC, precision-recall, reliability and FROC curves."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_fraction
+from fastcxr.plot.canvas import Target
+from fastcxr.plot.lines import Frame, Spot, Trace, chosen, draw
+from fastcxr.stats.curve import Curve, Points
+from fastcxr.stats.estimate import Estimate
+
+Curves: TypeAlias = Curve | Mapping[str, Curve]
+Readers: TypeAlias = Mapping[str, tuple[float | Estimate, float | Estimate]]
+Labels: TypeAlias = str | Iterable[str] | None
+
+_FROC_TICKS = (0.125, 0.25, 0.5, 1, 2, 4, 8)
+
+
+def roc(
+    curves: Curves, *, labels: Labels = None, readers: Readers | None = None, ax: Target = None
+) -> Any:
+    """ROC curves with their areas, and their bands if they were bootstrapped.
+
+    Parameters
+    ----------
+    curves : the result of `roc_curve`, or a mapping from model name to one
+    labels : a name or a list of names
+        By default, all.
+    readers : mapping from name to (sensitivity, specificity)
+        Numbers, or Scores or Intervals with the curves' labels. Intervals give error bars.
+    ax : Axes, a list of Axes or an empty Figure
+        One Axes takes all the labels. Otherwise each label has its own panel.
+
+    Returns
+    -------
+    The Axes, or a list if there are several.
+    """
+    traces = _traces(curves, "roc_curve", lambda own: float(np.trapezoid(own.y, own.x)))
+    spots = [
+        Spot(label, reader, (1 - specificity[0], 1 - specificity[2], 1 - specificity[1]), recall)
+        for label, reader, recall, specificity in _points(readers, traces, labels, "specificity")
+    ]
+    frame = Frame(
+        "1 \N{MINUS SIGN} specificity",
+        "Sensitivity",
+        diagonal=True,
+        area_name="AUROC",
+        corner="lower right",
+    )
+    return draw(traces, frame, labels, ax, spots)
+
+
+def precision_recall(
+    curves: Curves, *, labels: Labels = None, readers: Readers | None = None, ax: Target = None
+) -> Any:
+    """The curves of `precision_recall_curve`, in the steps whose area is the average precision.
+
+    `readers` maps a name to (sensitivity, PPV). The other arguments are those of `roc`.
+    """
+
+    def area(own: Points) -> float:
+        return float(np.diff(own.x, prepend=0) @ own.y)
+
+    traces = [
+        trace._replace(x=np.append(0.0, trace.x), y=np.append(trace.y[:1], trace.y))
+        if len(trace.x)
+        else trace
+        for trace in _traces(curves, "precision_recall_curve", area)
+    ]
+    spots = [Spot(*point) for point in _points(readers, traces, labels, "ppv")]
+    frame = Frame("Recall", "Precision", drawstyle="steps-pre", area_name="AP")
+    return draw(traces, frame, labels, ax, spots)
+
+
+def reliability(curves: Curves, *, labels: Labels = None, ax: Target = None) -> Any:
+    """The bins of `reliability_curve`, with bars if bootstrapped. Arguments are as for `roc`."""
+    frame = Frame(
+        "Predicted probability", "Observed frequency", diagonal=True, marked=True, error_bars=True
+    )
+    return draw(_traces(curves, "reliability_curve"), frame, labels, ax)
+
+
+def froc(curves: Curves, *, labels: Labels = None, ax: Target = None) -> Any:
+    """The curves of `froc_curve`, from 1/8 to 8 false positives per image on a log scale.
+
+    The arguments are those of `roc`.
+    """
+
+    def across_the_plot(trace: Trace) -> Trace:
+        if not len(trace.x):
+            return trace
+        # A log axis has no 0, and a curve stays flat after the last box.
+        x = np.append(trace.x, max(trace.x[-1], _FROC_TICKS[-1] * 2)).clip(_FROC_TICKS[0] / 64)
+        band: Any = trace.band and tuple(part[trace.band[0] > 0] for part in trace.band)
+        return trace._replace(x=x, y=np.append(trace.y, trace.y[-1]), band=band)
+
+    frame = Frame("False positives per image", "Sensitivity", _FROC_TICKS, logarithmic=True)
+    return draw(list(map(across_the_plot, _traces(curves, "froc_curve"))), frame, labels, ax)
+
+
+def _traces(
+    curves: Curves, metric: str, area: Callable[[Points], float] | None = None
+) -> list[Trace]:
+    traces = []
+    for model, curve in (curves if isinstance(curves, Mapping) else {"": curves}).items():
+        if not isinstance(curve, Curve) or curve.metric != metric:
+            given = getattr(curve, "metric", type(curve).__name__)
+            raise InputError(
+                f"This plot draws the result of fx.{metric}, not of {given}. "
+                "Pass one, or a mapping from each model's name to one."
+            )
+        for at, (label, own) in enumerate(zip(curve.labels, curve.points, strict=True)):
+            low, high = curve.low, curve.high
+            band = None if low is None or high is None else (curve.grid[at], low[at], high[at])
+            own_area = area(own) if area and len(own.x) else None
+            traces.append(Trace(label, str(model), own.x, own.y, band, own_area))
+    if not traces:
+        raise InputError(f"There is no curve to draw. Pass the result of fx.{metric}.")
+    return traces
+
+
+def _points(
+    readers: Readers | None, traces: Sequence[Trace], labels: Labels, second: str
+) -> Iterator[tuple[str, str, tuple[float, float, float], tuple[float, float, float]]]:
+    """Label, reader, and the sensitivity and the second figure, each as (value, low, high)."""
+    shown = chosen((trace.label for trace in traces), labels)
+    usage = f"readers= maps each reader's name to a pair: (sensitivity, {second})."
+    if not isinstance(readers, Mapping | None):
+        raise InputError(usage)
+    for reader, pair in (readers or {}).items():
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InputError(usage)
+        first, other = (
+            _coordinates(own, name, shown)
+            for own, name in zip(pair, ("sensitivity", second), strict=True)
+        )
+        if not (both := [label for label in shown if label in first and label in other]):
+            raise InputError(
+                f"The reader {reader!r} has none of the curves' labels. Name them alike."
+            )
+        yield from ((label, str(reader), first[label], other[label]) for label in both)
+
+
+def _coordinates(
+    given: float | Estimate, metric: str, shown: Sequence[str]
+) -> dict[str, tuple[float, float, float]]:
+    if not isinstance(given, Estimate):
+        if len(shown) > 1:
+            raise InputError(
+                f"A reader's {metric} is one number, but {len(shown)} labels are drawn. "
+                f"Pass the result of fx.{metric}, or pick one label with labels=."
+            )
+        return {shown[0]: (check_fraction(metric, given), math.nan, math.nan)}
+    if given.metric != metric:
+        raise InputError(f"A reader has {given.metric} where {metric} belongs. Check the order.")
+    unknown = np.full(len(given.labels), np.nan)
+    low, high = (getattr(given, name, unknown) for name in ("per_label_low", "per_label_high"))
+    # The one label of a bare vector has no name to match.
+    names = shown if given.labels == ("0",) and len(shown) == 1 else given.labels
+    return dict(zip(names, zip(given.per_label, low, high, strict=True), strict=True))

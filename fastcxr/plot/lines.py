@@ -1,0 +1,218 @@
+"""Panels of lines with bands, which every plot of a curve is made of."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.types import Floats
+from fastcxr.plot import canvas
+from fastcxr.plot.canvas import SMALL_TEXT, TEXT, Target, literal
+
+_MARGIN = 0.02  # so that a line along an edge stays visible
+
+
+class Trace(NamedTuple):
+    """One model's line for one label."""
+
+    label: str
+    model: str
+    x: Floats
+    y: Floats
+    band: tuple[Floats, Floats, Floats] | None = None  # x, low, high
+    area: float | None = None
+
+
+class Spot(NamedTuple):
+    """One reader's operating point for one label. Each coordinate is (value, low, high)."""
+
+    label: str
+    reader: str
+    x: tuple[float, float, float]
+    y: tuple[float, float, float]
+
+
+class Frame(NamedTuple):
+    """How one kind of plot is drawn."""
+
+    x_name: str
+    y_name: str
+    x_ticks: Sequence[float] | None = None  # by default the axis runs from 0 to 1
+    logarithmic: bool = False
+    diagonal: bool = False
+    drawstyle: str = "default"
+    marked: bool = False
+    error_bars: bool = False
+    area_name: str = ""
+    corner: Any = "best"
+
+
+def chosen(known: Iterable[str], labels: str | Iterable[str] | None) -> list[str]:
+    known = list(dict.fromkeys(known))
+    if labels is None:
+        return known
+    wanted = [str(name) for name in ([labels] if isinstance(labels, str) else labels)]
+    if not wanted or not set(wanted) <= set(known):
+        unknown = listing(repr(name) for name in wanted if name not in known) or "nothing"
+        raise InputError(f"labels= names {unknown}. The labels are: {listing(known, 20)}.")
+    return list(dict.fromkeys(wanted))
+
+
+def draw(
+    traces: Sequence[Trace],
+    frame: Frame,
+    labels: str | Iterable[str] | None,
+    target: Target,
+    spots: Sequence[Spot] = (),
+) -> Any:
+    """A panel for each label, with a line for each model. One given Axes takes them all."""
+    shown = chosen((trace.label for trace in traces), labels)
+    axes = canvas.panel_axes(target, len(shown))
+    overlaid, shared_legend = len(axes) < len(shown), canvas.is_ours(target) and len(axes) > 1
+    models = list(dict.fromkeys(trace.model for trace in traces))
+    readers = list(dict.fromkeys(spot.reader for spot in spots))
+    everyone: dict[str, Line2D] = {}
+    for panel, names in zip(axes, [shown] if overlaid else [[own] for own in shown], strict=True):
+        entries = []
+        for trace in (own for own in traces if own.label in names and np.isfinite(own.y).any()):
+            model = models.index(trace.model)
+            hue = names.index(trace.label) if overlaid else model
+            line = _line(panel, trace, frame, hue, model if len(models) > 1 else hue)
+            name = ", ".join(filter(None, [trace.label if overlaid else "", trace.model]))
+            entries.append((line, _entry("" if shared_legend else name, trace.area)))
+            line.set_label(_entry(name, trace.area))
+            everyone.setdefault(literal(trace.model), line)
+        if not entries:
+            panel.text(0.5, 0.5, "undefined", transform=panel.transAxes, ha="center", size=TEXT)
+        points = {
+            literal(spot.reader): _spot(
+                panel,
+                spot,
+                readers.index(spot.reader),
+                canvas.colour(names.index(spot.label)) if overlaid else "black",
+            )
+            for spot in spots
+            if spot.label in names
+        }
+        everyone |= points
+        if not shared_legend:
+            entries += [(handle, name) for name, handle in points.items()]
+        _legend(panel, [entry for entry in entries if entry[1]], frame)
+        _frame(panel, frame, compact=len(axes) > 4)
+        if not overlaid and (len(shown) > 1 or shown != ["0"]):  # "0" is a bare vector's name
+            panel.set_title(literal(names[0], 26 if len(axes) > 4 else 40), size=TEXT, pad=3)
+    _name_axes(axes, frame, once=shared_legend)
+    everyone.pop("", None)
+    if shared_legend and everyone:
+        figure_legend(axes[0], everyone)
+    return canvas.one_or_all(axes)
+
+
+def _entry(name: str, area: float | None) -> str:
+    if area is None:
+        return literal(name)
+    return f"{literal(name)} ({area:.3f})" if name else f"{area:.3f}"
+
+
+def _line(panel: Axes, trace: Trace, frame: Frame, hue: int, pattern: int) -> Line2D:
+    colour = canvas.colour(hue)
+    if trace.band is not None and frame.error_bars:
+        panel.vlines(*trace.band, color=colour, linewidth=0.7)
+    elif trace.band is not None:
+        panel.fill_between(*trace.band, color=colour, alpha=0.18, linewidth=0)
+    return panel.plot(
+        trace.x,
+        trace.y,
+        color=colour,
+        linewidth=1.1,
+        linestyle=canvas.dashes(pattern),
+        drawstyle=frame.drawstyle,
+        marker=canvas.marker(pattern) if frame.marked or len(trace.x) == 1 else None,
+        markersize=2.6,
+    )[0]
+
+
+def _spot(panel: Axes, spot: Spot, position: int, colour: str) -> Line2D:
+    (x, left, right), (y, bottom, top) = spot.x, spot.y
+    bars = [left, right, np.nan, x, x], [y, y, np.nan, bottom, top]
+    panel.plot(*bars, color=colour, linewidth=0.6, zorder=3)
+    return panel.plot(
+        x,
+        y,
+        linestyle="none",
+        marker=canvas.marker(position),
+        markersize=4,
+        color=colour,
+        markerfacecolor="white",
+        markeredgewidth=0.8,
+        zorder=4,
+        label=literal(spot.reader),
+    )[0]
+
+
+def _legend(panel: Axes, entries: Sequence[tuple[Line2D, str]], frame: Frame) -> None:
+    if entries:
+        panel.legend(
+            *zip(*entries, strict=True),
+            loc=frame.corner,
+            title=frame.area_name,
+            fontsize=SMALL_TEXT,
+            title_fontsize=SMALL_TEXT,
+            frameon=False,
+            labelspacing=0.2,
+            borderaxespad=0.2,
+            handletextpad=0.5,
+            ncols=1 + len(entries) // 20,
+        )
+
+
+def figure_legend(panel: Axes, entries: dict[str, Line2D]) -> None:
+    longest = max(map(len, entries))
+    panel.figure.legend(
+        entries.values(),
+        entries,
+        loc="outside upper center",
+        ncols=max(1, 100 // (longest + 10)),
+        fontsize=TEXT,
+        frameon=False,
+    )
+
+
+def _frame(panel: Axes, frame: Frame, compact: bool) -> None:
+    canvas.tidy(panel)
+    unit_ticks = np.linspace(0, 1, 6)
+    panel.set_ylim(-_MARGIN, 1 + _MARGIN)
+    panel.set_yticks(unit_ticks)
+    if frame.logarithmic:
+        panel.set_xscale("log")
+        panel.xaxis.set_minor_locator(NullLocator())
+    if frame.x_ticks is None:
+        panel.set_xlim(-_MARGIN, 1 + _MARGIN)
+        panel.set_xticks(unit_ticks)
+    else:
+        names = [f"{x:.3g}" for x in frame.x_ticks]
+        step = 1 + sum(len(name) + 1 for name in names) // (29 if compact else 48)
+        panel.set_xticks(frame.x_ticks[::step], names[::step])
+        if frame.logarithmic:
+            panel.set_xlim(frame.x_ticks[0] / 1.15, frame.x_ticks[-1] * 1.15)
+    if frame.diagonal:
+        panel.plot([0, 1], [0, 1], **canvas.GUIDE)
+
+
+def _name_axes(axes: Sequence[Axes], frame: Frame, once: bool) -> None:
+    x_name, y_name = literal(frame.x_name), literal(frame.y_name)
+    n_columns = canvas.panel_columns(len(axes))
+    if once and len(axes) > n_columns:
+        axes[0].figure.supxlabel(x_name, size=TEXT)
+        axes[0].figure.supylabel(y_name, size=TEXT)
+    else:
+        for position, panel in enumerate(axes):
+            panel.set_xlabel(x_name, size=TEXT)
+            panel.set_ylabel("" if once and position else y_name, size=TEXT)
+    for position, panel in enumerate(axes):
+        if once and position % n_columns:
+            panel.tick_params(labelleft=False)

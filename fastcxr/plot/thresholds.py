@@ -1,0 +1,87 @@
+"""A metric against its threshold, such as accuracy against T(IoU)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._tables import Table
+from fastcxr._tables.names import overall_name, threshold_name
+from fastcxr._tables.series import Series, grouped, is_number, split, varying
+from fastcxr.plot import canvas
+from fastcxr.plot.canvas import Results, Target
+from fastcxr.plot.lines import Frame, Trace, draw
+from fastcxr.stats.score import Score
+
+
+def accuracy(
+    results: Results, *, labels: str | Iterable[str] | None = None, ax: Target = None
+) -> Any:
+    """Localization accuracy against T(IoU) or T(IoBB), for each label and over all.
+
+    `results` is a Score with several `thresholds`, a Table with a `threshold` column, a list of
+    Intervals (one for each threshold, which gives bands), or a mapping from model name to any of
+    these. The other arguments are those of `roc`.
+    """
+    return draw_sweep(_series(results), labels, ax)
+
+
+def _series(results: Results) -> list[Series]:
+    def table(given: Any) -> Table:
+        if isinstance(given, Score) and given.thresholds and "at" not in given.settings:
+            given = [given.at(threshold) for threshold in given.thresholds]
+        return canvas.table_of(given)
+
+    if isinstance(results, Mapping):
+        joined = Table.concat({model: table(own) for model, own in results.items()})
+    else:
+        joined = table(results)
+    series = with_threshold(split(joined.rows, joined.settings))
+    if not series:
+        raise InputError(
+            "These results have no thresholds. Pass a Score such as "
+            "overlap.accuracy([0.1, 0.3, 0.5]), or an Interval for each of its thresholds."
+        )
+    if len(metrics := dict.fromkeys(one.metric for one in series)) > 1:
+        raise InputError(f"These results hold {listing(metrics)}. Pass one metric to a plot.")
+    return series
+
+
+def with_threshold(series: Sequence[Series]) -> list[Series]:
+    return [one for one in series if is_number(one.key.get("threshold")) and not one.is_difference]
+
+
+def sweep_labels(series: Sequence[Series]) -> list[str]:
+    return list(dict.fromkeys(_panel_name(one, label) for one in series for label in one.rows))
+
+
+def _panel_name(one: Series, label: str | None) -> str:
+    return overall_name(one.settings) if label is None else label
+
+
+def draw_sweep(series: Sequence[Series], labels: str | Iterable[str] | None, target: Target) -> Any:
+    differing = [name for name in varying(series) if name != "threshold"]
+    traces = []
+    for sweep in grouped(series, lambda one: one.name(differing)):
+        sweep.sort(key=lambda one: one.key["threshold"])
+        for label in dict.fromkeys(label for one in sweep for label in one.rows):
+            rows = [(one.key["threshold"], one.rows[label]) for one in sweep if label in one.rows]
+            x, y, low, high = np.array(
+                [(at, row["value"], row["low"], row["high"]) for at, row in rows], dtype=float
+            ).T
+            band = None if np.isnan(low).all() else (x, low.clip(0, 1), high.clip(0, 1))
+            name = _panel_name(sweep[0], label)
+            traces.append(Trace(name, sweep[0].name(differing), x, y, band))
+    return draw(traces, _frame(series), labels, target)
+
+
+def _frame(series: Sequence[Series]) -> Frame:
+    first, ticks = series[0], sorted({one.key["threshold"] for one in series})
+    metric = first.key["metric"]
+    x_name, y_name = canvas.sentence_case(threshold_name(metric, first.settings)), first.metric
+    if y_name.startswith("T("):
+        x_name, y_name = y_name.removesuffix(" accuracy"), "Accuracy"
+    if metric == "froc":
+        return Frame(x_name, "Sensitivity", ticks, logarithmic=ticks[0] > 0, marked=True)
+    return Frame(x_name, y_name, ticks, marked=True)

@@ -1,0 +1,1 @@
+"""The self-contained HTML report. It is internal: commands reach it through `--report`."""

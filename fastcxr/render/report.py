@@ -1,0 +1,126 @@
+"""One HTML page with a run's tables, figures, methods and settings, which needs no other file."""
+
+import base64
+import importlib.util
+import io
+import json
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.version import __version__
+from fastcxr._tables import Table, escape
+from fastcxr._tables.markup import page
+from fastcxr._tables.table import write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Captioned: TypeAlias = tuple[str, "Figure"]
+
+_PIXELS_PER_INCH = 110
+_STYLE = """
+h1 { font-size: 1.7em; margin-bottom: .1em; overflow-wrap: anywhere; }
+h2 { font-size: 1.2em; margin-top: 2em; padding-bottom: .2em; border-bottom: 1px solid #ccc; }
+a { color: #005a8f; }
+nav { color: #555; }
+nav a { margin-left: .5em; }
+figure { margin: 1.5em 0 2.5em; break-inside: avoid; }
+figure img { max-width: 100%; height: auto; }
+figcaption { font-size: .9em; max-width: 48rem; }
+dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: .15em 1.2em; margin: 0; }
+dt { color: #555; }
+dd { margin: 0; }
+dt, dd, p, figcaption { overflow-wrap: anywhere; }
+dd > dl + dl { margin-top: .5em; padding-top: .5em; border-top: 1px solid #e4e4e4; }
+.settings { font-size: .88em; }
+@media print { nav a { display: none; } body { font-size: 10pt; margin: 0; } }
+"""
+
+
+def check_report(path: str | os.PathLike[str]) -> None:
+    """Refuse, before the work starts, a report that could not be written after it."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise InputError(
+            "--report draws its figures with matplotlib, which is not installed. "
+            "Install it with: pip install matplotlib"
+        )
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
+        raise InputError(f"--report writes a web page, not {target}. Name a file like report.html.")
+    if not target.parent.is_dir():
+        raise InputError(f"The report's folder {target.parent} does not exist. Create it first.")
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    table: Table,
+    figures: Iterable[Captioned] = (),
+    title: str = "Evaluation report",
+    *,
+    digits: int | None = None,
+    percent: bool = False,
+) -> None:
+    """Figures are taken one at a time, so a generator keeps only one of them in memory."""
+    files = {
+        "CSV": ("results.csv", "text/csv", table.to_csv()),
+        "JSON": ("results.json", "application/json", table.to_json()),
+        "LaTeX": ("results.tex", "text/x-tex", table.to_latex(digits=digits, percent=percent)),
+    }
+    links = " ".join(
+        f'<a download="{name}" href="{_data_url(kind, text.encode())}">{label}</a>'
+        for label, (name, kind, text) in files.items()
+    )
+    sections = {
+        "Results": table.to_html(digits=digits, percent=percent),
+        "Figures": "\n".join(_figure(number, *own) for number, own in enumerate(figures, start=1)),
+        "Methods": f"<p>{escape.html(table.methods())}</p>",
+        "Settings": f'<div class="settings">{_setting(table.settings)}</div>',
+    }
+    body = [
+        f"<h1>{escape.html(title)}</h1>",
+        f"<nav>Made by fastcxr {__version__}. Save the results as {links}</nav>",
+        *(f"<h2>{heading}</h2>\n{content}" for heading, content in sections.items() if content),
+    ]
+    write_text(path, page(title, "\n".join(body), _STYLE))
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _figure(number: int, caption: str, figure: "Figure") -> str:
+    import matplotlib
+
+    drawing = io.BytesIO()
+    # A fixed salt and no date give the same page for the same run. Text stays text, so that it
+    # can be edited, and the browser finds a font for any script that matplotlib's lacks.
+    style = matplotlib.rc_context({"svg.hashsalt": "fastcxr", "svg.fonttype": "none"})
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
+    text, width = escape.html(caption), round(figure.get_figwidth() * _PIXELS_PER_INCH)
+    return (
+        f'<figure><img src="{_data_url("image/svg+xml", drawing.getvalue())}" width="{width}" '
+        f'alt="{text}">\n<figcaption><b>Figure {number}.</b> {text}</figcaption></figure>'
+    )
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, Mapping):
+        items = [
+            f"<dt>{escape.html(name)}</dt><dd>{_setting(item)}</dd>"
+            for name, item in value.items()
+            if item is not None
+        ]
+        return f"<dl>{''.join(items)}</dl>"
+    if isinstance(value, tuple):
+        nested = all(isinstance(item, Mapping) for item in value)
+        sentences = any(isinstance(item, str) and item.endswith(".") for item in value)
+        return ("" if nested else "<br>" if sentences else ", ").join(
+            map(_setting, value)
+        ) or "none"
+    return escape.html(value if isinstance(value, str) else json.dumps(value))
