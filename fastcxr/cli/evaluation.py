@@ -1,6 +1,6 @@
 """From several models' scores to one table of intervals, differences and subgroup gaps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
@@ -44,6 +44,7 @@ def evaluate(
     patients: ArrayLike,
     by: Mapping[str, ArrayLike],
     options: Resampling,
+    run: Callable[[Task, ArrayLike, Resampling, Progress | None], Estimate],
     quiet: bool,
 ) -> Table:
     tasks = list(_tasks(scores, by))
@@ -56,7 +57,7 @@ def evaluate(
             def advance(done: int, total: int, before: int = position) -> None:
                 report(before * total + done, len(tasks) * total)
 
-            result = _run(task, patients, options, None if quiet else advance)
+            result = run(task, patients, options, None if quiet else advance)
             tables.append(result.to_table().with_columns(**task.columns))
     table = Table.concat(tables)
     grouped = patients is not None and options.n_resamples
@@ -83,15 +84,30 @@ def _tasks(scores: Mapping[str, Sequence[Score]], by: Mapping[str, ArrayLike]) -
                         yield Task(part, parts[reference], gap)
 
 
-def _run(task: Task, patients: ArrayLike, options: Resampling, report: Progress | None) -> Estimate:
+def by_delong(task: Task, patients: ArrayLike, options: Resampling, _: Progress | None) -> Estimate:
+    from fastcxr.classification.delong import delong
+
+    names = ["confidence_level", "alternative", "simultaneous"]
+    names += [] if task.minus is None else ["adjust", "margin"]
+    keywords = {name: getattr(options, name) for name in names} | _method(task, options)
+    return delong(task.score, task.minus, groups=patients, **keywords)
+
+
+def _method(task: Task, options: Resampling) -> dict[str, Any]:
+    """Where no method is passed, the library's default applies. A difference has no logit."""
+    fits = options.method and (task.minus is None or options.method.lower() != "logit")
+    return {"method": options.method} if fits else {}
+
+
+def by_bootstrap(
+    task: Task, patients: ArrayLike, options: Resampling, report: Progress | None
+) -> Estimate:
     if not options.n_resamples:
         return task.score if task.minus is None else Difference(task.score, task.minus)
     shared = ("n_resamples", "confidence_level", "alternative", "simultaneous", "undefined")
     keywords = {name: getattr(options, name) for name in (*shared, "n_threads")}
     keywords |= {"groups": patients, "rng": options.seed, "progress": report}
-    # Where no method is passed, the library's default applies. A difference has no logit.
-    if options.method and (task.minus is None or options.method.lower() != "logit"):
-        keywords["method"] = options.method
+    keywords |= _method(task, options)
     if task.minus is None:
         return task.score.bootstrap(**keywords)
     adjust: Any = options.adjust

@@ -16,6 +16,8 @@ from fastcxr._tables.table import check_suffix, write_text
 from fastcxr.cli import evaluation
 from fastcxr.cli.messages import say
 from fastcxr.cli.options import FORMATS, Reading, Resampling, Writing
+from fastcxr.io.sources import model_names as model_names
+from fastcxr.stats.curve import Curve
 from fastcxr.stats.score import Score
 
 if TYPE_CHECKING:
@@ -85,6 +87,7 @@ class Job:
         *,
         patients: ArrayLike = None,
         by: Mapping[str, ArrayLike] | None = None,
+        delong: bool = False,
     ) -> Table:
         """Intervals for each model's scores, and for their differences from the first model's.
 
@@ -99,13 +102,28 @@ class Job:
             patients = None
         elif self.resampling.n_resamples:
             self.say(
-                "Resampling by patient."
+                f"{'The variance is clustered' if delong else 'Resampling'} by patient."
                 if patients is not None
-                else "No patient ids were found, so images are resampled one by one. If patients "
+                else "No patient ids were found, so images count as independent. If patients "
                 "have several, the intervals are too narrow: pass --column patient=NAME."
             )
         self._flush()
-        return evaluation.evaluate(scores, patients, by or {}, self.resampling, self.writing.quiet)
+        run = evaluation.by_delong if delong else evaluation.by_bootstrap
+        quiet = self.writing.quiet
+        return evaluation.evaluate(scores, patients, by or {}, self.resampling, run, quiet)
+
+    def banded(self, curve: Curve, patients: ArrayLike) -> Curve:
+        """A curve with bands from the resamples of the table."""
+        options = self.resampling
+        if not options.n_resamples:
+            return curve
+        return curve.bootstrap(
+            groups=None if options.resample_by == "image" else patients,
+            n_resamples=options.n_resamples,
+            rng=options.seed,
+            confidence_level=options.confidence_level,
+            n_threads=options.n_threads,
+        )
 
     def emit(
         self,
@@ -161,16 +179,3 @@ def writing_errors() -> Iterator[None]:
     except OSError as error:
         where = error.filename or "The output"
         raise InputError(f"{where} cannot be written: {error.strerror or error}.") from None
-
-
-def model_names(paths: Sequence[Path]) -> list[str]:
-    """Each file's name without its extension, with as many folders as tell them apart."""
-    from fastcxr.io.sources import plain_name
-
-    parts = [(*path.absolute().parent.parts, plain_name(path).stem) for path in paths]
-    for depth in range(1, max(map(len, parts), default=0)):
-        names = ["/".join(part[-depth:]) for part in parts]
-        if len(set(names)) == len(names):
-            return names
-    names = [path.name for path in paths]
-    return [f"{n} ({at})" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]

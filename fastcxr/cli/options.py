@@ -25,6 +25,12 @@ def option(metavar: str, help: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=help)
 
 
+Labels = Annotated[
+    list[str] | None, option("A,B", "The findings, or nih14, nih8, chexpert14 or chexpert5.")
+]
+Vote = Annotated[str, option("RULE", "Labels from several readers' rows: majority, any or all.")]
+
+
 @dataclass(frozen=True)
 class Resampling:
     seed: Annotated[int, option("N", "The seed of every random draw.")] = 0

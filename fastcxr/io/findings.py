@@ -1,6 +1,8 @@
 """Matching the names of findings across files."""
 
+import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr.io.columns import name_key, words
@@ -51,12 +53,31 @@ SCORE_WORDS = frozenset(
     | {"conf", "confidence", "hat", "yhat"}
 )
 _AFFIXES = TRUTH_WORDS | SCORE_WORDS | {"y"}
+_AFFIX = re.compile(rf"(?i)^(({'|'.join(_AFFIXES)})[\W_]+)+|([\W_]+({'|'.join(_AFFIXES)})\)?)+$")
+
+KNOWN_KEYS = frozenset(map(name_key, (*NIH_14, *CHEXPERT_14, *_SYNONYMS)))
 
 
 def finding_key(name: str) -> str:
     """The same text for every spelling and synonym of a finding."""
     key = name_key(name)
     return _SYNONYMS.get(key, key)
+
+
+def affixes(name: str) -> set[str]:
+    """The words such as prob and true at either end of a name."""
+    parts = words(name)
+    ends = (takewhile(_AFFIXES.__contains__, order) for order in (parts, reversed(parts)))
+    return {word for end in ends for word in end}
+
+
+def is_generic(name: str) -> bool:
+    """Whether a column's name, such as y_true or score, names no finding."""
+    return _AFFIXES.issuperset(words(name)) or name_key(name) in ("value", "class", "outcome")
+
+
+def bare_name(name: str) -> str:
+    return name if is_generic(name) else _AFFIX.sub("", name)
 
 
 def bare_key(name: str) -> str:

@@ -30,6 +30,10 @@ def is_number(cell: str) -> bool:
     return len(cell) < 64 and _NUMBER.fullmatch(cell) is not None
 
 
+def is_image_name(cell: str) -> bool:
+    return _FILE_NAME.fullmatch(cell[:512]) is not None
+
+
 def find_layout(
     name: str, rows: Sequence[Sequence[str]], lines: Sequence[int], hints: Hints
 ) -> Layout:
@@ -66,4 +70,4 @@ def _is_data(cells: Sequence[str]) -> bool:
     numbers = [cell for cell in cells if is_number(cell)]
     if len(numbers) > 2 and numbers == [str(position) for position in range(len(numbers))]:
         return False  # pandas' stand-in for names
-    return bool(numbers) or any(_FILE_NAME.fullmatch(cell[:512]) for cell in cells)
+    return bool(numbers) or any(map(is_image_name, cells))

@@ -19,6 +19,7 @@ _PATIENT_PATTERNS = (
     r"(?:^|[/\\])p(\d{8})[/\\]s\d{8}",  # MIMIC-CXR
     r"(?i)(?:^|[/\\])(\d{8})_\d{3}(?:\.[a-z]+)?$",  # NIH
 )
+_STUDY_PATTERNS = (r"(?i)^(.*patient\d+[/\\_]study\d+)[/\\_].", r"(?:^|[/\\])s(\d{8})[/\\].")
 
 
 def as_text(ids: Iterable[Any]) -> pl.Series:
@@ -111,6 +112,21 @@ def patients_in_ids(ids: Iterable[Any]) -> pl.Series | None:
                 # NIH's own Patient ID column has no leading zeros.
                 return patients.str.to_lowercase().str.replace(r"^0+(\d)", "$1")
     return None
+
+
+def studies_in_ids(ids: pl.Series) -> pl.Series | None:
+    """The studies, if every id is the path of an image of CheXpert or MIMIC-CXR."""
+    for pattern in _STUDY_PATTERNS:
+        if not (studies := ids.str.extract(pattern)).has_nulls():
+            return studies
+    return None
+
+
+def ranks(ids: pl.Series) -> Ints:
+    """Small integers that the library puts in the same order as the ids themselves."""
+    numbers = ids.cast(pl.Int64, strict=False)
+    distinct = not numbers.has_nulls() and numbers.n_unique() == ids.n_unique()
+    return (numbers if distinct else ids).rank("dense").cast(pl.Int64).to_numpy()
 
 
 def find_patients(sheet: Sheet, id_column: str | None) -> pl.Series | None:

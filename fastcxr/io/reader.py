@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
@@ -111,7 +112,7 @@ class Reader:
     def record(self, path: PathLike) -> None:
         """Keep the hash of a file that is read in some other way."""
         with sources.opened(path) as stream:
-            digest = hashlib.file_digest(stream, "sha256")  # type: ignore[arg-type]
+            digest = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
         self.hashes[os.fspath(path)] = digest.hexdigest()
 
     def source(self, path: PathLike | Source) -> Source:
@@ -170,6 +171,14 @@ class Reader:
         if not len(sheet) and not allow_empty:
             raise InputError(f"{source.name} has column names and no rows. Export it again.")
         return sheet
+
+    def id_list(self, path: PathLike) -> "Sheet":
+        """A table with a column of ids, or a bare list of them."""
+        sheet = self.table(path, header_optional=True)
+        if sheet.has_header or sheet.find("id", ()):
+            return sheet
+        frame = sheet.frame.select(id=sheet.frame.to_series())
+        return replace(sheet, frame=frame, unnamed=())
 
 
 def _checked(option: str, value: Any) -> Any:

@@ -12,6 +12,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io import cells
 from fastcxr.io.columns import ID_COLUMNS, name_key
+from fastcxr.io.header import is_image_name
 
 if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
@@ -80,17 +81,28 @@ class Sheet:
         )
 
     def id_column(self) -> str | None:
-        """The column of image or study ids: by its name, or else an unnamed first one of text."""
+        """The column of image or study ids: by name, unnamed and first, or of file names."""
         if column := self.find("id", ID_COLUMNS):
             return column
         first = self.columns[0]
-        if first in self.unnamed and len(self.columns) > 1 and not self.is_numeric(first):
+        lone = len(self.columns) == 1
+        if first in self.unnamed and not lone and not self.is_numeric(first, words=True):
             return first
+        for column in self.columns:
+            text = self.frame[column].dtype == pl.String
+            if text and len(self) and is_image_name(self.frame[column][0] or ""):
+                return column
         return None
 
     def take(self, rows: Ints | Bools) -> "Sheet":
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(self, frame=self.frame[positions], lines=self.lines[positions])
+
+    def take_first(self, count: int) -> "Sheet":
+        return replace(self, frame=self.frame.head(count), lines=self.lines[:count])
+
+    def with_column(self, series: pl.Series) -> "Sheet":
+        return replace(self, frame=self.frame.with_columns(series))
 
     def place(self, row: int, column: str | None = None) -> str:
         where = f"{self.name}, {self.unit} {self.lines[row]:,}"

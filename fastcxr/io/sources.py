@@ -6,9 +6,9 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from fastcxr._runtime.errors import InputError, listing
@@ -40,6 +40,18 @@ def plain_name(path: PathLike) -> PurePosixPath:
     """A file's name without its folder and without .gz or the like."""
     name = PurePosixPath(os.path.basename(os.path.normpath(path)) or "_")
     return name.with_suffix("") if name.suffix.lower() in _COMPRESSED else name
+
+
+def model_names(files: Sequence[PathLike]) -> list[str]:
+    """Each file's name without its extension, with as many folders as tell them apart."""
+    paths = [Path(file) for file in files]
+    parts = [(*path.absolute().parent.parts, plain_name(path).stem) for path in paths]
+    for depth in range(1, max(map(len, parts), default=0)):
+        names = ["/".join(part[-depth:]) for part in parts]
+        if len(set(names)) == len(names):
+            return names
+    names = [path.name for path in paths]
+    return [f"{n} ({at})" if names.count(n) > 1 else n for at, n in enumerate(names, 1)]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import polars as pl
 
 from fastcxr._runtime.errors import InputError
 from fastcxr.io import json_files, limits
+from fastcxr.io.array_tables import read_arrays
 from fastcxr.io.columns import name_key
 from fastcxr.io.delimited import read_delimited
 from fastcxr.io.grids import Grid
@@ -32,7 +33,7 @@ def read_table(source: Source, reader: "Reader", hints: Hints) -> Sheet:
 
         grid = read_workbook(name, data, reader.option("sheet", name), hints)
     elif data.startswith(NPY) or (suffix == ".npz" and data.startswith(b"PK")):
-        raise InputError(f"{name} holds NumPy arrays, and a table is needed here. Pass a CSV file.")
+        grid = read_arrays(name, data)
     else:
         text = reader.utf8(source)
         start = text[:256].lstrip()

@@ -1,0 +1,152 @@
+"""`fastcxr classify`: metrics of labels and scores, for one model or several."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from fastcxr._runtime.errors import InputError
+from fastcxr.cli.job import Job
+from fastcxr.cli.options import Labels, Vote, comma_list, option, pairs
+
+if TYPE_CHECKING:
+    from fastcxr.io.cohort import Cohort
+
+_METRICS = (
+    "Any of auroc, average_precision, partial_auroc, sensitivity_at_specificity, "
+    "specificity_at_sensitivity, sensitivity, specificity, ppv, npv, mcc, f1, exact_match, brier "
+    "and calibration_error. [default: auroc, or with thresholds sensitivity,specificity]"
+)
+
+
+def classify(
+    job: Job,
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of labels.")],
+    predictions: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[PRED]...", help="A file for each model; none if TRUTH holds the scores."
+        ),
+    ] = None,
+    metric: Annotated[list[str] | None, option("A,B", _METRICS)] = None,
+    average: Annotated[
+        str | None, option("NAME", "macro, weighted, micro, or for f1 samples. [default: macro]")
+    ] = None,
+    labels: Labels = None,
+    min_positives: Annotated[int, option("N", "Leave out findings with fewer positives.")] = 0,
+    uncertain: Annotated[
+        str | None, option("RULE", "What -1 means: drop, positive or negative. [default: drop]")
+    ] = None,
+    missing: Annotated[
+        str | None,
+        option("RULE", "What a blank means: negative or drop. [default: negative for CheXpert]"),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
+    ] = None,
+    subset: Annotated[
+        Path | None, option("FILE", "The ids to score, each of which must have a prediction.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
+    ] = None,
+    metadata: Annotated[
+        list[Path] | None, option("FILE", "A side table, such as MIMIC-CXR's metadata or split.")
+    ] = None,
+    aggregate: Annotated[str, option("RULE", "A study's score from its images': max or mean.")] = (
+        "max"
+    ),
+    vote: Vote = "majority",
+    by_position: Annotated[
+        bool, Option("--by-position", help="Pair rows or columns without names by their order.")
+    ] = False,
+    threshold: Annotated[
+        list[str] | None,
+        option("NUMBER|FILE", "Cut scores here. Give one for all models, or one for each."),
+    ] = None,
+    choose_thresholds: Annotated[
+        str | None,
+        option("CRITERION", "Fit on this data: youden, f1, mcc, sensitivity or specificity."),
+    ] = None,
+    target: Annotated[float | None, option("LEVEL", "For those last two, such as 0.9.")] = None,
+    save_thresholds: Annotated[
+        list[Path] | None, option("FILE", "Write the chosen thresholds; one for each model.")
+    ] = None,
+    max_fpr: Annotated[float | None, option("RATE", "For partial_auroc.")] = None,
+    specificity: Annotated[float | None, option("LEVEL", "For sensitivity_at_specificity.")] = None,
+    sensitivity: Annotated[float | None, option("LEVEL", "For specificity_at_sensitivity.")] = None,
+    bins: Annotated[int | None, option("N", "For calibration_error.")] = None,
+    zero_division: Annotated[
+        float | None, option("0|1", "The value of 0/0 in f1 and its kin. [default: undefined]")
+    ] = None,
+    delong: Annotated[
+        bool, Option("--delong", help="DeLong's intervals and tests for auroc, not the bootstrap.")
+    ] = False,
+) -> None:
+    """Score classifiers, and compare each model with the first.
+
+    Files are joined by id and by the findings' names. Patients are resampled whole where the
+    truth names them.
+
+    \b
+    Examples:
+      fastcxr classify Data_Entry_2017_v2020.csv predictions.csv --subset test_list.txt
+      fastcxr classify labels.csv old.csv new.csv --metric auroc,average_precision --by sex
+      fastcxr classify labels.csv val.csv --choose-thresholds youden --save-thresholds cuts.json
+      fastcxr classify labels.csv test.csv --threshold cuts.json --metric f1,ppv
+    """
+    from fastcxr.cli.classify_metrics import Scorer, chosen_metrics
+    from fastcxr.io.cohort import read_labels
+
+    given: dict[str, Any] = {"average": average, "max_fpr": max_fpr, "bins": bins}
+    given |= {"specificity": specificity, "sensitivity": sensitivity}
+    given |= {"zero_division": zero_division}
+    cutting = bool(threshold or choose_thresholds)
+    metrics = chosen_metrics(comma_list(metric), given, cutting, delong)
+    if threshold and choose_thresholds:
+        raise InputError("Pass --choose-thresholds on validation data or --threshold, not both.")
+    if (save_thresholds or target is not None) and not choose_thresholds:
+        raise InputError("--save-thresholds and --target go with --choose-thresholds. Pass it too.")
+    kept: dict[str, list[str]] = {}
+    for column, values in pairs("--where", where, "COLUMN=VALUE"):
+        kept.setdefault(column, []).extend(comma_list(values))
+    rules: dict[str, Any] = {"missing": missing, "aggregate": aggregate, "vote": vote}
+    cohort = read_labels(
+        truth,
+        *(predictions or [truth]),
+        labels=comma_list(labels),
+        subset=subset,
+        metadata=metadata or (),
+        where=kept,
+        by_position=by_position,
+        reader=job.reader,
+        **rules,
+    )
+    subgroups = dict(_subgroups(cohort, by or []))
+    scorer = Scorer(job, cohort, uncertain, min_positives)
+    if choose_thresholds:
+        scorer.choose_thresholds(choose_thresholds, target, save_thresholds or [])
+    elif threshold:
+        scorer.load_thresholds(threshold)
+    table = job.evaluate(
+        scorer.scores(metrics), patients=cohort.patients, by=subgroups, delong=delong
+    )
+    table = scorer.with_thresholds(table).with_settings(aggregate=cohort._aggregate)
+    scorer.save_thresholds(save_thresholds or [])
+    job.emit(table, figures=lambda: scorer.figures(list(metrics)), title="Classification")
+
+
+def _subgroups(cohort: "Cohort", requests: list[str]) -> Iterator[tuple[str, Any]]:
+    for request in requests:
+        columns, _, edges = request.partition("=")
+        try:
+            cuts = [float(edge) for edge in comma_list(edges)]
+        except ValueError:
+            raise InputError(
+                f"--by {request} needs numbers after '=', as in --by age=40,60. To keep only "
+                "some rows, use --where."
+            ) from None
+        for column in comma_list(columns):
+            yield column, cohort.subgroups(column, cuts)

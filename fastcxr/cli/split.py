@@ -1,0 +1,127 @@
+"""`fastcxr split`: splitting by patient, and checking given splits for leaks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._tables import Table
+from fastcxr._tables.table import write_text
+from fastcxr.cli.job import Job, check_writable, writing_errors
+from fastcxr.cli.options import Labels, Resampling, Vote, comma_list, option, without
+
+if TYPE_CHECKING:
+    from fastcxr.io.splits import Population
+
+LEAK_FOUND = 1
+
+
+@without(Resampling)
+def split(
+    job: Job,
+    truth: Annotated[Path, Argument(metavar="LABELS", help="A table that names the patients.")],
+    parts: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PART]...", help="Lists of ids, or tables, to check for leaks."),
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Check the column 'split', or the files, for leaks.")
+    ] = False,
+    fractions: Annotated[
+        str | None, option("A,B,C", "Shares of the images. [default: 0.7,0.1,0.2]")
+    ] = None,
+    names: Annotated[
+        str | None, option("A,B,C", "The parts' names. [default: train,validation,test]")
+    ] = None,
+    labels: Labels = None,
+    vote: Vote = "majority",
+    save_split: Annotated[
+        Path | None, option("FILE", "Write each id with its patient and part, as CSV.")
+    ] = None,
+    seed: Annotated[int, option("N", "The seed of the split.")] = 0,
+) -> None:
+    """Split a data set by patient, or check given splits for leaks.
+
+    A new split keeps each finding's prevalence close in all parts. A check names the patients who
+    are in two parts, and exits with status 1 if there are any.
+
+    \b
+    Examples:
+      fastcxr split Data_Entry_2017_v2020.csv --save-split split.csv
+      fastcxr split Data_Entry_2017_v2020.csv train_val_list.txt test_list.txt
+      fastcxr split mimic-cxr-2.0.0-split.csv --check
+      fastcxr split train.csv valid.csv --check
+    """
+    from fastcxr.io.splits import read_parts, read_population
+    from fastcxr.stats.splits import split_by_patient
+
+    if check or parts:
+        if fractions or names or labels or save_split:
+            raise InputError(
+                "--fractions, --names, --labels and --save-split belong to a new split. Leave "
+                "them out of a check."
+            )
+        _check(job, read_parts(truth, parts or [], job.reader))
+        return
+    options: dict[str, Any] = {"fractions": _fractions(fractions)} if fractions else {}
+    if save_split:
+        check_writable(save_split)
+    population = read_population(truth, comma_list(labels), vote, job.reader)
+    job.reader.check_overrides()
+    job.protect_inputs(save_split, job.writing.output, job.writing.report)
+    made = split_by_patient(
+        population.patients,
+        y_true=population.y_true,
+        labels=population.labels,
+        names=comma_list(names) or None,
+        rng=seed,
+        **options,
+    )
+    if save_split:
+        with writing_errors():
+            write_text(save_split, _as_csv(population, made.assignment))
+        job.say(f"Wrote {save_split}.")
+    else:
+        job.say("To keep this split, pass --save-split FILE.")
+    job.emit(made.to_table(), title="Split by patient")
+
+
+def _fractions(text: str) -> list[float]:
+    try:
+        shares = [float(part) for part in text.replace("/", ",").split(",")]
+    except ValueError:
+        raise InputError(f"--fractions {text} is not a list such as 0.7,0.1,0.2.") from None
+    return [share / 100 for share in shares] if abs(sum(shares) - 100) < 1e-6 else shares
+
+
+def _as_csv(population: "Population", assignment: Any) -> str:
+    import polars as pl
+
+    columns = {"patient_id": population.patients, "split": assignment}
+    frame = pl.DataFrame([population.ids]).with_columns(**columns)
+    risky = pl.col(pl.String).str.contains(r"^[=+\-@\t\r]")
+    if any(frame.select(risky.any()).row(0)):
+        frame = frame.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1"))
+    return frame.write_csv()
+
+
+def _check(job: Job, parts: dict[str, Any]) -> None:
+    import numpy as np
+
+    from fastcxr.stats.splits import leaking_patients
+
+    leaks = leaking_patients(parts)
+    rows = []
+    for name, patients in parts.items():
+        distinct = len(np.unique(patients))
+        leaking = sum(name in own for own in leaks.values())
+        counts = {"n": len(patients), "patients": distinct, "leaking_patients": leaking}
+        rows.append({"metric": "leakage", "split": name, "value": leaking / distinct, **counts})
+    named = [f"{patient} ({', '.join(own)})" for patient, own in leaks.items()]
+    verdict = f"In more than one part, {len(leaks):,} of the patients: {listing(named, 50)}."
+    record = {"leaking_patients": {str(patient): own for patient, own in leaks.items()}}
+    notes = [verdict if leaks else "No patient is in more than one part."]
+    job.emit(Table(rows, record, notes), title="Leaks between splits")
+    if leaks:
+        raise SystemExit(LEAK_FOUND)

@@ -1,0 +1,114 @@
+"""What `fastcxr split` reads: the images to share out, or the parts to check."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import polars as pl
+
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.types import Array, Floats
+from fastcxr.io import pairing
+from fastcxr.io.attributes import value_key
+from fastcxr.io.cohort import EXPECTED
+from fastcxr.io.ids import as_array, find_patients, positions
+from fastcxr.io.joining import link, no_truth
+from fastcxr.io.layouts import Findings, NoLabelsError, Vote, labels_of, read_truth
+from fastcxr.io.reader import Reader
+from fastcxr.io.sheet import Sheet
+from fastcxr.io.sources import PathLike, model_names
+
+SPLIT_COLUMNS = ("split", "partition", "subset", "set", "fold", "part")
+
+
+class Population(NamedTuple):
+    ids: pl.Series
+    patients: Array
+    y_true: Floats | None
+    labels: list[str] | None
+
+
+def _patients(sheet: Sheet) -> pl.Series:
+    if (patients := find_patients(sheet, sheet.id_column())) is None:
+        raise sheet.lacks("patient")
+    return patients
+
+
+def read_population(path: PathLike, labels: Sequence[str], vote: Any, reader: Reader) -> Population:
+    check_choice("vote", vote, get_args(Vote))
+    sheet = reader.table(path, expect=EXPECTED)
+    try:
+        found = pairing.renamed(read_truth(sheet, False, vote, repeats=True))
+    except NoLabelsError:
+        if labels:
+            raise
+        sheet.note("found no labels, so only the numbers of images are balanced.")
+        found = Findings(sheet, sheet.id_column(), {})
+    names = pairing.wanted_labels(found, labels) or list(found.columns) or None
+    y_true = labels_of(found, names, np.arange(len(found.sheet))) if names else None
+    ids = found.ids.alias(found.id_column or "row")
+    return Population(ids, as_array(_patients(found.sheet)), y_true, names)
+
+
+def read_parts(path: PathLike, others: Sequence[PathLike], reader: Reader) -> dict[str, Array]:
+    """The patient of every row of each part.
+
+    The parts are the values of the first file's split column; or the other files, if the first
+    holds all their ids; or else all the files.
+    """
+    first = reader.id_list(path)
+    if not others:
+        parts = _by_column(first)
+    else:
+        sheets = [reader.id_list(other) for other in others]
+        if (members := _looked_up(first, sheets)) is None:
+            members = [_patients(sheet) for sheet in (first, *sheets)]
+            others = [path, *others]
+        elif len(others) == 1:
+            raise InputError(
+                f"{first.name} holds every id of {sheets[0].name}, so it is the whole data set. "
+                "Pass two or more parts after it."
+            )
+        parts = dict(zip(model_names(others), members, strict=True))
+    return _in_one_spelling(parts)
+
+
+def _in_one_spelling(parts: dict[str, pl.Series]) -> dict[str, Array]:
+    """Files differ in case and leading zeros, and a leak must not hide behind those."""
+    patients = pl.concat(list(parts.values()))
+    plain = patients.str.to_lowercase().str.replace(r"^(?:p|patient)?0*(\d+)$", "$1")
+    spelled = as_array(patients.gather(positions(plain, plain)))
+    ends = np.cumsum([len(own) for own in parts.values()])
+    return dict(zip(parts, np.split(spelled, ends[:-1]), strict=True))
+
+
+def _by_column(sheet: Sheet) -> dict[str, pl.Series]:
+    column = sheet.require("split", SPLIT_COLUMNS)
+    part, patients = sheet.ids(column), _patients(sheet)
+    spellings: dict[str, list[str]] = {}
+    for name in part.unique(maintain_order=True):
+        spellings.setdefault(value_key(name), []).append(name)
+    if not 2 <= len(spellings) <= 1000:
+        raise InputError(
+            f"{sheet.name} has {len(spellings):,} different values in {column!r}, and a check "
+            "takes 2 to 1,000 parts. Name another column with --column split=NAME."
+        )
+    return {own[0]: patients.filter(part.is_in(own)) for own in spellings.values()}
+
+
+def _looked_up(whole: Sheet, parts: Sequence[Sheet]) -> list[pl.Series] | None:
+    """The parts' patients from the table of all images, if that is what `whole` is."""
+    column = whole.id_column()
+    patients = _patients(whole)
+    if column is None or whole.ids(column).equals(patients) or len(whole.columns) == 1:
+        return None
+    table = Findings(whole, column, {})
+    links = [link(part, table).rows for part in parts]
+    if all((rows >= 0).all() for rows in links):
+        if sum(map(len, links)) < len(whole):
+            whole.note("some of its rows are in none of the parts, and were not checked.")
+        return [patients.gather(rows) for rows in links]
+    for part, rows in zip(parts, links, strict=True):
+        if (rows < 0).any() and (len(part.columns) == 1 or (rows >= 0).mean() > 0.9):
+            raise no_truth(part, rows, table, "Add it there, or remove it here.")
+    return None
