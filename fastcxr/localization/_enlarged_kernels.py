@@ -1,0 +1,256 @@
+"""Kernels on small maps that stand for their enlargement, which is never built.
+
+A map's nodes cut the image into cells: cell c of an axis lies between nodes c - 1 and c, and the
+two outer cells repeat the edge. In a cell each row of pixels is a straight line, so it crosses a
+cut at most once, at a point that can be solved for.
+
+All kernels take `maps` (maps, h, w) as float64, and one job for each true region: job j reads
+`maps[which[j]]` and enlarges it by `axes[j]`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, Floats, Ints
+
+# `axes` is (jobs, 2, 5), for y and x. Node i lies at pixel (SLOPE * i + OFFSET) / DIVISOR; REACH
+# is 1 where a cell blends two nodes and 0 where it repeats one.
+PIXELS, SLOPE, OFFSET, DIVISOR, REACH = range(5)
+
+
+class Cells(NamedTuple):
+    """Scratch space for the cells along one axis of n nodes."""
+
+    first: Ints  # (n + 2,) the first pixel of each cell, then the end
+    near: Ints  # (n + 1,) the node before the cell
+    far: Ints  # the node after it
+    origin: Floats  # where the near node lies, in pixels
+
+    @classmethod
+    def empty(cls, nodes: int) -> "Cells":
+        near, far = np.empty((2, nodes + 1), np.uint64)
+        return cls(np.empty(nodes + 2, np.int64), near, far, np.empty(nodes + 1))
+
+
+@helper
+def _lay_out(axis: Ints, cells: Cells) -> float:
+    """Fill `cells`, and return the pixels from one node to the next."""
+    nodes = len(cells.near) - 1
+    for cell in range(nodes + 1):
+        origin = (axis[SLOPE] * (cell - 1) + axis[OFFSET]) / axis[DIVISOR]
+        cells.origin[cell] = origin
+        cells.first[cell] = min(max(int(np.ceil(origin)), 0), axis[PIXELS])
+        cells.near[cell] = max(cell - 1, 0)
+        cells.far[cell] = min(max(cell - 1 + axis[REACH], 0), nodes - 1)
+    cells.first[0], cells.first[nodes + 1] = 0, axis[PIXELS]
+    return float(axis[SLOPE] / axis[DIVISOR])
+
+
+@helper
+def _blend(near: float, far: float, fraction: float) -> float:
+    return near + (far - near) * fraction  # exact where the two are equal
+
+
+@helper
+def _corners(nodes: Floats, ys: Cells, band: int, xs: Cells, cell: int) -> tuple[float, ...]:
+    """Top left, top right, bottom left, bottom right."""
+    top, bottom, left, right = ys.near[band], ys.far[band], xs.near[cell], xs.far[cell]
+    return nodes[top, left], nodes[top, right], nodes[bottom, left], nodes[bottom, right]
+
+
+@helper
+def _above_zero(left: float, right: float, origin: float, step: float, x0: int, x1: int) -> int:
+    """How many pixels from x0 to x1 are above 0, on the line from `left` to `right`."""
+    crossing = origin + step * left / (left - right)
+    rising = right > left
+    length = np.ceil(-crossing if rising else crossing) + (float(x1 - 1) if rising else float(-x0))
+    length = length if length > 0 else 0.0  # also for the NaN of a line that is 0 throughout
+    return np.int32(length if length < x1 - x0 else float(x1 - x0))  # type: ignore[return-value]
+
+
+@helper
+def _cell_of(cells: Cells, pixel: int) -> int:
+    low, high = 0, len(cells.near)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if cells.first[middle] <= pixel:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@kernel(writes="ys xs spread low high peak")
+def extremes(
+    maps: Floats,
+    which: Ints,
+    axes: Ints,
+    ys: Cells,
+    xs: Cells,
+    spread: Floats,
+    low: Floats,
+    high: Floats,
+    peak: Ints,
+) -> None:
+    """The least and greatest pixel of each job, and the (x, y) of its first greatest one.
+
+    A map that is not finite gives NaN. `spread` is scratch, (2, h).
+    """
+    for job in range(len(which)):
+        nodes = maps[which[job]]
+        lowest_row, highest_row, total = 0, 0, 0.0
+        for i in range(len(nodes)):
+            least, most, poison = np.inf, -np.inf, 0.0
+            for value in nodes[i]:
+                least, most, poison = min(least, value), max(most, value), poison + value * 0.0
+            spread[0, i], spread[1, i], total = least, most, total + poison
+            lowest_row = i if least < spread[0, lowest_row] else lowest_row
+            highest_row = i if most > spread[1, highest_row] else highest_row
+        if total != 0:
+            low[job] = high[job] = np.nan
+            continue
+        per_y, per_x = 1 / _lay_out(axes[job, 0], ys), 1 / _lay_out(axes[job, 1], xs)
+        least, most, peak_x, peak_y = np.inf, -np.inf, 0, 0
+        # The bands at the extreme nodes go first, so that most of the others can be passed over.
+        likely = (lowest_row, lowest_row + 1, highest_row, highest_row + 1)
+        for turn in range(-4, len(ys.near)):
+            band = likely[turn + 4] if turn < 0 else turn
+            top, bottom = ys.near[band], ys.far[band]
+            if (
+                (turn >= 0 and band in likely)
+                or ys.first[band] == ys.first[band + 1]
+                or (
+                    min(spread[0, top], spread[0, bottom]) >= least
+                    and max(spread[1, top], spread[1, bottom]) < most
+                )
+            ):
+                continue
+            # A bilinear patch has its extremes at its corner pixels.
+            for y in (ys.first[band], ys.first[band + 1] - 1):
+                down = (y - ys.origin[band]) * per_y
+                for cell in range(len(xs.near)):
+                    a, b, c, d = _corners(nodes, ys, band, xs, cell)
+                    left, right = _blend(a, c, down), _blend(b, d, down)
+                    if min(left, right) >= least and max(left, right) < most:
+                        continue
+                    if xs.first[cell] < xs.first[cell + 1]:
+                        for x in (xs.first[cell], xs.first[cell + 1] - 1):
+                            value = _blend(left, right, (x - xs.origin[cell]) * per_x)
+                            least = min(least, value)
+                            if value > most or (value == most and y < peak_y):
+                                most, peak_x, peak_y = value, x, y
+        low[job], high[job], peak[job, 0], peak[job, 1] = least, most, peak_x, peak_y
+
+
+@kernel(writes="ys xs cleared counts")
+def count_above(
+    maps: Floats,
+    which: Ints,
+    axes: Ints,
+    cuts: Floats,
+    rects: Ints,
+    starts: Ints,
+    ys: Cells,
+    xs: Cells,
+    cleared: Ints,
+    counts: Ints,
+) -> None:
+    """Add up the pixels above each of a job's rising `cuts`, in one pass over its cells.
+
+    `counts` (jobs, 2, cuts) gets those of the whole image, and those within the job's rectangles,
+    `rects[starts[j]:starts[j + 1]]`. `cleared` is scratch, (cuts + 1,).
+    """
+    n_cuts = cuts.shape[1]
+    for job in range(len(which)):
+        nodes, own = maps[which[job]], cuts[job]
+        per_y, step_x = 1 / _lay_out(axes[job, 0], ys), _lay_out(axes[job, 1], xs)
+        for r in range(starts[job] - 1, starts[job + 1]):
+            if r < starts[job]:
+                out, left, top = counts[job, 0], 0, 0
+                right, bottom = axes[job, 1, PIXELS], axes[job, 0, PIXELS]
+            else:
+                out, left, top = counts[job, 1], int(rects[r, 0]), int(rects[r, 1])
+                right, bottom = int(rects[r, 2]), int(rects[r, 3])
+            for k in range(n_cuts + 1):
+                cleared[k] = 0  # pixels of the cells that lie wholly above exactly k cuts
+            first_cell, last_cell, below = _cell_of(xs, left), _cell_of(xs, right - 1), 0
+            for band in range(_cell_of(ys, top), _cell_of(ys, bottom - 1) + 1):
+                y0, y1 = max(ys.first[band], top), min(ys.first[band + 1], bottom)
+                origin_y = ys.origin[band]
+                for cell in range(first_cell, last_cell + 1):
+                    a, b, c, d = _corners(nodes, ys, band, xs, cell)
+                    most = max(max(a, b), max(c, d))
+                    if most <= own[0]:
+                        continue
+                    least = min(min(a, b), min(c, d))
+                    while below < n_cuts and own[below] < least:
+                        below += 1
+                    while below > 0 and own[below - 1] >= least:
+                        below -= 1
+                    x0, x1 = max(xs.first[cell], left), min(xs.first[cell + 1], right)
+                    cleared[below] += (y1 - y0) * (x1 - x0)
+                    k, origin_x = below, xs.origin[cell]
+                    while k < n_cuts and own[k] < most:
+                        cut, total = own[k], np.int32(0)
+                        for row in range(y1 - y0):
+                            down = (np.int32(y0 + row) - origin_y) * per_y
+                            start = _blend(a - cut, c - cut, down)
+                            end = _blend(b - cut, d - cut, down)
+                            length = _above_zero(start, end, origin_x, step_x, x0, x1)
+                            total = np.int32(total + length)
+                        out[k] += total
+                        k += 1
+            whole = 0
+            for k in range(n_cuts - 1, -1, -1):
+                whole += cleared[k + 1]
+                out[k] += whole
+
+
+@kernel(writes="ys xs active runs")
+def trace(
+    nodes: Floats, axes: Ints, cut: float, ys: Cells, xs: Cells, active: Ints, runs: Array
+) -> int:
+    """Write the runs of pixels above `cut` while there is room, and return how many there are."""
+    per_y, step_x = 1 / _lay_out(axes[0], ys), _lay_out(axes[1], xs)
+    n_runs = 0
+    for band in range(len(ys.near)):
+        n_active = 0
+        for cell in range(len(xs.near)):
+            a, b, c, d = _corners(nodes, ys, band, xs, cell)
+            if max(max(a, b), max(c, d)) > cut:
+                active[n_active] = cell
+                n_active += 1
+        for y in range(ys.first[band], ys.first[band + 1]):
+            down, run_end = (y - ys.origin[band]) * per_y, -1
+            for cell in active[:n_active]:
+                a, b, c, d = _corners(nodes, ys, band, xs, cell)
+                x0, x1 = xs.first[cell], xs.first[cell + 1]
+                if min(min(a, b), min(c, d)) <= cut:
+                    start, end = _blend(a - cut, c - cut, down), _blend(b - cut, d - cut, down)
+                    length = _above_zero(start, end, xs.origin[cell], step_x, x0, x1)
+                    x0, x1 = (x1 - length, x1) if end > start else (x0, x0 + length)
+                if x0 < x1:
+                    if x0 != run_end:
+                        if n_runs < len(runs):
+                            runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 3] = x0, y, y + 1
+                        n_runs += 1
+                    if n_runs <= len(runs):
+                        runs[n_runs - 1, 2] = x1
+                    run_end = x1
+    return n_runs
+
+
+@kernel(writes="ys xs image")
+def paint(nodes: Floats, axes: Ints, ys: Cells, xs: Cells, image: Floats) -> None:
+    """Build the enlarged map after all, for a picture."""
+    per_y, per_x = 1 / _lay_out(axes[0], ys), 1 / _lay_out(axes[1], xs)
+    for band in range(len(ys.near)):
+        for y in range(ys.first[band], ys.first[band + 1]):
+            down = (y - ys.origin[band]) * per_y
+            for cell in range(len(xs.near)):
+                a, b, c, d = _corners(nodes, ys, band, xs, cell)
+                left, right = _blend(a, c, down), _blend(b, d, down)
+                for x in range(xs.first[cell], xs.first[cell + 1]):
+                    image[y, x] = _blend(left, right, (x - xs.origin[cell]) * per_x)

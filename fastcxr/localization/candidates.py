@@ -1,0 +1,67 @@
+"""What was predicted for each row, reduced to areas."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.localization.regions import Regions, box_areas
+from fastcxr.stats.measure import ratio
+
+Ratio: TypeAlias = Literal["iou", "iobb", "dice"]
+
+
+class Candidates(NamedTuple):
+    """Predicted regions, each held against one row. A row may have none, or several."""
+
+    row: Ints
+    shared: Floats  # the area in common with the row's true region
+    area: Floats
+    identity: Ints  # the same where one prediction is held against several rows
+    boxes: Array | None = None  # (candidates, 4) as xyxy; None for masks
+
+    @classmethod
+    def of_masks(cls, rows: Ints, shared: Array, area: Array) -> "Candidates":
+        return cls(rows, shared.astype(np.float64), area.astype(np.float64), rows)
+
+    @classmethod
+    def of_boxes(cls, rows: Ints, boxes: Array, identity: Ints, truth: Regions) -> "Candidates":
+        shared = Regions.of_boxes(boxes).shared(np.arange(len(rows)), truth, rows)
+        return cls(rows, shared, box_areas(boxes).astype(np.float64), identity, boxes)
+
+    @classmethod
+    def of_map_boxes(cls, rows: Ints, boxes: Array, maps: Ints, truth: Regions) -> "Candidates":
+        """For rising `rows`, where those that share one of the `maps` list the same boxes."""
+        rank = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return cls.of_boxes(rows, boxes, maps[rows] * (rank.max(initial=0) + 1) + rank, truth)
+
+    @classmethod
+    def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        columns = zip(*parts, strict=True)
+        return cls(*(None if own[0] is None else np.concatenate(own) for own in columns))  # type: ignore
+
+    def where(self, kept: Array) -> "Candidates":
+        return Candidates(*(None if column is None else column[kept] for column in self))  # type: ignore
+
+    def ratios(self, kind: Ratio, true_area: Floats) -> Floats:
+        """Each candidate's overlap with its row; 0 where there is nothing to divide by."""
+        both = self.area + true_area[self.row]
+        whole = {"iou": both - self.shared, "iobb": self.area, "dice": both / 2}[kind]
+        return np.minimum(ratio(self.shared, whole, 0.0), 1.0)
+
+    def best(self, values: Floats, n_rows: int) -> Floats:
+        """The greatest of each row's values, and 0 for a row without candidates."""
+        return _greatest(values, self.row, n_rows)
+
+    def unmatched(self, matched: Array, n_rows: int) -> Floats:
+        """How many predictions match none of their rows. Those rows share each such one equally."""
+        _, prediction, rows = np.unique(self.identity, return_inverse=True, return_counts=True)
+        false = _greatest(matched, prediction, len(rows)) == 0
+        return np.bincount(self.row, (false / rows)[prediction], n_rows).astype(np.float64)
+
+
+def _greatest(values: Array, group: Ints, n_groups: int) -> Floats:
+    greatest = np.zeros(n_groups)
+    np.maximum.at(greatest, group, values)
+    return greatest

@@ -1,0 +1,156 @@
+"""The rules that turn a map into a predicted region."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats
+from fastcxr._runtime.errors import InputError, check_choice, listing
+from fastcxr._runtime.ids import id_text
+from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.localization.regions import components, enclosing, outlined
+from fastcxr.localization.surfaces import (
+    GREY_STEPS,
+    Enlarged,
+    Extremes,
+    FullSize,
+    Interpolation,
+    Surface,
+)
+
+Region = Literal["mask", "largest_box", "enclosing_box", "component_boxes"]
+
+# What a level is: a min-max scaled value, a raw one, or a share of the pixels. Otsu's method
+# needs none, and a mask is cut at 0.
+Scale = Literal["minmax", "raw", "share", "otsu", "mask"]
+
+MAX_THRESHOLDS = 1000
+
+
+class Levels(NamedTuple):
+    """The thresholds that were asked for, in the order in which their cuts rise."""
+
+    by_row: Floats  # (rows, k)
+    names: tuple[float, ...]  # what `Overlap.at` takes; empty if the level is not a plain number
+    setting: Any
+
+
+def levels_of(given: Any, option: str, scale: Scale, label: Array | None, n: int) -> Levels:
+    """Read one number, a list of them, or a mapping from label to number."""
+    if isinstance(given, Mapping):
+        by_row = by_label(given, option, label)
+        setting = dict(zip(np.asarray(label).astype(str).tolist(), by_row.tolist(), strict=True))
+        return Levels(_checked(by_row, option, scale)[:, None], (), setting)
+    if isinstance(given, str):
+        raise InputError(f"{option}={given!r} is not known. Use numbers, or threshold='otsu'.")
+    numbers = _checked(as_floats(given, option), option, scale)
+    if numbers.ndim > 1 or not 1 <= numbers.size <= MAX_THRESHOLDS:
+        raise InputError(
+            f"{option} must be a number, or a list of 1 to {MAX_THRESHOLDS:,} numbers."
+        )
+    ordered = np.unique(numbers)[:: -1 if scale == "share" else 1]
+    names = tuple(ordered.tolist())
+    return Levels(np.tile(ordered, (n, 1)), names, list(names) if len(names) > 1 else names[0])
+
+
+def by_label(given: Mapping[Any, Any], option: str, label: Array | None) -> Floats:
+    """Each row's number, from a mapping from label."""
+    if label is None:
+        raise InputError(f"{option} is given by label, so the truth needs label=.")
+    known, labels = (
+        {id_text(key): value for key, value in given.items()},
+        label.astype(str).tolist(),
+    )
+    if absent := [name for name in dict.fromkeys(labels) if name not in known]:
+        raise InputError(f"{option} has no entry for {listing(absent)}. Give every label one.")
+    numbers = as_floats([known[name] for name in labels], option)
+    if numbers.ndim != 1:
+        raise InputError(f"{option} has a list for a label. Give each label one number.")
+    return numbers
+
+
+def _checked(numbers: Floats, option: str, scale: Scale) -> Floats:
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{option} holds NaN or infinity. Use finite numbers.")
+    if scale == "share" and not ((numbers > 0) & (numbers < 1)).all():
+        raise InputError(f"{option} must be above 0 and below 1, such as 0.1 for the top 10%.")
+    if scale == "minmax" and not ((numbers >= 0) & (numbers <= 1)).all():
+        raise InputError(
+            f"{option} must be from 0 to 1, because each map is min-max scaled. Divide a grey "
+            "level by 255, or pass normalize=None to cut the raw values."
+        )
+    return numbers
+
+
+@dataclass(frozen=True)
+class Rules:
+    scale: Scale
+    interpolation: Interpolation
+    align_corners: bool = False
+    region: Region = "mask"
+    connectivity: int = 8
+    outline: bool = False  # fill holes and drop lone pixels
+
+    def __post_init__(self) -> None:
+        check_choice("interpolation", self.interpolation, get_args(Interpolation))
+        check_choice("region", self.region, get_args(Region))
+        if self.connectivity not in (4, 8):
+            raise InputError(f"connectivity={self.connectivity!r} is not known. Use 4 or 8.")
+        if self.align_corners and self.interpolation != "bilinear":
+            raise InputError("align_corners=True only applies to interpolation='bilinear'.")
+
+    @property
+    def needs_runs(self) -> bool:
+        return self.region != "mask" or self.outline
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the cuts depend on the map."""
+        return self.scale not in ("raw", "mask")
+
+    def settings(self) -> dict[str, Any]:
+        connects = self.region in ("largest_box", "component_boxes")
+        return {"region": self.region} | (
+            {"connectivity": int(self.connectivity)} if connects else {}
+        )
+
+    def surface(self, maps: Array, which: Ints, sizes: Ints) -> Surface:
+        if (sizes == maps.shape[1:]).all():
+            return FullSize(maps, which, sizes)
+        return Enlarged(maps, which, sizes, self.interpolation, self.align_corners)
+
+    def cuts(self, surface: Surface, extremes: Extremes, levels: Floats) -> Floats:
+        """(jobs, k): the raw values that a pixel must be above."""
+        if not self.is_relative:
+            return levels
+        if self.scale == "minmax":
+            return extremes.unscale(levels)
+        if self.scale == "otsu":
+            return extremes.unscale(GREY_STEPS[otsu(surface.histograms(extremes))][:, None])
+        pixels = np.floor(levels * surface.sizes.prod(axis=1, keepdims=True) + 1e-6)
+        cuts = surface.cuts_leaving(pixels.astype(np.int64), extremes)
+        cuts[extremes.low == extremes.high] = np.inf
+        return cuts
+
+    def shape(self, runs: Ints, size: Ints) -> Ints:
+        """The predicted region of a mask: its runs, or the boxes that stand for it."""
+        if self.outline:
+            runs = outlined(runs, *size.tolist())
+        if self.region == "mask" or not len(runs):
+            return runs
+        if self.region == "enclosing_box":
+            return enclosing(runs)
+        _, boxes, areas = components(runs, self.connectivity)
+        return boxes if self.region == "component_boxes" else boxes[[np.argmax(areas)]]
+
+
+def otsu(histograms: Ints) -> Ints:
+    """For each (256,) histogram, the last grey level of the dark class; the lowest, on a tie."""
+    pixels = np.cumsum(histograms, axis=1, dtype=np.float64)
+    moment = np.cumsum(histograms * np.arange(256), axis=1, dtype=np.float64)
+    dark, light = pixels[:, :-1], pixels[:, -1:] - pixels[:, :-1]
+    gap = moment[:, -1:] * dark - moment[:, :-1] * pixels[:, -1:]
+    best: Ints = np.argmax(gap**2 / np.maximum(dark * light, 1), axis=1)
+    return best

@@ -1,0 +1,190 @@
+"""Sets of pixels, or of points, as short lists of rectangles. No image is ever built."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.localization import _full_size_kernels, _region_kernels
+
+# Several times the side of any radiograph. A row's pixels can then be counted in 16 bits.
+MAX_SIDE = 16_384
+
+_USUAL_RUNS = 8192
+
+
+def check_sides(height: int, width: int, what: str) -> None:
+    if not (1 <= height <= MAX_SIDE and 1 <= width <= MAX_SIDE):
+        raise InputError(
+            f"{what} is {height} x {width} pixels, but a side must be from 1 to {MAX_SIDE:,}. "
+            "Check the size, or scale the image and its boxes down."
+        )
+
+
+class Regions(NamedTuple):
+    """Region i is `rects[starts[i]:starts[i + 1]]`: disjoint (x0, y0, x1, y1), in bands."""
+
+    rects: Array  # int32 for pixels, float64 for continuous boxes
+    starts: Ints
+
+    @classmethod
+    def of_boxes(cls, boxes: Array) -> "Regions":
+        return cls(np.ascontiguousarray(boxes), np.arange(len(boxes) + 1))
+
+    @classmethod
+    def join(cls, parts: Sequence[Array]) -> "Regions":
+        rects = np.concatenate([np.empty((0, 4), np.int32), *parts])
+        return cls(np.ascontiguousarray(rects), np.cumsum([0, *map(len, parts)]))
+
+    @property
+    def n(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def owner(self) -> Ints:
+        """The region of each rectangle."""
+        return np.repeat(np.arange(self.n), np.diff(self.starts))
+
+    def one(self, region: int) -> Array:
+        return self.rects[self.starts[region] : self.starts[region + 1]]
+
+    def take(self, regions: Ints) -> "Regions":
+        lengths = self.starts[regions + 1] - self.starts[regions]
+        picked = ranges(self.starts[regions], lengths)
+        return Regions(self.rects[picked], np.concatenate([[0], np.cumsum(lengths)]))
+
+    def part(self, regions: slice) -> "Regions":
+        starts = self.starts[regions.start : regions.stop + 1]
+        return Regions(self.rects[starts[0] : starts[-1]], starts - starts[0])
+
+    def areas(self) -> Floats:
+        return np.bincount(self.owner, box_areas(self.rects), self.n).astype(np.float64)
+
+    def shared(self, own: Ints, other: "Regions", theirs: Ints) -> Floats:
+        """The area that region `own[i]` has in common with the other's region `theirs[i]`."""
+        areas = np.empty(len(own))
+        _region_kernels.shared_areas(
+            self.rects, self._spans(own), other.rects, other._spans(theirs), areas
+        )
+        return areas
+
+    def _spans(self, regions: Ints) -> Ints:
+        return np.column_stack([self.starts[regions], self.starts[regions + 1]])
+
+    def contain(self, points: Ints) -> Bools:
+        """Whether the centre of pixel `points[i]`, as (x, y), lies in region i."""
+        owner = self.owner
+        centre = points[owner] + 0.5
+        inside = ((self.rects[:, :2] <= centre) & (centre < self.rects[:, 2:])).all(axis=1)
+        return np.bincount(owner[inside], minlength=self.n) > 0
+
+    def within(self, windows: Ints) -> "Regions":
+        """What lies in each region's window (x0, y0, x1, y1), measured from its corner."""
+        owner = self.owner
+        corner, end = np.tile(windows[owner, :2], 2), np.tile(windows[owner, 2:], 2)
+        rects = (np.minimum(np.maximum(self.rects, corner), end) - corner).astype(self.rects.dtype)
+        kept = box_areas(rects) > 0
+        return Regions(rects[kept], np.searchsorted(owner[kept], np.arange(self.n + 1)))
+
+    def merged(self, group: Ints, n_groups: int) -> "Regions":
+        """The union of each group's regions."""
+        order = np.argsort(group, kind="stable")
+        edges = np.searchsorted(group[order], np.arange(n_groups + 1))
+        ordered = self.take(order)
+        piled = Regions(ordered.rects, ordered.starts[edges])
+        several = (np.diff(edges) > 1).tolist()
+        if not any(several):
+            return piled
+        return Regions.join(
+            [union(piled.one(g)) if several[g] else piled.one(g) for g in range(n_groups)]
+        )
+
+
+def ranges(firsts: Ints, lengths: Ints) -> Ints:
+    """range(first, first + length) for each pair, end to end."""
+    offsets: Ints = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    return np.arange(len(offsets)) + offsets
+
+
+def box_areas(boxes: Array) -> Array:
+    areas: Array = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    return areas
+
+
+def enclosing(rects: Array) -> Array:
+    """(1, 4): the box around all the rectangles; (0, 4) if there are none."""
+    if not len(rects):
+        return rects
+    return np.array([[rects[:, 0].min(), rects[:, 1].min(), rects[:, 2].max(), rects[:, 3].max()]])
+
+
+def traced(trace: Callable[[Ints], int]) -> Ints:
+    """The runs from a kernel that writes as many as fit and returns how many there are."""
+    runs = np.empty((_USUAL_RUNS, 4), np.int32)
+    if (count := trace(runs)) > len(runs):
+        runs = np.empty((count, 4), np.int32)
+        trace(runs)
+    return runs[:count].copy()
+
+
+def runs_of(mask: Bools) -> Ints:
+    pixels = np.ascontiguousarray(mask).view(np.uint8)
+    return traced(lambda runs: _full_size_kernels.trace(pixels, np.uint8(0), 0, runs))
+
+
+def painted(rects: Ints, height: int, width: int) -> Bools:
+    mask = np.zeros((height, width), bool)
+    for x0, y0, x1, y1 in rects.tolist():
+        mask[y0:y1, x0:x1] = True
+    return mask
+
+
+def union(rects: Array) -> Array:
+    """The region that overlapping rectangles cover, found on the grid of their edges."""
+    xs, ys = np.unique(rects[:, ::2]), np.unique(rects[:, 1::2])
+    cells = np.empty(rects.shape, np.intp)
+    cells[:, ::2], cells[:, 1::2] = xs.searchsorted(rects[:, ::2]), ys.searchsorted(rects[:, 1::2])
+    runs = runs_of(painted(cells, len(ys), len(xs)))
+    return np.stack([xs[runs[:, 0]], ys[runs[:, 1]], xs[runs[:, 2]], ys[runs[:, 3]]], axis=1)
+
+
+class Components(NamedTuple):
+    of_run: Ints
+    boxes: Ints
+    areas: Ints
+
+
+def components(runs: Ints, connectivity: int) -> Components:
+    """The connected parts of a region of runs, in reading order."""
+    of_run, areas = np.empty((2, len(runs)), np.int64)
+    boxes = np.empty_like(runs)
+    count = _region_kernels.connect(runs, int(connectivity == 8), of_run, boxes, areas)
+    return Components(of_run, boxes[:count].copy(), areas[:count])
+
+
+def runs_between(edges: Ints, width: int) -> Ints:
+    """Runs from the positions, as y * (width + 1) + x, where a region begins or ends."""
+    pairs = np.sort(edges).reshape(-1, 2)
+    y, x = np.divmod(pairs[pairs[:, 0] < pairs[:, 1]], width + 1)
+    return np.stack([x[:, 0], y[:, 0], x[:, 1], y[:, 0] + 1], axis=1).astype(np.int32)
+
+
+def _complement(runs: Ints, height: int, width: int) -> Ints:
+    rows = np.arange(height) * (width + 1)
+    own = rows[runs[:, 1]]
+    return runs_between(
+        np.concatenate([own + runs[:, 0], own + runs[:, 2], rows, rows + width]), width
+    )
+
+
+def outlined(runs: Ints, height: int, width: int) -> Ints:
+    """What is left of tracing every contour and filling it: no holes, and no lone pixels."""
+    background = _complement(runs, height, width)
+    of_run, boxes, _ = components(background, 4)
+    outside = (boxes == [0, 0, width, height]).any(axis=1)
+    filled = _complement(background[outside[of_run]], height, width)
+    of_run, _, areas = components(filled, 8)
+    kept: Ints = filled[areas[of_run] > 1]
+    return kept

@@ -1,0 +1,234 @@
+"""Maps wherever they are kept, read a few at a time."""
+
+import math
+import mmap
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.arrays import unpack_numbers
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Array, ArrayLike, Ints
+
+# Neighbours in an unchunked file are fetched together up to this size.
+_FETCH_BYTES = 1 << 20
+
+
+class Stack(ABC):
+    """Maps at the flat positions of `shape`: (maps,) or (images, classes)."""
+
+    shape: tuple[int, ...]
+    in_place = False  # whether `read` copies nothing
+    by_reference = False  # whether it pickles to an address from which a worker can read it
+
+    @abstractmethod
+    def sizes(self, positions: Ints) -> Ints:
+        """(positions, 2): the height and width of each map."""
+
+    @abstractmethod
+    def read(self, positions: Ints) -> tuple[Array, Ints]:
+        """Contiguous maps (m, h, w), and where among them each of these equally large maps is."""
+
+    def blocks(self, positions: Ints) -> Ints:
+        """A number for each map, the same for those that are stored, and so read, together."""
+        return positions
+
+    def excerpt(self, positions: Ints) -> "Stack":
+        """These maps alone, to be sent to a worker."""
+        maps, which = self.read(positions)
+        return MapList([maps[position] for position in which], (len(which),))
+
+
+def library_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def numbers_of(data: ArrayLike, name: str) -> Array:
+    """An array of real numbers, without a copy where that is possible."""
+    values, mask, _, _ = unpack_numbers(data, name)
+    if mask is not None:
+        raise InputError(f"{name} has masked pixels. Give them a value, with .filled().")
+    return values
+
+
+def as_stack(maps: ArrayLike, name: str) -> Stack:
+    if isinstance(maps, str | os.PathLike):
+        raise InputError(f"{name} is a path. Pass the maps, as from np.load(path, mmap_mode='r').")
+    if isinstance(maps, np.ndarray) and maps.dtype == object and maps.ndim == 1:
+        maps = list(maps)
+    if isinstance(maps, list | tuple) and maps and len(shape_of(maps[0], name)) >= 2:
+        return MapList.of(maps, name)
+    stored = library_of(maps) in ("dask", "zarr", "h5py") and hasattr(maps, "dtype")
+    if not (stored or (type(maps) in (np.ndarray, np.memmap) and maps.dtype.kind in "biuf")):
+        maps = numbers_of(maps, name)
+    if len(maps.shape) == 2:
+        maps = numbers_of(maps, name)[None]
+    if len(maps.shape) not in (3, 4) or not all(side > 0 for side in maps.shape):
+        raise InputError(
+            f"{name} has shape {tuple(maps.shape)}. Pass (maps, height, width), (images, classes, "
+            "height, width) or a list of maps."
+        )
+    return MapArray(maps, name)
+
+
+def shape_of(item: Any, name: str) -> tuple[int, ...]:
+    return tuple(item.shape if hasattr(item, "shape") else numbers_of(item, name).shape)
+
+
+class MapList(Stack):
+    """Separate maps. One may be a stand-in that has a `shape`, and is read by `np.asarray`."""
+
+    def __init__(self, items: Sequence[Any], shape: tuple[int, ...]) -> None:
+        self._items, self.shape = items, shape
+
+    @classmethod
+    def of(cls, items: Sequence[Any], name: str) -> "MapList":
+        """From maps (h, w), or from the maps (classes, h, w) of each image."""
+        shapes = [shape_of(item, name) for item in items]
+        classes = math.prod(shapes[0][:-2])
+        for position, shape in enumerate(shapes):
+            if len(shape) < 2 or 0 in shape or math.prod(shape[:-2]) != classes:
+                raise InputError(
+                    f"Item {position} of {name} has shape {shape}. Pass (height, width) for every "
+                    "item, or (classes, height, width) with the same classes."
+                )
+        if classes == 1:
+            return cls(items, (len(items),))
+        layers = [_Layer(item, c) for item in items for c in range(classes)]
+        return cls(layers, (len(items), classes))
+
+    def sizes(self, positions: Ints) -> Ints:
+        return np.array([shape_of(self._items[p], "maps")[-2:] for p in positions]).reshape(-1, 2)
+
+    def read(self, positions: Ints) -> tuple[Array, Ints]:
+        distinct, which = np.unique(positions, return_inverse=True)
+        maps = [numbers_of(self._items[position], "maps") for position in distinct]
+        maps = [one.reshape(one.shape[-2:]) for one in maps]
+        return np.ascontiguousarray(np.stack(maps) if len(maps) > 1 else maps[0][None]), which
+
+    def excerpt(self, positions: Ints) -> Stack:
+        items = [self._items[position] for position in positions]
+        if any(library_of(item) in ("h5py", "torch") or isinstance(item, _Layer) for item in items):
+            return super().excerpt(positions)
+        return MapList(items, (len(items),))
+
+
+class _Layer:
+    """One class of an image's maps, not yet read."""
+
+    def __init__(self, item: Any, position: int) -> None:
+        self._item, shape = item, shape_of(item, "maps")
+        self._index, self.shape = np.unravel_index(position, shape[:-2]), shape[-2:]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        sliceable = hasattr(self._item, "__getitem__") and hasattr(self._item, "shape")
+        source = self._item if sliceable else numbers_of(self._item, "maps")
+        return numbers_of(source[tuple(map(int, self._index))], "maps")
+
+
+class MapArray(Stack):
+    """One array of equally large maps: NumPy, memory-mapped, Dask, Zarr or HDF5."""
+
+    def __init__(self, array: Any, name: str) -> None:
+        self._array, self._name, self.shape = array, name, tuple(array.shape[:-2])
+        numpy = isinstance(array, np.ndarray)
+        self.in_place = numpy and array.flags.c_contiguous and array.dtype.isnative
+        self._on_cluster = library_of(array) == "dask" and _holds_futures(array)
+        self.by_reference = _address(array) is not None or (
+            library_of(array) in ("dask", "zarr") and not self._on_cluster
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        address = _address(self._array)
+        return (
+            (_reopen, (*address, self._name)) if address else (MapArray, (self._array, self._name))
+        )
+
+    def sizes(self, positions: Ints) -> Ints:
+        return np.tile(np.array(self._array.shape[-2:], np.int64), (len(positions), 1))
+
+    def blocks(self, positions: Ints) -> Ints:
+        if isinstance(self._array, np.ndarray):
+            return positions
+        block = np.zeros(len(positions), np.int64)
+        for axis, index in enumerate(np.unravel_index(positions, self.shape)):
+            block = block * self.shape[axis] + self._chunk_along(axis, index)
+        return block
+
+    def _chunk_along(self, axis: int, index: Ints) -> Ints:
+        chunks = self._array.chunks
+        if chunks is None:
+            each = math.prod(self._array.shape[axis + 1 :]) * self._array.dtype.itemsize
+            return index // max(1, _FETCH_BYTES // each)
+        if isinstance(chunks[axis], tuple):
+            return np.searchsorted(np.cumsum(chunks[axis]), index, side="right")
+        return index // int(chunks[axis])
+
+    def read(self, positions: Ints) -> tuple[Array, Ints]:
+        size = self._array.shape[-2:]
+        if self.in_place:
+            return np.asarray(self._array).reshape(-1, *size), positions
+        distinct, which = np.unique(positions, return_inverse=True)
+        index = np.array(np.unravel_index(distinct, self.shape))
+        if isinstance(self._array, np.ndarray):
+            picked = np.asarray(self._array)[tuple(index)]
+            return np.ascontiguousarray(numbers_of(picked, self._name)), which
+        block, maps = self.blocks(distinct), None
+        for own in (block == number for number in np.unique(block)):
+            first, last = index[:, own].min(axis=1), index[:, own].max(axis=1)
+            fetched = self._fetch(tuple(map(slice, first.tolist(), (last + 1).tolist())))
+            if own.all() and fetched.size == len(distinct) * math.prod(size):
+                return np.ascontiguousarray(fetched).reshape(-1, *size), which
+            maps = np.empty((len(distinct), *size), fetched.dtype) if maps is None else maps
+            maps[own] = fetched[tuple(index[:, own] - first[:, None])]
+        assert maps is not None
+        return maps, which
+
+    def _fetch(self, where: tuple[slice, ...]) -> Array:
+        part = self._array[where]
+        if library_of(part) == "dask" and not self._on_cluster:
+            part = part.compute(scheduler="synchronous")  # we are already one of many tasks
+        return numbers_of(part, self._name)
+
+
+def _holds_futures(array: Any) -> bool:
+    """Whether a Dask array has been persisted on a cluster, so that only its client can read it."""
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and bool(distributed.futures_of(array))
+
+
+def _address(array: Any) -> tuple[Any, ...] | None:
+    """How another process finds an array that lies in a file."""
+    if library_of(array) == "h5py":
+        # A file that is open for writing is locked, and may not have been flushed.
+        file = array.file
+        readable = file.mode == "r" and file.driver in ("sec2", "windows") and array.name
+        return (os.path.abspath(file.filename), array.name) if readable else None
+    if not (isinstance(array, np.memmap) and array.flags.c_contiguous and array.mode != "c"):
+        return None
+    whole: Any = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not (
+        isinstance(whole.base, mmap.mmap) and array.filename and os.path.isfile(array.filename)
+    ):
+        return None
+    offset = whole.offset + array.ctypes.data - whole.ctypes.data
+    return os.path.abspath(array.filename), (array.dtype, offset, array.shape)
+
+
+def _reopen(path: str, inside: Any, name: str) -> MapArray:
+    if not os.path.isfile(path):
+        raise InputError(
+            f"A worker cannot find {path}. Put it where all workers can read it, under one path."
+        )
+    if isinstance(inside, str):
+        import h5py
+
+        return MapArray(h5py.File(path, "r")[inside], name)
+    dtype, offset, shape = inside
+    return MapArray(np.memmap(path, dtype, "r", offset, shape), name)

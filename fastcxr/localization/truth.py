@@ -1,0 +1,143 @@
+"""The rows that the truth fixes, and the true region of each."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.ids import encode, locate
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
+from fastcxr.geometry import Boxes
+from fastcxr.localization.frames import PixelRule, check_frame, corners, image_sizes
+from fastcxr.localization.masks import Masks, describe
+from fastcxr.localization.regions import Regions
+
+TruthUnit = Literal["each", "union"]
+
+
+class Placed(NamedTuple):
+    """The true regions in their images."""
+
+    regions: Regions
+    sizes: Ints | None  # (rows, 2); None for boxes without an image size
+    clipped: Bools
+    boxes: Array | None  # (items, 4) as xyxy; None for masks
+
+
+class Truth:
+    """A row is one box or mask (an item), or all those of one image, label and phrase."""
+
+    def __init__(self, items: Any, unit: TruthUnit) -> None:
+        check_choice("truth_unit", unit, get_args(TruthUnit))
+        if not isinstance(items, Boxes | Masks):
+            if len(getattr(items, "shape", ())) == 2 and items.shape[1] == 4 != items.shape[0]:
+                raise InputError("The truth looks like boxes. Wrap it in fx.Boxes(..., format=).")
+            items = Masks(items)
+        if not len(items):
+            raise InputError("The truth is empty. Pass at least one box or mask.")
+        self.items: Boxes | Masks = items
+        self.unit = unit
+        columns = items.image, items.label, getattr(items, "query", None)
+        self.row_of_item: Ints = np.arange(len(items))
+        self.first_item: Ints = self.row_of_item
+        if unit == "union":
+            if items.image is None:
+                raise InputError("truth_unit='union' merges within images, so pass image= too.")
+            _, first, group = np.unique(
+                key_codes(columns, len(items)), return_index=True, return_inverse=True
+            )
+            self.first_item, self.row_of_item = np.sort(first), np.argsort(np.argsort(first))[group]
+        self.n = len(self.first_item)
+        self.image, self.label, self.query = (
+            None if column is None else column[self.first_item] for column in columns
+        )
+
+    @property
+    def kind(self) -> str:
+        return "box" if isinstance(self.items, Boxes) else "mask"
+
+    def describe(self, what: str, row: int) -> str:
+        return describe(what, row, self.image, self.label)
+
+    def row_ids(self) -> Array | None:
+        """ "image/label", with "/2" for the second row of that name; None without images."""
+        if self.image is None:
+            return None
+        columns = (self.image, self.label, self.query)
+        parts = [column.astype(str).tolist() for column in columns if column is not None]
+        seen: dict[str, int] = {}
+        names = []
+        for name in map("/".join, zip(*parts, strict=True)):
+            seen[name] = count = seen.get(name, 0) + 1
+            names.append(name if count == 1 else f"{name}/{count}")
+        return np.array(names)
+
+    def sizes(self, image_size: ArrayLike) -> Ints | None:
+        """(rows, 2), if the caller or the masks say how large the images are."""
+        own = self.items.image_size if isinstance(self.items, Masks) else None
+        given = (
+            own
+            if image_size is None
+            else image_sizes(image_size, self.items.image, len(self.items))
+        )
+        if given is None:
+            return None
+        sizes: Ints = given[self.first_item]
+        expected = given if own is None else own
+        if (different := (sizes[self.row_of_item] != expected).any(axis=1)).any():
+            item = int(np.argmax(different))
+            row = int(self.row_of_item[item])
+            raise InputError(
+                f"{self.describe(f'true {self.kind}', row)} is for {expected[item].tolist()} "
+                f"pixels, but its image has {sizes[row].tolist()}. Give each image one size, as "
+                "(height, width); true masks need no image_size=."
+            )
+        return sizes
+
+    def place(self, sizes: Ints | None, rule: PixelRule) -> Placed:
+        clipped, boxes = np.zeros(self.n, bool), None
+        if isinstance(self.items, Masks):
+            regions = self.items._regions
+        else:
+            own = None if sizes is None else sizes[self.row_of_item]
+            boxes, cut = fitted(self.items, own, rule, "true box")
+            clipped[self.row_of_item[cut]] = True
+            regions = Regions.of_boxes(boxes)
+        if self.n < len(self.items):
+            regions = regions.merged(self.row_of_item, self.n)
+        return Placed(regions, sizes, clipped, boxes)
+
+
+def fitted(boxes: Boxes, sizes: Ints | None, rule: PixelRule, what: str) -> tuple[Array, Bools]:
+    """Corners by the pixel rule and within the image, and which boxes had to be clipped."""
+    inside = whole = corners(boxes, sizes, rule)
+    if sizes is not None and len(boxes):
+        check_frame(boxes, sizes, what)
+        inside = whole.clip(0, np.tile(sizes[:, ::-1], 2))
+    in_pixels = rule != "continuous" and sizes is not None
+    return inside.astype(np.int32) if in_pixels else inside, (inside != whole).any(axis=1)
+
+
+def key_codes(columns: Iterable[Array | None], n: int) -> Ints:
+    """One number for each combination of ids."""
+    codes = np.zeros(n, np.int64)
+    for column in columns:
+        if column is not None:
+            distinct, own = encode(column)
+            codes = codes * len(distinct) + own
+    return codes
+
+
+def shared_keys(pairs: Iterable[tuple[Array, Array]], n: int, n_other: int) -> tuple[Ints, Ints]:
+    """Codes that are equal where two sides agree in every pair of columns.
+
+    The other side has -1 wherever it holds an id that the first does not.
+    """
+    own, other = np.zeros(n, np.int64), np.zeros(n_other, np.int64)
+    for column, other_column in pairs:
+        distinct, codes = encode(column)
+        found = locate(other_column, distinct)
+        own = own * len(distinct) + codes
+        other = np.where((other < 0) | (found < 0), -1, other * len(distinct) + found)
+    return own, other
