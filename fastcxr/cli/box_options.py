@@ -1,0 +1,55 @@
+"""The options that say how to read coordinates, for every command that takes a file of boxes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr.cli.options import option
+
+if TYPE_CHECKING:
+    from fastcxr.io.boxes import BoxFile
+    from fastcxr.io.reader import Reader
+
+BoxFormats: TypeAlias = Annotated[
+    list[str] | None,
+    option(
+        "[FILE=]FORMAT",
+        "xyxy, xywh or cxcywh, for files that do not show it. With FILE=, overrides that file.",
+    ),
+]
+BoxUnits: TypeAlias = Annotated[
+    list[str] | None,
+    option("[FILE=]UNIT", "pixels or fractions. [default: fractions if no value is above 1.5]"),
+]
+
+
+def read_box_files(
+    paths: Sequence[Path], reader: "Reader", box_format: BoxFormats, box_units: BoxUnits
+) -> list["BoxFile"]:
+    from fastcxr.io.boxes import read_box_file
+    from fastcxr.io.boxes_base import Layout
+
+    formats = _by_path("--box-format", box_format, ("xyxy", "xywh", "cxcywh"), paths)
+    units = _by_path("--box-units", box_units, ("pixels", "fractions"), paths)
+    files = []
+    for path in paths:
+        unit = units.get(path, units.get(None))
+        layout = Layout(formats.get(path), formats.get(None), unit and unit == "fractions")
+        files.append(read_box_file(path, layout, reader))
+    return files
+
+
+def _by_path(
+    flag: str, given: list[str] | None, choices: tuple[str, ...], paths: Sequence[Path]
+) -> dict[Path | None, Any]:
+    """The key None stands for all files."""
+    found: dict[Path | None, str] = {}
+    for file, _, value in (item.rpartition("=") for item in given or ()):
+        check_choice(flag, value.lower(), choices)
+        named = [path for path in paths if os.path.normpath(file) in (str(path), path.name)]
+        if file and not named:
+            raise InputError(f"{flag} names {file}, which is no file of boxes. Check the spelling.")
+        found |= dict.fromkeys(named if file else [None], value.lower())
+    return found

@@ -1,0 +1,174 @@
+"""Ranking one label's detections, and matching them at every IoU threshold in one pass.
+
+Bit t of a mask stands for threshold t.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.detection._box_kernels import Box, Coords, box_at, overlap
+
+_SIGN = np.uint64(1 << 63)
+
+FIRST, COUNT, SEEN = range(3)  # a sample's true boxes, and its detections so far
+
+
+class Rules(NamedTuple):
+    floors: Floats  # rising; the least overlap that is a hit, at each threshold
+    any_truth: bool  # VOC's matching, where a taken box still attracts detections
+    ignore_extra_hits: bool
+    by_center: bool
+    max_detections: int
+    smallest: float
+    largest: float
+
+
+class Truths(NamedTuple):
+    """One label's true boxes, in order of sample."""
+
+    coords: Coords  # of all labels
+    box: Array  # position in `coords`
+    sample: Array
+    crowd: Bools
+    ignored: Bools  # a crowd, or outside the area range
+
+
+class Outcome(NamedTuple):
+    """The detections that count at some threshold, and among them those not false at all."""
+
+    box: Array
+    sample: Array
+    event: Array  # positions in the two arrays above
+    hit: Array  # a mask for each event
+    ignored: Array
+
+
+@kernel(writes="ends keys boxes")
+def deal(
+    order: Array, label: Array, score_bits: Array, low: Any, ends: Ints, keys: Array, boxes: Array
+) -> None:
+    """Deal boxes, in `order`, to their label's slots; `ends` starts as each label's first slot.
+
+    A key sorts by falling score, except in its `low` bits, which hold the slot.
+    """
+    for box in order:
+        bits = score_bits[box]
+        rising = ~bits if bits > _SIGN else bits | _SIGN  # and -0.0 becomes 0.0
+        own = np.uint32(label[box])
+        slot = np.uint64(ends[own])
+        ends[own] += 1
+        keys[slot], boxes[slot] = (~rising & ~low) | slot, box
+
+
+@kernel(writes="ranked")
+def unpack_order(keys: Array, low: Any, boxes: Array, score: Floats, ranked: Array) -> bool:
+    """The boxes in the order of sorted keys. False if scores differ only in the bits cut off."""
+    for i in range(len(keys)):
+        ranked[i] = boxes[keys[i] & low]
+    for i in range(1, len(keys)):
+        if keys[i] ^ keys[i - 1] <= low and score[ranked[i]] > score[ranked[i - 1]]:
+            return False
+    return True
+
+
+@helper
+def _affinity(box: Box, true: Box, crowd: bool, rules: Rules) -> float:
+    if not rules.by_center:
+        return overlap(box, true, crowd and not rules.any_truth)
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    inside = true[0] <= x < true[2] and true[1] <= y < true[3]
+    return overlap(box, true, False) if inside else -1.0
+
+
+@helper
+def _choose(
+    truths: Truths, affinity: Floats, taken: Array, span: Any, bit: Any, floor: float
+) -> int:
+    """COCO's choice: the best free box, or else the best ignored one. The last wins a tie."""
+    chosen, spare, best, best_spare = -1, -1, floor, floor
+    for true in range(span[0], span[1]):
+        if truths.crowd[true] or not taken[true] & bit:
+            if not truths.ignored[true]:
+                if affinity[true] >= best:
+                    chosen, best = true, affinity[true]
+            elif affinity[true] >= best_spare:
+                spare, best_spare = true, affinity[true]
+    return chosen if chosen >= 0 else spare
+
+
+@helper
+def _judge(
+    box: Box, truths: Truths, span: Any, rules: Rules, affinity: Floats, taken: Array
+) -> tuple[Any, Any]:
+    """The masks of the thresholds at which a detection is a hit, and at which it is ignored."""
+    closest, best = 0, -1.0
+    for true in range(span[0], span[1]):
+        other = box_at(truths.coords, truths.box[true])
+        affinity[true] = _affinity(box, other, truths.crowd[true], rules)
+        if affinity[true] > best:
+            closest, best = true, affinity[true]
+    hit = ignored = np.uint32(0)
+    for threshold in range(len(rules.floors)):
+        floor, bit = rules.floors[threshold], np.uint32(1 << threshold)
+        if best < floor:
+            break
+        if rules.any_truth:
+            free = truths.ignored[closest] or not taken[closest] & bit
+            chosen = closest if free else -1
+        else:
+            chosen = _choose(truths, affinity, taken, span, bit, floor)
+        if chosen >= 0:
+            taken[chosen] |= bit
+        if chosen >= 0 and not truths.ignored[chosen]:
+            hit = np.uint32(hit | bit)
+        elif chosen >= 0 or rules.ignore_extra_hits:
+            ignored = np.uint32(ignored | bit)
+    return hit, ignored
+
+
+@kernel(writes="samples affinity taken out")
+def match(
+    ranked: Array,
+    coords: Coords,
+    sample_of_box: Array,
+    truths: Truths,
+    rules: Rules,
+    samples: Array,
+    affinity: Floats,
+    taken: Array,
+    out: Outcome,
+) -> tuple[int, int]:
+    """Fill `out` from the `ranked` boxes; returns how many detections and events it holds.
+
+    Scratch: samples (samples, 3) and taken (truths,), both zeros, and affinity (truths,).
+    """
+    for true in range(len(truths.sample) - 1, -1, -1):
+        samples[truths.sample[true], FIRST] = true
+        samples[truths.sample[true], COUNT] += 1
+    for i in range(len(ranked)):  # on its own, so that the cache misses overlap
+        out.sample[i] = sample_of_box[ranked[i]]
+    every = np.uint32((1 << len(rules.floors)) - 1)
+    by_area = rules.smallest > 0 or rules.largest < np.inf
+    n_kept = n_events = 0
+    for i in range(len(ranked)):
+        sample = out.sample[i]
+        samples[sample, SEEN] += 1
+        if samples[sample, SEEN] > rules.max_detections:
+            continue
+        if samples[sample, COUNT] or by_area:
+            box, first = box_at(coords, ranked[i]), np.int64(samples[sample, FIRST])
+            span = first, first + samples[sample, COUNT]
+            hit, ignored = _judge(box, truths, span, rules, affinity, taken)
+            if not rules.smallest <= box[4] <= rules.largest:
+                ignored = np.uint32(every & ~hit)
+            if ignored == every:
+                continue
+            if hit | ignored:
+                out.event[n_events], out.hit[n_events], out.ignored[n_events] = n_kept, hit, ignored
+                n_events += 1
+        out.box[np.uint64(n_kept)], out.sample[np.uint64(n_kept)] = ranked[i], sample
+        n_kept += 1
+    return n_kept, n_events

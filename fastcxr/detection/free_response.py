@@ -1,0 +1,196 @@
+"""FROC: the share of true boxes that are found, against false positives per image."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.errors import check_choice, check_fraction, listing
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.detection.matching import (
+    Matched,
+    MatchedMeasure,
+    Matches,
+    Scan,
+    match,
+    requiring_scores,
+    weight_of,
+)
+from fastcxr.detection.protocols import DetectionProtocol, as_thresholds
+from fastcxr.detection.study import Average, ImageSize, Study, prepare
+from fastcxr.detection.targets import BoxesLike
+from fastcxr.stats.curve import Curve, Points
+from fastcxr.stats.measure import Evaluator, Values, ratio
+from fastcxr.stats.ranking import Ranking, Totals
+from fastcxr.stats.score import Score
+
+Hit = Literal["iou", "center"]
+ExtraHits = Literal["ignore", "false_positive"]
+
+RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+
+# Six points to each doubling, from 1/64 to 8.
+_GRID = np.append(0, 2 ** (np.arange(-36, 19) / 6))
+
+
+def froc(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    false_positives: ArrayLike = RATES,
+    iou_threshold: float = 0.2,
+    hit: Hit = "iou",
+    extra_hits: ExtraHits = "ignore",
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    average: Average | None = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> Score:
+    """The mean sensitivity at several numbers of false positives per image.
+
+    `score.at(0.25)` is the sensitivity at one of them. Every image counts, so list those without
+    a true box in `images`. Across tied scores the curve is a straight line, and past its end flat.
+
+    Parameters
+    ----------
+    false_positives : one or several numbers per image
+    iou_threshold : fraction
+        A hit needs an IoU above this.
+    hit : "iou", or "center" for any box whose centre lies in the true box
+    extra_hits : "ignore" or "false_positive"
+        What becomes of further hits on a true box that is already found.
+    truth, predicted, images, labels, average, image_size, n_threads
+        As for `mean_average_precision`.
+
+    Examples
+    --------
+    >>> from fastcxr import Boxes
+    >>> truth = Boxes([[0, 0, 9, 9]], format="xywh", image="a")
+    >>> found = Boxes([[0, 0, 9, 9]] * 2, format="xywh", image=["a", "b"], score=[0.5, 0.9])
+    >>> score = froc(truth, found, images=["a", "b"], false_positives=[0.25, 0.5])
+    >>> score.at(0.25).value, score.at(0.5).value
+    (0.0, 1.0)
+    """
+    rates = as_thresholds("false_positives", false_positives, fractions=False)
+    study = prepare(truth, predicted, images, labels, image_size)
+    study, matched, settings = _match(study, iou_threshold, hit, extra_hits, n_threads)
+    average, every = study.average(average), tuple(range(len(rates)))
+    measure = Froc(matched, bool(study.labels), average, rates, every)
+    return study.score("froc", measure, average, false_positives=rates, **settings)
+
+
+def froc_curve(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    iou_threshold: float = 0.2,
+    hit: Hit = "iou",
+    extra_hits: ExtraHits = "ignore",
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    average: Average | None = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> Curve:
+    """Each label's FROC curve, or with `average="micro"` one curve over all boxes.
+
+    The parameters are those of `froc`. Bands reach to 8 false positives per image.
+    """
+    study = prepare(truth, predicted, images, labels, image_size)
+    study, matched, settings = _match(study, iou_threshold, hit, extra_hits, n_threads)
+    names = study.labels or ("All boxes",)
+    if study.average(average) == "micro" and len(names) > 1:
+        names, matched = ("All boxes",), matched._replace(by_label=[matched.pooled()])
+    pairs = zip(names, matched.by_label, strict=True)
+    if lacking := [repr(name) for name, own in pairs if not len(own.true_row)]:
+        note = f"froc_curve is undefined for {listing(lacking, 14)}: no true box."
+        study = study.noting(note, warning=True)
+    return Curve(
+        "froc_curve",
+        FrocOnGrid(matched, True, "macro", tuple(_GRID), tuple(range(len(_GRID)))),
+        study.rows,
+        names,
+        axes=("False positives per image", "Sensitivity"),
+        points=[_points(matched, own) for own in matched.by_label],
+        grid=_GRID,
+        settings=settings,
+        notes=study.notes,
+    )
+
+
+def _match(
+    study: Study, iou_threshold: float, hit: Hit, extra_hits: ExtraHits, n_threads: int | None
+) -> tuple[Study, Matched, dict[str, Any]]:
+    check_choice("hit", hit, ("iou", "center"))
+    check_choice("extra_hits", extra_hits, ("ignore", "false_positive"))
+    by_center, threshold = hit == "center", check_fraction("iou_threshold", iou_threshold)
+    rules = DetectionProtocol(iou_thresholds=(0 if by_center else threshold,), strict=not by_center)
+    study = requiring_scores(study)
+    ignore = extra_hits == "ignore"
+    matched = match(study, rules, n_threads, ignore_extra_hits=ignore, by_center=by_center)
+    settings = {"hit": hit, "iou_threshold": None if by_center else threshold}
+    return study, matched, settings | {"extra_hits": extra_hits}
+
+
+class _Outcomes(NamedTuple):
+    row: Array
+    is_hit: Array
+    score: Floats
+
+    @classmethod
+    def of(cls, matched: Matched, matches: Matches) -> "_Outcomes":
+        # With one threshold the matcher has dropped what is ignored, so every event is a hit.
+        is_hit = np.zeros(len(matches.row), bool)
+        is_hit[matches.event] = True
+        return cls(matches.row, is_hit, matched.score[matches.box])
+
+
+def _points(matched: Matched, matches: Matches) -> Points:
+    if not len(matches.true_row):
+        return Points(np.empty(0), np.empty(0), np.empty(0))
+    _, is_hit, score = _Outcomes.of(matched, matches)
+    last_of_tie = np.flatnonzero(np.append(score[1:] != score[:-1], True)[: len(score)])
+    false, found = (np.append(0, np.cumsum(own)[last_of_tie]) for own in (~is_hit, is_hit))
+    thresholds = np.append(np.inf, score[last_of_tie])
+    return Points(false / len(matched.image_rank), found / len(matches.true_row), thresholds)
+
+
+@dataclass(frozen=True, eq=False)
+class Froc(MatchedMeasure):
+    def scan(self, matches: Matches, group: Array) -> Scan:
+        on_grid = self.on_grid(matches, group)
+        return lambda table: on_grid(table).mean(axis=1)
+
+    def on_grid(self, matches: Matches, group: Array) -> Scan:
+        """From a table to the sensitivity at each rate, as (lanes, rates)."""
+        ranking = Ranking.of_sorted(*_Outcomes.of(self.matched, matches)).regrouped(group)
+        true_groups = group.take(matches.true_row)
+
+        def run(table: Array) -> Floats:
+            totals, n_images = ranking.totals(table), weight_of(table, group)
+            found = np.column_stack(
+                [_found_at(totals, rate * n_images) for rate in self.thresholds]
+            )
+            return np.minimum(ratio(found, weight_of(table, true_groups)[:, None]), 1.0)
+
+        return run
+
+
+def _found_at(totals: Totals, allowed: Floats) -> Floats:
+    """The hits of each lane when it has reached its `allowed` false positives."""
+    lanes, last = np.arange(len(allowed)), len(totals.found) - 1
+    # The first step that is not wholly passed. The margin is for 0.29 * 100, which is under 29.
+    step = np.count_nonzero(totals.through <= allowed * (1 + 1e-12), axis=0).clip(max=last)
+    above, through, found = (part[step, lanes] for part in totals)
+    before = np.where(step > 0, totals.found[step - 1, lanes], 0.0)
+    passed = ratio(allowed - above, through - above, 0.0).clip(0, 1)
+    return np.asarray(before + (found - before) * passed)
+
+
+class FrocOnGrid(Froc):
+    """What a `Curve` resamples: every label's sensitivity at every rate."""
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        scans = [self.on_grid(matches, group.astype(np.uint32)) for matches in self.rankings]
+        return lambda table: Values(np.hstack([scan(table) for scan in scans]))

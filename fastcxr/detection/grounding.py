@@ -1,0 +1,181 @@
+"""The IoU of the regions that a phrase's boxes cover, pooled over a data set."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.detection.protocols import as_thresholds
+from fastcxr.detection.ratios import Ratios
+from fastcxr.detection.study import Average, ImageSize, Side, Study, prepare
+from fastcxr.detection.targets import BoxesLike
+from fastcxr.stats.score import Score
+
+_CHEX_GRID = 1024
+
+# Boxes swept by one call of the kernel, between which Ctrl-C acts.
+_CHUNK = 4096
+
+
+def grounding_iou(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    protocol: Literal["chex", "continuous"] = "chex",
+    score_thresholds: ArrayLike = (0.1, 0.2, 0.3, 0.4, 0.5),
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    average: Average = "micro",
+    image_size: ImageSize | None = None,
+) -> Score:
+    """ChEX's mIoU: the summed intersections over the summed unions, averaged over score cut-offs.
+
+    The true boxes of an image and phrase (or label, without phrases) form one region, and the
+    predicted boxes that score above the cut-off another. `score.at(0.3)` is one cut-off's value.
+
+    Parameters
+    ----------
+    protocol : "chex" or "continuous"
+        ChEX counts the cells of a 1024 x 1024 grid over each image, so boxes must be normalized
+        or come with `image_size`. "continuous" takes exact areas, in the boxes' own units.
+    score_thresholds : one or several fractions
+    average : "micro" (the sums run over all labels) or "macro"
+    truth, predicted, images, labels, image_size
+        As for `mean_average_precision`.
+
+    Examples
+    --------
+    >>> from fastcxr import Boxes
+    >>> shared = {"format": "xyxy", "normalized": True, "image": "a", "query": "left effusion"}
+    >>> truth = Boxes([[0, 0, 0.5, 0.5]], **shared)
+    >>> found = Boxes([[0, 0, 0.5, 0.25]], score=0.35, **shared)
+    >>> score = grounding_iou(truth, found)
+    >>> score.value, score.at(0.3).value
+    (0.3, 0.5)
+    """
+    check_choice("protocol", protocol, ("chex", "continuous"))
+    levels = as_thresholds("score_thresholds", score_thresholds)
+    study = prepare(truth, predicted, images, labels, image_size)
+    study, scores = _checking_scores(study)
+    if protocol == "chex":
+        study, corners = _on_grid(study)
+    else:
+        study = study.in_one_frame()
+        corners = np.vstack([study.truth.boxes.xyxy, study.predicted.boxes.xyxy])
+    sides = study.truth, study.predicted
+    keys = [side.sample.astype(np.int64) * study.n_classes + side.label for side in sides]
+    regions, region = np.unique(np.concatenate(keys), return_inverse=True)
+    is_true = np.arange(len(region)) < len(keys[0])
+    scores = np.append(np.full(len(keys[0]), np.inf), scores)
+    kept = scores > levels[0]
+    parts = _areas(corners[kept], scores[kept], is_true[kept], region[kept], len(regions), levels)
+    tallies = {
+        name: np.bincount(region[own], minlength=len(regions))
+        for name, own in (("true_boxes", is_true), ("predicted_boxes", ~is_true))
+    }
+    sample, label = np.divmod(regions, study.n_classes)
+    average = study.average(average)
+    measure = Ratios(study.row[sample], label, parts, levels, len(study.labels), average, tallies)
+    return study.score(
+        "grounding_iou", measure, average, protocol=protocol, score_thresholds=levels
+    )
+
+
+def _checking_scores(study: Study) -> tuple[Study, Floats]:
+    boxes = study.predicted.boxes
+    if boxes.score is None or not len(boxes):
+        note = "The predicted boxes have no scores, so all are kept at every cut-off."
+        return study.noting(note) if len(boxes) else study, np.full(len(boxes), np.inf)
+    if boxes.score.min() < 0 or boxes.score.max() > 1:
+        study = study.noting(
+            f"The scores run from {boxes.score.min():g} to {boxes.score.max():g}, but the cut-offs "
+            "are meant for probabilities.",
+            warning=True,
+        )
+    return study, boxes.score
+
+
+def _on_grid(study: Study) -> tuple[Study, Floats]:
+    """The true and then the predicted corners, truncated to cells."""
+
+    def fractions(side: Side) -> Floats:
+        if side.boxes.normalized or not len(side.boxes):
+            return side.boxes.xyxy
+        if study.image_size is None:
+            raise InputError(
+                "ChEX's grid covers the image, whose size boxes in pixels do not show. Pass "
+                "image_size=(height, width) or a mapping from image id, or protocol='continuous'."
+            )
+        return side.boxes.xyxy / study.sides_of(side)
+
+    cells = np.trunc(np.vstack([fractions(study.truth), fractions(study.predicted)]) * _CHEX_GRID)
+    clipped = cells.clip(0, _CHEX_GRID)
+    if n_clipped := np.count_nonzero((clipped != cells).any(axis=1)):
+        study = study.noting(
+            f"{n_clipped:,} of the {len(cells):,} boxes were clipped to their image.",
+            warning=bool(2 * n_clipped > len(cells)),
+        )
+    return study, clipped
+
+
+class _Regions(NamedTuple):
+    """Boxes in order of region, and then from the top."""
+
+    corners: Floats
+    score: Floats
+    is_true: Bools
+    sides: Floats  # each region's left and right edges, sorted
+
+
+def _areas(
+    corners: Floats,
+    score: Floats,
+    is_true: Bools,
+    region: Ints,
+    n_regions: int,
+    levels: tuple[float, ...],
+) -> Floats:
+    """(regions, 2, cut-offs): the areas of the intersection and of the union."""
+    order, sides = np.lexsort((corners[:, 1], region)), corners[:, ::2].ravel()
+    sides = sides[np.lexsort((sides, region.repeat(2)))]
+    regions = _Regions(corners[order], score[order], is_true[order], sides)
+    edges = np.searchsorted(region[order], np.arange(n_regions + 1))
+    parts = np.zeros((n_regions, 2, len(levels)))
+    start = 0
+    while start < n_regions:
+        stop = int(np.searchsorted(edges, edges[start] + _CHUNK).clip(max=n_regions))
+        _sweep(regions, edges[start : stop + 1], np.array(levels), parts[start:stop])
+        start = stop
+    return parts
+
+
+@helper
+def _height(regions: _Regions, span: Array, x: float, cutoff: float, with_truth: bool) -> float:
+    """How much of the line just right of `x` the boxes above `cutoff`, and the truth, cover."""
+    total, reached = 0.0, -np.inf
+    for box in range(span[0], span[1]):
+        corners = regions.corners[box]
+        counted = with_truth if regions.is_true[box] else regions.score[box] > cutoff
+        if counted and corners[0] <= x < corners[2] and corners[3] > reached:
+            total += corners[3] - max(corners[1], reached)
+            reached = corners[3]
+    return total
+
+
+@kernel(writes="parts")
+def _sweep(regions: _Regions, edges: Ints, cutoffs: Floats, parts: Floats) -> None:
+    """Between two neighbouring sides, a region is a strip of constant height."""
+    for region in range(len(parts)):
+        span = edges[region : region + 2]
+        for side in range(2 * span[0], 2 * span[1] - 1):
+            x, width = regions.sides[side], regions.sides[side + 1] - regions.sides[side]
+            if width == 0:
+                continue
+            true = _height(regions, span, x, np.inf, True)
+            for level in range(len(cutoffs)):
+                predicted = _height(regions, span, x, cutoffs[level], False)
+                either = _height(regions, span, x, cutoffs[level], True)
+                parts[region, 0, level] += width * max(true + predicted - either, 0.0)
+                parts[region, 1, level] += width * either

@@ -1,0 +1,239 @@
+"""The one matcher behind every protocol, and what the measures built on it share."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.threads import map_threads, thread_count
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.detection import _match_kernels as kernels
+from fastcxr.detection._box_kernels import Coords
+from fastcxr.detection.protocols import DetectionProtocol
+from fastcxr.detection.study import Average, Study
+from fastcxr.stats.measure import Evaluator, Measure, Values
+from fastcxr.stats.ranking import running_totals
+
+
+class Matches(NamedTuple):
+    """One label's detections by falling score, then by image id, then in the order given.
+
+    An event is a detection that is a hit, or is ignored, at some threshold.
+    """
+
+    box: Array  # position among the predicted boxes
+    row: Array
+    event: Array  # positions in the two arrays above
+    hit: Array  # for each event, bit t stands for threshold t
+    ignored: Array
+    true_row: Array  # of each true box that counts
+
+
+class Matched(NamedTuple):
+    """Every label's matches, and what it takes to merge their rankings."""
+
+    by_label: Sequence[Matches]
+    score: Floats
+    image_rank: Array
+
+    def pooled(self) -> Matches:
+        """All labels in one ranking."""
+        box, row, _, hit, ignored, true_row = map(np.concatenate, zip(*self.by_label, strict=True))
+        starts = np.cumsum([0, *(len(own.box) for own in self.by_label)])
+        event = np.concatenate(
+            [own.event + at for own, at in zip(self.by_label, starts, strict=False)]
+        )
+        order = np.lexsort((box, self.image_rank[row], -self.score[box]))
+        place = np.empty(len(order), np.uint32)
+        place[order] = np.arange(len(order))
+        by_place = np.argsort(place[event])
+        events = place[event][by_place], hit[by_place], ignored[by_place]
+        return Matches(box[order], row[order], *events, true_row)
+
+
+def requiring_scores(study: Study, *, ranked: bool = True) -> Study:
+    """The study in one frame, with a warning if a `ranked` metric gets constant scores."""
+    score = study.predicted.boxes.score
+    if score is None and len(study.predicted.boxes):
+        raise InputError(
+            "The predicted boxes have no scores, so they cannot be ranked. Pass Boxes(score=...), "
+            "or measure their overlap with fx.box_overlap."
+        )
+    if ranked and score is not None and len(score) > 1 and score.min() == score.max():
+        study = study.noting(
+            "All predicted boxes have the same score, so the rule for ties decides their ranks.",
+            warning=True,
+        )
+    return study.in_one_frame()
+
+
+def match(
+    study: Study,
+    protocol: DetectionProtocol,
+    n_threads: int | None,
+    *,
+    ignore_extra_hits: bool = False,
+    by_center: bool = False,
+) -> Matched:
+    """Match a study that has been through `requiring_scores`."""
+    truth, predicted = study.truth, study.predicted
+    if truth.boxes.normalized and (protocol.area_range or protocol.inclusive_pixels):
+        raise InputError(
+            "These rules count pixels, but the boxes are normalized. "
+            "Pass image_size=(height, width)."
+        )
+    rules = _rules(protocol, ignore_extra_hits, by_center)
+    padding = float(protocol.inclusive_pixels)
+    truths = _truths_by_label(study, rules, padding)
+    score = np.empty(0) if predicted.boxes.score is None else predicted.boxes.score
+    ranker, coords = _Ranker(study, score), Coords.of(predicted.boxes, padding)
+
+    def one_label(label: int) -> Matches:
+        ranked, own = ranker.ranked(label), truths[label]
+        out = kernels.Outcome(*np.empty((5, len(ranked)), np.uint32))
+        samples = np.zeros((len(study.row), 3), np.int32)
+        scratch = samples, np.empty(len(own.box)), np.zeros(len(own.box), np.uint32)
+        kept, events = kernels.match(ranked, coords, predicted.sample, own, rules, *scratch, out)
+        rows = [out.sample[:kept], own.sample[~own.ignored].view(np.uint32)]
+        if study.grounded:
+            rows = [study.row.view(np.uint32).take(sample) for sample in rows]
+        return Matches(out.box[:kept], rows[0], *(part[:events] for part in out[2:]), rows[1])  # type: ignore[call-arg]
+
+    threads = thread_count(n_threads, elements=len(score))
+    return Matched(map_threads(one_label, range(study.n_classes), threads), score, study.image_rank)
+
+
+def _rules(protocol: DetectionProtocol, ignore_extra_hits: bool, by_center: bool) -> kernels.Rules:
+    thresholds = np.array(protocol.iou_thresholds)
+    # Rounding can leave the IoU of equal boxes just under 1.
+    floors = np.nextafter(thresholds, 2) if protocol.strict else thresholds.clip(max=1 - 1e-10)
+    smallest, largest = protocol.area_range or (0.0, np.inf)
+    cap = protocol.max_detections or 2**31 - 1
+    any_truth = protocol.matching == "best"
+    return kernels.Rules(floors, any_truth, ignore_extra_hits, by_center, cap, smallest, largest)
+
+
+def stable_order(keys: Array) -> Array:
+    """The stable argsort, as uint32, of keys from 0 to 2**63 / len(keys)."""
+    if (keys[1:] >= keys[:-1]).all():
+        return np.arange(len(keys), dtype=np.uint32)
+    shift = len(keys).bit_length()
+    words = keys.astype(np.int64) << shift  # sorting values is several times faster than argsort
+    words |= np.arange(len(keys))
+    words.sort()
+    words &= (1 << shift) - 1
+    return words.astype(np.uint32)
+
+
+def _label_edges(label: Array, n_classes: int) -> Ints:
+    return np.concatenate([[0], np.cumsum(np.bincount(label, minlength=n_classes))])
+
+
+def _truths_by_label(study: Study, rules: kernels.Rules, padding: float) -> list[kernels.Truths]:
+    boxes, sample, label = study.truth
+    order = stable_order(label.astype(np.int64) * len(study.row) + sample)
+    ignored = crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
+    if rules.smallest > 0 or rules.largest < np.inf:
+        area = (boxes.xywh[:, 2:] + padding).prod(axis=1) if boxes.area is None else boxes.area
+        ignored = crowd | (area < rules.smallest) | (area > rules.largest)
+    columns = order, sample.take(order), crowd.take(order), ignored.take(order)
+    coords, edges = Coords.of(boxes, padding), _label_edges(label, study.n_classes).tolist()
+    return [
+        kernels.Truths(coords, *(column[start:stop] for column in columns))
+        for start, stop in itertools.pairwise(edges)
+    ]
+
+
+class _Ranker:
+    """Deals the detections out by label at once, and sorts each label's when it is asked for."""
+
+    def __init__(self, study: Study, score: Floats) -> None:
+        _, sample, label = study.predicted
+        self.score, self.edges = score, _label_edges(label, study.n_classes)
+        self.low = np.uint64((1 << len(score).bit_length()) - 1)
+        self.keys, self.boxes = np.empty(len(score), np.uint64), np.empty(len(score), np.uint32)
+        by_image = stable_order(study.image_rank.astype(np.int32)[study.row].take(sample))
+        bits, ends = score.view(np.uint64), self.edges.copy()
+        kernels.deal(by_image, label, bits, self.low, ends, self.keys, self.boxes)
+
+    def ranked(self, label: int) -> Array:
+        own = slice(self.edges[label], self.edges[label + 1])
+        keys = self.keys[own]
+        keys.sort()
+        ranked = np.empty(len(keys), np.uint32)
+        if kernels.unpack_order(keys, self.low, self.boxes, self.score, ranked):
+            return ranked
+        return self.boxes[own][np.argsort(-self.score[self.boxes[own]], kind="stable")]
+
+
+def weight_of(table: Array, groups: Array) -> Floats:
+    """The sum of `table[groups]`, in each lane."""
+    total: Floats = running_totals(table, groups, np.array([len(groups)]))[0]
+    return total
+
+
+# From a table of counts to one ranking's value in each lane.
+Scan: TypeAlias = Callable[[Array], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedMeasure(Measure):
+    """A value for each label's matches, and for the micro average one for their pool."""
+
+    matched: Matched
+    labelled: bool
+    average: Average
+    levels: tuple[float, ...]  # what `at` chooses among
+    chosen: tuple[int, ...]  # positions in `levels`; the value is the mean over them
+
+    @abstractmethod
+    def scan(self, matches: Matches, group: Array) -> Scan:
+        """Prepare one ranking, whose row i is counted by row `group[i]` (uint32) of a table."""
+
+    @cached_property
+    def rankings(self) -> Sequence[Matches]:
+        by_label = self.matched.by_label
+        pooled = self.average == "micro" and len(by_label) > 1
+        return [*by_label, self.matched.pooled()] if pooled else by_label
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        narrow = group.astype(np.uint32)
+        scans = [self.scan(matches, narrow) for matches in self.rankings]
+        return lambda table: self.values(np.column_stack([scan(table) for scan in scans]))
+
+    def values(self, by_ranking: Floats) -> Values:
+        n_labels = len(self.matched.by_label) if self.labelled else 0
+        pooled = self.average == "micro" or not self.labelled
+        return Values(by_ranking[:, :n_labels], pooled=by_ranking[:, -1] if pooled else None)
+
+    def select(self, labels: Ints) -> Self:
+        by_label = [self.matched.by_label[label] for label in labels]
+        return replace(self, matched=self.matched._replace(by_label=by_label))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        by_label = self.matched.by_label if self.labelled else ()
+        n_rows = len(self.matched.image_rank) if used is None else np.count_nonzero(used)
+
+        def count(lists: list[Array]) -> Ints:
+            return np.array([len(own) if used is None else used[own].sum() for own in lists], int)
+
+        return {
+            "n": np.full(len(by_label), n_rows),
+            "true_boxes": count([own.true_row for own in by_label]),
+            "predicted_boxes": count([own.row for own in by_label]),
+        }
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        return "no true box"
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return tuple(self.levels[position] for position in self.chosen)
+
+    def at(self, position: int) -> Self:
+        return replace(self, chosen=(self.chosen[position],))

@@ -1,0 +1,148 @@
+"""Boxes against boxes without a metric: their pairwise IoU, and merging several radiologists'."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
+from fastcxr._runtime.ids import as_ids, encode
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.detection._box_kernels import Box, Coords, overlap, pairwise_iou
+from fastcxr.geometry import Boxes
+
+MAX_PAIRS = 1_000_000_000
+
+
+def box_iou(first: Boxes, second: Boxes) -> Floats:
+    """The IoU of every box in `first` with every box in `second`, whatever their images or labels.
+
+    Two empty boxes have an IoU of 0.
+
+    Examples
+    --------
+    >>> box_iou(Boxes([[0, 0, 4, 4]], format="xyxy"), Boxes([[2, 0, 2, 4]], format="xywh"))
+    array([[0.5]])
+    """
+    _require_boxes(first, second)
+    if first.normalized != second.normalized:
+        raise InputError("Only one set of boxes is normalized. Put both in pixels, or neither.")
+    if len(first) * len(second) > MAX_PAIRS:
+        raise InputError(
+            f"{len(first):,} x {len(second):,} boxes pass the limit of {MAX_PAIRS:,} pairs. "
+            "Compare them image by image."
+        )
+    iou = np.empty((len(first), len(second)))
+    pairwise_iou(Coords.of(first), Coords.of(second), iou)
+    return iou
+
+
+def _require_boxes(*given: object) -> None:
+    for boxes in given:
+        if not isinstance(boxes, Boxes):
+            raise InputError(
+                f"A {type(boxes).__name__} does not show whether it holds corners or sizes. "
+                "Pass fx.Boxes(coords, format=...)."
+            )
+
+
+def merge_boxes(
+    boxes: Boxes,
+    *,
+    iou_threshold: float = 0.4,
+    radiologist: ArrayLike = None,
+    min_votes: int = 1,
+    method: Literal["mean", "enclosing"] = "mean",
+) -> Boxes:
+    """One box for each finding that several radiologists drew on an image.
+
+    Within an image, label and phrase, boxes are taken from the largest down. Each joins the
+    cluster whose mean box it overlaps most, or else starts one, so their order does not matter.
+    Scores and areas are not kept, and crowd boxes stay as they are.
+
+    Parameters
+    ----------
+    iou_threshold : fraction
+        Joining a cluster needs an IoU above this.
+    radiologist : (boxes,)
+        Who drew each box. A cluster then takes no two boxes from one person.
+    min_votes : int
+        Clusters of fewer boxes are dropped. Their images stay in a score only through `images=`.
+    method : "mean" or "enclosing"
+        A cluster becomes the mean of its corners, or the smallest box around it.
+
+    Examples
+    --------
+    >>> merge_boxes(Boxes([[0, 0, 10, 10], [2, 0, 12, 10]], format="xyxy")).xyxy.tolist()
+    [[1.0, 0.0, 11.0, 10.0]]
+    """
+    _require_boxes(boxes)
+    check_choice("method", method, ("mean", "enclosing"))
+    threshold = check_fraction("iou_threshold", iou_threshold)
+    min_votes = check_integer("min_votes", min_votes, 1)
+    person = np.arange(len(boxes)) if radiologist is None else as_ids(radiologist, "radiologist")
+    if len(person) != len(boxes):
+        raise InputError(
+            f"radiologist has {len(person):,} values for {len(boxes):,} boxes. Pass one for each."
+        )
+    crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
+    keys = [encode(ids)[1] for ids in (boxes.image, boxes.label, boxes.query) if ids is not None]
+    keys.append(np.where(crowd, np.arange(len(boxes)), -1))
+    person, corners = encode(person)[1], boxes.xyxy
+    order = np.lexsort((person, *corners.T, -boxes.xywh[:, 2:].prod(axis=1), *keys[::-1]))
+    starts = np.asarray(np.diff(np.stack(keys)[:, order], prepend=-2).any(axis=0))
+    corners, n = corners[order], len(boxes)
+    clusters = _Clusters(np.zeros((n, 4)), np.zeros(n, np.int64), np.empty(n, np.int64))
+    _cluster(corners, starts, person[order], threshold, clusters, np.full(n, -1))
+    leaders = np.flatnonzero((clusters.size >= min_votes) | crowd[order])
+    merged = clusters.total[leaders] / clusters.size[leaders, None]
+    if method == "enclosing":
+        np.minimum.at(corners[:, :2], clusters.leader, corners[:, :2].copy())
+        np.maximum.at(corners[:, 2:], clusters.leader, corners[:, 2:].copy())
+        merged = corners[leaders]
+    kept = boxes[order[leaders]]
+    columns = {name: getattr(kept, name) for name in ("image", "label", "query", "crowd")}
+    return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns)
+
+
+class _Clusters(NamedTuple):
+    """A cluster is kept at the position of its first box, its leader."""
+
+    total: Floats  # the sum of its corners
+    size: Array
+    leader: Array  # of each box
+
+
+@helper
+def _mean_box(total: Floats, size: int) -> Box:
+    left, top, right, bottom = total[0] / size, total[1] / size, total[2] / size, total[3] / size
+    return left, top, right, bottom, (right - left) * (bottom - top)
+
+
+@kernel(writes="clusters barred")
+def _cluster(
+    corners: Floats,
+    starts: Array,
+    person: Ints,
+    threshold: float,
+    clusters: _Clusters,
+    barred: Ints,
+) -> None:
+    """`starts` marks the first box of each set that may merge. Scratch: barred, all -1."""
+    total, size, leader = clusters
+    first = 0
+    for box in range(len(corners)):
+        first = box if starts[box] else first
+        for other in range(first, box):
+            if person[other] == person[box]:
+                barred[leader[other]] = box
+        own, chosen, best = _mean_box(corners[box], 1), box, threshold
+        for other in range(first, box):
+            if size[other] and barred[other] != box:
+                iou = overlap(own, _mean_box(total[other], size[other]), False)
+                if iou > best:
+                    chosen, best = other, iou
+        leader[box] = chosen
+        size[chosen] += 1
+        for side in range(4):
+            total[chosen, side] += corners[box, side]

@@ -1,0 +1,216 @@
+"""Mean average precision and recall under each benchmark's rules."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastcxr._runtime.errors import listing
+from fastcxr._runtime.types import Array, ArrayLike, Floats
+from fastcxr.detection import _precision_kernels as kernels
+from fastcxr.detection.matching import (
+    Matched,
+    MatchedMeasure,
+    Matches,
+    Scan,
+    match,
+    requiring_scores,
+    weight_of,
+)
+from fastcxr.detection.protocols import DetectionProtocol, as_protocol, settings_of
+from fastcxr.detection.study import Average, ImageSize, Study, prepare
+from fastcxr.detection.targets import BoxesLike
+from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.ranking import running_totals
+from fastcxr.stats.score import Score
+
+_COCO_AREAS = {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}
+
+
+def mean_average_precision(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    protocol: str | DetectionProtocol = "coco",
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    average: Average | None = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> Score:
+    """The average precision of each label, and their mean, over the protocol's IoU thresholds.
+
+    The rows are images. `score.at(0.5)` is the score at one threshold. If both sets of boxes
+    have phrases (`query=`), they are matched within each image and phrase, for grounding.
+
+    Parameters
+    ----------
+    truth, predicted : Boxes, or a torchvision-style list with a dict for each image
+    protocol : "coco", "voc", "voc11", "vinbigdata", "chex" or a DetectionProtocol
+    images : list of ids
+        Further images, which have no true box. If it lists them all, it is the order of the rows.
+    labels : list of names
+        The labels to score; by default all that occur. Boxes of other labels are left out.
+    average : "macro" or "micro"
+        The mean over labels, or all labels' boxes in one ranking, the default for phrases.
+    image_size : (height, width), or a mapping from image id
+        Puts normalized boxes in pixels. Not needed if both sides are normalized.
+    n_threads : int
+        By default, all the CPUs that the process may use.
+
+    Examples
+    --------
+    >>> from fastcxr import Boxes
+    >>> truth = Boxes([[0, 0, 10, 10]], format="xywh", label="Mass", image="a")
+    >>> found = Boxes([[0, 0, 10, 6]], format="xywh", label="Mass", image="a", score=0.9)
+    >>> score = mean_average_precision(truth, found, protocol="coco")
+    >>> round(score.value, 3), score.at(0.5).value
+    (0.3, 1.0)
+    """
+    rules = as_protocol(protocol)
+    study = prepare(truth, predicted, images, labels, image_size, no_finding=rules.no_finding)
+    study = requiring_scores(study)
+    return _score(Precision, study, match(study, rules, n_threads), rules, average)
+
+
+def mean_average_recall(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    protocol: str | DetectionProtocol = "coco",
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    average: Average | None = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> Score:
+    """The share of true boxes that are found, averaged over the protocol's IoU thresholds.
+
+    The parameters are those of `mean_average_precision`.
+    """
+    rules = as_protocol(protocol)
+    study = prepare(truth, predicted, images, labels, image_size, no_finding=rules.no_finding)
+    study = requiring_scores(study)
+    return _score(Recall, study, match(study, rules, n_threads), rules, average)
+
+
+def coco_summary(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> dict[str, Score]:
+    """COCO's 12 figures: AP, AP50, AP75, APs, APm, APl, AR1, AR10, AR100, ARs, ARm and ARl.
+
+    A figure whose range of sizes holds no true box is NaN, where pycocotools gives -1. The
+    parameters are those of `mean_average_precision`.
+    """
+    study = requiring_scores(prepare(truth, predicted, images, labels, image_size))
+    coco = DetectionProtocol.named("coco")
+
+    def both(**changes: object) -> tuple[Score, Score]:
+        rules = replace(coco, **changes)  # type: ignore[arg-type]
+        matched = match(study, rules, n_threads)
+        # A range of sizes often lacks a label. That stays in the notes; AP warns of the rest.
+        precision, recall = (
+            _score(kind, study, matched, rules, None, coco.name, bool(changes) or kind is Recall)
+            for kind in (Precision, Recall)
+        )
+        return precision, recall
+
+    precision, recall = both()
+    by_size = {size: both(area_range=ends) for size, ends in _COCO_AREAS.items()}
+    return {
+        "AP": precision,
+        "AP50": precision.at(0.5),
+        "AP75": precision.at(0.75),
+        **{f"AP{size}": scores[0] for size, scores in by_size.items()},
+        **{f"AR{cap}": both(max_detections=cap)[1] for cap in (1, 10)},
+        "AR100": recall,
+        **{f"AR{size}": scores[1] for size, scores in by_size.items()},
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _OverIous(MatchedMeasure):
+    absent: float  # the value of a label that has no true box
+    recall_points: int | None
+
+    metric = ""
+
+
+def _score(
+    kind: type[_OverIous],
+    study: Study,
+    matched: Matched,
+    rules: DetectionProtocol,
+    average: Average | None,
+    name: str | None = None,
+    quiet: bool = False,
+) -> Score:
+    average, levels = study.average(average), tuple(rules.iou_thresholds)
+    absent = 0.0 if rules.absent_labels == "zero" else np.nan
+    pairs = zip(study.labels, matched.by_label, strict=False)
+    lacking = [repr(label) for label, matches in pairs if not len(matches.true_row)]
+    if lacking and absent == 0:
+        note = f"There is no true box for {listing(lacking, 14)}, which this protocol scores 0."
+        study = study.noting(note, warning=True)
+    every = tuple(range(len(levels)))
+    measure = kind(matched, bool(study.labels), average, levels, every, absent, rules.recall_points)
+    settings = settings_of(rules) | {"protocol": name or rules.name}
+    return study.score(kind.metric, measure, average, quiet, **settings)
+
+
+class Precision(_OverIous):
+    metric = "mean_average_precision"
+
+    def scan(self, matches: Matches, group: Array) -> Scan:
+        events, true_groups = self._events(matches), group.take(matches.true_row)
+        groups = group.take(matches.row)
+        event_groups, stops = groups.take(matches.event), matches.event + 1
+
+        def run(table: Array) -> Floats:
+            seen, n_true = running_totals(table, groups, stops), weight_of(table, true_groups)
+            return self._area(table, event_groups, seen, events, n_true)
+
+        return run
+
+    def estimate(self) -> Values:
+        once, values = np.ones((1, 1), np.uint8), []
+        for matches in self.rankings:
+            groups, seen = np.zeros_like(matches.event), (matches.event + 1.0)[:, None]
+            n_true = np.array([len(matches.true_row)], float)
+            values.append(self._area(once, groups, seen, self._events(matches), n_true))
+        return self.values(np.column_stack(values))
+
+    def _events(self, matches: Matches) -> kernels.Events:
+        size = len(matches.event) * len(self.chosen) + 1
+        edges = np.empty(len(self.chosen) + 1, np.int64)
+        events = kernels.Events(np.empty(size, np.uint32), np.empty(size, np.uint8), edges)
+        kernels.list_events(matches.hit, matches.ignored, np.array(self.chosen), events)
+        return events
+
+    def _area(
+        self, table: Array, groups: Array, seen: Floats, events: kernels.Events, n_true: Floats
+    ) -> Floats:
+        steps = float((self.recall_points or 1) - 1)
+        state, values = np.empty((kernels.N_STATES, len(n_true))), np.empty(len(n_true))
+        kernels.average_precision(table, groups, seen, events, n_true, steps, state, values)
+        return np.where(n_true > 0, values, self.absent)
+
+
+class Recall(_OverIous):
+    metric = "mean_average_recall"
+
+    def scan(self, matches: Matches, group: Array) -> Scan:
+        mask = np.uint32(sum(1 << position for position in self.chosen))
+        hits = group[matches.row[matches.event]].repeat(np.bitwise_count(matches.hit & mask))
+        true_groups = group.take(matches.true_row)
+
+        def run(table: Array) -> Floats:
+            possible = weight_of(table, true_groups) * len(self.chosen)
+            return np.minimum(ratio(weight_of(table, hits), possible, self.absent), 1.0)
+
+        return run

@@ -1,0 +1,59 @@
+"""The score of the RSNA Pneumonia Detection Challenge."""
+
+import numpy as np
+
+from fastcxr._runtime.types import ArrayLike
+from fastcxr.detection.matching import match, requiring_scores
+from fastcxr.detection.protocols import DetectionProtocol
+from fastcxr.detection.ratios import Ratios
+from fastcxr.detection.study import ImageSize, prepare
+from fastcxr.detection.targets import BoxesLike
+from fastcxr.stats.measure import ratio
+from fastcxr.stats.score import Score
+
+_RULES = DetectionProtocol(iou_thresholds=(0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75), strict=True)
+
+
+def rsna_score(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    *,
+    images: ArrayLike = None,
+    labels: ArrayLike = None,
+    image_size: ImageSize | None = None,
+    n_threads: int | None = None,
+) -> Score:
+    """TP / (TP + FP + FN) of each image, averaged over IoU > 0.40, 0.45, ... 0.75 and images.
+
+    An image with neither a true nor a predicted box is left out of the mean. With several labels
+    each is scored so, and they are averaged. The parameters are those of `mean_average_precision`.
+
+    Examples
+    --------
+    >>> from fastcxr import Boxes
+    >>> truth = Boxes([[0, 0, 10, 10]], format="xywh", image="a")
+    >>> found = Boxes([[0, 0, 10, 6]], format="xywh", image="a", score=0.9)
+    >>> rsna_score(truth, found, images=["a", "b"]).value
+    0.5
+    """
+    study = requiring_scores(prepare(truth, predicted, images, labels, image_size), ranked=False)
+    levels, n_rows = tuple(_RULES.iou_thresholds), len(study.images)
+    entries = []
+    for label, own in enumerate(match(study, _RULES, n_threads).by_label):
+        n_true, n_found = (np.bincount(rows, minlength=n_rows) for rows in (own.true_row, own.row))
+        hits, ignored = np.zeros((2, n_rows, len(levels)))
+        for total, masks in ((hits, own.hit), (ignored, own.ignored)):
+            np.add.at(total, own.row[own.event], (masks[:, None] >> np.arange(len(levels))) & 1)
+        rows = np.flatnonzero(n_true + n_found)
+        outcomes = ((n_true + n_found)[:, None] - hits - ignored)[rows]
+        parts = np.stack([ratio(hits[rows], outcomes, 0.0), outcomes > 0], axis=1)
+        entries.append((rows, np.full(len(rows), label), parts, n_true[rows], n_found[rows]))
+    row, codes, parts, n_true, n_found = map(np.concatenate, zip(*entries, strict=True))
+    if empty := n_rows - len(np.unique(row)):
+        study = study.noting(
+            f"{empty:,} of the {n_rows:,} images have neither a true nor a predicted box, and are "
+            "left out of the mean."
+        )
+    tallies = {"true_boxes": n_true, "predicted_boxes": n_found}
+    measure = Ratios(row, codes, parts, levels, len(study.labels), "macro", tallies)
+    return study.score("rsna_score", measure, "macro", iou_thresholds=levels, strict=True)

@@ -1,0 +1,376 @@
+"""Checking true and predicted boxes against each other, and numbering their images and labels."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats
+from fastcxr._runtime.errors import InputError, check_choice, listing, warn
+from fastcxr._runtime.ids import as_ids, encode, id_text, locate
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.detection.numbering import factorize
+from fastcxr.detection.targets import BoxesLike, as_boxes
+from fastcxr.geometry import Boxes
+from fastcxr.stats.measure import Measure
+from fastcxr.stats.rows import Rows
+from fastcxr.stats.score import Score
+
+Average: TypeAlias = Literal["macro", "micro"]
+ImageSize: TypeAlias = tuple[float, float] | Mapping[Any, tuple[float, float]]
+
+NO_FINDING = "No finding"
+_NO_FINDING_ID = "14"  # in the VinBigData challenge
+
+
+def is_no_finding(label: str) -> bool:
+    return re.sub(r"[\s_-]", "", label).lower() in ("nofinding", "nofindings")
+
+
+class Side(NamedTuple):
+    """The true or the predicted boxes, with their int32 codes."""
+
+    boxes: Boxes
+    sample: Array  # boxes meet within a sample: an image, or a phrase on an image
+    label: Array
+
+    def only(self, kept: Bools) -> "Side":
+        return self if kept.all() else Side(self.boxes[kept], self.sample[kept], self.label[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Boxes that are ready to be matched. Its rows are images."""
+
+    truth: Side
+    predicted: Side
+    images: Array
+    image_rank: Array  # each row's place in the canonical order of ids, which breaks ties
+    row: Array  # of each sample
+    labels: tuple[str, ...]  # empty if boxes have none; they then all carry the code 0
+    grounded: bool
+    image_size: ImageSize | None
+    no_finding: int = -1  # that label's code, where it is scored
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_classes(self) -> int:
+        return max(len(self.labels), 1)
+
+    def noting(self, note: str, *, warning: bool = False) -> "Study":
+        if warning:
+            warn(note)
+        return replace(self, notes=(*self.notes, note))
+
+    def average(self, given: Average | None) -> Average:
+        check_choice("average", given, ("macro", "micro", None))
+        return given or ("micro" if self.grounded else "macro")
+
+    def sides_of(self, side: Side) -> Floats:
+        """(boxes, 4): the width, height, width and height of each box's image."""
+        rows = self.row[side.sample]
+        if not isinstance(self.image_size, Mapping):
+            return np.broadcast_to(_sides([self.image_size]), (len(rows), 4))
+        needed, position = np.unique(rows, return_inverse=True)
+        sizes = {id_text(image): size for image, size in self.image_size.items()}
+        names = self.images[needed].astype(str).tolist()
+        if absent := [name for name in names if name not in sizes]:
+            raise InputError(f"image_size has no entry for {listing(absent)}. Add one for each.")
+        return _sides([sizes[name] for name in names])[position]
+
+    def in_one_frame(self) -> "Study":
+        """With both sides in pixels, or failing that both in fractions of the image."""
+        if self.image_size is not None:
+            return replace(
+                self, truth=self._in_pixels(self.truth), predicted=self._in_pixels(self.predicted)
+            )
+        one, other = self.truth.boxes, self.predicted.boxes
+        if one.normalized != other.normalized and len(one) and len(other):
+            raise InputError(
+                f"Only the {'true' if one.normalized else 'predicted'} boxes are normalized. "
+                "Pass image_size=(height, width), so that they can be put in pixels."
+            )
+        return self
+
+    def _in_pixels(self, side: Side) -> Side:
+        if not side.boxes.normalized:
+            return side
+        scale = np.where((side.label == self.no_finding)[:, None], 1.0, self.sides_of(side))
+        old = side.boxes
+        new = Boxes(
+            old.coords * scale, format=old.format, score=old.score, crowd=old.crowd, area=old.area
+        )
+        return side._replace(boxes=new)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(len(self.images), self.images, self.images)
+
+    def score(
+        self, metric: str, measure: Measure, average: Average, quiet: bool = False, **settings: Any
+    ) -> Score:
+        settings["average"] = average if self.labels else None
+        settings["matched_by"] = "image and phrase" if self.grounded else "image"
+        return Score(
+            metric,
+            measure,
+            self.rows,
+            self.labels,
+            settings=settings,
+            notes=self.notes,
+            quiet=quiet,
+        )
+
+
+def _sides(sizes: list[Any]) -> Floats:
+    values = as_floats(sizes, "image_size") if sizes else np.empty((0, 2))
+    if values.shape[1:] != (2,) or not ((values > 0) & np.isfinite(values)).all():
+        raise InputError(
+            "image_size must be (height, width) in pixels, both above 0, or a mapping from image "
+            "id to such pairs."
+        )
+    return values[:, [1, 0, 1, 0]]
+
+
+def prepare(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    images: ArrayLike,
+    labels: ArrayLike,
+    image_size: ImageSize | None,
+    *,
+    no_finding: bool = False,
+) -> Study:
+    """With `no_finding`, images that have no true box become a label of their own."""
+    declared = None if images is None else as_ids(_as_list(images), "images")
+    true, listed = as_boxes(truth, "truth", declared)
+    found, _ = as_boxes(predicted, "predicted", declared if listed is None else listed)
+    if listed is not None:
+        declared = listed if declared is None else _joined([declared, listed])
+    names, rank, true_rows, found_rows = _number_images(true, found, declared)
+
+    if found.query is not None and true.query is None:
+        raise InputError(
+            "The predicted boxes have phrases (query=), but the true boxes have none. "
+            "Give both their phrases for grounding, or neither for detection."
+        )
+    blank = not len(found) and found.label is None
+    grounded = true.query is not None and (found.query is not None or blank)
+    label_names, true_labels, found_labels = _number_labels(true, found, grounded)
+    study = Study(
+        Side(true, true_rows, true_labels),
+        Side(found, found_rows, found_labels),
+        names,
+        rank,
+        np.arange(len(names), dtype=np.int32),
+        label_names,
+        grounded,
+        image_size,
+    )
+    if grounded:
+        study = _by_phrase(study)
+    wanted = None if labels is None else _as_labels(labels)
+    if no_finding:
+        study = _with_no_finding(study)
+    elif wanted is None and any(map(is_no_finding, study.labels)):
+        wanted = tuple(label for label in study.labels if not is_no_finding(label))
+    return _checking_frames(study if wanted is None else _over_labels(study, wanted))
+
+
+def _as_list(given: ArrayLike) -> ArrayLike:
+    if isinstance(given, str):
+        return [given]
+    return list(given) if isinstance(given, Mapping | set | type({}.keys())) else given
+
+
+def _as_labels(given: ArrayLike) -> tuple[str, ...]:
+    names = tuple(as_ids(_as_list(given), "labels").astype(str).tolist())
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"labels={list(names)} must name one label or more, each of them once.")
+    return names
+
+
+def _joined(parts: Iterable[Array]) -> Array:
+    filled = [part for part in parts if len(part)] or [np.empty(0, np.int64)]
+    if len({part.dtype.kind for part in filled}) > 1:
+        filled = [part.astype(str) for part in filled]
+    return np.concatenate(filled)
+
+
+def _number_images(
+    truth: Boxes, predicted: Boxes, declared: Array | None
+) -> tuple[Array, Array, Array, Array]:
+    """The rows' ids and canonical ranks, and the row of each true and predicted box."""
+    columns = []
+    for boxes, name in ((truth, "true"), (predicted, "predicted")):
+        if boxes.image is None and len(boxes):
+            raise InputError(f"The {name} boxes do not name their images. Pass Boxes(image=...).")
+        columns.append(factorize(np.empty(0, np.int64) if boxes.image is None else boxes.image))
+    (true_ids, true_codes), (found_ids, found_codes) = columns
+    listed = true_ids[:0] if declared is None else factorize(declared)[0]
+    names, codes = encode(_joined([listed, true_ids]))
+    if not len(names):
+        raise InputError("The truth has no images. Pass true boxes, or list the images in images=.")
+    rank: Array = np.arange(len(names))
+    true_rows = codes[len(listed) :]
+    if len(listed) == len(names):  # the user's order, so that arrays of groups line up with it
+        rank = codes[: len(listed)]
+        names, true_rows = names[rank], np.argsort(rank)[true_rows]
+    found_rows = locate(found_ids, names)
+    if len(unknown := np.flatnonzero(found_rows < 0)):
+        box = int(np.argmax(found_codes == unknown[0]))
+        raise InputError(
+            f"Predicted boxes, first in row {box}, lie on images that the truth does not have: "
+            f"{listing(found_ids[unknown])}. The truth's look like {listing(names[:2])}. List "
+            "images that have no true box in images=, or leave those predictions out."
+        )
+    return names, rank, _recoded(true_rows, true_codes), _recoded(found_rows, found_codes)
+
+
+def _recoded(new: ArrayLike, codes: Array) -> Array:
+    return np.asarray(new, np.int32).take(codes)
+
+
+def _number_labels(
+    truth: Boxes, predicted: Boxes, grounded: bool
+) -> tuple[tuple[str, ...], Array, Array]:
+    sides = (truth, predicted)
+    unused = grounded and truth.label is None
+    columns = [None if side.label is None or unused else factorize(side.label) for side in sides]
+    names, _ = encode(_joined(column[0] for column in columns if column))
+    codes = []
+    for side, column, name in zip(sides, columns, ("true", "predicted"), strict=True):
+        if column:
+            codes.append(_recoded(locate(column[0], names), column[1]))
+        elif len(names) <= 1 or not len(side):
+            codes.append(np.zeros(len(side), np.int32))
+        elif grounded:
+            codes.append(np.full(len(side), -1, np.int32))  # until its phrase gives it one
+        else:
+            raise InputError(
+                f"The {name} boxes have no labels, but the others have {listing(names)}. Pass "
+                "Boxes(label=...) for both, or for neither to score all boxes as one class."
+            )
+    return tuple(names.astype(str).tolist()), codes[0], codes[1]
+
+
+def _by_phrase(study: Study) -> Study:
+    """Make each phrase on an image a sample, whose boxes all take its true boxes' label."""
+    truth, predicted, n_true = study.truth, study.predicted, len(study.truth.boxes)
+    queries = [side.boxes.query for side in (truth, predicted) if side.boxes.query is not None]
+    phrases, phrase = factorize(_joined(queries))
+    rows = np.concatenate([truth.sample, predicted.sample]).astype(np.int64)
+    pairs, sample = factorize(rows * len(phrases) + phrase)
+    n_true_pairs = int(sample[:n_true].max(initial=-1)) + 1
+    label = np.full(len(pairs), study.n_classes, np.int32)
+    np.minimum.at(label, sample[:n_true], truth.label)
+    extra = sample[n_true:] >= n_true_pairs
+    np.minimum.at(label, sample[n_true:][extra], predicted.label[extra])
+    if extra.any():
+        box = n_true + int(np.argmax(extra))
+        note = (
+            f"{len(pairs) - n_true_pairs:,} predicted phrases have no true box on their image, "
+            f"such as {str(phrases[phrase[box]])!r} on {study.images[rows[box]]}."
+        )
+        if (label < 0).any():
+            raise InputError(
+                f"{note} Spell phrases as the truth does, or give the predictions labels, so that "
+                "these boxes can count as false."
+            )
+        unheard_of = bool(phrase[n_true:].max() > phrase[:n_true].max(initial=-1))
+        study = study.noting(f"{note} Their boxes count as false.", warning=unheard_of)
+    if mixed := len(np.unique(sample[:n_true][label[sample[:n_true]] != truth.label])):
+        study = study.noting(
+            f"{mixed:,} phrases have true boxes of several labels, and count under the first."
+        )
+    study = replace(
+        study,
+        truth=Side(truth.boxes, sample[:n_true], label[sample[:n_true]]),
+        predicted=Side(predicted.boxes, sample[n_true:], label[sample[n_true:]]),
+        row=(pairs // max(len(phrases), 1)).astype(np.int32),
+    )
+    in_use = tuple(study.labels[code] for code in np.unique(label)) if study.labels else ()
+    return _over_labels(study, in_use) if in_use else study
+
+
+def _over_labels(study: Study, wanted: tuple[str, ...]) -> Study:
+    """The study over the `wanted` labels, in their order."""
+    truth, predicted = study.truth, study.predicted
+    if not study.labels and len(wanted) > 1 and len(truth.boxes) + len(predicted.boxes):
+        raise InputError("labels= names several labels, but the boxes have none. Pass label=.")
+    position = {label: code for code, label in enumerate(wanted)}
+    new = np.array([position.get(label, -1) for label in study.labels or wanted[:1]], np.int32)
+    dropped = [label for label in study.labels if label not in position]
+    if len(dropped) == len(study.labels) and not all(map(is_no_finding, dropped)):
+        raise InputError(
+            f"No box has any of the labels {listing(wanted)}. They have {listing(dropped)}."
+        )
+    if dropped:
+        study = study.noting(f"Boxes with these labels are left out: {listing(dropped, 14)}.")
+    truth, predicted = (
+        side._replace(label=new[side.label]).only(new[side.label] >= 0)
+        for side in (truth, predicted)
+    )
+    no_finding = -1 if study.no_finding < 0 else int(new[study.no_finding])
+    return replace(study, truth=truth, predicted=predicted, labels=wanted, no_finding=no_finding)
+
+
+def _with_no_finding(study: Study) -> Study:
+    """Give each image without a true box the one box (0, 0, 1, 1), as VinBigData's scorer does."""
+    if study.grounded or (not study.labels and len(study.truth.boxes) + len(study.predicted.boxes)):
+        raise InputError(
+            "This protocol scores 'No finding' as one more label, so boxes need labels and no "
+            "phrases. Pass Boxes(label=...), or use protocol='voc'."
+        )
+    numbered = bool(study.labels) and all(label.isdecimal() for label in study.labels)
+    spellings = [label for label in study.labels if is_no_finding(label)]
+    if len(spellings) > 1:
+        raise InputError(f"The labels {listing(spellings)} mean the same. Use one spelling.")
+    name = spellings[0] if spellings else _NO_FINDING_ID if numbered else NO_FINDING
+    labels = study.labels if name in study.labels else (*study.labels, name)
+    code = labels.index(name)
+    truth = study.truth.only(study.truth.label != code)
+    normal = np.setdiff1d(study.row, truth.sample).astype(np.int32)
+    if not len(normal) and name not in study.labels:
+        return study
+    old, ones = truth.boxes, np.ones(len(normal))
+    unit = [0.5, 0.5, 1, 1] if old.format == "cxcywh" else [0, 0, 1, 1]
+    boxes = Boxes(
+        np.vstack([old.coords, np.outer(ones, unit)]),
+        format=old.format,
+        normalized=old.normalized,
+        crowd=None if old.crowd is None else np.append(old.crowd, 0 * ones),
+        area=None if old.area is None else np.append(old.area, ones),
+    )
+    label = np.append(truth.label, np.full(len(normal), code, np.int32))
+    truth = Side(boxes, np.append(truth.sample, normal), label)
+    study = replace(study, truth=truth, labels=labels, no_finding=code)
+    claims = study.predicted.boxes[study.predicted.label == code]
+    if not len(claims) or (claims.xyxy != [0, 0, 1, 1]).any():
+        study = study.noting(
+            f"{name!r} is scored as a label, which only the predicted box (0, 0, 1, 1) hits; "
+            f"{'some predictions give another box' if len(claims) else 'no image has it'}.",
+            warning=True,
+        )
+    return study
+
+
+def _checking_frames(study: Study) -> Study:
+    """Fractions taken for pixels would score 0 without a word."""
+    tiny = []
+    for side in (study.truth, study.predicted):
+        # The first box nearly always settles it.
+        small = not (side.boxes.coords[:1] > 2).any() and not (side.boxes.coords > 2).any()
+        if small and (side.label == study.no_finding).all():
+            return study
+        tiny.append(small and not side.boxes.normalized)
+    large = (study.predicted if tiny[0] else study.truth).boxes
+    if tiny[0] != tiny[1] and (large.normalized or large.coords.max() > 32):
+        return study.noting(
+            f"All {'true' if tiny[0] else 'predicted'} boxes lie within 2 pixels of the corner. "
+            "If they are fractions of the image, pass normalized=True.",
+            warning=True,
+        )
+    return study
