@@ -1,0 +1,83 @@
+"""AUROC as a MONAI metric: scores first, gathered across processes, with a `Score`."""
+
+from typing import Any, get_args
+
+import numpy as np
+from monai import metrics
+
+from fastcxr._runtime.arrays import unpack
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.types import ArrayLike
+from fastcxr.classification.auroc import auroc
+from fastcxr.classification.inputs import Uncertain
+from fastcxr.compat._gathered import NO_BATCHES, batch_ids, check_labels, in_id_order
+from fastcxr.stats.score import Score
+
+__all__ = ["ROCAUCMetric"]
+
+
+class ROCAUCMetric(metrics.ROCAUCMetric):  # type: ignore[misc]
+    """In place of `monai.metrics.ROCAUCMetric`. `labels` and `uncertain` are those of `auroc`."""
+
+    def __init__(
+        self,
+        average: str = "macro",
+        *,
+        labels: ArrayLike = None,
+        uncertain: Uncertain | None = None,
+    ) -> None:
+        _checked(average)
+        check_choice("uncertain", uncertain, (*get_args(Uncertain), None))
+        super().__init__(average)
+        self.labels, self.uncertain = labels, uncertain
+
+    def reset(self) -> None:
+        super().reset()
+        self._ids = metrics.Cumulative()
+
+    def __call__(self, y_pred: Any, y: Any = None, *, row_ids: ArrayLike = None) -> Any:
+        """Add a batch, or a list of its samples. `row_ids` are their indexes in the dataset."""
+        if y is None or len(y) != len(y_pred):
+            raise InputError("Pass y_pred and then y, each with one entry for every sample.")
+        ids = None if row_ids is None else batch_ids(row_ids, len(y), "cpu")
+        batch = super().__call__(y_pred, y)
+        if ids is not None:
+            self._ids.extend(ids)
+        return batch
+
+    def _compute_tensor(self, y_pred: Any, y: Any) -> tuple[Any, Any]:
+        # Copies, because a loop may write the next batch into the same memory.
+        return y_pred.clone(), y.clone()
+
+    def aggregate(self, average: str | None = None) -> float | list[float]:
+        """The AUROC of all batches; with the average "none", a list with one for each label."""
+        score = self.score(average)
+        if _checked(average or self.average) == "none" and len(score.labels) > 1:
+            return [float(value) for value in score.per_label]
+        return score.value
+
+    def score(self, average: str | None = None) -> Score:
+        """The `Score` of all batches, for intervals. Every process must call it."""
+        chosen = _checked(average or self.average)
+        if (buffers := self.get_buffer()) is None:
+            raise InputError(NO_BATCHES)
+        scores, truth = (unpack(buffer, "a batch").values for buffer in buffers)
+        ids = self._ids.get_buffer()
+        truth, scores, row_ids = in_id_order(
+            truth, scores, np.empty(0) if ids is None else ids.numpy()
+        )
+        check_labels(truth)
+        return auroc(
+            truth,
+            scores,
+            average="macro" if chosen == "none" else chosen,
+            labels=self.labels,
+            uncertain=self.uncertain,
+            row_ids=row_ids,
+        )
+
+
+def _checked(average: object) -> Any:
+    name = getattr(average, "value", average)  # MONAI's own enumeration
+    check_choice("average", name, ("macro", "weighted", "micro", "none"))
+    return name

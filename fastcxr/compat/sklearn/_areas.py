@@ -1,0 +1,162 @@
+"""AUROC and average precision under scikit-learn's rules for targets and averages."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.threads import map_threads, thread_count
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.classification.auroc import Auroc
+from fastcxr.classification.average_precision import AveragePrecision
+from fastcxr.classification.inputs import prepare
+from fastcxr.classification.ranked import RankedMeasure
+from fastcxr.compat._dispatch import Unusual
+from fastcxr.compat.sklearn import _inputs as inputs
+from fastcxr.compat.sklearn._sweep import precision_area, roc_area, sweep
+from fastcxr.compat.sklearn._text import is_text, numbered
+
+_AVERAGES = ("macro", None, "micro", "weighted", "samples")
+
+# Placing rows among the positives costs less per row than sorting them, but more per call.
+_CELLS_WORTH_PLACING = 8000
+
+
+class _Area(NamedTuple):
+    of_sweep: Callable[[Floats, int], float]
+    measure: type[RankedMeasure] | None  # the same value, for many rows that have no weights
+
+
+_ROC = _Area(lambda points, n_points: roc_area(points, n_points, 1.0), Auroc)
+_PRECISION = _Area(precision_area, AveragePrecision)
+
+
+def under_roc(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    average: str | None,
+    sample_weight: ArrayLike,
+    max_fpr: float | None,
+    multi_class: str,
+    labels: ArrayLike,
+) -> Any:
+    inputs.check_option("average", average, _AVERAGES)
+    inputs.check_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
+    area = _ROC if max_fpr is None else _partial_roc(max_fpr)
+    if is_text(y_true):
+        _, y_true, labels = numbered(None, y_true, labels)
+    truth, scores = inputs.numbers(y_true, "y_true"), inputs.numbers(y_score, "y_score")
+    listed = None if labels is None else inputs.numbers(labels, "labels")
+    if truth.ndim == scores.ndim:
+        positive = inputs.positives(truth, None) if truth.ndim == 1 else inputs.indicator(truth)
+    else:
+        positive = _one_against_rest(truth, scores, listed)
+        if multi_class != "ovr" or average == "samples" or area is not _ROC:
+            raise Unusual("several classes, other than plain one-vs-rest")
+        with np.errstate(all="ignore"):
+            if scores.dtype.char not in "fd" or not np.allclose(1, scores.sum(axis=1)):
+                raise Unusual("class scores that do not sum to 1")
+    return _averaged(area, positive, scores, average, sample_weight)
+
+
+def under_precision(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    average: str | None,
+    pos_label: Any,
+    sample_weight: ArrayLike,
+) -> Any:
+    inputs.check_option("average", average, _AVERAGES)
+    if is_text(y_true):
+        pos_label, y_true = numbered(pos_label, y_true)
+    truth, scores = inputs.numbers(y_true, "y_true"), inputs.numbers(y_score, "y_score")
+    positive_class = inputs.class_number(pos_label)
+    if scores.ndim == truth.ndim == 1:
+        positive = inputs.positives(truth, positive_class)
+    elif positive_class != 1:
+        raise Unusual("a pos_label that does not apply")
+    elif truth.ndim == 2:
+        positive = inputs.indicator(truth)
+    elif hasattr(y_score, "shape"):
+        positive = _one_against_rest(truth, scores, None)
+    else:
+        raise Unusual("class scores in a list")
+    return _averaged(_PRECISION, positive, scores, average, sample_weight)
+
+
+def _partial_roc(max_fpr: float) -> _Area:
+    if type(max_fpr) not in (int, float, np.float64) or not 1e-12 < max_fpr <= 1:
+        raise Unusual("an unusual value of max_fpr")
+    if max_fpr == 1:
+        return _ROC
+
+    def standardised(points: Floats, n_points: int) -> float:
+        # McClish (1989): chance gives 1/2, and a perfect ranking 1.
+        chance = max_fpr**2 / 2
+        return (1 + (roc_area(points, n_points, float(max_fpr)) - chance) / (max_fpr - chance)) / 2
+
+    return _Area(standardised, None)
+
+
+def _one_against_rest(truth: Array, scores: Array, listed: Array | None) -> Bools:
+    if truth.ndim != 1 or scores.shape[1] < 3:
+        raise Unusual(inputs.SHAPES)
+    truth = inputs.whole_numbers(truth)
+    classes = np.unique(truth)
+    if len(classes) != scores.shape[1] or not (listed is None or np.array_equal(listed, classes)):
+        raise Unusual("classes that do not match the columns")
+    positive: Bools = truth[:, None] == classes
+    return positive
+
+
+def _averaged(
+    area: _Area, positive: Bools, scores: Array, average: str | None, sample_weight: ArrayLike
+) -> Any:
+    if positive.shape != scores.shape:
+        raise Unusual(inputs.SHAPES)
+    scores, weight = inputs.as_scores(scores), inputs.as_weights(sample_weight, len(scores))
+    if positive.ndim == 1:
+        return _one_label(area, positive, scores, weight)
+    if average == "micro":
+        repeated = None if weight is None else np.repeat(weight, positive.shape[1])
+        return float(_one_label(area, positive.ravel(), scores.ravel(), repeated))
+    if average == "samples":
+        return float(np.average(_each_label(area, positive.T, scores.T, None), weights=weight))
+    if average == "weighted" and weight is not None and np.asarray(sample_weight).dtype == "f4":
+        raise Unusual("a weighted average of float32 weights")  # which it sums as float32
+    values = _each_label(area, positive, scores, weight)
+    if average == "weighted":
+        support = np.count_nonzero(positive, axis=0) if weight is None else weight @ positive
+        if support.sum() < 1e-6:
+            raise Unusual(inputs.ONE_CLASS)
+        return float(np.average(values, weights=support))
+    return values if average is None else float(values.mean())
+
+
+def _one_label(area: _Area, positive: Bools, scores: Array, weight: Floats | None) -> float:
+    if len(scores) >= _CELLS_WORTH_PLACING and weight is None and area.measure:
+        return float(_placed(area.measure, positive, scores)[0])
+    return area.of_sweep(*sweep(positive, scores, weight))
+
+
+def _each_label(area: _Area, positive: Bools, scores: Array, weight: Floats | None) -> Floats:
+    if weight is None and area.measure:
+        return _placed(area.measure, positive, scores)
+    values = map_threads(
+        lambda label: _one_label(area, positive[:, label], scores[:, label], weight),
+        range(scores.shape[1]),
+        thread_count(elements=scores.size),
+    )
+    return np.array(values)
+
+
+def _placed(measure: type[RankedMeasure], positive: Bools, scores: Array) -> Floats:
+    if not np.isfinite(scores).all():
+        raise Unusual(inputs.NOT_FINITE)
+    columns = prepare(positive, scores).columns
+    if not columns.tally[:, (NEGATIVE, POSITIVE)].all():
+        raise Unusual(inputs.ONE_CLASS)
+    values = measure(columns, "macro").quick(columns)
+    assert values is not None
+    return values

@@ -1,0 +1,81 @@
+"""ROC and precision-recall curves with scikit-learn's points, and the area under a given curve."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.compat._dispatch import Unusual
+from fastcxr.compat.sklearn import _inputs as inputs
+from fastcxr.compat.sklearn._sweep import TRUE, Sweep, keep_roc_corners, sweep
+from fastcxr.compat.sklearn._text import is_text, numbered
+
+
+def roc(
+    y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike, drop: bool
+) -> tuple[Floats, Floats, Floats]:
+    (points, n_points), _ = _swept(y_true, y_score, pos_label, sample_weight, drop)
+    if drop:
+        n_points = keep_roc_corners(points, n_points)
+    false, true, thresholds = points[:, :n_points]
+    return false / false[-1], true / true[-1], thresholds.copy()
+
+
+def precision_recall(
+    y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike, drop: bool
+) -> tuple[Floats, Floats, Array]:
+    (points, n_points), score_type = _swept(y_true, y_score, pos_label, sample_weight, drop)
+    points = points[:, :n_points]
+    if drop:  # the inner points of each stretch over which recall stays the same
+        kept = np.ones(n_points, bool)
+        kept[2:-1] = points[TRUE, 1:-2] != points[TRUE, 3:]
+        points = points[:, kept]
+    false, true, thresholds = points[:, ::-1]
+    precision = true + false
+    np.divide(true[:-1], precision[:-1], out=precision[:-1])
+    precision[-1] = 1.0
+    return precision, true / true[0], thresholds[:-1].astype(score_type)
+
+
+def _swept(
+    y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike, drop: object
+) -> tuple[Sweep, np.dtype[Any]]:
+    if type(drop) is not bool:
+        raise Unusual("an unusual value of drop_intermediate")
+    if is_text(y_true):
+        pos_label, y_true = numbered(pos_label, y_true)
+    truth, scores = inputs.numbers(y_true, "y_true"), inputs.numbers(y_score, "y_score")
+    if truth.ndim != 1 or truth.shape != scores.shape:
+        raise Unusual(inputs.SHAPES)
+    positive = _positives(truth, pos_label)
+    weight = inputs.as_weights(sample_weight, len(truth))
+    return sweep(positive, inputs.as_scores(scores), weight, exact=True), scores.dtype
+
+
+def _positives(truth: Array, pos_label: Any) -> Bools:
+    if pos_label is not None:
+        return np.equal(inputs.whole_numbers(truth), inputs.class_number(pos_label))
+    positive = inputs.zeros_and_ones(truth)
+    if positive is not None:
+        return positive
+    if (np.abs(truth) != 1).any():
+        raise Unusual("labels other than 0, 1 and -1, with no pos_label")
+    return np.greater(truth, 0)
+
+
+def trapezoids(x: ArrayLike, y: ArrayLike) -> float:
+    across, up = inputs.numbers(x, "x"), inputs.numbers(y, "y")
+    if across.ndim != 1 or across.shape != up.shape or len(across) < 2:
+        raise Unusual(inputs.SHAPES)
+    if across.dtype != np.float64 or up.dtype != np.float64:
+        raise Unusual("coordinates that are not float64")  # the rounding follows their type
+    with np.errstate(all="ignore"):
+        widths = across[1:] - across[:-1]
+        area = float((widths * (up[1:] + up[:-1]) / 2).sum())
+    if not abs(area) < np.inf:
+        raise Unusual(inputs.NOT_FINITE)
+    if widths.min() >= 0:
+        return area
+    if widths.max() <= 0:
+        return -area
+    raise Unusual("x neither rises nor falls")

@@ -1,0 +1,50 @@
+"""One of two processes that gather batches. Its arguments are a shared folder and its rank."""
+
+import pickle
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torchmetrics
+
+from fastcxr.compat.monai import ROCAUCMetric
+from fastcxr.compat.torchmetrics import MultilabelAUROC
+
+
+def study():
+    """An odd number of rows, so that a DistributedSampler repeats one."""
+    generator = torch.Generator().manual_seed(0)
+    truth = (torch.rand(101, 3, generator=generator) < 0.4).long()
+    scores = torch.rand(101, 3, generator=generator) * 0.7 + truth * 0.3
+    return scores.round(decimals=2), truth
+
+
+def main(folder, rank):
+    torch.distributed.init_process_group(
+        "gloo", (folder / "meeting").as_uri(), timedelta(seconds=200), world_size=2, rank=rank
+    )
+    scores, truth = study()
+    rows, got = torch.arange(len(truth)), {}
+
+    def fed(metric, own, ids=False):
+        for batch in own.split(16) if len(own) else ():
+            add = getattr(metric, "update", metric)
+            add(scores[batch], truth[batch], **({"row_ids": batch} if ids else {}))
+        return metric
+
+    share = rows[:30] if rank else rows[30:]
+    got["uneven shares"] = fed(MultilabelAUROC(3), share).compute()
+    got["the host's"] = fed(torchmetrics.classification.MultilabelAUROC(3), share).compute()
+    got["MONAI's"] = fed(ROCAUCMetric(), share).aggregate()
+    lopsided = fed(MultilabelAUROC(3), rows[:0] if rank else rows)
+    got["one empty"], got["again"] = lopsided.score(), lopsided.score()
+    padded = torch.tensor(list(torch.utils.data.DistributedSampler(rows)))
+    got["sampler, torchmetrics"] = fed(MultilabelAUROC(3), padded, ids=True).score()
+    got["sampler, MONAI"] = fed(ROCAUCMetric(), padded, ids=True).score()
+    (folder / f"{rank}.pickle").write_bytes(pickle.dumps(got))
+    torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))
