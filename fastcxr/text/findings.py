@@ -100,6 +100,7 @@ def report_f1(
         used, notes = _chex_empty_reports(generated.values, reference_text, generated_text)
     elif reference_text is not None or generated_text is not None:
         raise InputError("Only protocol='chex' reads the reports' text. Leave the text out.")
+    notes.insert(0, _policies(protocol, uncertain, missing))
     undefined = 0.0 if protocol else math.nan if zero_division is None else float(zero_division)
     shown = {
         "protocol": protocol,
@@ -144,6 +145,14 @@ def _check_options(
     for name, value in rules.items():
         if protocol and value is not None:
             raise InputError(f"protocol={protocol!r} has its own rule for {name}. Drop one option.")
+
+
+def _policies(protocol: str | None, uncertain: str | None, missing: str | None) -> str:
+    usual = "positive" if protocol == "f1chexbert" else "negative in the 14 and positive in the 5"
+    dropped = "left out where the reference has it, and otherwise "
+    blank = dropped * (missing == "drop") + "negative"
+    doubt = dropped + usual if uncertain == "drop" else uncertain or usual
+    return f"A blank label is {blank}; an uncertain one is {doubt}."
 
 
 def _chex_empty_reports(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -38,6 +39,7 @@ def meteor(
     hypotheses: ArrayLike,
     *,
     protocol: MeteorProtocol = "meteor1.5",
+    example: ArrayLike = None,
     row_ids: ArrayLike = None,
     meteor_dir: str | os.PathLike[str] | None = None,
     n_threads: int | None = None,
@@ -56,6 +58,9 @@ def meteor(
         "meteor1.5" is the Java tool of pycocoevalcap, pooled over the corpus. "chex" is the same
         after a space is put before each full stop. "nltk" is the mean over reports that NLTK and
         Hugging Face `evaluate` give. Their values cannot be compared with each other.
+    example : (reports,)
+        The image of each row, where rows are sentences about regions. It is then the default
+        group of a bootstrap, and the key of a mapping in `groups=`.
     row_ids : (reports,)
         Study or image ids. `compare` checks them, and `groups=` may then be a mapping from id.
     meteor_dir : path
@@ -74,6 +79,9 @@ def meteor(
     if protocol == "nltk" and meteor_dir is not None:
         raise InputError("meteor_dir is for Meteor 1.5. For NLTK's data, set NLTK_DATA.")
     reports = pair_reports(references, hypotheses, row_ids)
+    rows = reports.rows
+    if example is not None:
+        rows = replace(rows, image=rows.align(example, "example"))
     threads = thread_count(n_threads, elements=1000 * len(reports.references))
     batches, notes = _batches(reports, threads)
     value = mean_of_first if protocol == "nltk" else statistics.score
@@ -91,7 +99,7 @@ def meteor(
         return _best_references(found, batch, value)
 
     per_report = np.concatenate(map_threads(measure, batches, threads, progress))
-    return MeteorScore(RowSums(per_report, value), reports.rows, protocol, notes)
+    return MeteorScore(RowSums(per_report, value), rows, protocol, notes)
 
 
 def _batches(reports: Reports, threads: int) -> tuple[list[Batch], list[str]]:

@@ -1,5 +1,7 @@
 """From pairs of texts to the statistics that Meteor 1.5 pools, and from those to its score."""
 
+import re
+
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
@@ -29,6 +31,8 @@ _STAGE_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 _HYPOTHESIS, _REFERENCE, _HYPOTHESIS_MATCHED, _REFERENCE_MATCHED, _CHUNKS, _MATCHED = range(6)
 N_STATISTICS = 6
 
+_SPACES = re.compile("[ \t\n]{2,}")
+
 
 def score(sums: Floats) -> Floats:
     """Meteor of statistics (..., N_STATISTICS), those of one pair or their sums."""
@@ -39,12 +43,14 @@ def score(sums: Floats) -> Floats:
     return mean * (1 - GAMMA * fragmentation**BETA)
 
 
-def prepare_texts(batch: Batch, tokenized: bool, split_full_stops: bool) -> list[str]:
+def prepare_texts(batch: Batch, tokenized: bool, as_chex: bool) -> list[str]:
     texts = batch.texts
     if tokenized:
         number_tokens(batch)
         texts = list(map(" ".join, texts))
-    return [text.replace(".", " .") for text in texts] if split_full_stops else texts
+    if as_chex:
+        return [_SPACES.sub(" ", text.replace(".", " .")) for text in texts]
+    return texts
 
 
 def pair_statistics(batch: Batch, strings: list[str], language: Language, threads: int) -> Floats:
