@@ -17,7 +17,7 @@ import numpy as np
 import fastcxr as fx
 from benchmarks.pages import markdown_table, rewrite
 
-METHODS = ("percentile", "basic", "normal", "logit", "bca")
+METHODS = ("percentile", "basic", "normal", "logit", "bca", "expanded_bca")
 
 
 class Setting(NamedTuple):
@@ -65,9 +65,8 @@ def simulate(setting: Setting, n_studies: int) -> tuple[dict[str, float], dict[s
         intervals = {method: drawn.with_options(method=method) for method in METHODS}
         intervals["DeLong"] = fx.delong(one, groups=patient)
         intervals["DeLong, logit"] = fx.delong(one, groups=patient, method="logit")
-        intervals["default, ignoring patients"] = (
-            one.bootstrap(rng=number) if setting.clustered else drawn
-        )
+        by_image = one.bootstrap(rng=number) if setting.clustered else drawn
+        intervals["expanded_bca by image"] = by_image
         for name, interval in intervals.items():
             covered[name] += interval.low <= setting.auroc <= interval.high
         rejected["`compare`"] += fx.compare(one, other, groups=patient, rng=number).p_value < 0.05

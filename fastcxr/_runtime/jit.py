@@ -7,6 +7,7 @@ allocate: it is handed its outputs and scratch space, which spares it all refere
 """
 
 import functools
+import logging  # noqa: F401  (see _load_lock)
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -21,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 INTERPRETED = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 # A child forked while another thread holds LLVM's locks would hang, so fork waits for this.
+# Later handlers run first, and Numba logs: `logging` must not take its lock while fork waits.
 _load_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

@@ -14,14 +14,21 @@ from fastcxr._runtime.types import Array
 Vector: TypeAlias = Any
 
 
+class _Value(np.ndarray[Any, Any]):
+    """A compiled vector is a value, so `a += b` must not change another name for `a`."""
+
+    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc, unused-ignore]
+        return self + other
+
+
 def splat(value: Any, width: int) -> Vector:
     """`width` copies of a number, in that number's type."""
-    return np.full(width, value)
+    return np.full(width, value).view(_Value)
 
 
 def load(array: Array, start: Any, width: int) -> Vector:
     """`width` elements of a contiguous array, from the flat position `start`."""
-    return array.reshape(-1)[int(start) : int(start) + width].copy()
+    return array.reshape(-1)[int(start) : int(start) + width].copy().view(_Value)
 
 
 def store(array: Array, start: Any, vector: Vector) -> None:
@@ -36,7 +43,7 @@ def convert(vector: Vector, dtype: Any) -> Vector:
 
 def interleave(first: Vector, second: Vector) -> Vector:
     """first[0], second[0], first[1], second[1], ..."""
-    return np.stack([first, second], axis=1).reshape(-1)
+    return np.stack([first, second], axis=1).reshape(-1).view(_Value)
 
 
 def prefetch(array: Array, start: Any) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastcxr._runtime.arrays import Unpacked, as_weights, unpack
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
-from fastcxr._runtime.ids import as_ids, encode, first_difference
 from fastcxr._runtime.threads import thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification._input_kernels import INVALID, MISSING, NEGATIVE, POSITIVE, UNCERTAIN
@@ -272,33 +271,7 @@ def _rows(
             raise InputError("sample_weight is 0 in every row. Give some rows a weight.")
         # A power of two changes no ratio, and keeps products of weights within range.
         weight = np.ldexp(weight, -np.frexp(weight.max())[1])
-    index = _shared_index({name: own for name, own in indexes.items() if own is not None})
-    if row_ids is None:
-        return Rows(n, index, weight=weight, from_index=index is not None)
-    ids = as_ids(row_ids, "row_ids")
-    if len(ids) != n:
-        raise InputError(f"row_ids has {len(ids):,} ids for {n:,} rows. Pass one per row.")
-    distinct, codes = encode(ids)
-    if len(distinct) != n:
-        raise InputError(
-            f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
-            "id; patients go in bootstrap(groups=...)."
-        )
-    return Rows(n, ids, image=ids, weight=weight)
-
-
-def _shared_index(indexes: dict[str, Array]) -> Array | None:
-    if not indexes:
-        return None
-    (first_name, first), *others = indexes.items()
-    for name, other in others:
-        if (row := first_difference(first, other)) is not None:
-            raise InputError(
-                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
-                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
-                "position."
-            )
-    return first.copy()
+    return Rows.named(n, indexes, row_ids, weight)
 
 
 def _rare_labels(columns: Columns, names: tuple[str, ...], min_positives: int) -> dict[str, str]:

@@ -21,7 +21,7 @@ from fastcxr.stats.rows import Design
 Undefined = Literal["skip_label", "skip_replicate"]
 
 DEFAULT_RESAMPLES = 2000
-DEFAULT_METHOD: Method = "percentile"
+DEFAULT_METHOD: Method = "expanded_bca"
 MAX_RESAMPLES = 10_000_000
 MAX_STORED_VALUES = 500_000_000
 

@@ -45,6 +45,8 @@ def compare(
 
     Parameters
     ----------
+    method : as in `Score.bootstrap`, less "logit"
+        The default is "percentile", whose limits agree with the p-value.
     adjust : "holm", "bh" (Benjamini-Hochberg) or None
         The adjustment of the labels' p-values for their number.
     margin : float

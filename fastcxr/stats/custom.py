@@ -9,9 +9,9 @@ import numpy as np
 
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.ids import first_difference, id_text
+from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progress
-from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES, Undefined
+from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES, Undefined
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Alternative, Method
 from fastcxr.stats.interval import Interval
@@ -28,7 +28,7 @@ def bootstrap(
     n_resamples: int = DEFAULT_RESAMPLES,
     rng: Seed = None,
     confidence_level: float = 0.95,
-    method: Method = "percentile",
+    method: Method = DEFAULT_METHOD,
     alternative: Alternative = "two-sided",
     simultaneous: bool = False,
     undefined: Undefined = "skip_label",
@@ -59,16 +59,14 @@ def bootstrap(
         raise InputError(
             f"The arrays have {lengths} rows. Pass the same number, 1 or more, in each."
         )
-    indexes = [np.array(own.index) for own in given if hasattr(own, "iloc")]
-    if any(first_difference(indexes[0], other) is not None for other in indexes[1:]):
-        raise InputError("The arrays' pandas indexes differ. Reindex them, or pass .to_numpy().")
+    frames = {f"array {place}": own for place, own in enumerate(given, 1) if hasattr(own, "iloc")}
+    rows = Rows.named(lengths[0], {name: np.asarray(own.index) for name, own in frames.items()})
     everything = np.arange(lengths[0])
     copies = tuple(_take(own, everything) for own in given)
     result = function(*(_take(own, everything) for own in copies))
     keys = tuple(result) if isinstance(result, Mapping) else None
     estimate = _as_numbers(result, keys)
     labels = [id_text(key) for key in keys or range(estimate.size)] if estimate.ndim else []
-    rows = Rows(lengths[0], indexes[0] if indexes else None, from_index=bool(indexes))
     name = getattr(function, "__name__", "statistic").strip("<>")
     return Score(name, _Function(function, copies, keys, estimate), rows, labels).bootstrap(
         groups=groups,

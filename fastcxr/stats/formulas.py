@@ -9,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.types import Floats
 from fastcxr.stats.measure import ratio
 
-Method = Literal["percentile", "basic", "normal", "bca", "logit"]
+Method = Literal["percentile", "basic", "normal", "logit", "bca", "expanded_bca"]
 Alternative = Literal["two-sided", "less", "greater"]
 Adjustment = Literal["holm", "bh"]
 
@@ -63,7 +63,27 @@ def acceleration(jackknife: Floats) -> Floats:
     return ratio((influence**3).sum(axis=0), 6 * (influence**2).sum(axis=0) ** 1.5, 0.0)
 
 
-def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: float) -> Floats:
+def expanded(z: float, jackknife: Floats) -> Floats:
+    """Student's quantile in place of the normal `z`, for a variance that rests on few groups.
+
+    The degrees of freedom are Satterthwaite's, 2 / (the squared relative error of the jackknife
+    variance), and so above 2. The quantile is the series of Abramowitz and Stegun, 26.7.5.
+    """
+    squares = _deviations(jackknife) ** 2
+    concentration = (ratio(squares, squares.sum(axis=0), 0.0) ** 2).sum(axis=0)
+    per_degree = np.maximum(concentration - 1 / np.maximum(n_defined(jackknife), 1), 0) / 2
+    terms = [
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    ]
+    quantiles: Floats = np.polyval(terms[::-1], per_degree)
+    return quantiles
+
+
+def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: Floats | float) -> Floats:
     """The share of replicates below the BCa limit (Efron and Tibshirani 1993, 14.10 and 14.14)."""
     count = n_defined(replicates)
     below = ((replicates < estimate).sum(axis=0) + (replicates <= estimate).sum(axis=0)) / 2

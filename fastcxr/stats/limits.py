@@ -61,9 +61,10 @@ def confidence_limits(
             return estimates + z * sample.error
         if options.method == "logit":
             return formulas.logit_limit(estimates, sample.error, z)
-        if options.method == "bca":
+        if options.method in ("bca", "expanded_bca"):
             skew = formulas.acceleration(sample.left_out)
-            return formulas.quantile(ordered, formulas.bca_share(estimates, ordered, skew, z))
+            reach = z if options.method == "bca" else formulas.expanded(z, sample.left_out)
+            return formulas.quantile(ordered, formulas.bca_share(estimates, ordered, skew, reach))
         share = float(formulas.normal_cdf(np.array([z]))[0])
         if options.method == "basic":
             return 2 * estimates - formulas.quantile(ordered, 1 - share)

@@ -20,7 +20,30 @@ class Rows:
     image: Array | None = None  # each row's image id, which is then the default group
     weight: Floats | None = None
     used: Bools | None = None  # None for all; other rows count 0 in every replicate
-    from_index: bool = False  # whether `ids` is a pandas index
+    index: Array | None = None  # of the truth, if it came from pandas
+
+    @classmethod
+    def named(
+        cls,
+        n: int,
+        indexes: Mapping[str, Array | None],
+        row_ids: ArrayLike = None,
+        weight: Floats | None = None,
+    ) -> "Rows":
+        """Rows named by the user's image ids, or else by the pandas index that the inputs share."""
+        index = shared_index(indexes)
+        if row_ids is None:
+            return cls(n, index, weight=weight, index=index)
+        ids = as_ids(row_ids, "row_ids")
+        if len(ids) != n:
+            raise InputError(f"row_ids has {len(ids):,} ids for {n:,} rows. Pass one per row.")
+        distinct, codes = encode(ids)
+        if len(distinct) != n:
+            raise InputError(
+                f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
+                "id; patients go in bootstrap(groups=...)."
+            )
+        return cls(n, ids, image=ids, weight=weight, index=index)
 
     @property
     def names(self) -> Array:
@@ -37,14 +60,16 @@ class Rows:
         index = None if isinstance(given, list | tuple) else unpack(given, name).index
         if index is not None:
             keys = self.names if self.image is None else self.image
-            in_order = len(index) == self.n and first_difference(index, keys) is None
-            if self.from_index and not in_order:
+            expected = keys if self.index is None else self.index
+            in_order = len(index) == self.n and first_difference(index, expected) is None
+            by_id = index.dtype.kind in "OU" and keys.dtype.kind in "OU"
+            if not in_order and by_id and (self.index is None or self.image is not None):
+                return self._look_up(index.tolist(), given.tolist(), name)
+            if not in_order and self.index is not None:
                 raise InputError(
                     f"The index of {name} differs from that of the truth. Reindex it, or pass "
                     f"{name}.to_numpy() to pair by position or {name}.to_dict() to pair by id."
                 )
-            if not in_order and index.dtype.kind in "OU" and keys.dtype.kind in "OU":
-                return self._look_up(index.tolist(), given.tolist(), name)
         ids = as_ids(given, name)
         if len(ids) != self.n:
             raise InputError(
@@ -65,6 +90,22 @@ class Rows:
             raise InputError(f"{name} has no entry for {absent}. Add one for every row.")
         known = list(table.values())
         return as_ids([known[position] for position in found.tolist()], name)
+
+
+def shared_index(indexes: Mapping[str, Array | None]) -> Array | None:
+    """A copy of the pandas index of equally long inputs, given by name; they must all agree."""
+    given = [(name, index) for name, index in indexes.items() if index is not None]
+    if not given:
+        return None
+    first_name, first = given[0]
+    for name, other in given[1:]:
+        if (row := first_difference(first, other)) is not None:
+            raise InputError(
+                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
+                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
+                "position."
+            )
+    return first.copy()
 
 
 @dataclass(frozen=True, eq=False)

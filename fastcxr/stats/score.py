@@ -209,7 +209,8 @@ class Score(Estimate):
             Groups are drawn within their stratum, which keeps its number of groups.
         rng : int, NumPy Generator or None
             The seed. One that is made here is recorded as `Interval.seed`.
-        method : "percentile", "basic", "normal", "bca" or "logit"
+        method : "expanded_bca", "bca", "percentile", "basic", "normal" or "logit"
+            The default is BCa, widened where the variance rests on few groups.
         alternative : "two-sided", "greater" (a lower limit only) or "less"
         simultaneous : bool
             Widen the labels' intervals so that they all hold at once.

@@ -12,7 +12,7 @@ from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr._tables import Table, Tabular
 from fastcxr.stats.draws import Seed, random_words, resolve_seed
-from fastcxr.stats.rows import Rows
+from fastcxr.stats.rows import Rows, shared_index
 
 _DEFAULT_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -183,8 +183,7 @@ def _positives(
     values = as_floats(given, "y_true")
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise InputError(f"y_true has shape {values.shape}. Pass a row for each of {n_rows:,} ids.")
-    if given.index is not None:
-        Rows(n_rows, given.index, from_index=True).align(patient_id, "patient_id")
+    shared_index({"patient_id": unpack(patient_id, "patient_id").index, "y_true": given.index})
     values = values.reshape(n_rows, -1)
     if (invalid := ~(np.isin(values, (-1, 0, 1)) | np.isnan(values))).any():
         row, column = np.argwhere(invalid)[0]

@@ -43,7 +43,7 @@ def start(code, **environment):
 
 def finish(process):
     try:
-        output, errors = process.communicate(timeout=240)
+        output, errors = process.communicate(timeout=120)
     finally:
         process.kill()
     assert process.returncode == 0, errors

@@ -39,6 +39,16 @@ def test_bca_by_blocks_is_close_to_the_full_jackknife():
     assert abs(ours.high - full.high) < abs(plain.high - full.high) / 4
 
 
+@pytest.mark.parametrize("size", [15, 40, 100])
+def test_expanded_bca_is_bca_at_student_s_level(size):
+    values = SKEWED[:size]
+    ours = fx.bootstrap(np.mean, values, rng=0, n_resamples=5000)
+    degrees = 2 * size / (stats.kurtosis(values, fisher=False) - 1)
+    level = 1 - 2 * stats.norm.cdf(stats.t.ppf(0.025, degrees))
+    theirs = scipy_interval(values, ours.replicates, method="BCa", confidence_level=level)
+    assert_allclose([ours.low, ours.high], theirs.confidence_interval, rtol=1e-4)
+
+
 def test_normal_and_logit_limits():
     ci = fx.auroc(Y, S).bootstrap(rng=0, method="normal")
     assert_allclose(
@@ -61,7 +71,7 @@ def test_simultaneous_intervals_hold_all_labels_at_once():
     assert ci["3"].low == ci.per_label_low[3]
 
 
-@pytest.mark.parametrize("method", ["percentile", "bca", "logit"])
+@pytest.mark.parametrize("method", ["percentile", "expanded_bca", "logit"])
 def test_undefined_replicates_are_counted(method):
     y, s, _, _ = random_study(60, 2)
     y[:, 1], s[:2, 1] = np.arange(60) < 2, [0.1, 1.5]
@@ -76,7 +86,7 @@ def test_undefined_replicates_are_counted(method):
     assert_allclose(strict.replicates, ci.per_label_replicates.mean(axis=1))
 
 
-@pytest.mark.parametrize("method", ["percentile", "basic", "normal", "bca", "logit"])
+@pytest.mark.parametrize("method", ["percentile", "basic", "normal", "expanded_bca", "logit"])
 def test_a_perfect_score_has_a_degenerate_interval(method):
     with pytest.warns(fx.FastcxrWarning, match="degenerate"):
         ci = fx.auroc(np.arange(60) >= 30, np.arange(60)).bootstrap(rng=0, method=method)
