@@ -1,5 +1,7 @@
 """The tables for documents: Markdown, HTML and LaTeX."""
 
+from itertools import chain
+
 from fastcxr._tables import escape
 from fastcxr._tables.layout import Block, Cell, Column, Sheet, panels
 
@@ -28,7 +30,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff;
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 # Characters of small type across a one-column page, and lines down it.
-_LATEX_WIDTH = 96
+_LATEX_WIDTH = 99
 _LATEX_LINES = 40
 
 
@@ -106,16 +108,20 @@ def page(title: str, body: str, style: str = "") -> str:
 
 
 def to_latex(sheet: Sheet) -> str:
-    sections = [r"% Needs \usepackage{booktabs,longtable}"]
+    tables = []
     for block in sheet.blocks:
         stacked = _is_crowded(block)
         widths = [_latex_width(column, stacked) for column in block.columns]
         for number, panel in enumerate(panels(block, widths, _LATEX_WIDTH)):
             title = block.title + (" (continued)" if number else "")
             part = block._replace(title=title, columns=[block.columns[index] for index in panel])
-            sections.append(_latex_table(part, stacked))
-    sections += [f"% {escape.visible(note)}" for note in sheet.notes]
-    return "\n".join(sections)
+            tables.append(_latex_table(part, stacked))
+    lines = [r"% Needs \usepackage{booktabs,longtable}", *chain.from_iterable(tables)]
+    if sheet.notes:
+        notes = [escape.latex(note) + r"\par" for note in sheet.notes]
+        end = len(lines) - (lines[-1] == r"\end{table}")  # so that they float with the last table
+        lines[end:end] = [r"\begin{flushleft}\footnotesize", *notes, r"\end{flushleft}"]
+    return "\n".join(lines)
 
 
 def _latex_width(column: Column, stacked: bool) -> int:
@@ -125,10 +131,10 @@ def _latex_width(column: Column, stacked: bool) -> int:
         else len(cell.text) + len(cell.interval)
         for cell in column.cells
     ]
-    return max(len(column.head), *widths) + 1
+    return max(len(column.head), *widths) + 2
 
 
-def _latex_table(block: Block, stacked: bool) -> str:
+def _latex_table(block: Block, stacked: bool) -> list[str]:
     def line(texts: list[str]) -> str:
         return " & ".join(texts) + r" \\"
 
@@ -152,11 +158,11 @@ def _latex_table(block: Block, stacked: bool) -> str:
     if len(body) * (1 + stacked) > _LATEX_LINES:
         start = ["{" + size, rf"\begin{{longtable}}{{{shape}}}", caption + r" \\"]
         heads = [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot"]
-        return "\n".join([*start, *heads, *body, r"\end{longtable}}"])
+        return [*start, *heads, *body, r"\end{longtable}}"]
     start = [
         r"\begin{table}[htbp]",
         r"\centering" + size,
         caption,
         rf"\begin{{tabular}}{{{shape}}}",
     ]
-    return "\n".join([*start, *head, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+    return [*start, *head, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]

@@ -3,29 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from fastcxr._runtime.version import __version__
-from fastcxr._tables.parts import Row, Settings, both_sides
-from fastcxr._tables.series import Series, grouped, split
+from fastcxr._tables.names import mid_sentence
+from fastcxr._tables.parts import Row, Settings
+from fastcxr._tables.rules import averaged_over, protocol, rules
+from fastcxr._tables.series import Series, grouped, split, with_threshold
 
 _METHODS = {"bca": "BCa", "normal": "normal-approximation", "logit": "logit-scale"}
 _ADJUSTMENTS = {"holm": "Holm's method", "bh": "the Benjamini-Hochberg method"}
+_WHOSE = ("model", "baseline", "subgroup")
 _TESTS = {"delong": "DeLong test", "obuchowski": "DeLong test with Obuchowski's variance"}
-_RULES = {
-    "average": {
-        "macro": "unweighted mean over labels",
-        "weighted": "mean over labels weighted by their positives",
-        "micro": "pooled over labels",
-        "samples": "mean over examples",
-    },
-    "uncertain": {
-        "drop": "uncertain labels excluded",
-        "positive": "uncertain labels counted as positive",
-        "negative": "uncertain labels counted as negative",
-    },
-    "missing": {
-        "drop": "missing labels excluded",
-        "negative": "missing labels counted as negative",
-    },
-}
 
 
 def interval_name(settings: Settings) -> str:
@@ -40,10 +26,14 @@ def interval_name(settings: Settings) -> str:
 def summary(series: Sequence[Series]) -> list[str]:
     """What a table cannot be read without: its protocol, and how its intervals were made."""
     lines = []
-    for group in grouped(series, lambda one: repr(one.settings.get("protocol"))):
-        if (protocol := group[0].settings.get("protocol")) is not None:
+    for group in grouped(series, lambda one: protocol(one.settings)):
+        if name := protocol(group[0].settings):
             which = "" if len(group) == len(series) else f" for {_metrics(group)}"
-            lines.append(f"Protocol{which}: {both_sides(protocol)}.")
+            lines.append(f"Protocol{which}: {name}.")
+    for one in series:
+        if over := averaged_over(one.settings):
+            which = one.name(name for name in one.key if name not in _WHOSE)
+            lines.append(f"{which}: the mean over {over}.")
     lines += [f"Intervals{which}: {how}." for which, how in _intervals(series)]
     adjustments = (_ADJUSTMENTS.get(one.settings.get("adjust", "")) for one in series)
     lines += [f"The labels' p-values are adjusted by {name}." for name in adjustments if name]
@@ -54,10 +44,17 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
     series = split(rows, settings)
     if not series:
         return ""
-    computed = [
-        _metrics(group) + (f" ({rules})" if (rules := _rules(group[0])) else "")
-        for group in grouped([one for one in series if not one.is_difference] or series, _rules)
-    ]
+    estimates = [one for one in series if not one.is_difference] or series
+    thresholds = {
+        own[0].metric: sorted({one.key["threshold"] for one in own})
+        for own in grouped(with_threshold(estimates), lambda one: one.metric)
+    }
+
+    def definition(one: Series) -> str:
+        words = rules(one.settings, len(one.labels), thresholds.get(one.metric, ()))
+        return f" ({'; '.join(words)})" if words else ""
+
+    computed = [_metrics(own) + definition(own[0]) for own in grouped(estimates, definition)]
     versions = (str(one.settings.get("fastcxr_version", __version__)) for one in series)
     sentences = [f"We computed {_joined(computed)} with fastcxr {_joined(versions)}."]
     for which, how in _intervals(series):
@@ -72,20 +69,7 @@ def _joined(words: Iterable[str]) -> str:
 
 
 def _metrics(series: Sequence[Series]) -> str:
-    return _joined(one.metric for one in series)
-
-
-def _rules(one: Series) -> str:
-    settings = one.settings
-    rules = (
-        [] if settings.get("protocol") is None else [f"{both_sides(settings['protocol'])} protocol"]
-    )
-    for name, words in _RULES.items():
-        if name != "average" or len(one.labels) > 1:
-            rules.append(words.get(str(settings.get(name)), ""))
-    if settings.get("min_positives"):
-        rules.append(f"labels with under {settings['min_positives']} positives left out")
-    return "; ".join(filter(None, rules))
+    return _joined(mid_sentence(one.metric) for one in series)
 
 
 def _intervals(series: Sequence[Series]) -> list[tuple[str, str]]:
@@ -94,7 +78,7 @@ def _intervals(series: Sequence[Series]) -> list[tuple[str, str]]:
     groups = grouped(with_limits, lambda one: _interval_method(one.settings))
     found = []
     for group in groups:
-        names = (one.name(["metric"]) for one in group)
+        names = (mid_sentence(one.name(["metric"])) for one in group)
         which = f" of {_joined(names)}" if len(groups) > 1 else ""
         found.append((which, _interval_method(group[0].settings)))
     return found

@@ -51,7 +51,7 @@ _THRESHOLDS = {
     "froc": "false positives per image",
 }
 _COLUMNS = {"p_value": "p", "non_inferiority_p_value": "p (non-inferiority)"}
-_OVERALL = {"macro": "Mean", "weighted": "Weighted mean", "micro": "Pooled"}
+_OVERALL = {"macro": "Mean", "weighted": "Weighted mean"}
 
 
 def metric_name(metric: object, settings: Settings) -> str:
@@ -61,6 +61,12 @@ def metric_name(metric: object, settings: Settings) -> str:
     if isinstance(value := settings.get(setting), int | float):
         return template.format(f"{value * 100:.4g}%")
     return " - ".join(_METRICS.get(side, side) for side in str(metric).split(" - "))
+
+
+def mid_sentence(name: str) -> str:
+    first = name.partition(" ")[0]
+    ordinary = first.isalpha() and first.istitle() and first != "Brier"
+    return name[0].lower() + name[1:] if ordinary else name
 
 
 def threshold_name(metric: object, settings: Settings) -> str:

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from fastcxr._runtime.errors import listing
+
 Row: TypeAlias = Mapping[str, Any]
 Settings: TypeAlias = Mapping[str, Any]
 
 # `Score.by` and `Score.at` record as a setting what, among other results, is a column.
 _COLUMN_OF_SETTING = {"subgroup": "subgroup", "at": "threshold"}
+_PLACES = {"model": "", "subgroup": "subgroup ", "threshold": "threshold "}
 
 
 def settings_of(row: Row, settings: Settings) -> Settings:
@@ -65,18 +68,29 @@ def _without(mapping: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]
     return {name: value for name, value in mapping.items() if name not in names}
 
 
-def merge_notes(tables: Sequence[tuple[Sequence[Row], Sequence[str]]]) -> list[str]:
-    """Each note once. One that holds for only some of the models says for which."""
-    models_of: dict[str, dict[Any, None]] = {}
-    everyone: set[Any] = set()
-    for rows, notes in tables:
-        models = dict.fromkeys(row["model"] for row in rows)
-        everyone.update(models)
+def merge_notes(tables: Sequence[tuple[Sequence[Row], Settings, Sequence[str]]]) -> list[str]:
+    """Each note once. One that holds for only some models, subgroups or thresholds says which."""
+    everywhere: list[Row] = []
+    places: dict[str, list[Row]] = {}
+    for rows, settings, notes in tables:
+        complete = [identified(row, settings_of(row, settings)) for row in rows]
+        # A table of several models has already said what its notes hold for.
+        place = {name: _only_value(complete, name) for name in _PLACES}
+        everywhere.append(place)
         for note in notes:
-            models_of.setdefault(note, {}).update(models if len(models) == 1 else {None: None})
-    return [
-        note
-        if None in models or models.keys() >= everyone - {None}
-        else f"{', '.join(map(str, models))}: {note}"
-        for note, models in models_of.items()
-    ]
+            places.setdefault(note, []).append(place)
+
+    def where(own: Sequence[Row]) -> str:
+        words = []
+        for name, start in _PLACES.items():
+            values = dict.fromkeys(place[name] for place in own)
+            if None not in values and any(p[name] not in (None, *values) for p in everywhere):
+                words.append(start + listing(values, 10))
+        return ", ".join(words)
+
+    return [f"{at}: {note}" if (at := where(own)) else note for note, own in places.items()]
+
+
+def _only_value(rows: Sequence[Row], column: str) -> str | None:
+    values = {None if row.get(column) is None else str(row[column]) for row in rows}
+    return values.pop() if len(values) == 1 else None

@@ -77,6 +77,10 @@ def common(series: Sequence[Series]) -> list[str]:
     return [name for name in given if name not in differing]
 
 
+def with_threshold(series: Iterable[Series]) -> list[Series]:
+    return [one for one in series if is_number(one.key.get("threshold"))]
+
+
 def across_and_down(series: Sequence[Series]) -> tuple[list[str], list[str]]:
     """How results without labels are arranged: models go across if something else goes down."""
     differing = varying(series)

@@ -130,7 +130,8 @@ class Table(Tabular):
         else:
             tables = [as_table(result) for result in results]
         rows, settings = parts.merge([(table.rows, table.settings) for table in tables])
-        return cls(rows, settings, parts.merge_notes([(own.rows, own.notes) for own in tables]))
+        notes = parts.merge_notes([(own.rows, own.settings, own.notes) for own in tables])
+        return cls(rows, settings, notes)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Table":

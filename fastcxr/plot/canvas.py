@@ -90,8 +90,8 @@ def panel_columns(n_panels: int) -> int:
     return n_panels if n_panels <= 3 else {4: 2, 5: 3, 6: 3, 9: 3}.get(n_panels, 4)
 
 
-def panel_axes(target: Target, n_panels: int) -> list[Axes]:
-    """Square panels in rows of up to four."""
+def panel_axes(target: Target, n_panels: int, *, square: bool = True) -> list[Axes]:
+    """Panels in rows of up to four."""
     if not is_ours(target):
         return given_axes(target, n_panels)
     if n_panels > _MAX_PANELS:
@@ -102,10 +102,8 @@ def panel_axes(target: Target, n_panels: int) -> list[Axes]:
     n_columns = panel_columns(n_panels)
     n_rows, side = math.ceil(n_panels / n_columns), min(3.0, (PAGE_WIDTH - 0.5) / n_columns)
     figure = new_figure(target, (side * n_columns + 0.5, (side + 0.1) * n_rows + 0.5))
-    axes = [figure.add_subplot(n_rows, n_columns, at + 1) for at in range(n_panels)]
-    for own in axes:
-        own.set_box_aspect(1)
-    return axes
+    aspect = {"box_aspect": 1} if square else {}
+    return [figure.add_subplot(n_rows, n_columns, at + 1, **aspect) for at in range(n_panels)]
 
 
 def tidy(axes: Axes) -> None:

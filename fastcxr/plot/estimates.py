@@ -92,11 +92,12 @@ def draw_forest(
     shares = [lines[start : start + length] for start in range(0, len(lines), length)]
     for panel, own in zip(axes, shares, strict=True):
         _panel(panel, own, length, numbered=len(axes) == 1)
-        panel.set_xlabel(literal(title_of(series, _STYLE), 80 // len(axes)), size=TEXT)
         if series[0].is_difference:
             panel.axvline(0, **canvas.GUIDE | {"color": "0.3"})
     for panel, own in zip(axes, shares, strict=True):
         _reach_the_edge(panel, own)
+    name_axis = axes[0].set_xlabel if len(axes) == 1 else axes[0].figure.supxlabel
+    name_axis(literal(title_of(series, _STYLE), 76), size=TEXT)
     if len(names) > 1:
         _legend(axes[0], names, canvas.is_ours(target))
     return canvas.one_or_all(axes)

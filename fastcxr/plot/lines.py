@@ -194,7 +194,10 @@ def _frame(panel: Axes, frame: Frame, compact: bool) -> None:
         panel.set_xlim(-_MARGIN, 1 + _MARGIN)
         panel.set_xticks(unit_ticks)
     else:
-        names = [f"{x:.3g}" for x in frame.x_ticks]
+        names = [
+            f"1/{1 / x:g}" if frame.logarithmic and x < 1 and (1 / x).is_integer() else f"{x:.3g}"
+            for x in frame.x_ticks
+        ]
         step = 1 + sum(len(name) + 1 for name in names) // (29 if compact else 48)
         panel.set_xticks(frame.x_ticks[::step], names[::step])
         if frame.logarithmic:

@@ -11,7 +11,7 @@ from fastcxr._tables import Table
 from fastcxr._tables.layout import side_by_side
 from fastcxr._tables.methods import interval_name
 from fastcxr._tables.names import is_fraction
-from fastcxr._tables.series import Series, common, grouped, split, varying
+from fastcxr._tables.series import Series, common, grouped, split, varying, with_threshold
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.picture import picture
 from fastcxr.plot import curves as curve_plots
@@ -19,7 +19,7 @@ from fastcxr.plot.canvas import panel_axes
 from fastcxr.plot.estimates import draw_forest
 from fastcxr.plot.lines import figure_legend
 from fastcxr.plot.regions import draw_scene
-from fastcxr.plot.thresholds import draw_sweep, sweep_labels, with_threshold
+from fastcxr.plot.thresholds import draw_sweep, sweep_labels
 from fastcxr.render.report import Captioned
 from fastcxr.stats.curve import Curve
 
@@ -44,14 +44,12 @@ _CURVES: dict[str, tuple[Any, str]] = {
 def table_figures(table: Table) -> Iterator[Captioned]:
     """A forest plot for each of the table's blocks, and lines where it has many thresholds."""
     series = [one for one in split(table.rows, table.settings) if one.has("value")]
-    sweeps = [
-        own
-        for own in grouped(with_threshold(series), lambda one: (one.metric, one.key["subgroup"]))
-        if "threshold" in varying(own) and is_fraction(own[0].key["metric"])
-    ]
+    fractions = [one for one in series if is_fraction(one.key["metric"]) and not one.is_difference]
+    groups = grouped(with_threshold(fractions), lambda one: (one.metric, one.key["subgroup"]))
+    sweeps = [own for own in groups if len({one.key["threshold"] for one in own}) > 2]
     swept = {one for sweep in sweeps for one in sweep}
     for block in side_by_side([one for one in series if one not in swept]):
-        if varying(block) == ["threshold"]:
+        if varying(block) == ["threshold"] and len(block) > 2:
             continue  # a grid of differences or rates reads better as a table
         for labels, which in _pages(_labels(block), _LINES_IN_A_FIGURE):
             draw_forest(block, labels or None, False, figure := Figure())
@@ -83,11 +81,10 @@ def cam_figures(overlap: Overlap, maps: ArrayLike, model: str = "") -> Iterator[
     if not rows:
         return
     shown = rows[:_PANELS_IN_A_FIGURE]
-    axes = panel_axes(figure := Figure(), len(shown))
+    axes = panel_axes(figure := Figure(), len(shown), square=False)
     figure.set_figheight(figure.get_figheight() * 1.08)  # for titles of two lines
-    entries = {}
+    entries: dict[str, Any] = {}
     for panel, row in zip(axes, shown, strict=True):
-        panel.set_box_aspect(None)
         entries |= draw_scene(panel, picture(overlap, maps, row))
     figure_legend(axes[0], entries)
     which = "each label" if shown == rows else f"the first {len(shown)} of {len(rows):,} labels"

@@ -8,7 +8,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._tables import Table
 from fastcxr._tables.names import overall_name, threshold_name
-from fastcxr._tables.series import Series, grouped, is_number, split, varying
+from fastcxr._tables.series import Series, grouped, split, varying, with_threshold
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import Results, Target
 from fastcxr.plot.lines import Frame, Trace, draw
@@ -37,7 +37,9 @@ def _series(results: Results) -> list[Series]:
         joined = Table.concat({model: table(own) for model, own in results.items()})
     else:
         joined = table(results)
-    series = with_threshold(split(joined.rows, joined.settings))
+    series = [
+        one for one in with_threshold(split(joined.rows, joined.settings)) if not one.is_difference
+    ]
     if not series:
         raise InputError(
             "These results have no thresholds. Pass a Score such as "
@@ -46,10 +48,6 @@ def _series(results: Results) -> list[Series]:
     if len(metrics := dict.fromkeys(one.metric for one in series)) > 1:
         raise InputError(f"These results hold {listing(metrics)}. Pass one metric to a plot.")
     return series
-
-
-def with_threshold(series: Sequence[Series]) -> list[Series]:
-    return [one for one in series if is_number(one.key.get("threshold")) and not one.is_difference]
 
 
 def sweep_labels(series: Sequence[Series]) -> list[str]:
@@ -72,7 +70,7 @@ def draw_sweep(series: Sequence[Series], labels: str | Iterable[str] | None, tar
             ).T
             band = None if np.isnan(low).all() else (x, low.clip(0, 1), high.clip(0, 1))
             name = _panel_name(sweep[0], label)
-            traces.append(Trace(name, sweep[0].name(differing), x, y, band))
+            traces.append(Trace(name, sweep[0].name(differing or ["model"]), x, y, band))
     return draw(traces, _frame(series), labels, target)
 
 
