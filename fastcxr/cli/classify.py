@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _METRICS = (
     "Any of auroc, average_precision, partial_auroc, sensitivity_at_specificity, "
     "specificity_at_sensitivity, sensitivity, specificity, ppv, npv, mcc, f1, exact_match, brier "
-    "and calibration_error. [default: auroc, or with thresholds sensitivity,specificity]"
+    "and calibration_error; or region_auroc alone. [default: auroc, or with thresholds "
+    "sensitivity,specificity]"
 )
 
 
@@ -81,6 +82,7 @@ def classify(
     zero_division: Annotated[
         float | None, option("0|1", "The value of 0/0 in f1 and its kin. [default: undefined]")
     ] = None,
+    protocol: Annotated[str | None, option("NAME", "For region_auroc: chex.")] = None,
     delong: Annotated[
         bool, Option("--delong", help="DeLong's intervals and tests for auroc, not the bootstrap.")
     ] = False,
@@ -99,12 +101,17 @@ def classify(
     """
     from fastcxr.cli.classify_metrics import Scorer, chosen_metrics
     from fastcxr.io.cohort import read_labels
+    from fastcxr.io.regions import read_regions
 
     given: dict[str, Any] = {"average": average, "max_fpr": max_fpr, "bins": bins}
     given |= {"specificity": specificity, "sensitivity": sensitivity}
-    given |= {"zero_division": zero_division}
+    given |= {"zero_division": zero_division, "protocol": protocol}
     cutting = bool(threshold or choose_thresholds)
     metrics = chosen_metrics(comma_list(metric), given, cutting, delong)
+    if "region_auroc" in metrics and (len(metrics) > 1 or min_positives):
+        raise InputError(
+            "region_auroc takes no other --metric and no --min-positives. Run it alone."
+        )
     if threshold and choose_thresholds:
         raise InputError("Pass --choose-thresholds on validation data or --threshold, not both.")
     if (save_thresholds or target is not None) and not choose_thresholds:
@@ -113,17 +120,13 @@ def classify(
     for column, values in pairs("--where", where, "COLUMN=VALUE"):
         kept.setdefault(column, []).extend(comma_list(values))
     rules: dict[str, Any] = {"missing": missing, "aggregate": aggregate, "vote": vote}
-    cohort = read_labels(
-        truth,
-        *(predictions or [truth]),
-        labels=comma_list(labels),
-        subset=subset,
-        metadata=metadata or (),
-        where=kept,
-        by_position=by_position,
-        reader=job.reader,
-        **rules,
-    )
+    rules |= {"labels": comma_list(labels), "subset": subset, "metadata": metadata or ()}
+    rules |= {"where": kept, "by_position": by_position, "reader": job.reader}
+    if "region_auroc" in metrics:
+        cohort, present = read_regions(truth, *(predictions or [truth]), **rules)
+        metrics["region_auroc"]["present"] = present
+    else:
+        cohort = read_labels(truth, *(predictions or [truth]), **rules)
     subgroups = dict(_subgroups(cohort, by or []))
     scorer = Scorer(job, cohort, uncertain, min_positives)
     if choose_thresholds:
@@ -134,6 +137,11 @@ def classify(
         scorer.scores(metrics), patients=cohort.patients, by=subgroups, delong=delong
     )
     table = scorer.with_thresholds(table).with_settings(aggregate=cohort._aggregate)
+    if missing is None and cohort.missing:
+        table = table.with_notes("Blank labels count as negative.")
+    if cohort._aggregate:
+        rule = "maximum" if aggregate == "max" else "mean"
+        table = table.with_notes(f"A study's score is the {rule} of its images' scores.")
     scorer.save_thresholds(save_thresholds or [])
     job.emit(table, figures=lambda: scorer.figures(list(metrics)), title="Classification")
 

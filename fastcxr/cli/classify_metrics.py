@@ -12,6 +12,7 @@ from fastcxr._tables import Table
 from fastcxr.classification import calibration, curves, decisions, roc_parts
 from fastcxr.classification.auroc import auroc
 from fastcxr.classification.average_precision import average_precision
+from fastcxr.classification.regions import region_auroc
 from fastcxr.classification.thresholds import Thresholds, choose_thresholds
 from fastcxr.cli.job import Job, check_writable, writing_errors
 from fastcxr.io.cohort import Cohort
@@ -37,6 +38,7 @@ METRICS = {
         Metric(roc_parts.partial_auroc, ("average", "max_fpr")),
         Metric(roc_parts.sensitivity_at_specificity, ("average", "specificity")),
         Metric(roc_parts.specificity_at_sensitivity, ("average", "sensitivity")),
+        Metric(region_auroc, ("average", "protocol")),
         Metric(decisions.sensitivity, _RATE, "decisions"),
         Metric(decisions.specificity, _RATE, "decisions"),
         Metric(decisions.ppv, _RATE, "decisions"),
@@ -84,10 +86,9 @@ class Scorer:
             "labels": cohort.labels,
             "uncertain": uncertain,
             "missing": cohort.missing,
-            "min_positives": min_positives,
             "n_threads": job.n_threads,
             "row_ids": ranks(cohort._id_texts) if by_image else None,
-        }
+        } | ({"min_positives": min_positives} if min_positives else {})
         self._scoring = [
             model
             for model, scores in cohort.y_score.items()
@@ -196,10 +197,10 @@ class Scorer:
 
     def _refuse(self, model: str, cells: Any, cause: str) -> None:
         if cells.any():
-            row, at = np.argwhere(cells)[0].tolist()
+            row, *_, at = where = np.argwhere(cells)[0].tolist()
             cohort = self._cohort
             raise InputError(
-                f"{model} gives {cohort.y_score[model][row, at]:g} for {cohort._id_texts[row]!r} "
+                f"{model} gives {cohort.y_score[model][tuple(where)]:g} for {cohort._id_texts[row]!r} "
                 f"and {cohort.labels[at]!r}, but {cause}"
             )
 
@@ -212,7 +213,7 @@ class Scorer:
             makers.append(curves.precision_recall_curve)
         if any(METRICS[name].reads == "probabilities" for name in metrics):
             makers.append(calibration.reliability_curve)
-        for make in makers if self._scoring else ():
+        for make in makers if self._scoring and "region_auroc" not in metrics else ():
             drawn = {
                 model: make(cohort.y_true, cohort.y_score[model], **self._options)
                 for model in self._scoring

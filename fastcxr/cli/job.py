@@ -1,6 +1,7 @@
 """One run of a command: its reader, its resampling and its output."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,15 +25,27 @@ if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
 
 
+# Not inside a path or a quoted name, and not the ROLE=NAME of a flag.
+_KEYWORD = re.compile(
+    r"(?<![^ (])(?<!--column )(?<!--by )(?<!--where )([a-z_]+)=(?![^ ]*[/\\])(?=([^ .,]?))"
+)
+
+
 class Job:
     """What the shared options asked for. A command reads, scores, evaluates and emits."""
 
-    def __init__(self, resampling: Resampling, writing: Writing, reading: Reading) -> None:
+    def __init__(
+        self, resampling: Resampling, writing: Writing, reading: Reading, flags: Iterable[str] = ()
+    ) -> None:
+        self._flags = {name: f"--{name.replace('_', '-')}" for name in flags} | {"rng": "--seed"}
         self.resampling, self.writing, self._reading = resampling, writing, reading
         self.seed, self.n_threads = resampling.seed, resampling.n_threads
         self._said = 0
         self._warnings: list[str] = []
-        evaluation.check_options(resampling)
+
+    def _check_options(self) -> None:
+        writing = self.writing
+        evaluation.check_options(self.resampling)
         check_choice("format", writing.format, (*FORMATS, None))
         for path in (writing.output, writing.report):
             if path is not None:
@@ -54,9 +67,20 @@ class Job:
         self._flush()
 
     def _flush(self) -> None:
+        if "reader" not in self.__dict__:
+            return
         for note in [] if self.writing.quiet else self.reader.notes[self._said :]:
             say(note)
         self._said = len(self.reader.notes)
+
+    def _with_flags(self, message: str) -> str:
+        """The library's messages name keywords, where a command's user needs flags."""
+
+        def flag(found: re.Match[str]) -> str:
+            space = " " if found[2] else ""
+            return self._flags[found[1]] + space if found[1] in self._flags else found[0]
+
+        return _KEYWORD.sub(flag, message)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -69,11 +93,14 @@ class Job:
             warnings.simplefilter("always", FastcxrWarning)
             warnings.showwarning = keep
             try:
+                self._check_options()
                 yield
+            except InputError as error:
+                raise InputError(self._with_flags(str(error))) from None
             finally:
                 self._flush()
                 for message in dict.fromkeys(self._warnings):
-                    say(f"Warning: {message}")
+                    say(f"Warning: {self._with_flags(message)}")
 
     def protect_inputs(self, *outputs: Path | None) -> None:
         for output in outputs:
@@ -138,6 +165,7 @@ class Job:
         self.protect_inputs(writing.output, writing.report)
         self._flush()
         inputs = [{"path": path, "sha256": digest} for path, digest in self.reader.hashes.items()]
+        table = Table(table.rows, table.settings, map(self._with_flags, table.notes))
         table = table.with_settings(inputs=inputs, reading=self.reader.notes)
         with writing_errors():
             if writing.output and not writing.format:

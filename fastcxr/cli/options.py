@@ -159,7 +159,7 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
         shared = [
             group(**{f.name: given.pop(f.name) for f in fields}) for group, fields in groups.items()
         ]
-        job = Job(*shared)
+        job = Job(*shared, [parameter.name for parameter in parameters])
         with job.running():
             command(job, **given)
 

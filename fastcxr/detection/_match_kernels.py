@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.simd import prefetch
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.detection._box_kernels import Box, Coords, box_at, overlap
 
 _SIGN = np.uint64(1 << 63)
+_LOOKAHEAD = 16  # how far ahead coordinates are requested from memory
 
 FIRST, COUNT, SEEN = range(3)  # a sample's true boxes, and its detections so far
 
@@ -84,25 +86,31 @@ def _affinity(box: Box, true: Box, crowd: bool, rules: Rules) -> float:
 
 
 @helper
-def _choose(
-    truths: Truths, affinity: Floats, taken: Array, span: Any, bit: Any, floor: float
-) -> int:
-    """COCO's choice: the best free box, or else the best ignored one. The last wins a tie."""
+def _passed(affinity: float, floors: Floats) -> int:
+    """The mask of the thresholds that `affinity` reaches."""
+    count = 0
+    for floor in floors:
+        count += 1 if affinity >= floor else 0
+    return (1 << count) - 1
+
+
+@helper
+def _next_choice(truths: Truths, affinity: Floats, span: Any, floor: float) -> int:
+    """COCO's order: boxes that count before ignored ones, then by affinity, then the last."""
     chosen, spare, best, best_spare = -1, -1, floor, floor
     for true in range(span[0], span[1]):
-        if truths.crowd[true] or not taken[true] & bit:
-            if not truths.ignored[true]:
-                if affinity[true] >= best:
-                    chosen, best = true, affinity[true]
-            elif affinity[true] >= best_spare:
-                spare, best_spare = true, affinity[true]
+        if not truths.ignored[true]:
+            if affinity[true] >= best:
+                chosen, best = true, affinity[true]
+        elif affinity[true] >= best_spare:
+            spare, best_spare = true, affinity[true]
     return chosen if chosen >= 0 else spare
 
 
 @helper
 def _judge(
-    box: Box, truths: Truths, span: Any, rules: Rules, affinity: Floats, taken: Array
-) -> tuple[Any, Any]:
+    box: Box, truths: Truths, span: Any, rules: Rules, affinity: Floats, taken: Ints
+) -> tuple[int, int]:
     """The masks of the thresholds at which a detection is a hit, and at which it is ignored."""
     closest, best = 0, -1.0
     for true in range(span[0], span[1]):
@@ -110,23 +118,21 @@ def _judge(
         affinity[true] = _affinity(box, other, truths.crowd[true], rules)
         if affinity[true] > best:
             closest, best = true, affinity[true]
-    hit = ignored = np.uint32(0)
-    for threshold in range(len(rules.floors)):
-        floor, bit = rules.floors[threshold], np.uint32(1 << threshold)
-        if best < floor:
+    hit = ignored = 0
+    unsettled = _passed(best, rules.floors)
+    while unsettled:
+        true = closest if rules.any_truth else _next_choice(truths, affinity, span, rules.floors[0])
+        if true < 0:
             break
-        if rules.any_truth:
-            free = truths.ignored[closest] or not taken[closest] & bit
-            chosen = closest if free else -1
-        else:
-            chosen = _choose(truths, affinity, taken, span, bit, floor)
-        if chosen >= 0:
-            taken[chosen] |= bit
-        if chosen >= 0 and not truths.ignored[chosen]:
-            hit = np.uint32(hit | bit)
-        elif chosen >= 0 or rules.ignore_extra_hits:
-            ignored = np.uint32(ignored | bit)
-    return hit, ignored
+        reusable = truths.ignored[true] if rules.any_truth else truths.crowd[true]
+        won = unsettled & _passed(affinity[true], rules.floors) & (-1 if reusable else ~taken[true])
+        taken[true] |= won
+        hit, ignored = (hit, ignored | won) if truths.ignored[true] else (hit | won, ignored)
+        unsettled &= ~won
+        affinity[true] = -1.0
+        if rules.any_truth or span[1] - span[0] == 1:
+            break
+    return hit, (ignored | unsettled) if rules.ignore_extra_hits else ignored
 
 
 @kernel(writes="samples affinity taken out")
@@ -138,7 +144,7 @@ def match(
     rules: Rules,
     samples: Array,
     affinity: Floats,
-    taken: Array,
+    taken: Ints,
     out: Outcome,
 ) -> tuple[int, int]:
     """Fill `out` from the `ranked` boxes; returns how many detections and events it holds.
@@ -150,10 +156,11 @@ def match(
         samples[truths.sample[true], COUNT] += 1
     for i in range(len(ranked)):  # on its own, so that the cache misses overlap
         out.sample[i] = sample_of_box[ranked[i]]
-    every = np.uint32((1 << len(rules.floors)) - 1)
+    every, last = (1 << len(rules.floors)) - 1, len(ranked) - 1
     by_area = rules.smallest > 0 or rules.largest < np.inf
     n_kept = n_events = 0
     for i in range(len(ranked)):
+        prefetch(coords.numbers, 4 * np.int64(ranked[min(i + _LOOKAHEAD, last)]))
         sample = out.sample[i]
         samples[sample, SEEN] += 1
         if samples[sample, SEEN] > rules.max_detections:
@@ -163,7 +170,7 @@ def match(
             span = first, first + samples[sample, COUNT]
             hit, ignored = _judge(box, truths, span, rules, affinity, taken)
             if not rules.smallest <= box[4] <= rules.largest:
-                ignored = np.uint32(every & ~hit)
+                ignored = every & ~hit
             if ignored == every:
                 continue
             if hit | ignored:

@@ -97,7 +97,7 @@ def match(
         ranked, own = ranker.ranked(label), truths[label]
         out = kernels.Outcome(*np.empty((5, len(ranked)), np.uint32))
         samples = np.zeros((len(study.row), 3), np.int32)
-        scratch = samples, np.empty(len(own.box)), np.zeros(len(own.box), np.uint32)
+        scratch = samples, np.empty(len(own.box)), np.zeros(len(own.box), np.int64)
         kept, events = kernels.match(ranked, coords, predicted.sample, own, rules, *scratch, out)
         rows = [out.sample[:kept], own.sample[~own.ignored].view(np.uint32)]
         if study.grounded:

@@ -1,6 +1,7 @@
 """Mean average precision and recall under each benchmark's rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,14 @@ from fastcxr.stats.ranking import running_totals
 from fastcxr.stats.score import Score
 
 _COCO_AREAS = {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}
+_COCO_FIGURES: dict[str, dict[str, Any]] = {
+    "AP": {},
+    "AP50": {"iou_thresholds": 0.5},
+    "AP75": {"iou_thresholds": 0.75},
+    **{f"AP{size}": {"area_range": ends} for size, ends in _COCO_AREAS.items()},
+    **{f"AR{cap}": {"max_detections": cap} for cap in (1, 10, 100)},
+    **{f"AR{size}": {"area_range": ends} for size, ends in _COCO_AREAS.items()},
+}
 
 
 def mean_average_precision(
@@ -68,8 +77,7 @@ def mean_average_precision(
     """
     rules = as_protocol(protocol)
     study = prepare(truth, predicted, images, labels, image_size, no_finding=rules.no_finding)
-    study = requiring_scores(study)
-    return _score(Precision, study, match(study, rules, n_threads), rules, average)
+    return _score(Precision, study, rules, average, n_threads)
 
 
 def mean_average_recall(
@@ -89,8 +97,7 @@ def mean_average_recall(
     """
     rules = as_protocol(protocol)
     study = prepare(truth, predicted, images, labels, image_size, no_finding=rules.no_finding)
-    study = requiring_scores(study)
-    return _score(Recall, study, match(study, rules, n_threads), rules, average)
+    return _score(Recall, study, rules, average, n_threads)
 
 
 def coco_summary(
@@ -108,29 +115,17 @@ def coco_summary(
     parameters are those of `mean_average_precision`.
     """
     study = requiring_scores(prepare(truth, predicted, images, labels, image_size))
-    coco = DetectionProtocol.named("coco")
-
-    def both(**changes: object) -> tuple[Score, Score]:
-        rules = replace(coco, **changes)  # type: ignore[arg-type]
-        matched = match(study, rules, n_threads)
-        # A range of sizes often lacks a label. That stays in the notes; AP warns of the rest.
-        precision, recall = (
-            _score(kind, study, matched, rules, None, coco.name, bool(changes) or kind is Recall)
-            for kind in (Precision, Recall)
-        )
-        return precision, recall
-
-    precision, recall = both()
-    by_size = {size: both(area_range=ends) for size, ends in _COCO_AREAS.items()}
-    return {
-        "AP": precision,
-        "AP50": precision.at(0.5),
-        "AP75": precision.at(0.75),
-        **{f"AP{size}": scores[0] for size, scores in by_size.items()},
-        **{f"AR{cap}": both(max_detections=cap)[1] for cap in (1, 10)},
-        "AR100": recall,
-        **{f"AR{size}": scores[1] for size, scores in by_size.items()},
-    }
+    matched: dict[DetectionProtocol, Matched] = {}
+    summary = {}
+    for name, changes in _COCO_FIGURES.items():
+        rules = DetectionProtocol.named("coco", **changes)
+        if rules not in matched:
+            matched[rules] = match(study, rules, n_threads)
+        measure = _measure(Precision if name[1] == "P" else Recall, study, matched[rules], rules)
+        settings = settings_of(rules) | {"protocol": "coco"}
+        # A range of sizes often lacks a label. That stays in the notes, and only AP warns.
+        summary[name] = study.score(name, measure, "macro", name != "AP", **settings)
+    return summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,26 +136,34 @@ class _OverIous(MatchedMeasure):
     metric = ""
 
 
-def _score(
+def _measure(
     kind: type[_OverIous],
     study: Study,
     matched: Matched,
     rules: DetectionProtocol,
+    average: Average = "macro",
+) -> _OverIous:
+    levels, absent = tuple(rules.iou_thresholds), 0.0 if rules.absent_labels == "zero" else np.nan
+    every = tuple(range(len(levels)))
+    return kind(matched, bool(study.labels), average, levels, every, absent, rules.recall_points)
+
+
+def _score(
+    kind: type[_OverIous],
+    study: Study,
+    rules: DetectionProtocol,
     average: Average | None,
-    name: str | None = None,
-    quiet: bool = False,
+    n_threads: int | None,
 ) -> Score:
-    average, levels = study.average(average), tuple(rules.iou_thresholds)
-    absent = 0.0 if rules.absent_labels == "zero" else np.nan
+    study, average = requiring_scores(study), study.average(average)
+    matched = match(study, rules, n_threads)
     pairs = zip(study.labels, matched.by_label, strict=False)
     lacking = [repr(label) for label, matches in pairs if not len(matches.true_row)]
-    if lacking and absent == 0:
+    if lacking and rules.absent_labels == "zero":
         note = f"There is no true box for {listing(lacking, 14)}, which this protocol scores 0."
         study = study.noting(note, warning=True)
-    every = tuple(range(len(levels)))
-    measure = kind(matched, bool(study.labels), average, levels, every, absent, rules.recall_points)
-    settings = settings_of(rules) | {"protocol": name or rules.name}
-    return study.score(kind.metric, measure, average, quiet, **settings)
+    measure = _measure(kind, study, matched, rules, average)
+    return study.score(kind.metric, measure, average, **settings_of(rules))
 
 
 class Precision(_OverIous):
@@ -196,7 +199,7 @@ class Precision(_OverIous):
         self, table: Array, groups: Array, seen: Floats, events: kernels.Events, n_true: Floats
     ) -> Floats:
         steps = float((self.recall_points or 1) - 1)
-        state, values = np.empty((kernels.N_STATES, len(n_true))), np.empty(len(n_true))
+        state, values = np.empty(kernels.STATE_SIZE), np.empty(len(n_true))
         kernels.average_precision(table, groups, seen, events, n_true, steps, state, values)
         return np.where(n_true > 0, values, self.absent)
 

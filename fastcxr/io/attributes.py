@@ -1,6 +1,7 @@
 """What the truth and its side tables say about each row: patients, subgroups and selections."""
 
 import itertools
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -112,7 +113,7 @@ def select(sides: list[Side], name: str, values: Sequence[str]) -> Side:
 
 
 def value_key(text: str) -> str:
-    key = text.strip().casefold().removesuffix(".0")
+    key = unicodedata.normalize("NFKC", text).strip().casefold().rstrip(".").removesuffix(".0")
     return _SAME_VALUES.get(key, key)
 
 

@@ -1,7 +1,7 @@
 """What every reader of boxes gives, and the checks that they share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,14 @@ class BoxFile:
     file_names: Array | None = None  # of `images`, where they have both ids and names
     sheet: Sheet | None = None  # the table that it came from
     image_of_row: Array | None = None  # of that table
+    row_of_box: Array | None = None
     is_submission: bool = False  # such a file lists every image that the model saw
+
+    def keeping(self, kept: Bools) -> "BoxFile":
+        """With some of the boxes, and all of the images."""
+        columns = (self.radiologist, self.row_of_box)
+        radiologist, rows = (None if column is None else column[kept] for column in columns)
+        return replace(self, boxes=self.boxes[kept], radiologist=radiologist, row_of_box=rows)
 
     def __repr__(self) -> str:
         return f"BoxFile({self.name!r}, {self.boxes!r}, {len(self.images):,} images)"

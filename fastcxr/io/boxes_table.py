@@ -109,7 +109,7 @@ def _from_strings(
         score=parsed.score,
         label=None if parsed.label is None else as_array(parsed.label),
     )
-    return {"boxes": boxes}
+    return {"boxes": boxes, "row_of_box": parsed.row}
 
 
 def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
     )
     names = _label_names(sheet, id_column, name_column) if id_column and name_column else {}
     radiologist = ids(sheet.find("radiologist", _RADIOLOGISTS))
-    return {"boxes": boxes, "label_names": names, "radiologist": radiologist}
+    return {"boxes": boxes, "label_names": names, "radiologist": radiologist, "row_of_box": rows}
 
 
 def _label_names(sheet: Sheet, id_column: str, name_column: str) -> dict[str, str]:

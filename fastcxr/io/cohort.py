@@ -130,7 +130,7 @@ def read_labels(
     bridges = [reader.table(path) for path in paths]
     sides = [Side(found.sheet, found, (), np.arange(len(found.sheet)))]
     sides += [Side(bridge, found, bridges) for bridge in bridges]
-    listed = None if subset is None else read_subset(subset, found, bridges, reader)
+    listed = None if subset is None else _read_subset(subset, found, bridges, reader)
     selections = [] if listed is None else [listed]
     for column, values in (where or {}).items():
         choices = [values] if isinstance(values, str) else values
@@ -152,7 +152,7 @@ def read_labels(
     names = pairing.shared_labels(found, [model.scores for model in models], wanted)
 
     y_true = labels_of(found, names, rows)
-    missing = _blank_policy(found, y_true, rows, names, missing, bool(models))
+    missing = blank_policy(found, y_true, rows, names, missing, bool(models))
     joined = [model for model in models if len(model.rows) > len(rows)]
     for model in joined:
         model.scores.sheet.note(
@@ -179,7 +179,7 @@ def read_labels(
     )
 
 
-def read_subset(path: PathLike, truth: Findings, bridges: Sequence[Sheet], reader: Reader) -> Side:
+def _read_subset(path: PathLike, truth: Findings, bridges: Sequence[Sheet], reader: Reader) -> Side:
     sheet = reader.id_list(path)
     side = Side(sheet, truth, bridges)
     if (side.rows < 0).any():
@@ -276,7 +276,7 @@ def _shared_rows(truth: Findings, models: Sequence[_Model], selected: Bools, str
     return np.flatnonzero(needed)
 
 
-def _blank_policy(
+def blank_policy(
     truth: Findings,
     values: Floats,
     rows: Ints,

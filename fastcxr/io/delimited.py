@@ -19,7 +19,6 @@ from fastcxr.io.header import SAMPLE_ROWS, Hints, find_layout, is_number
 # A tie goes to the earlier one: commas also turn up inside numbers and sentences.
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(rb'"?sep=([^\n"])"?[,;\t]*(?=\n)', re.IGNORECASE)
-_FENCE = re.compile(rb"\A\s*```\w*(?=\n)")
 _SAMPLE_BYTES = 2**22
 _MAX_FIELD = 2**24
 
@@ -29,8 +28,6 @@ Record = tuple[int, int, list[str]]  # its first line, its last line and its fie
 def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) -> Grid:
     if hint := _EXCEL_HINT.match(data):
         delimiter, data = delimiter or hint[1].decode(errors="replace"), data[hint.end() :]
-    if fence := _FENCE.match(data[:64]):
-        data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(b"```")
     limits.check_limit(name, data.count(b"\n"), limits.MAX_ROWS, "rows")
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
     delimiter = delimiter or _guess_delimiter(data)

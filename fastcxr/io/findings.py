@@ -55,7 +55,7 @@ SCORE_WORDS = frozenset(
 _AFFIXES = TRUTH_WORDS | SCORE_WORDS | {"y"}
 _AFFIX = re.compile(rf"(?i)^(({'|'.join(_AFFIXES)})[\W_]+)+|([\W_]+({'|'.join(_AFFIXES)})\)?)+$")
 
-KNOWN_KEYS = frozenset(map(name_key, (*NIH_14, *CHEXPERT_14, *_SYNONYMS)))
+KNOWN_KEYS = frozenset(map(name_key, (*NIH_14, *CHEXPERT_14, *_SYNONYMS, "Nodule/Mass")))
 
 
 def finding_key(name: str) -> str:

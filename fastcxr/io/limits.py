@@ -6,6 +6,7 @@ MAX_BYTES = 4 * 2**30  # of one file, after decompression
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 1_000_000_000
+MAX_SHEET_CELLS = 100_000_000
 MAX_JSON_DEPTH = 64
 
 

@@ -2,11 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr.io import label_columns as roles
-from fastcxr.io.columns import name_key
-from fastcxr.io.findings import PRESETS, TRUTH_WORDS, affixes, is_generic, match_findings
+from fastcxr.io.columns import name_key, words
+from fastcxr.io.findings import (
+    KNOWN_KEYS,
+    PRESETS,
+    TRUTH_WORDS,
+    affixes,
+    is_generic,
+    match_findings,
+)
 from fastcxr.io.layouts import Findings
 
 
@@ -132,9 +140,11 @@ def _by_position(
 def shared_labels(
     truth: Findings, models: Sequence[Findings], wanted: list[str] | None
 ) -> list[str]:
+    names = wanted or [n for n in truth.columns if all(n in model.columns for model in models)]
+    if truth.matrix is not None:
+        _warn_of_misspellings(truth, names)
     if wanted:
         return wanted
-    names = [name for name in truth.columns if all(name in model.columns for model in models)]
     if not names:
         raise InputError("The files of predictions share no finding. Score them one at a time.")
     if models:
@@ -142,3 +152,17 @@ def shared_labels(
         left_out = f"; left out, as a model lacks them: {listing(rest, 14)}" if rest else ""
         truth.sheet.note(f"matched {len(names):,} of {len(truth.columns):,} findings{left_out}.")
     return names
+
+
+def _warn_of_misspellings(truth: Findings, scored: Sequence[str]) -> None:
+    """Where cells name the findings, a slip turns a positive into a negative."""
+    keys = {name_key(name): name for name in scored}
+    for name in truth.columns:
+        if (key := name_key(name)) in keys or key in KNOWN_KEYS or len(keys) > 100:
+            continue
+        alike = get_close_matches(key, keys, 1, 0.85) or [own for own in keys if own in words(name)]
+        if alike:
+            warn(
+                f"{truth.sheet.name} names {name!r}, which does not count as {keys[alike[0]]}. "
+                "If it should, correct the file."
+            )

@@ -20,6 +20,7 @@ ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 
 _CHUNK = 2**24
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_FENCE = re.compile(rb"\s*```\w*(?=\n)")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -162,7 +163,11 @@ def to_utf8(source: Source, encoding: str | None, notes: list[str]) -> bytes:
             raise _not_text(name)
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise InputError(f"{name}, line {line:,} has a NUL byte. Remove it, or save the file anew.")
-    return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if fence := _FENCE.match(data[:64]):  # pasted from Markdown
+        data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(b"```")
+    return data
 
 
 def _unicode_form(data: bytes) -> str | None:

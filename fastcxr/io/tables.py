@@ -1,6 +1,7 @@
 """The one way from a file of any format to a `Sheet`."""
 
 import io
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_JSON = (".json", ".jsonl", ".ndjson")
+_LIST = re.compile(rb'\[\s*[\[{"]')
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
@@ -37,7 +40,7 @@ def read_table(source: Source, reader: "Reader", hints: Hints) -> Sheet:
     else:
         text = reader.utf8(source)
         start = text[:256].lstrip()
-        if start.startswith(b"{") or (start.startswith(b"[") and suffix not in (".csv", ".tsv")):
+        if start.startswith(b"{") or (start[:1] in b"[/" and suffix in _JSON) or _LIST.match(start):
             grid = _read_json(name, text)
         else:
             grid = read_delimited(name, text, reader.option("delimiter", name), hints)

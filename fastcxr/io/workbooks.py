@@ -1,5 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import io
+import re
+import zipfile
+import zlib
+
 import numpy as np
 import polars as pl
 
@@ -8,13 +13,18 @@ from fastcxr.io import limits
 from fastcxr.io.columns import ID_KEYS, name_key
 from fastcxr.io.grids import Grid, skipped_note
 from fastcxr.io.header import SAMPLE_ROWS, Hints, find_layout
+from fastcxr.io.sources import ZIP
+
+_CELL = re.compile(rb' r="([A-Z]{1,3})[0-9]')
+_ROW = re.compile(rb'row r="([0-9]{1,12})"')
+_ERROR = b' t="e"'
 
 
 def read_workbook(name: str, data: bytes, sheet: str | None, hints: Hints) -> Grid:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_checked(name, data) if data.startswith(ZIP) else data)
         titles = book.sheet_names
         chosen = [title for title in titles if sheet is None or name_key(title) == name_key(sheet)]
         grids = {}
@@ -26,7 +36,7 @@ def read_workbook(name: str, data: bytes, sheet: str | None, hints: Hints) -> Gr
             limits.check_shape(name, *texts.shape)
             if grid := _grid(name, _with_all_digits(texts, numbers), hints):
                 grids[title] = grid
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as a workbook ({cause}). Save it again.") from None
     if not chosen:
@@ -44,6 +54,26 @@ def read_workbook(name: str, data: bytes, sheet: str | None, hints: Hints) -> Gr
             notes=[f"{name}: read the sheet {tables[0]!r} (--sheet).", *grid.notes]
         )
     return grid
+
+
+def _checked(name: str, data: bytes) -> bytes:
+    """The workbook within the limits, and with #DIV/0! and its kin as text and not as blanks."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = {part: archive.read(part) for part in archive.namelist()}
+    sheets = [part for part in parts if part.startswith("xl/worksheets/")]
+    for part in sheets:
+        # The whole rectangle is allocated, however few of its cells are filled.
+        letters = max(set(_CELL.findall(parts[part])), key=lambda c: (len(c), c), default=b"")
+        width = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+        height = max(map(int, _ROW.findall(parts[part])), default=0)
+        limits.check_limit(name, width * height, limits.MAX_SHEET_CELLS, "cells on one sheet")
+    if not any(_ERROR in parts[part] for part in sheets):
+        return data
+    mended = io.BytesIO()
+    with zipfile.ZipFile(mended, "w") as archive:
+        for part, xml in parts.items():
+            archive.writestr(part, xml.replace(_ERROR, b' t="str"') if part in sheets else xml)
+    return mended.getvalue()
 
 
 def _with_all_digits(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:

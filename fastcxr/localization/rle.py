@@ -24,7 +24,7 @@ def is_rle(value: object) -> bool:
 
 def read_rle(rle: Mapping[str, Any], what: str) -> tuple[Ints, tuple[int, int]]:
     """The runs of `{"size": [height, width], "counts": ...}`, and its size."""
-    height, width = _size(rle.get("size"), what)
+    height, width = read_size(rle.get("size"), what)
     given = rle["counts"]
     counts = _decompress(given, what) if isinstance(given, str | bytes) else _listed(given, what)
     pixels = height * width
@@ -40,7 +40,7 @@ def read_rle(rle: Mapping[str, Any], what: str) -> tuple[Ints, tuple[int, int]]:
     return runs_between(y * (width + 1) + x, width), (height, width)
 
 
-def _size(size: Any, what: str) -> tuple[int, int]:
+def read_size(size: Any, what: str) -> tuple[int, int]:
     sides = size.tolist() if isinstance(size, np.ndarray) else size
     if not (isinstance(sides, list | tuple) and len(sides) == 2 and all(map(_is_whole, sides))):
         raise _damaged(what, "its size is not [height, width] in whole pixels")

@@ -184,7 +184,7 @@ class FullSize(Surface):
     def _keys(self, cuts: Floats) -> Ints:
         """The key of the greatest value of the maps' dtype that is not above each cut."""
         if not self._floating:
-            return np.floor(cuts.clip(-(2.0**62), 2.0**62)).astype(np.int64, order="C")
+            return np.array(np.floor(cuts.clip(-(2.0**62), 2.0**62)), np.int64, order="C")
         with np.errstate(over="ignore", under="ignore"):
             nearest = (cuts + 0.0).astype(self._maps.dtype, order="C")  # -0.0 + 0.0 is 0.0
         keys: Ints = self._flipped(nearest.view(self._bits.dtype)).astype(np.int64)

@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastcxr as fx
-from tests.detection.studies import IMAGES, QUIET, as_boxes, predicted_boxes, random_study, true_boxes
+from tests.detection.studies import (
+    IMAGES,
+    QUIET,
+    as_boxes,
+    predicted_boxes,
+    random_study,
+    true_boxes,
+)
 from tests.reference import detection as reference
 
 
@@ -42,7 +49,9 @@ def test_a_rate_is_reached_despite_rounding():
 def test_a_band_is_the_interval_at_that_rate(average):
     pair, options = [*map(as_boxes, random_study(0))], {"images": range(30), "average": average}
     curve = fx.froc_curve(*pair, **options).bootstrap(n_resamples=100, rng=0)
-    interval = fx.froc(*pair, **options).at(0.25).bootstrap(n_resamples=100, rng=0, method="percentile")
+    interval = (
+        fx.froc(*pair, **options).at(0.25).bootstrap(n_resamples=100, rng=0, method="percentile")
+    )
     expected = interval.per_label_low if average == "macro" else [interval.low]
     assert_allclose(curve.low[curve.grid == 0.25], expected)
 
@@ -55,7 +64,9 @@ def test_no_detections_and_no_truth():
     assert (curve["Mass"].y.tolist(), curve["Edema"].y.tolist()) == ([0], [])
 
 
-@pytest.mark.parametrize("options", [{"false_positives": -1}, {"hit": "mask"}, {"iou_threshold": 2}])
+@pytest.mark.parametrize(
+    "options", [{"false_positives": -1}, {"hit": "mask"}, {"iou_threshold": 2}]
+)
 def test_bad_options(options):
     with pytest.raises(fx.InputError, match=next(iter(options))):
         fx.froc(*map(as_boxes, random_study(0)), images=range(30), **options)

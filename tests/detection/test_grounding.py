@@ -4,7 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastcxr as fx
-from tests.detection.studies import IMAGES, QUIET, as_boxes, predicted_boxes, random_study, true_boxes
+from tests.detection.studies import (
+    IMAGES,
+    QUIET,
+    as_boxes,
+    predicted_boxes,
+    random_study,
+    true_boxes,
+)
 from tests.reference import detection as reference
 
 QUERY = st.sampled_from(["left effusion", "small nodule"])
@@ -34,7 +41,9 @@ def test_chex_equals_painting(truth, predicted, in_pixels):
     def cells(box):
         return (box * 1024).astype(int).clip(0, 1024)
 
-    expected = [reference.painted_iou(truth, predicted, tenths / 10, cells) for tenths in range(1, 6)]
+    expected = [
+        reference.painted_iou(truth, predicted, tenths / 10, cells) for tenths in range(1, 6)
+    ]
     assert np.nan_to_num([score.at(t).value for t in score.thresholds]).tolist() == expected
     assert np.nan_to_num(score.value) == pytest.approx(np.mean(expected), abs=1e-15)
 
@@ -43,7 +52,11 @@ def test_chex_equals_painting(truth, predicted, in_pixels):
 @given(true_boxes(query=QUERY), predicted_boxes(query=QUERY))
 def test_exact_areas_equal_painting_whole_pixels(truth, predicted):
     score = fx.grounding_iou(
-        as_boxes(truth), as_boxes(predicted), images=IMAGES, protocol="continuous", score_thresholds=0
+        as_boxes(truth),
+        as_boxes(predicted),
+        images=IMAGES,
+        protocol="continuous",
+        score_thresholds=0,
     )
     assert np.nan_to_num(score.value) == reference.painted_iou(truth, predicted, 0, list)
 
@@ -73,11 +86,15 @@ def test_a_box_counts_only_for_its_own_phrase():
 
 
 def test_the_map_of_phrases_has_one_class():
-    truth, predicted = ([b | {"query": b["label"].lower()} for b in side] for side in random_study(0))
+    truth, predicted = (
+        [b | {"query": b["label"].lower()} for b in side] for side in random_study(0)
+    )
     score = fx.mean_average_precision(
         as_boxes(truth), as_boxes(predicted), protocol="chex", images=range(30)
     )
-    expected = [reference.average_precision(truth, predicted, t / 10, points=101) for t in range(1, 8)]
+    expected = [
+        reference.average_precision(truth, predicted, t / 10, points=101) for t in range(1, 8)
+    ]
     assert score.value == pytest.approx(np.mean(expected), abs=1e-12)
     assert (score.n_rows, score.settings["matched_by"]) == (30, "image and phrase")
 
@@ -99,5 +116,7 @@ def test_a_phrase_with_two_labels_counts_once():
 
 def test_predictions_without_phrases_are_detections():
     truth = phrases([LEFT, RIGHT], ["left", "right"], label="Effusion")
-    score = fx.mean_average_precision(truth, phrases([RIGHT, LEFT], None, label="Effusion", score=[1, 2]))
+    score = fx.mean_average_precision(
+        truth, phrases([RIGHT, LEFT], None, label="Effusion", score=[1, 2])
+    )
     assert (score.value, score.settings["matched_by"]) == (1, "image")

@@ -57,7 +57,9 @@ def test_one_radiologist_s_boxes_and_crowds_stay_apart():
 @given(true_boxes(by=st.integers(0, 2)), st.randoms())
 def test_merging_equals_the_definition_in_any_order(records, random):
     clusters = []
-    by_size = sorted(records, key=lambda b: (b["image"], -reference.area(b["box"]), b["box"][::-1], b["by"]))
+    by_size = sorted(
+        records, key=lambda b: (b["image"], -reference.area(b["box"]), b["box"][::-1], b["by"])
+    )
     for box in by_size:
         open_ones = [
             (reference.iou(box["box"], np.mean([b["box"] for b in own], axis=0)), own)
@@ -70,5 +72,7 @@ def test_merging_equals_the_definition_in_any_order(records, random):
         else:
             clusters.append([box])
     random.shuffle(records)
-    merged = fx.merge_boxes(as_boxes(records), iou_threshold=0.3, radiologist=[b["by"] for b in records])
+    merged = fx.merge_boxes(
+        as_boxes(records), iou_threshold=0.3, radiologist=[b["by"] for b in records]
+    )
     assert_array_equal(merged.xyxy, [np.mean([b["box"] for b in own], axis=0) for own in clusters])

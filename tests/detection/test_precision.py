@@ -82,7 +82,9 @@ def package_map(truth, predicted, n_labels, shrink, **options):
     cut = np.array([0, 0, shrink, shrink])
     for image in sorted({box["image"] for box in truth + predicted}):
         true = [[*b["box"] - cut, b["label"], 0, 0] for b in truth if b["image"] == image]
-        found = [[*b["box"] - cut, b["label"], b["score"]] for b in predicted if b["image"] == image]
+        found = [
+            [*b["box"] - cut, b["label"], b["score"]] for b in predicted if b["image"] == image
+        ]
         metric.add(np.reshape(found, (-1, 6)), np.reshape(true, (-1, 7)))
     return metric.value(**options)
 
@@ -159,7 +161,9 @@ def test_vinbigdata_scores_normal_images_as_a_label(name):
 
 def test_no_finding_is_no_label_under_other_protocols():
     truth = boxes(SQUARE, [0, 0, 1, 1], image=["a", "b"], label=["Mass", "No Finding"])
-    found = boxes([0, 0, 1, 1], SQUARE, image=["b", "a"], label=["no_finding", "Mass"], score=[1, 0])
+    found = boxes(
+        [0, 0, 1, 1], SQUARE, image=["b", "a"], label=["no_finding", "Mass"], score=[1, 0]
+    )
     score = fx.mean_average_precision(truth, found)
     assert (score.labels, score.value, score.n_rows) == (("Mass",), 1, 2)
     assert "No Finding" in score.notes[0]
@@ -239,7 +243,9 @@ def test_a_resample_equals_pycocotools_on_copied_images():
     counts = np.random.default_rng(0).multinomial(25, np.full(25, 1 / 25))
     drawn = np.repeat(np.arange(25), counts)
     copies = [
-        as_boxes([b | {"image": new} for new, old in enumerate(drawn) for b in side if b["image"] == old])
+        as_boxes(
+            [b | {"image": new} for new, old in enumerate(drawn) for b in side if b["image"] == old]
+        )
         for side in (truth, predicted)
     ]
     theirs = reference.pycocotools_evaluation(*reference.coco_documents(*copies, range(25), [1, 2]))
@@ -285,4 +291,6 @@ def test_bad_rules(rules, complaint):
 
 def test_the_most_thresholds():
     protocol = DetectionProtocol(iou_thresholds=np.arange(1, 33) / 32)
-    assert fx.mean_average_recall(boxes(SQUARE), boxes(SQUARE, score=1), protocol=protocol).value == 1
+    assert (
+        fx.mean_average_recall(boxes(SQUARE), boxes(SQUARE, score=1), protocol=protocol).value == 1
+    )

@@ -21,7 +21,10 @@ def targets(records, convert=np.array, ids=False):
     result = []
     for image in range(30):
         own = [box for box in records if box["image"] == image]
-        target = {"boxes": [box["box"].tolist() for box in own], "labels": [b["label"] for b in own]}
+        target = {
+            "boxes": [box["box"].tolist() for box in own],
+            "labels": [b["label"] for b in own],
+        }
         if records is PREDICTED:
             target["scores"] = [box["score"] for box in own]
         if ids:
@@ -39,7 +42,9 @@ def test_lists_of_dicts(ids):
 
 def test_lists_of_tensors_pair_by_image_id():
     tensor = optional("torch").from_numpy
-    score = fx.mean_average_precision(targets(TRUTH, tensor, True), targets(PREDICTED, tensor, True)[::-1])
+    score = fx.mean_average_precision(
+        targets(TRUTH, tensor, True), targets(PREDICTED, tensor, True)[::-1]
+    )
     assert score.value == fx.mean_average_precision(**EXPECTED).value
 
 
@@ -102,7 +107,9 @@ def test_ids_agree_as_numbers_and_as_text():
 
 def test_labels_pick_and_order():
     whole = fx.mean_average_precision(**EXPECTED)
-    assert fx.mean_average_precision(**EXPECTED, labels=[2, 1]).per_label.tolist() == [*whole.per_label[::-1]]
+    assert fx.mean_average_precision(**EXPECTED, labels=[2, 1]).per_label.tolist() == [
+        *whole.per_label[::-1]
+    ]
     only = fx.mean_average_precision(**EXPECTED, labels=[2])
     assert (only.value, only.n_rows) == (whole[2].value, 30)
 

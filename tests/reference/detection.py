@@ -72,7 +72,9 @@ def sensitivity_at(points, rate):
 def rsna_score(truth, predicted):
     scores = []
     for image in {box["image"] for box in truth + predicted}:
-        true, found = ([box for box in side if box["image"] == image] for side in (truth, predicted))
+        true, found = (
+            [box for box in side if box["image"] == image] for side in (truth, predicted)
+        )
         for percent in range(40, 80, 5):
             hits = [kind for _, kind in outcomes(true, found, above(percent / 100))].count("hit")
             scores.append(hits / (len(true) + len(found) - hits))
@@ -122,7 +124,9 @@ def pycocotools_evaluation(dataset, results):
         truth = optional("pycocotools.coco").COCO()
         truth.dataset = dataset
         truth.createIndex()
-        evaluation = optional("pycocotools.cocoeval").COCOeval(truth, truth.loadRes(results), "bbox")
+        evaluation = optional("pycocotools.cocoeval").COCOeval(
+            truth, truth.loadRes(results), "bbox"
+        )
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()

@@ -44,7 +44,10 @@ CASES = [
         case(fx.mean_average_precision, protocol=protocol)
         for protocol in ("coco", "voc", "voc11", "vinbigdata", "chex")
     ),
-    case(fx.mean_average_precision, protocol=fx.DetectionProtocol.named("coco", area_range=(0, 96**2))),
+    case(
+        fx.mean_average_precision,
+        protocol=fx.DetectionProtocol.named("coco", area_range=(0, 96**2)),
+    ),
     case(fx.mean_average_precision, phrases=True, protocol="chex"),
     case(fx.mean_average_recall),
     case(fx.froc),

@@ -1,0 +1,257 @@
+"""`fastcxr detect`: metrics of scored boxes, for one model or several."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from typer import Argument
+
+from fastcxr._runtime.errors import InputError, check_choice, warn
+from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
+from fastcxr.cli.job import Job
+from fastcxr.cli.options import comma_list, option, pairs
+
+if TYPE_CHECKING:
+    from fastcxr.io.boxes import BoxFile
+    from fastcxr.io.boxes_cohort import BoxCohort
+
+_METRICS = (
+    "Any of mean_average_precision, mean_average_recall, coco_summary, froc, rsna_score and "
+    "grounding_iou. [default: the first]"
+)
+_PROTOCOLS = (
+    "coco, voc, voc11, vinbigdata or chex [default: coco]; for grounding_iou, chex or continuous."
+)
+_MISSING = (
+    "For images that a model's file does not name: empty (it found nothing) or drop. "
+    "[default: empty, and drop for prediction strings]"
+)
+
+
+def detect(
+    job: Job,
+    truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of true boxes.")],
+    predictions: Annotated[
+        list[Path], Argument(metavar="PRED...", help="A file of scored boxes for each model.")
+    ],
+    metric: Annotated[list[str] | None, option("A,B", _METRICS)] = None,
+    protocol: Annotated[str | None, option("NAME", _PROTOCOLS)] = None,
+    iou_thresholds: Annotated[
+        list[str] | None,
+        option(
+            "A,B", "Replace the protocol's, or froc's 0.2.", "--iou-thresholds", "--iou-threshold"
+        ),
+    ] = None,
+    rule: Annotated[
+        list[str] | None, option("NAME=VALUE", "Change the protocol, as max_detections=10.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, option("A,B", "Also show these thresholds one by one, or all.")
+    ] = None,
+    average: Annotated[
+        str | None, option("NAME", "macro or micro. [default: macro, and micro for grounding]")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, option("A,B", "The findings to score, or nih8 or vinbigdata.")
+    ] = None,
+    images: Annotated[Path | None, option("FILE", "More images, which have no true box.")] = None,
+    subset: Annotated[Path | None, option("FILE", "The ids of the images to score.")] = None,
+    where: Annotated[
+        list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
+    ] = None,
+    metadata: Annotated[
+        list[Path] | None, option("FILE", "A side table of images, for patients, --by and --where.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
+    ] = None,
+    missing_images: Annotated[str | None, option("RULE", _MISSING)] = None,
+    box_format: BoxFormats = None,
+    box_units: BoxUnits = None,
+    image_size: Annotated[
+        str | None, option("HxW", "Of every image, where boxes in fractions meet pixels.")
+    ] = None,
+    merge: Annotated[
+        str | None, option("METHOD", "Merge several radiologists' boxes: mean, enclosing or none.")
+    ] = None,
+    merge_iou: Annotated[float | None, option("IOU", "For --merge. [default: 0.4]")] = None,
+    min_votes: Annotated[int | None, option("N", "For --merge: the boxes that must agree.")] = None,
+    false_positives: Annotated[
+        list[str] | None, option("A,B", "For froc: per image. [default: 0.125 doubling to 8]")
+    ] = None,
+    hit: Annotated[str | None, option("RULE", "For froc: iou or center.")] = None,
+    extra_hits: Annotated[str | None, option("RULE", "For froc: ignore or false_positive.")] = None,
+    score_thresholds: Annotated[
+        list[str] | None, option("A,B", "For grounding_iou. [default: 0.1 to 0.5]")
+    ] = None,
+) -> None:
+    """Score detectors and grounding models, and compare each model with the first.
+
+    Files may be COCO JSON, tables with a box in each row, or Kaggle submissions. Boxes are
+    matched by phrase where both files have phrases.
+
+    \b
+    Examples:
+      fastcxr detect instances.json results.json --metric coco_summary
+      fastcxr detect train.csv submission.csv --protocol vinbigdata --merge mean
+      fastcxr detect BBox_List_2017.csv old.csv new.csv --protocol chex --at 0.1,0.3,0.5
+      fastcxr detect stage_2_train_labels.csv submission.csv --metric rsna_score,froc
+      fastcxr detect MS_CXR.csv grounded.csv --metric grounding_iou --where split=test
+    """
+    from fastcxr.cli import detect_metrics as metrics
+    from fastcxr.io.boxes_cohort import join_boxes
+    from fastcxr.io.sources import model_names
+
+    given: dict[str, Any] = {"protocol": protocol and protocol.lower(), "rule": rule}
+    given |= {"average": average, "hit": hit, "extra_hits": extra_hits}
+    given["iou_thresholds"] = metrics.numbers("--iou-thresholds", iou_thresholds)
+    given["false_positives"] = metrics.numbers("--false-positives", false_positives)
+    given["score_thresholds"] = metrics.numbers("--score-thresholds", score_thresholds)
+    chosen = metrics.chosen_metrics(comma_list(metric), given)
+    check_choice("missing_images", missing_images, ("empty", "drop", None))
+    merging = _merging(merge, merge_iou, min_votes)
+    size = image_size and _height_and_width(image_size)
+    kept: dict[str, list[str]] = {}
+    for column, values in pairs("--where", where, "COLUMN=VALUE"):
+        kept.setdefault(column, []).extend(comma_list(values))
+
+    files = read_box_files([truth, *predictions], job.reader, box_format, box_units)
+    cohort = join_boxes(
+        files[0],
+        files[1:],
+        job.reader,
+        images=images,
+        subset=subset,
+        metadata=metadata or (),
+        where=kept,
+        missing_images=missing_images,
+    )
+    cohort = replace(cohort, truth=_merged(cohort, merging, job))
+    size = size or next(
+        (file.image_size for file in (cohort.truth, *cohort.models) if file.image_size), None
+    )
+    _check_models(cohort, chosen, size is not None)
+    shared = {"images": cohort.images, "image_size": size, "n_threads": job.n_threads}
+    shared["labels"] = metrics.wanted_labels(comma_list(labels), cohort, job.reader)
+    keywords = {
+        name: metrics.keywords_for(name, own, shared, cohort) for name, own in chosen.items()
+    }
+    models = dict(zip(model_names(predictions), cohort.models, strict=True))
+
+    scores = {}
+    for name, model in models.items():
+        results = []
+        for function, own in keywords.items():
+            try:
+                result = metrics.METRICS[function].function(cohort.truth.boxes, model.boxes, **own)
+            except InputError as error:
+                raise InputError(f"{model.name}: {error}") from None
+            results += result.values() if isinstance(result, dict) else [result]
+        scores[name] = list(metrics.with_thresholds(results, comma_list(at)))
+    table = job.evaluate(scores, patients=cohort.patients, by=dict(subgroups(cohort, by or [])))
+    job.emit(
+        table.with_settings(merge_boxes=merging) if merging else table,
+        figures=lambda: _figures(job, cohort, models, keywords.get("froc")),
+        title="Detection",
+    )
+
+
+def _height_and_width(text: str) -> tuple[int, int]:
+    sides = text.lower().replace(",", "x").split("x")
+    if len(sides) > 2 or not all(side.strip().isdecimal() and len(side) < 9 for side in sides):
+        raise InputError(f"--image-size {text} is not understood. Write height x width: 1024x768.")
+    return int(sides[0]), int(sides[-1])
+
+
+def _merging(method: str | None, iou: float | None, votes: int | None) -> dict[str, Any] | None:
+    """The keywords of `merge_boxes`; empty if merging was declined, and None if not mentioned."""
+    check_choice("merge", method, ("mean", "enclosing", "none", None))
+    if method in (None, "none"):
+        if iou is not None or votes is not None:
+            raise InputError("--merge-iou and --min-votes go with --merge mean. Pass that too.")
+        return None if method is None else {}
+    return {
+        "method": method,
+        "iou_threshold": 0.4 if iou is None else iou,
+        "min_votes": 1 if votes is None else votes,
+    }
+
+
+def _merged(cohort: "BoxCohort", merging: dict[str, Any] | None, job: Job) -> "BoxFile":
+    from fastcxr.detection import merge_boxes
+    from fastcxr.io.boxes_matching import with_columns
+
+    truth, boxes = cohort.truth, cohort.truth.boxes
+    if all(model.boxes.query is None and len(model.boxes) for model in cohort.models):
+        boxes = with_columns(boxes, query=None)
+    if merging:
+        merged = merge_boxes(boxes, radiologist=truth.radiologist, **merging)
+        job.say(f"{truth.name}: merged {len(boxes):,} boxes into {len(merged):,}.")
+        return replace(truth, boxes=merged, radiologist=None, row_of_box=None)
+    if merging is None:
+        threshold = 1 - 1e-9 if truth.radiologist is None else 0.4
+        distinct = merge_boxes(boxes, iou_threshold=threshold, radiologist=truth.radiologist)
+        if repeats := len(boxes) - len(distinct):
+            warn(
+                f"{repeats:,} of the {len(boxes):,} boxes in {truth.name} repeat a finding that "
+                "another box marks, and a model must find each of them. Pass --merge mean to "
+                "make one truth, or --merge none to keep them."
+            )
+    return truth
+
+
+def _check_models(cohort: "BoxCohort", metrics: Mapping[str, Any], sized: bool) -> None:
+    """What the library would refuse too, in terms of files and flags."""
+    truth = cohort.truth
+    for model in filter(lambda model: len(model.boxes), cohort.models):
+        if model.boxes.score is None and set(metrics) != {"grounding_iou"}:
+            raise InputError(
+                f"{model.name} has no scores, so its boxes cannot be ranked. Check that the truth "
+                "comes first, name the column with --column score=NAME, or measure overlap with "
+                "fastcxr localize."
+            )
+        if (
+            model.boxes.label is None
+            and model.boxes.query is None
+            and truth.boxes.label is not None
+            and len(np.unique(truth.boxes.label)) > 1
+        ):
+            raise InputError(
+                f"{model.name} has no labels, and {truth.name} has several. Name the column with "
+                "--column label=NAME."
+            )
+        fractions = [file.name for file in (truth, model) if file.boxes.normalized]
+        on_grid = metrics.get("grounding_iou", {"protocol": None}).get("protocol", "chex") == "chex"
+        if not sized and (len(fractions) == 1 or (on_grid and not fractions)):
+            cause = f"Only {fractions[0]} is in fractions" if fractions else "ChEX's grid is laid"
+            raise InputError(
+                f"{cause} {'of' if fractions else 'over'} the image, whose size no file gives. Pass "
+                "--image-size HxW, or add the columns image_height and image_width."
+            )
+
+
+def _figures(
+    job: Job, cohort: "BoxCohort", models: Mapping[str, "BoxFile"], froc: Mapping[str, Any] | None
+) -> Iterator[tuple[str, Any]]:
+    from fastcxr.detection import froc_curve
+    from fastcxr.plot import pages
+
+    if froc is None:
+        return
+    keywords = {name: value for name, value in froc.items() if name != "false_positives"}
+    curves = {
+        name: froc_curve(cohort.truth.boxes, own.boxes, **keywords) for name, own in models.items()
+    }
+    if (options := job.resampling).n_resamples:
+        for name, curve in curves.items():
+            curves[name] = curve.bootstrap(
+                groups=None if options.resample_by == "image" else cohort.patients,
+                n_resamples=options.n_resamples,
+                rng=job.seed,
+                confidence_level=options.confidence_level,
+                n_threads=job.n_threads,
+            )
+    yield from pages.curve_figures(curves)

@@ -1,0 +1,141 @@
+"""Which metrics `fastcxr detect` runs, and with which keywords."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr import detection
+from fastcxr._runtime.errors import InputError, check_choice, listing
+from fastcxr.cli.options import comma_list, pairs
+from fastcxr.detection import DetectionProtocol
+from fastcxr.detection.study import NO_FINDING, is_no_finding
+from fastcxr.io.boxes_base import VINBIGDATA_CLASSES
+from fastcxr.io.boxes_cohort import BoxCohort
+from fastcxr.io.boxes_matching import labels_of
+from fastcxr.io.findings import PRESETS, match_findings
+from fastcxr.io.reader import Reader
+from fastcxr.stats.score import Score
+
+
+class Metric(NamedTuple):
+    function: Callable[..., Any]
+    options: tuple[str, ...] = ()
+
+
+_BY_PROTOCOL = ("protocol", "iou_thresholds", "rule", "average")
+
+METRICS = {
+    metric.function.__name__: metric
+    for metric in (
+        Metric(detection.mean_average_precision, _BY_PROTOCOL),
+        Metric(detection.mean_average_recall, _BY_PROTOCOL),
+        Metric(detection.coco_summary),
+        Metric(
+            detection.froc, ("false_positives", "iou_thresholds", "hit", "extra_hits", "average")
+        ),
+        Metric(detection.rsna_score),
+        Metric(detection.grounding_iou, ("protocol", "score_thresholds", "average")),
+    )
+}
+
+
+def numbers(flag: str, values: Sequence[str] | None) -> list[float] | None:
+    try:
+        return [float(value) for value in comma_list(values)] or None
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between, as in 0.25,0.5.") from None
+
+
+def chosen_metrics(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each metric with its keywords. A flag that would change nothing is a mistake."""
+    names = [name.lower().replace("-", "_") for name in names] or ["mean_average_precision"]
+    for name in names:
+        check_choice("metric", name, METRICS)
+    given = {option: value for option, value in given.items() if value is not None}
+    for option, value in given.items():
+        users = [name for name, metric in METRICS.items() if option in metric.options]
+        implied = value == "coco" and "coco_summary" in names
+        if not set(users) & set(names) and not implied:
+            flag = option.replace("_", "-")
+            raise InputError(f"--{flag} goes with --metric {listing(users, 6)}. Pass that too.")
+    return {
+        name: _keywords(name, {key: given[key] for key in METRICS[name].options if key in given})
+        for name in names
+    }
+
+
+def _keywords(metric: str, options: dict[str, Any]) -> dict[str, Any]:
+    if METRICS[metric].options is _BY_PROTOCOL:
+        rules = pairs("--rule", options.pop("rule", None), "NAME=VALUE")
+        changes = {name.replace("-", "_"): _rule_value(value) for name, value in rules}
+        if thresholds := options.pop("iou_thresholds", None):
+            changes["iou_thresholds"] = thresholds
+        options["protocol"] = DetectionProtocol.named(options.get("protocol", "coco"), **changes)
+    elif thresholds := options.pop("iou_thresholds", None):
+        if len(thresholds) > 1:
+            raise InputError("froc takes one IoU threshold. Run it apart from the other metrics.")
+        options["iou_threshold"] = thresholds[0]
+    return options
+
+
+def _rule_value(text: str) -> Any:
+    try:
+        values = json.loads(f"[{text.lower().replace('none', 'null')}]")
+    except (ValueError, RecursionError):
+        return text
+    return values[0] if len(values) == 1 else values
+
+
+def wanted_labels(given: Sequence[str], cohort: BoxCohort, reader: Reader) -> list[str] | None:
+    """The files' own names for the labels that the user asked for."""
+    presets = PRESETS | {"vinbigdata": VINBIGDATA_CLASSES}
+    names = [name for item in given for name in presets.get(item.lower(), [item])]
+    known = _all_labels(cohort)
+    known += [] if any(map(is_no_finding, known)) else [NO_FINDING]
+    found = match_findings(names, known, reader, "--labels")
+    return list(dict.fromkeys(found.get(name, name) for name in names)) or None
+
+
+def _all_labels(cohort: BoxCohort) -> list[str]:
+    used = (model.boxes.label for model in cohort.models if model.boxes.label is not None)
+    predicted = [label for own in used for label in np.unique(own).astype(str).tolist()]
+    return sorted(
+        {*labels_of(cohort.truth), *predicted},
+        key=lambda name: name.zfill(20) if name.isdecimal() else name,
+    )
+
+
+def keywords_for(
+    metric: str, options: Mapping[str, Any], shared: Mapping[str, Any], cohort: BoxCohort
+) -> dict[str, Any]:
+    keywords = {**shared, **options}
+    protocol = options.get("protocol")
+    normal_counts = isinstance(protocol, DetectionProtocol) and protocol.no_finding
+    if isinstance(protocol, DetectionProtocol) and protocol.absent_labels == "zero":
+        # Every declared label counts then, and must be the same for all models.
+        grounded = any(model.boxes.query is not None for model in cohort.models)
+        if not (keywords["labels"] or grounded or normal_counts):
+            keywords["labels"] = _all_labels(cohort)
+    if keywords["labels"] and not normal_counts:
+        keywords["labels"] = [name for name in keywords["labels"] if not is_no_finding(name)]
+    keywords["labels"] = keywords["labels"] or None
+    if metric == "grounding_iou":
+        del keywords["n_threads"]
+    return keywords
+
+
+def with_thresholds(scores: Sequence[Score], at: Sequence[str]) -> Iterator[Score]:
+    """Each score, and then the same at those of its thresholds that `at` names."""
+    wanted = None if list(at) == ["all"] else numbers("--at", at) or []
+    known = sorted({round(threshold, 9) for score in scores for threshold in score.thresholds})
+    if unknown := [value for value in wanted or () if round(value, 9) not in known]:
+        raise InputError(
+            f"--at {unknown[0]:g} is no threshold here. Use all, or {listing(known, 20)}."
+        )
+    for score in scores:
+        yield score
+        for threshold in score.thresholds if len(score.thresholds) > 1 else ():
+            if wanted is None or np.isclose(wanted, threshold, rtol=0, atol=1e-9).any():
+                yield score.at(threshold)

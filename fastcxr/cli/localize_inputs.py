@@ -1,0 +1,186 @@
+"""The files of `fastcxr localize`, from their paths to an overlap for each model."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError
+from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
+from fastcxr.cli.job import Job
+from fastcxr.cli.messages import progress
+from fastcxr.cli.options import comma_list
+from fastcxr.geometry import Boxes
+from fastcxr.io import boxes_matching
+from fastcxr.io.boxes import BoxFile
+from fastcxr.io.findings import PRESETS
+from fastcxr.io.ids import match_ids, patients_in_ids
+from fastcxr.io.map_thresholds import read_map_thresholds
+from fastcxr.io.maps import LABEL_COLUMNS, read_maps, spelled_as
+from fastcxr.io.masks import masks_if_any
+from fastcxr.localization import Masks, Overlap, box_overlap, cam_overlap, mask_overlap
+
+_NIH_IMAGE = re.compile(r"\d{8}_\d{3}(\.png)?")
+_NIH_SIDE = 1024
+_ARRAY_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle", ".pt", ".pth")
+
+
+def numbers(flag: str, given: Sequence[str] | None) -> list[float]:
+    try:
+        return [float(text) for text in comma_list(given)]
+    except ValueError:
+        raise InputError(
+            f"{flag} {' '.join(given or ())} is not understood. Write {flag} 0.1,0.3."
+        ) from None
+
+
+def sides(flag: str, given: str | None) -> int | tuple[int, ...] | None:
+    if given is None:
+        return None
+    if not (found := re.fullmatch(r"\s*(\d{1,9})(?:\s*[,xX ]\s*(\d{1,9}))?\s*", given)):
+        raise InputError(f"{flag} {given} is not understood. Write {flag} 1024, or HEIGHT,WIDTH.")
+    return int(found[1]) if found[2] is None else (int(found[1]), int(found[2]))
+
+
+def _holds_arrays(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in _ARRAY_SUFFIXES
+
+
+class Study:
+    """The truth, and what the flags say about the frame and the names of the maps."""
+
+    def __init__(
+        self, job: Job, truth: Path, models: Sequence[Path], formats: BoxFormats, units: BoxUnits
+    ) -> None:
+        self._job, self._reader, self._n_models = job, job.reader, len(models)
+        listed = [truth, *(path for path in models if not _holds_arrays(path))]
+        # A pipe can be read only once, so it is taken for a table.
+        masks = {path: masks_if_any(path, job.reader) for path in listed if path.is_file()}
+        tables = [path for path in dict.fromkeys(listed) if masks.get(path) is None]
+        self._files: dict[Path, Any] = masks | dict(
+            zip(tables, read_box_files(tables, job.reader, formats, units), strict=True)
+        )
+        found = self._files[truth]
+        self._box_file: BoxFile | None = found if isinstance(found, BoxFile) else None
+        self._truth: Boxes | Masks = found if self._box_file is None else found.boxes
+        if not len(self._truth):
+            raise InputError(f"{truth} holds no boxes. Pass the true boxes first, then the maps.")
+        self._ids = (
+            [] if self._truth.image is None else list(dict.fromkeys(self._truth.image.tolist()))
+        )
+        self._axes: dict[str, Any] = {}
+        self._image_size: Any = None
+
+    def patients(self) -> Mapping[Any, str] | None:
+        if self._box_file is not None and self._box_file.patients is not None:
+            return self._box_file.patients
+        found = patients_in_ids(self._ids)
+        return None if found is None else dict(zip(self._ids, found.to_list(), strict=True))
+
+    def name_axes(self, images: Path | None, labels: list[str]) -> None:
+        if len(labels) == 1 and labels[0].lower() in PRESETS:
+            labels = list(PRESETS[labels[0].lower()])
+            self._job.say(f"The classes are taken to be in this order: {', '.join(labels)}.")
+        self._axes = {"labels": labels or None}
+        if images is not None:
+            sheet = self._reader.id_list(images)
+            if (column := sheet.id_column()) is None:
+                raise sheet.lacks("id")
+            self._axes["images"] = sheet.ids(column).to_list()
+            if not labels and (column := sheet.find("label", LABEL_COLUMNS)):
+                self._axes["labels"] = sheet.ids(column).to_list()
+
+    def set_image_size(self, given: str | None) -> None:
+        if given is not None:
+            is_table = os.path.exists(given) or "." in given
+            self._image_size = self._sizes(given) if is_table else sides("--image-size", given)
+        elif self._box_file is not None and self._box_file.image_size is not None:
+            self._image_size = self._box_file.image_size
+        elif self._is_nih_list():
+            self._image_size = _NIH_SIDE
+            self._job.say(
+                f"NIH's boxes are for images of {_NIH_SIDE} x {_NIH_SIDE} (--image-size)."
+            )
+
+    def _is_nih_list(self) -> bool:
+        sheet = None if self._box_file is None else self._box_file.sheet
+        has_header = sheet is not None and sheet.named(["image index"]) is not None
+        return has_header and all(_NIH_IMAGE.fullmatch(str(image)) for image in self._ids)
+
+    def _sizes(self, path: str) -> dict[Any, Any]:
+        names = {
+            "height": ["height", "image height", "rows"],
+            "width": ["width", "image width", "columns"],
+        }
+        sheet = self._reader.table(path, expect=[*names["height"], *names["width"]])
+        if (column := sheet.id_column()) is None:
+            raise sheet.lacks("id")
+        sizes = np.column_stack([sheet.numbers(sheet.require(*side)) for side in names.items()])
+        found = match_ids(self._ids, sheet.ids(column), self._reader, sheet.name)
+        return {image: sizes[row] for image, row in zip(self._ids, found, strict=True) if row >= 0}
+
+    def thresholds(self, given: list[str]) -> list[dict[str, Any]]:
+        """Each model's keywords for `--threshold`."""
+        if not any(os.path.exists(text) or re.search(r"\.[A-Za-z]{2}", text) for text in given):
+            value = (
+                "otsu"
+                if [text.lower() for text in given] == ["otsu"]
+                else numbers("--threshold", given)
+            )
+            return [{"threshold": value} if value else {}] * self._n_models
+        if len(given) not in (1, self._n_models):
+            raise InputError("Pass one --threshold file for all models, or one for each.")
+        labels = [] if self._truth.label is None else self._truth.label.astype(str).tolist()
+        found = [read_map_thresholds(path, labels, self._reader) for path in given]
+        return found * (self._n_models // len(found))
+
+    def overlap(
+        self, path: Path, are_masks: bool, options: Mapping[str, Any], cuts: Mapping[str, Any]
+    ) -> tuple[Overlap, Any]:
+        """A model's overlap, and the maps or masks that it was made from."""
+        for name in options.keys() & cuts.keys():
+            if options[name] != cuts[name]:
+                raise InputError(f"The --threshold file sets {name} otherwise. Leave out the flag.")
+        options = {**options, **cuts}
+        found, truth = self._files.get(path), self._truth
+        if isinstance(found, BoxFile):
+            return self._call(box_overlap, path, self._spelled(found), options), None
+        if isinstance(found, Masks):
+            maps, (images, labels) = (
+                found,
+                spelled_as(truth, found.image, found.label, str(path), self._reader),
+            )
+        else:
+            maps, images, labels = read_maps(path, truth, reader=self._reader, **self._axes)
+        function = mask_overlap if are_masks or isinstance(found, Masks) else cam_overlap
+        with progress(f"Scoring {path.name}") as report:
+            work = {"images": images, "labels": labels, "n_threads": self._job.n_threads}
+            work["progress"] = None if self._job.writing.quiet else report
+            return self._call(function, path, maps, options | work), maps
+
+    def _spelled(self, found: BoxFile) -> Boxes:
+        if self._box_file is not None:
+            return boxes_matching.spelled_as(self._box_file, found, self._reader).boxes
+        boxes = found.boxes
+        image, label = spelled_as(self._truth, boxes.image, boxes.label, found.name, self._reader)
+        return boxes_matching.with_columns(boxes, image=image, label=label)
+
+    def _call(
+        self,
+        function: Callable[..., Overlap],
+        path: Path,
+        predicted: Any,
+        options: Mapping[str, Any],
+    ) -> Overlap:
+        if unused := sorted(options.keys() - inspect.signature(function).parameters.keys()):
+            kind = {box_overlap: "boxes", mask_overlap: "masks"}.get(function, "maps")
+            flag = unused[0].replace("_", "-")
+            raise InputError(f"--{flag} does not apply to the {kind} in {path}. Leave it out.")
+        try:
+            return function(self._truth, predicted, image_size=self._image_size, **options)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None

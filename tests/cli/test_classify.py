@@ -1,0 +1,239 @@
+import hashlib
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fastcxr as fx
+from fastcxr.cli.app import COMMANDS, run_app
+from tests.conftest import optional
+
+LABELS = ["Edema", "Mass"]
+KEYS = ("model", "metric", "label", "baseline", "by", "subgroup", "baseline_subgroup")
+
+_random = np.random.default_rng(0)
+IDS = np.array([f"im{row}.png" for row in _random.permutation(300)])
+PATIENT, SEX = np.arange(300) // 3, np.where(np.arange(300) < 120, "F", "M")
+Y = _random.integers(0, 2, (300, 2))
+OLD, NEW = (1 / (1 + np.exp(-gain * Y - _random.normal(size=Y.shape))) for gain in (1, 2))
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    about = {"patient_id": PATIENT, "sex": SEX}
+    for name, values in {"truth": Y, "old": OLD, "new": NEW, "reader": (NEW > 0.6) * 1}.items():
+        columns = {"id": IDS} | dict(zip(LABELS, values.T, strict=True))
+        frame = pl.DataFrame(columns | about) if name == "truth" else pl.DataFrame(columns)[::-1]
+        frame.write_csv(f"{name}.csv")
+
+
+@pytest.fixture
+def classify(capsys):
+    def run(line, *paths):
+        status = run_app(["classify", *map(str, paths), *line.split(), "--format", "json"])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return json.loads(output.out) | {"messages": output.err}
+
+    return run
+
+
+def row_of(result, **wanted):
+    wanted = dict.fromkeys(KEYS[2:]) | wanted
+    [row] = [row for row in result["rows"] if all(row.get(k) == v for k, v in wanted.items())]
+    return row
+
+
+def assert_same(row, interval):
+    assert (row["value"], row["low"], row["high"]) == (interval.value, interval.low, interval.high)
+    assert row.get("p_value") == interval.p_value
+
+
+def test_models_subgroups_and_gaps_are_the_librarys(classify):
+    result = classify("truth.csv old.csv new.csv --by sex --metric auroc,brier --n-resamples 200")
+    assert len({tuple(row.get(key) for key in KEYS) for row in result["rows"]}) == len(
+        result["rows"]
+    )
+    old, new = (fx.auroc(Y, scores, labels=LABELS) for scores in (OLD, NEW))
+    draws = {"groups": PATIENT, "n_resamples": 200, "rng": 0}
+    own = {"model": "new", "metric": "auroc"}
+    assert_same(row_of(result, **own), new.bootstrap(**draws))
+    assert_same(row_of(result, **own, baseline="old"), fx.compare(new, old, **draws))
+    women, men = new.by(SEX).values()
+    own |= {"by": "sex", "subgroup": "F", "label": "Mass"}
+    assert_same(row_of(result, **own), women.bootstrap(**draws)["Mass"])
+    gap = fx.compare(women, men, **draws)["Mass"]
+    assert_same(row_of(result, **own, baseline_subgroup="M"), gap)
+    assert "Resampling by patient" in result["messages"]
+    with open("truth.csv", "rb") as stream:
+        digest = hashlib.sha256(stream.read()).hexdigest()
+    assert result["settings"]["inputs"][0] == {"path": "truth.csv", "sha256": digest}
+
+
+def test_interval_options_reach_the_library(classify):
+    score = fx.auroc(Y, OLD, labels=LABELS, row_ids=IDS)
+    flags = "--resample-by image --seed 5 --method basic --confidence-level 0.9 --n-resamples 99"
+    expected = score.bootstrap(rng=5, method="basic", confidence_level=0.9, n_resamples=99)
+    assert_same(row_of(classify(f"truth.csv old.csv {flags}")), expected)
+    assert_same(row_of(classify("truth.csv old.csv --delong")), fx.delong(score, groups=PATIENT))
+    bare = row_of(classify("truth.csv new.csv old.csv --n-resamples 0"), baseline="new")
+    assert bare["low"] is None
+    assert bare["value"] == pytest.approx(score.value - fx.auroc(Y, NEW).value)
+    logit = classify("truth.csv old.csv new.csv --method logit --margin 0.02 --adjust holm")
+    assert row_of(logit, baseline="old")["non_inferior"] is True
+
+
+@pytest.mark.parametrize(
+    ("metric", "keywords"),
+    [
+        ("average_precision", {"average": "micro"}),
+        ("partial_auroc", {"max_fpr": 0.3}),
+        ("sensitivity_at_specificity", {"specificity": 0.7}),
+        ("specificity_at_sensitivity", {"sensitivity": 0.7}),
+        ("calibration_error", {"bins": 4}),
+        ("f1", {"threshold": 0.7, "average": "samples", "zero_division": 1}),
+        *((name, {"threshold": 0.6}) for name in ("ppv", "npv", "mcc", "exact_match")),
+    ],
+)
+def test_flags_mirror_keywords(metric, keywords, classify):
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in keywords.items())
+    result = classify(f"truth.csv old.csv --metric {metric} --n-resamples 0 {flags}")
+    assert row_of(result)["value"] == getattr(fx, metric)(Y, OLD, **keywords).value
+
+
+def test_thresholds_are_fitted_saved_and_applied_but_not_to_a_reader(classify):
+    fit = "--choose-thresholds sensitivity --target 0.8 --save-thresholds cuts.json"
+    fitted = classify(f"truth.csv old.csv {fit} --n-resamples 0")
+    cuts = fx.choose_thresholds(Y, OLD, labels=LABELS, criterion="sensitivity", target=0.8)
+    assert row_of(fitted, metric="sensitivity", label="Mass")["threshold"] == cuts["Mass"]
+    assert "optimistic" in str(fitted["notes"])
+    used = classify("truth.csv reader.csv old.csv --threshold cuts.json --metric f1")
+    assert row_of(used, model="old")["value"] == fx.f1(Y, cuts.per_label <= OLD).value
+    low = classify("truth.csv reader.csv old.csv --threshold -3 --metric f1 --n-resamples 0")
+    assert row_of(low, model="reader")["value"] == fx.f1(Y, NEW > 0.6).value
+
+
+def test_regions_of_made_up_rows_under_the_header_of_chest_imagenome(classify):
+    truth, scores = Y.reshape(100, 3, 2), OLD.reshape(100, 3, 2)
+    regions, present = ["left lung", "right lung", "spine"], np.ones((100, 3), bool)
+    present[::7, 2] = False
+    header = [
+        "patient_id",
+        "study_id",
+        "image_id",
+        "row_id",
+        "bbox",
+        "relation",
+        "label_name",
+        "categoryID",
+    ]
+    gold = [
+        (i // 2, i, f"im{i}.dcm", 0, regions[r], truth[i, r, f], LABELS[f], "disease")
+        for i, r, f in np.ndindex(truth.shape)
+        if truth[i, r, f] or not r + f
+    ]
+    pl.DataFrame(gold, header, orient="row").write_csv("gold.txt", separator="\t")
+    rows = [(f"im{i}", regions[r].title(), *scores[i, r]) for i, r in np.argwhere(present)]
+    pl.DataFrame(rows, ["image_id", "region", *LABELS], orient="row").write_csv("regions.csv")
+    result = classify("gold.txt regions.csv --metric region_auroc --average weighted")
+    expected = fx.region_auroc(truth, scores, present=present, average="weighted")
+    assert_same(row_of(result), expected.bootstrap(groups=np.arange(100) // 2, rng=0))
+    rows = [(f"im{i}", *scores[i, 0]) for i in range(100)]
+    pl.DataFrame(rows, ["image_id", *LABELS], orient="row").write_csv("images.csv")
+    by_image = classify("gold.txt images.csv --n-resamples 0")
+    assert row_of(by_image)["value"] == fx.auroc(truth.max(axis=1), scores[:, 0]).value
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("absent.csv old.csv", "absent.csv does not exist"),
+        ("truth.csv .", "is a folder"),
+        ("truth.csv", "has no predictions"),
+        ("truth.csv old.csv --metric auc", "--metric 'auc' is not known"),
+        ("truth.csv old.csv --metric f1", "--threshold"),
+        ("truth.csv old.csv --threshold 0.5 --metric auroc", "takes no threshold"),
+        ("truth.csv old.csv --threshold truth.csv", "cannot be read as JSON"),
+        ("truth.csv old.csv --max-fpr 0.2", "goes with --metric partial_auroc"),
+        ("truth.csv old.csv --n-resamples 99999999999", "--n-resamples 99999999999 must"),
+        ("truth.csv old.csv --confidence-level 95", "0.95 for 95%"),
+        ("truth.csv old.csv --seed -1", "--seed"),
+        ("truth.csv old.csv --uncertain zero", "--uncertain 'zero' is not known"),
+        ("truth.csv old.csv --labels nih14", "no labels for Atelectasis"),
+        ("truth.csv old.csv --min-positives 999", "--min-positives 999 leaves out every label"),
+        ("truth.csv old.csv --by site", "no column 'site'"),
+        ("truth.csv old.csv --by id", "the limit is 100"),
+        ("truth.csv old.csv --where sex=X", "It has: 'F', 'M'"),
+        ("truth.csv old.csv --column patient=mrn", "no file has a column 'mrn'"),
+        ("truth.csv old.csv --sheet other.xlsx=A", "which is no input"),
+        ("truth.csv old.csv --margin 0.1", "need a comparison"),
+        ("truth.csv old.csv --output old.csv", "is one of the inputs"),
+        ("truth.csv old.csv --output nowhere/a.csv", "no folder nowhere"),
+        ("truth.csv old.csv --nonsense", "--nonsense"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_a_message(line, message, capsys):
+    assert run_app(["classify", *line.split()]) == 2
+    output = capsys.readouterr()
+    assert message in output.err
+    assert not output.out
+
+
+def test_files_out(capsys, tmp_path):
+    optional("matplotlib")
+    line = "classify truth.csv old.csv -q --n-resamples 50 -o table.tex --report page.html"
+    assert run_app(line.split()) == 0
+    assert capsys.readouterr() == ("", "")
+    assert r"\toprule" in (tmp_path / "table.tex").read_text()
+    assert "ROC curves" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_an_example(command, capsys):
+    assert run_app([command, "--help"]) == 0
+    assert f"  fastcxr {command}" in capsys.readouterr().out.partition("Example")[2]
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "fastcxr", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numba", "polars", "matplotlib", "pandas"}
+
+
+def test_nih_gives_the_published_values(classify, data):
+    nih = data / "nih"
+    paths = "Data_Entry_2017_v2020.csv.gz", "model_a_preds.csv", "model_b_preds.csv.gz"
+    result = classify("", *(nih / path for path in paths))
+    for model in ("model_a", "model_b"):
+        for label, auc in pl.read_csv(nih / f"{model}_aucs.csv").rows():
+            row = row_of(result, model=f"{model}_preds", label=label)
+            assert row["value"] == pytest.approx(auc, abs=1e-12)
+    mean = row_of(result, model="model_a_preds")
+    assert mean["value"] == pytest.approx(0.8382671331804827, abs=1e-12)
+    assert (mean["low"], mean["high"]) == pytest.approx((0.8313, 0.8439), abs=1e-3)
+    assert "89,687 more have no prediction" in result["messages"]
+
+
+def test_chexpert_models_readers_and_labeller(classify, data):
+    folder = data / "chexpert"
+    truth, models = folder / "groundtruth.csv", sorted(folder.glob("models/*"))
+    result = classify("--n-resamples 0", truth, *models)
+    means = [row_of(result, model=path.stem)["value"] for path in models]
+    assert means == pytest.approx([0.9182, 0.9255, 0.9256], abs=5e-5)
+    flags = "--metric f1 --uncertain negative --zero-division 0 --n-resamples 0 --average"
+    for average, expected in (("micro", 0.477451), ("macro", 0.323382)):
+        labeller = classify(f"{flags} {average}", truth, folder / "chexbert_labels.csv")
+        assert row_of(labeller)["value"] == pytest.approx(expected, abs=1e-6)
+    flags = "--metric mcc --labels chexpert5 --threshold 0.5 --n-resamples 0"
+    reader = classify(flags, truth, folder / "readers/bc4.csv", models[1])
+    columns = (pl.read_csv(path)["Edema"] for path in (truth, folder / "readers/bc4.csv"))
+    expected = optional("sklearn.metrics").matthews_corrcoef(*columns)
+    assert row_of(reader, model="bc4", label="Edema")["value"] == pytest.approx(expected)
+    mined = classify("--n-resamples 0", folder / "chexbert_labels.csv", models[1])
+    assert "Blank labels count as negative." in mined["notes"]
