@@ -91,7 +91,9 @@ def resamples():
         score = fx.mean_average_precision(*pair, protocol="coco", n_threads=n_threads)
         return score.bootstrap(n_resamples=N_RESAMPLES, rng=0, n_threads=n_threads)
 
-    repeated = Peer("hotcoco, evaluated each time", hotcoco_evaluator(*pair), same_map, 150, N_RESAMPLES)
+    repeated = Peer(
+        "hotcoco, evaluated each time", hotcoco_evaluator(*pair), same_map, 150, N_RESAMPLES
+    )
     return Race(ours, [repeated])
 
 
@@ -113,7 +115,9 @@ def comparison():
     def theirs():
         return hotcoco.compare(*evaluations, n_bootstrap=n_theirs)
 
-    return Race(ours, [Peer("hotcoco compare", theirs, same_difference, scale=N_RESAMPLES / n_theirs)])
+    return Race(
+        ours, [Peer("hotcoco compare", theirs, same_difference, scale=N_RESAMPLES / n_theirs)]
+    )
 
 
 RACES = [

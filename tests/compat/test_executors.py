@@ -159,6 +159,46 @@ def test_not_an_executor(executor):
         replicates(executor=executor)
 
 
+CAMS = RNG.random((600, 16, 16), np.float32)
+BOXES = fx.Boxes(RNG.uniform(50, 500, (600, 4)), format="xywh")
+
+
+def overlaps(cams, **options):
+    """Boxes of components are slow enough to be cut into many tasks."""
+    return fx.cam_overlap(BOXES, cams, image_size=(1024, 1024), protocol="wang", **options).iou
+
+
+@pytest.fixture(params=["numpy", "memory-mapped", "dask", "zarr", "hdf5", "dask on zarr"])
+def stack(request, tmp_path):
+    if request.param == "numpy":
+        yield CAMS
+    elif request.param == "memory-mapped":
+        np.save(tmp_path / "cams.npy", CAMS)
+        yield np.load(tmp_path / "cams.npy", mmap_mode="r")
+    elif request.param == "dask":
+        yield optional("dask.array").from_array(CAMS / 2, (50, 8, 16)).map_blocks(lambda x: x * 2)
+    elif request.param == "hdf5":
+        h5py = optional("h5py")
+        with h5py.File(tmp_path / "cams.h5", "w") as file:
+            file.create_dataset("cams", data=CAMS, chunks=(50, 16, 16))
+        with h5py.File(tmp_path / "cams.h5") as file:
+            yield file["cams"]
+    else:
+        stored = optional("zarr").create_array(tmp_path / "cams", data=CAMS, chunks=(50, 16, 16))
+        yield stored if request.param == "zarr" else optional("dask.array").from_zarr(stored)
+
+
+@pytest.mark.parametrize("remote", ["pool", "client"], indirect=True)
+def test_cam_stacks(stack, remote):
+    np.testing.assert_array_equal(overlaps(stack, executor=remote), overlaps(CAMS))
+
+
+def test_a_cam_stack_that_lives_on_the_cluster(client):
+    with client.as_current(), optional("dask").config.set(scheduler=client):
+        persisted = client.persist(optional("dask.array").from_array(CAMS, (100, 16, 16)) * 1)
+        np.testing.assert_array_equal(overlaps(persisted, executor=client), overlaps(CAMS))
+
+
 def killing(client, n_workers):
     """A progress callback that, at its first call, kills workers of our cluster."""
     client.wait_for_workers(2, timeout=120)
@@ -172,10 +212,16 @@ def killing(client, n_workers):
     return progress, calls
 
 
-@pytest.mark.parametrize("n_lost", [1, 2])
-def test_resampling_survives_lost_workers(client, n_lost):
+def test_resampling_survives_the_loss_of_every_worker(client):
     score, options = fx.auroc(TRUTH, FIRST), {"n_resamples": 64 * 200, "rng": 0}
-    progress, calls = killing(client, n_lost)
+    progress, calls = killing(client, 2)
     remote = score.bootstrap(executor=client, progress=progress, **options)
     assert calls[0]
     np.testing.assert_array_equal(remote.replicates, score.bootstrap(**options).replicates)
+
+
+def test_a_cam_stack_survives_a_lost_worker(client):
+    progress, calls = killing(client, 1)
+    remote = overlaps(CAMS, executor=client, progress=progress)
+    assert calls[0]
+    np.testing.assert_array_equal(remote, overlaps(CAMS))

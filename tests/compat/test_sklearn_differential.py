@@ -269,6 +269,15 @@ def test_a_flaw_in_the_last_cell_is_noticed(study, name, flaw):
     assert not check(name, truth[:, -1], scores[:, -1])
 
 
+@given(st.integers(0, 2**32), st.sampled_from([None, 0.05, 0.5]))
+def test_many_labels_with_ties_and_rows_of_no_weight(seed, max_fpr):
+    rng = np.random.default_rng(seed)
+    truth, scores = rng.integers(2, size=(30, 11)), rng.integers(6, size=(30, 11))
+    options = {"sample_weight": rng.integers(3, size=30), "average": None}
+    check("roc_auc_score", truth, scores, max_fpr=max_fpr, **options)
+    check("average_precision_score", truth, scores, **options)
+
+
 def test_classes_named_by_text():
     truth, scores = pd.Series(["normal", "opacity", "normal", "opacity"]), [0.2, 0.3, 0.6, 0.9]
     assert check("roc_auc_score", truth, scores)

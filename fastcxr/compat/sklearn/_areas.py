@@ -1,35 +1,36 @@
 """AUROC and average precision under scikit-learn's rules for targets and averages."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.threads import map_threads, thread_count
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.classification._auroc_kernels import auroc_of_placement
 from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
-from fastcxr.classification.auroc import Auroc
-from fastcxr.classification.average_precision import AveragePrecision
+from fastcxr.classification.average_precision import precision_of_placement
 from fastcxr.classification.inputs import prepare
-from fastcxr.classification.ranked import RankedMeasure
+from fastcxr.classification.placement import Placement, map_placements, reduce_placements
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
-from fastcxr.compat.sklearn._sweep import precision_area, roc_area, sweep
+from fastcxr.compat.sklearn._sweep import precision_area, roc_area, sweep, sweep_slots
 from fastcxr.compat.sklearn._text import is_text, numbered
 
 _AVERAGES = ("macro", None, "micro", "weighted", "samples")
 
 # Placing rows among the positives costs less per row than sorting them, but more per call.
-_CELLS_WORTH_PLACING = 8000
+# These are the fixed costs, as the number of rows on which placing would save as much.
+_SWEEP_CALL, _PLACING_CALL = 1500, 16_000
 
 
 class _Area(NamedTuple):
     of_sweep: Callable[[Floats, int], float]
-    measure: type[RankedMeasure] | None  # the same value, for many rows that have no weights
+    of_placement: Callable[[Ints, Array, Floats], None] | None  # the same, without weights
 
 
-_ROC = _Area(lambda points, n_points: roc_area(points, n_points, 1.0), Auroc)
-_PRECISION = _Area(precision_area, AveragePrecision)
+_ROC = _Area(lambda points, n_points: roc_area(points, n_points, 1.0), auroc_of_placement)
+_PRECISION = _Area(precision_area, precision_of_placement)
 
 
 def under_roc(
@@ -135,28 +136,41 @@ def _averaged(
 
 
 def _one_label(area: _Area, positive: Bools, scores: Array, weight: Floats | None) -> float:
-    if len(scores) >= _CELLS_WORTH_PLACING and weight is None and area.measure:
-        return float(_placed(area.measure, positive, scores)[0])
+    if len(scores) + _SWEEP_CALL > _PLACING_CALL:
+        return float(_placed(area, positive, scores, weight)[0])
     return area.of_sweep(*sweep(positive, scores, weight))
 
 
 def _each_label(area: _Area, positive: Bools, scores: Array, weight: Floats | None) -> Floats:
-    if weight is None and area.measure:
-        return _placed(area.measure, positive, scores)
-    values = map_threads(
-        lambda label: _one_label(area, positive[:, label], scores[:, label], weight),
-        range(scores.shape[1]),
-        thread_count(elements=scores.size),
-    )
-    return np.array(values)
+    if scores.size + _SWEEP_CALL * scores.shape[1] > _PLACING_CALL:
+        return _placed(area, positive, scores, weight)
+    columns = zip(positive.T, scores.T, strict=True)
+    return np.array([area.of_sweep(*sweep(*column, weight)) for column in columns])
 
 
-def _placed(measure: type[RankedMeasure], positive: Bools, scores: Array) -> Floats:
+def _placed(area: _Area, positive: Bools, scores: Array, weight: Floats | None) -> Floats:
+    _keep_freed_memory()
     if not np.isfinite(scores).all():
         raise Unusual(inputs.NOT_FINITE)
     columns = prepare(positive, scores).columns
     if not columns.tally[:, (NEGATIVE, POSITIVE)].all():
         raise Unusual(inputs.ONE_CLASS)
-    values = measure(columns, "macro").quick(columns)
-    assert values is not None
-    return values
+    if weight is None and area.of_placement:
+        return reduce_placements(columns, area.of_placement)
+    each_row = np.ones(len(scores)) if weight is None else weight
+
+    def of_slab(placement: Placement, labels: slice) -> list[float]:
+        own = zip(columns.truth[labels], placement.slots, placement.n_levels.tolist(), strict=True)
+        return [area.of_sweep(*sweep_slots(*label, each_row)) for label in own]
+
+    return np.concatenate(map_placements(columns, of_slab, slots=True))
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Spare a bootstrap loop from faulting its arrays in afresh each round.
+
+    glibc returns free memory to the system once it exceeds twice the largest block yet freed
+    (mallopt(3); blocks over 32 MiB do not count). So free a large one, without ever touching it.
+    """
+    np.empty(30 * 2**20, np.uint8)

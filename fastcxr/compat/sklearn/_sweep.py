@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn._inputs import NOT_FINITE, ONE_CLASS
 
@@ -36,7 +37,16 @@ def sweep(positive: Bools, scores: Array, weight: Floats | None, *, exact: bool 
     if not np.isfinite(scores).all():
         raise Unusual(NOT_FINITE)
     order = np.argsort(-scores, kind="stable" if exact else None)
-    n_points = _accumulate(order, positive, scores, weight, points)
+    return _of_both_classes(points, _accumulate(order, positive, scores, weight, points))
+
+
+def sweep_slots(truth: Array, slots: Array, n_levels: int, weight: Floats) -> Sweep:
+    """From placed rows: only the points at which the curve turns, and no thresholds."""
+    by_slot, points = np.zeros((2 * n_levels + 1, 2)), np.empty((3, 2 * n_levels + 2))
+    return _of_both_classes(points, _accumulate_slots(truth, slots, weight, by_slot, points))
+
+
+def _of_both_classes(points: Floats, n_points: int) -> Sweep:
     if not (points[FALSE, n_points - 1] and points[TRUE, n_points - 1]):
         raise Unusual(ONE_CLASS)
     return Sweep(points, n_points)
@@ -90,6 +100,22 @@ def _accumulate(order: Ints, positive: Bools, scores: Array, weight: Floats, poi
             previous = scores[row]
             at = np.uint64(point)
             points[FALSE, at], points[TRUE, at], points[THRESHOLD, at] = false, true, previous
+    return point + 1
+
+
+@kernel(writes="by_slot points")
+def _accumulate_slots(
+    truth: Array, slots: Array, weight: Floats, by_slot: Floats, points: Floats
+) -> int:
+    for row in range(len(truth)):
+        by_slot[slots[row], truth[row]] += weight[row]
+    false, true, point = 0.0, 0.0, 0
+    points[FALSE, 0], points[TRUE, 0] = false, true
+    for slot in range(len(by_slot) - 1, -1, -1):
+        false += by_slot[slot, NEGATIVE]
+        true += by_slot[slot, POSITIVE]
+        point += int(false + true > 0)
+        points[FALSE, point], points[TRUE, point] = false, true
     return point + 1
 
 
