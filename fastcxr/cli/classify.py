@@ -1,6 +1,5 @@
 """`fastcxr classify`: metrics of labels and scores, for one model or several."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,10 +7,21 @@ from typer import Argument, Option
 
 from fastcxr._runtime.errors import InputError
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import Labels, Vote, comma_list, option, pairs
+from fastcxr.cli.options import (
+    By,
+    Labels,
+    Metadata,
+    Subset,
+    Vote,
+    Where,
+    comma_list,
+    kept_values,
+    option,
+    subgroups,
+)
 
 if TYPE_CHECKING:
-    from fastcxr.io.cohort import Cohort
+    pass
 
 _METRICS = (
     "Any of auroc, average_precision, partial_auroc, sensitivity_at_specificity, "
@@ -43,19 +53,10 @@ def classify(
         str | None,
         option("RULE", "What a blank means: negative or drop. [default: negative for CheXpert]"),
     ] = None,
-    by: Annotated[
-        list[str] | None,
-        option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
-    ] = None,
-    subset: Annotated[
-        Path | None, option("FILE", "The ids to score, each of which must have a prediction.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
-    ] = None,
-    metadata: Annotated[
-        list[Path] | None, option("FILE", "A side table, such as MIMIC-CXR's metadata or split.")
-    ] = None,
+    by: By = None,
+    subset: Subset = None,
+    where: Where = None,
+    metadata: Metadata = None,
     aggregate: Annotated[str, option("RULE", "A study's score from its images': max or mean.")] = (
         "max"
     ),
@@ -116,9 +117,7 @@ def classify(
         raise InputError("Pass --choose-thresholds on validation data or --threshold, not both.")
     if (save_thresholds or target is not None) and not choose_thresholds:
         raise InputError("--save-thresholds and --target go with --choose-thresholds. Pass it too.")
-    kept: dict[str, list[str]] = {}
-    for column, values in pairs("--where", where, "COLUMN=VALUE"):
-        kept.setdefault(column, []).extend(comma_list(values))
+    kept = kept_values(where)
     rules: dict[str, Any] = {"missing": missing, "aggregate": aggregate, "vote": vote}
     rules |= {"labels": comma_list(labels), "subset": subset, "metadata": metadata or ()}
     rules |= {"where": kept, "by_position": by_position, "reader": job.reader}
@@ -127,15 +126,13 @@ def classify(
         metrics["region_auroc"]["present"] = present
     else:
         cohort = read_labels(truth, *(predictions or [truth]), **rules)
-    subgroups = dict(_subgroups(cohort, by or []))
+    groups = subgroups(by, cohort.subgroups)
     scorer = Scorer(job, cohort, uncertain, min_positives)
     if choose_thresholds:
         scorer.choose_thresholds(choose_thresholds, target, save_thresholds or [])
     elif threshold:
         scorer.load_thresholds(threshold)
-    table = job.evaluate(
-        scorer.scores(metrics), patients=cohort.patients, by=subgroups, delong=delong
-    )
+    table = job.evaluate(scorer.scores(metrics), patients=cohort.patients, by=groups, delong=delong)
     table = scorer.with_thresholds(table).with_settings(aggregate=cohort._aggregate)
     if missing is None and cohort.missing:
         table = table.with_notes("Blank labels count as negative.")
@@ -144,17 +141,3 @@ def classify(
         table = table.with_notes(f"A study's score is the {rule} of its images' scores.")
     scorer.save_thresholds(save_thresholds or [])
     job.emit(table, figures=lambda: scorer.figures(list(metrics)), title="Classification")
-
-
-def _subgroups(cohort: "Cohort", requests: list[str]) -> Iterator[tuple[str, Any]]:
-    for request in requests:
-        columns, _, edges = request.partition("=")
-        try:
-            cuts = [float(edge) for edge in comma_list(edges)]
-        except ValueError:
-            raise InputError(
-                f"--by {request} needs numbers after '=', as in --by age=40,60. To keep only "
-                "some rows, use --where."
-            ) from None
-        for column in comma_list(columns):
-            yield column, cohort.subgroups(column, cuts)

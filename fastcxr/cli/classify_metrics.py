@@ -200,8 +200,8 @@ class Scorer:
             row, *_, at = where = np.argwhere(cells)[0].tolist()
             cohort = self._cohort
             raise InputError(
-                f"{model} gives {cohort.y_score[model][tuple(where)]:g} for {cohort._id_texts[row]!r} "
-                f"and {cohort.labels[at]!r}, but {cause}"
+                f"{model} gives {cohort.y_score[model][tuple(where)]:g} for "
+                f"{cohort._id_texts[row]!r} and {cohort.labels[at]!r}, but {cause}"
             )
 
     def figures(self, metrics: Sequence[str]) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,16 @@ from typer import Argument
 from fastcxr._runtime.errors import InputError, check_choice, warn
 from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import comma_list, option, pairs
+from fastcxr.cli.options import (
+    By,
+    Metadata,
+    Subset,
+    Where,
+    comma_list,
+    kept_values,
+    option,
+    subgroups,
+)
 
 if TYPE_CHECKING:
     from fastcxr.io.boxes import BoxFile
@@ -57,17 +66,10 @@ def detect(
         list[str] | None, option("A,B", "The findings to score, or nih8 or vinbigdata.")
     ] = None,
     images: Annotated[Path | None, option("FILE", "More images, which have no true box.")] = None,
-    subset: Annotated[Path | None, option("FILE", "The ids of the images to score.")] = None,
-    where: Annotated[
-        list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
-    ] = None,
-    metadata: Annotated[
-        list[Path] | None, option("FILE", "A side table of images, for patients, --by and --where.")
-    ] = None,
-    by: Annotated[
-        list[str] | None,
-        option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
-    ] = None,
+    subset: Subset = None,
+    where: Where = None,
+    metadata: Metadata = None,
+    by: By = None,
     missing_images: Annotated[str | None, option("RULE", _MISSING)] = None,
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
@@ -114,9 +116,7 @@ def detect(
     check_choice("missing_images", missing_images, ("empty", "drop", None))
     merging = _merging(merge, merge_iou, min_votes)
     size = image_size and _height_and_width(image_size)
-    kept: dict[str, list[str]] = {}
-    for column, values in pairs("--where", where, "COLUMN=VALUE"):
-        kept.setdefault(column, []).extend(comma_list(values))
+    kept = kept_values(where)
 
     files = read_box_files([truth, *predictions], job.reader, box_format, box_units)
     cohort = join_boxes(
@@ -151,7 +151,7 @@ def detect(
                 raise InputError(f"{model.name}: {error}") from None
             results += result.values() if isinstance(result, dict) else [result]
         scores[name] = list(metrics.with_thresholds(results, comma_list(at)))
-    table = job.evaluate(scores, patients=cohort.patients, by=dict(subgroups(cohort, by or [])))
+    table = job.evaluate(scores, patients=cohort.patients, by=subgroups(by, cohort.subgroups))
     job.emit(
         table.with_settings(merge_boxes=merging) if merging else table,
         figures=lambda: _figures(job, cohort, models, keywords.get("froc")),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 FORMATS = ("table", "json", "csv", "markdown", "latex")
 
@@ -29,6 +31,17 @@ Labels = Annotated[
     list[str] | None, option("A,B", "The findings, or nih14, nih8, chexpert14 or chexpert5.")
 ]
 Vote = Annotated[str, option("RULE", "Labels from several readers' rows: majority, any or all.")]
+By = Annotated[
+    list[str] | None,
+    option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
+]
+Subset = Annotated[Path | None, option("FILE", "The ids to score, such as test_list.txt.")]
+Where = Annotated[
+    list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
+]
+Metadata = Annotated[
+    list[Path] | None, option("FILE", "A side table, such as MIMIC-CXR's metadata or split.")
+]
 
 
 @dataclass(frozen=True)
@@ -130,6 +143,34 @@ def comma_list(values: str | Iterable[str] | None) -> list[str]:
     """The items of `--metric a,b --metric c`, each once."""
     texts = [values] if isinstance(values, str) else values or ()
     return list(dict.fromkeys(filter(None, (s.strip() for t in texts for s in t.split(",")))))
+
+
+def kept_values(where: Iterable[str] | None) -> dict[str, list[str]]:
+    """Each column of `--where`, with the values to keep."""
+    kept: dict[str, list[str]] = {}
+    for column, values in pairs("--where", where, "COLUMN=VALUE"):
+        kept.setdefault(column, []).extend(comma_list(values))
+    return kept
+
+
+def subgroups(by: Iterable[str] | None, values_of: Callable[[str, list[float]], T]) -> dict[str, T]:
+    """Each column of `--by`, with what `values_of(column, cuts)` gives for it."""
+    found = {}
+    for request in by or ():
+        columns, _, edges = request.partition("=")
+        try:
+            cuts = [float(edge) for edge in comma_list(edges)]
+        except ValueError:
+            cuts = [math.nan]
+        if not all(map(math.isfinite, cuts)):
+            raise InputError(
+                f"--by {request} needs numbers after '=', as in --by age=40,60. To keep only "
+                "some rows, use --where."
+            )
+        names = comma_list(columns)
+        for column in names:  # in sex,age=40 the cuts are those of the last column
+            found[column] = values_of(column, cuts if column == names[-1] else [])
+    return found
 
 
 def without(*names: str | type) -> Callable[[F], F]:

@@ -7,10 +7,18 @@ from typer import Argument, Option
 
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.types import Array
-from fastcxr.cli.classify import _subgroups
 from fastcxr.cli.job import Job
 from fastcxr.cli.messages import progress
-from fastcxr.cli.options import comma_list, option, pairs
+from fastcxr.cli.options import (
+    By,
+    Metadata,
+    Subset,
+    Where,
+    comma_list,
+    kept_values,
+    option,
+    subgroups,
+)
 from fastcxr.stats.score import Score
 
 if TYPE_CHECKING:
@@ -50,19 +58,10 @@ def reports(
     zero_division: Annotated[
         float | None, option("0|1", "The F1 of 0/0. [default: undefined, and left out]")
     ] = None,
-    by: Annotated[
-        list[str] | None,
-        option("COLUMN[=CUTS]", "Also score subgroups and their gaps, as sex or age=40,60."),
-    ] = None,
-    subset: Annotated[
-        Path | None, option("FILE", "The ids to score, each of which must have a generated report.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
-    ] = None,
-    metadata: Annotated[
-        list[Path] | None, option("FILE", "A side table, such as MIMIC-CXR's metadata or split.")
-    ] = None,
+    by: By = None,
+    subset: Subset = None,
+    where: Where = None,
+    metadata: Metadata = None,
     by_position: Annotated[
         bool, Option("--by-position", help="Pair reports by their order, even if a file has ids.")
     ] = False,
@@ -94,9 +93,7 @@ def reports(
         "meteor": {"meteor_dir": meteor_dir},
     }
     protocols = _protocols(comma_list(protocol))
-    kept: dict[str, list[str]] = {}
-    for column, values in pairs("--where", where, "COLUMN=VALUE"):
-        kept.setdefault(column, []).extend(comma_list(values))
+    kept = kept_values(where)
     coded: Any = class_codes
     found = read_reports(
         reference,
@@ -120,9 +117,9 @@ def reports(
             raise InputError(f"{name} cannot be computed. {found._lacking[_NEEDS[name]]}")
         if given and name not in metrics:
             raise InputError(f"{given[0]} is for {name}, which is not computed. Leave it out.")
-    subgroups = {
+    groups = {
         column: _per_example(values, found, column)
-        for column, values in _subgroups(found, by or [])  # type: ignore[arg-type]
+        for column, values in subgroups(by, found.subgroups).items()
     }
     scores = {
         model: [
@@ -133,7 +130,7 @@ def reports(
         for model in found.hypotheses or found.generated_labels
     }
     patients = None if found.patients is None else _per_example(found.patients, found, "patient")
-    job.emit(job.evaluate(scores, patients=patients, by=subgroups), title="Report generation")
+    job.emit(job.evaluate(scores, patients=patients, by=groups), title="Report generation")
 
 
 def _protocols(names: list[str]) -> dict[str, str]:

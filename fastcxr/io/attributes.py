@@ -1,6 +1,7 @@
 """What the truth and its side tables say about each row: patients, subgroups and selections."""
 
 import itertools
+import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from fastcxr.io.ids import find_patients, match_ids
 from fastcxr.io.joining import link, no_truth
 from fastcxr.io.layouts import Findings
 from fastcxr.io.sheet import Sheet
+from fastcxr.io.sources import PathLike
 
 MAX_SUBGROUPS = 100
 
@@ -77,6 +79,24 @@ class Side:
             return None
         found = match_ids(self.sheet.ids(column), images.ids, self.sheet.reader, self.sheet.name)
         return found if (found >= 0).any() else None
+
+
+def read_sides(
+    truth: Findings, metadata: PathLike | Sequence[PathLike]
+) -> tuple[list[Side], Sequence[Sheet]]:
+    """The truth's own table and then each side table; and the side tables alone, for `link`."""
+    paths = [metadata] if isinstance(metadata, str | os.PathLike) else metadata
+    bridges = [truth.sheet.reader.table(path) for path in paths]
+    own = Side(truth.sheet, truth, (), np.arange(len(truth.sheet)))
+    return [own, *(Side(bridge, truth, bridges) for bridge in bridges)], bridges
+
+
+def read_subset(path: PathLike, truth: Findings, bridges: Sequence[Sheet]) -> Side:
+    """A list of ids, each of which must have a row in the truth."""
+    side = Side(truth.sheet.reader.id_list(path), truth, bridges)
+    if (side.rows < 0).any():
+        raise no_truth(side.sheet, side.rows, truth, "Remove it from the list.")
+    return side
 
 
 def _columns_named(sides: Sequence[Side], name: str) -> Iterator[tuple[Side, str]]:

@@ -126,11 +126,8 @@ def read_labels(
     found = pairing.with_given_names(found, labels, by_position)
     wanted = pairing.wanted_labels(found, labels)
 
-    paths = [metadata] if isinstance(metadata, str | os.PathLike) else metadata
-    bridges = [reader.table(path) for path in paths]
-    sides = [Side(found.sheet, found, (), np.arange(len(found.sheet)))]
-    sides += [Side(bridge, found, bridges) for bridge in bridges]
-    listed = None if subset is None else _read_subset(subset, found, bridges, reader)
+    sides, bridges = attributes.read_sides(found, metadata)
+    listed = None if subset is None else attributes.read_subset(subset, found, bridges)
     selections = [] if listed is None else [listed]
     for column, values in (where or {}).items():
         choices = [values] if isinstance(values, str) else values
@@ -177,14 +174,6 @@ def read_labels(
         sides,
         aggregate if joined else None,
     )
-
-
-def _read_subset(path: PathLike, truth: Findings, bridges: Sequence[Sheet], reader: Reader) -> Side:
-    sheet = reader.id_list(path)
-    side = Side(sheet, truth, bridges)
-    if (side.rows < 0).any():
-        raise no_truth(sheet, side.rows, truth, "Remove it from the list.")
-    return side
 
 
 def _selected(truth: Findings, selections: Sequence[Side]) -> Bools:

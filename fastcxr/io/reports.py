@@ -13,7 +13,6 @@ from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io import attributes
 from fastcxr.io import reports_columns as cells
 from fastcxr.io.attributes import Side
-from fastcxr.io.cohort import read_subset
 from fastcxr.io.columns import PATIENT_COLUMNS
 from fastcxr.io.ids import as_array, match_ids, positions
 from fastcxr.io.joining import link, no_truth
@@ -151,13 +150,10 @@ def read_reports(
         truth, references = _merge_references(truth, references, "labels" not in lacking)
 
     found = truth.findings
-    paths = [metadata] if isinstance(metadata, str | os.PathLike) else metadata
-    bridges = [reader.table(path) for path in paths]
-    sides = [Side(truth.sheet, found, (), np.arange(len(truth.sheet)))]
-    sides += [Side(bridge, found, bridges) for bridge in bridges]
+    sides, bridges = attributes.read_sides(found, metadata)
     selected = np.ones(len(truth.sheet), bool)
     if subset is not None:
-        listed = read_subset(subset, found, bridges, reader).rows
+        listed = attributes.read_subset(subset, found, bridges).rows
         selected &= found.ids.is_in(found.ids.gather(listed).implode()).to_numpy()
     for column, values in (where or {}).items():
         side = attributes.select(sides, column, [values] if isinstance(values, str) else values)
