@@ -17,7 +17,7 @@ from fastcxr.io import label_columns as roles
 from fastcxr.io.attributes import Side
 from fastcxr.io.findings import CHEXPERT_14, NIH_14
 from fastcxr.io.ids import as_array
-from fastcxr.io.joining import link, no_truth
+from fastcxr.io.joining import Link, link, no_truth
 from fastcxr.io.layouts import Findings, Vote, is_label, labels_of, read_scores, read_truth
 from fastcxr.io.reader import Reader
 from fastcxr.io.sheet import Sheet
@@ -43,6 +43,8 @@ class Cohort:
     patients : (rows,) or None
     missing : "negative", "drop" or None
         What a blank means here. Pass it on to the metrics.
+    notes : tuple of str
+        What was guessed, matched and left out.
     """
 
     labels: tuple[str, ...]
@@ -50,6 +52,7 @@ class Cohort:
     y_score: Mapping[str, Floats]
     patients: Array | None
     missing: Missing | None
+    notes: tuple[str, ...]
     _truth: Findings
     _rows: Ints
     _sides: Sequence[Side]
@@ -114,7 +117,7 @@ def read_labels(
     by_position : bool
         Pair rows or columns by their order where a file has no ids or no names for them.
     reader : Reader
-        Overrides for what is guessed. Its `notes` then say what was matched and left out.
+        Overrides for what is guessed.
     """
     check_choice("missing", missing, (*get_args(Missing), None))
     check_choice("aggregate", aggregate, get_args(Aggregate))
@@ -139,12 +142,12 @@ def read_labels(
         own = sheet if combined else reader.table(path, expect=(*EXPECTED, *found.columns))
         scores = pairing.paired(read_scores(own, found, combined), found, wanted, by_position)
         if combined and scores.id_column is None:
-            rows = np.arange(len(own))
+            met = Link(np.arange(len(own)), False)
         elif scores.id_column is None or (by_position and found.id_column is None):
-            rows = _rows_by_position(scores, selected, listed, by_position)
+            met = Link(_rows_by_position(scores, selected, listed, by_position), False)
         else:
-            rows = _rows_by_id(scores, found, bridges, listed is not None)
-        models.append(_restricted(scores, rows, selected, selections, listed))
+            met = _link_by_id(scores, found, bridges, listed is not None)
+        models.append(_restricted(scores, met, selected, selections, listed))
     rows = _shared_rows(found, models, selected, listed is not None)
     names = pairing.shared_labels(found, [model.scores for model in models], wanted)
 
@@ -169,6 +172,7 @@ def read_labels(
         y_score,
         None if patients is None else as_array(patients),
         missing,
+        tuple(reader.notes),
         found,
         rows,
         sides,
@@ -196,7 +200,7 @@ def _without_unselected(side: Side, selections: Sequence[Side]) -> Side:
     return side
 
 
-def _rows_by_id(scores: Findings, truth: Findings, bridges: Sequence[Sheet], listed: bool) -> Ints:
+def _link_by_id(scores: Findings, truth: Findings, bridges: Sequence[Sheet], listed: bool) -> Link:
     rows, by_study = link(scores.sheet, truth, bridges)
     if (rows < 0).all() or ((rows < 0).any() and not listed):
         raise no_truth(scores.sheet, rows, truth, "Remove it, or choose the ids with --subset.")
@@ -207,7 +211,7 @@ def _rows_by_id(scores: Findings, truth: Findings, bridges: Sequence[Sheet], lis
         row = int(again.arg_true()[0])
         problem = f"the id {truth.ids[int(rows[row])]!r} is repeated. Keep one row for each id."
         raise scores.sheet.error(row, scores.id_column, problem)
-    return rows
+    return Link(rows, by_study)
 
 
 def _rows_by_position(scores: Findings, selected: Bools, listed: Side | None, asked: bool) -> Ints:
@@ -226,16 +230,16 @@ def _rows_by_position(scores: Findings, selected: Bools, listed: Side | None, as
 
 
 def _restricted(
-    scores: Findings, rows: Ints, selected: Bools, selections: Sequence[Side], listed: Side | None
+    scores: Findings, met: Link, selected: Bools, selections: Sequence[Side], listed: Side | None
 ) -> _Model:
     """Selections that name images also choose among the images of one study."""
+    rows, by_study = met
     keep = (rows >= 0) & selected[rows]
-    for side in selections if scores.id_column else ():
+    for side in selections if by_study else ():
         if (found := side.lists(scores)) is None:
             continue
         absent = (found < 0) & selected[side.rows]
-        by_study = len(np.unique(rows[keep])) < keep.sum() or (rows[found] != side.rows).any()
-        if side is listed and absent.any() and by_study:
+        if side is listed and absent.any():
             problem = f"this id has no prediction in {scores.sheet.name}. Predict every listed id."
             raise side.sheet.error(int(np.argmax(absent)), None, problem)
         keep &= np.bincount(found[found >= 0], minlength=len(keep)) > 0
@@ -309,6 +313,10 @@ def _scores(
         return values
     starts = np.searchsorted(model.rows[order], rows)
     if aggregate == "mean":
+        if is_label(values).all() and (unsure := values == -1).any():
+            row, at = np.argwhere(unsure)[0]
+            problem = "-1 means uncertain, which has no mean. Pass --aggregate max."
+            raise scores.error(int(own[row]), names[at], problem)
         return np.add.reduceat(values, starts) / np.diff(starts, append=len(own))[:, None]
     highest: Floats = np.maximum.reduceat(values, starts)
     if is_label(values).all():  # among decisions, uncertain outweighs negative

@@ -13,6 +13,8 @@ from fastcxr.io.sheet import Sheet
 
 _EXTENSION = r"(\.(png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|npz|nii|gz|pt|pkl|txt))+$"
 _CHEXPERT = r"patient\d+[/_]study\d+.*$"
+# Short names are counters, which start again in each split: train/1.png is not test/1.png.
+_COUNTED_IN_SPLIT = r"(?:^|/)(train|val|test)[^/]*/[^/]{1,10}$"
 
 _PATIENT_PATTERNS = (
     r"(?i)(?:^|[/\\_])(patient\d+)(?:[/\\_]|$)",  # CheXpert
@@ -80,12 +82,12 @@ def match_ids(ids: Iterable[Any], among: Iterable[Any], reader: Reader, name: st
         # Where some whole paths agree, another folder means another image.
         fixed = bool((best >= 0).any())
         either_bare = ~folders[0].to_numpy(), ~folders[1].to_numpy()
-        start = best
+        start, splits = best, [side.str.extract(_COUNTED_IN_SPLIT) for side in plain]
         for key in map(_tail, (3, 2, 1)):
             loose = _unambiguous(key(plain[0]), key(plain[1]))
             if fixed:
                 loose = np.where(either_bare[0] | either_bare[1][loose], loose, -1)
-            loose = np.where(start >= 0, start, loose)
+            loose = np.where(start >= 0, start, _within_one_split(loose, *splits))
             if (loose >= 0).sum() > (best >= 0).sum():
                 best = loose
     if len(loosened := np.flatnonzero(best != exact)):
@@ -95,6 +97,11 @@ def match_ids(ids: Iterable[Any], among: Iterable[Any], reader: Reader, name: st
             f"{ours[first]!r} to {theirs[int(best[first])]!r} (--exact-ids)."
         )
     return np.where(best >= 0, positions(theirs, known)[best], -1)[positions(wanted, ours)]
+
+
+def _within_one_split(found: Ints, ours: pl.Series, theirs: pl.Series) -> Ints:
+    differs = (ours != theirs.gather(found.clip(0))).fill_null(False).to_numpy()
+    return np.where(differs, -1, found)
 
 
 def _unambiguous(ours: pl.Series, theirs: pl.Series) -> Ints:

@@ -45,6 +45,7 @@ _ATTRIBUTES = ID_KEYS | {
         *("sex", "gender", "patient sex", "patient gender", "age", "patient age", "view", "fold"),
         *("view position", "frontal lateral", "ap pa", "split", "index", "level 0", "follow up"),
         *("site", "epoch", "seed", "class id", "row id", "width", "height", "w", "h", "x"),
+        *("x min", "y min", "x max", "y max", "x1", "y1", "x2", "y2", "bbox x", "bbox y"),
         *RATER_COLUMNS,
     )
 }

@@ -115,10 +115,15 @@ def read_scores(sheet: Sheet, truth: Findings, combined: bool) -> Findings:
     sheet = _with_lists_spread(sheet, id_column)
     names = _finding_column(sheet, id_column)
     value = sheet.find("score", roles.SCORE_COLUMNS)
-    if names and value and id_column and (not combined or truth_value_column(sheet, names)):
+    labelled = truth_value_column(sheet, names) if names and combined else None
+    if labelled and value == labelled:  # "value" can be either, but not both
+        value = None
+    if names and value and id_column and (labelled or not combined):
         return from_long(sheet, id_column, names, value, None, repeats=False)
     used = set(truth.columns.values()) if combined and truth.matrix is None else set()
-    columns = [c for c in roles.value_columns(sheet, id_column) if c not in used and c != names]
+    columns = [
+        c for c in roles.value_columns(sheet, id_column) if c not in (*used, names, labelled)
+    ]
     if chosen := sheet.find("score", ()):
         columns = [chosen]
     if names and not combined and not any(sheet.is_numeric(c, words=True) for c in columns):

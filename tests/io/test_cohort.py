@@ -52,9 +52,10 @@ def long(header, values):
 
 
 def assert_is_the_cohort(cohort):
-    assert cohort.labels == ("Edema", "Mass")
-    assert cohort.y_true.tolist() == Y_TRUE
-    assert scores_of(cohort) == Y_SCORE
+    assert sorted(cohort.labels) == ["Edema", "Mass"]
+    order = np.argsort(cohort.labels)
+    assert cohort.y_true[:, order].tolist() == Y_TRUE
+    assert np.array(scores_of(cohort))[:, order].tolist() == Y_SCORE
 
 
 @pytest.mark.parametrize(

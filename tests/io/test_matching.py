@@ -20,6 +20,8 @@ VIEW = "patient0000{}/study1/view1_frontal.jpg"
         (["1.png"], ["x/1.png", "y/1.png"], [-1]),
         (["x/1.png", "y/2.png"], ["x/1.png", "x/2.png"], [0, -1]),
         (["train/1.png"], ["test/1.png"], [-1]),
+        (["resized/1.png"], ["test/1.png"], [0]),
+        (["val/90000010_002.png"], ["train/90000010_002.png"], [0]),
         (["small/" + VIEW.format(1)], ["full/" + VIEW.format(1)], [0]),
         (["patient00001_study1_view1_frontal"], [VIEW.format(2), VIEW.format(1)], [1]),
         ([VIEW.format(1)], [VIEW.format(2)], [-1]),

@@ -120,7 +120,7 @@ def test_a_workbook_keeps_every_digit_and_its_row_numbers():
     assert_is_the_table(sheet)
     assert sheet.lines.tolist() == [4, 5, 6]
     twice = workbook(Val={"A1": ["id", "x"], "A2": ["a", 1]}, Test=table)
-    with pytest.raises(InputError, match="Val, Test. Choose with --sheet"):
+    with pytest.raises(InputError, match=r"Val, Test\. Choose with --sheet"):
         read(twice, "a.xlsx")
     assert_is_the_table(read(twice, "a.xlsx", sheet="test"))
 
