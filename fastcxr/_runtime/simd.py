@@ -1,8 +1,8 @@
 """Fixed-width vectors for kernels whose running totals must stay in registers.
 
 The functions here are the definitions, and what runs when the JIT is off; `simd_lowering` maps
-each to portable LLVM vector code. Vectors of one type support `+`, `-`, `*` and, for floats,
-`/`. Integers wrap. A width must be a constant of the module.
+each to portable LLVM vector code. Vectors of one type support `+`, `-` and `*`; floats also `/`,
+and unsigned integers `&`, `|` and `>>`. Integers wrap. A width must be a constant of the module.
 """
 
 from typing import Any, TypeAlias
@@ -44,6 +44,11 @@ def convert(vector: Vector, dtype: Any) -> Vector:
 def interleave(first: Vector, second: Vector) -> Vector:
     """first[0], second[0], first[1], second[1], ..."""
     return np.stack([first, second], axis=1).reshape(-1).view(_Value)
+
+
+def join(first: Vector, second: Vector) -> Vector:
+    """All of `first`, then all of `second`."""
+    return np.concatenate([first, second]).view(_Value)
 
 
 def prefetch(array: Array, start: Any) -> None:

@@ -122,12 +122,16 @@ def _convert(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return (builder.sext if source.signed else builder.zext)(args[0], result)
 
 
-@_define(
-    simd.interleave,
-    lambda a, b: VectorType(a.element, 2 * a.width) if a == b else None,
-    VectorType,
-    VectorType,
-)
+def _twice_as_wide(first: VectorType, second: VectorType) -> VectorType | None:
+    return VectorType(first.element, 2 * first.width) if first == second else None
+
+
+@_define(simd.join, _twice_as_wide, VectorType, VectorType)
+def _join(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return _shuffle(builder, args[0], args[1], list(range(sig.return_type.width)))
+
+
+@_define(simd.interleave, _twice_as_wide, VectorType, VectorType)
 def _interleave(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     width = sig.args[0].width
     lanes = [lane + side for lane in range(width) for side in (0, width)]
@@ -169,5 +173,8 @@ for _function, _instruction in [
     (operator.sub, "sub"),
     (operator.mul, "mul"),
     (operator.truediv, "div"),
+    (operator.and_, "and_"),
+    (operator.or_, "or_"),
+    (operator.rshift, "lshr"),
 ]:
     _arithmetic(_function, _instruction)

@@ -1,21 +1,23 @@
 """AUROC from placed rows, from a ranking's totals, or straight from a table of counts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.jit import kernel
-from fastcxr._runtime.simd import convert, load, prefetch, splat, store
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.simd import convert, join, load, prefetch, splat, store
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
 from fastcxr.stats.measure import LANES
 from fastcxr.stats.ranking import ABOVE, FOUND, THROUGH
 
 # `auroc_of_counts` needs counts of at most 15, which fails for one drawn count in 5e13.
-# Then 16 counts fit a uint8; a chunk's 128 fit 11 bits, and times twice a count a uint16;
-# 2048 doubled counts fit a uint16; and 2**27 entries, doubled, fit a uint32.
+# Then two counts share a byte, which keeps twice as many groups in the cache; 16 add up in a
+# uint8; a chunk's 128 fit 11 bits, and times twice a count a uint16; 2048 doubled counts fit a
+# uint16; and 2**27 entries, doubled, fit a uint32.
 MAX_COUNT = 15
 MAX_ENTRIES = 2**27
+PACKED = LANES // 2
 _RUN = 16
 CHUNK = 128
 _MAX_QUERIES = 2048
@@ -90,9 +92,26 @@ def lay_out(
     return count
 
 
+@kernel(writes="packed bits")
+def pack(table: Array, packed: Array, bits: Array) -> None:
+    """table (groups, LANES) into packed (groups, PACKED). `bits` gets all bits of any count."""
+    seen = splat(np.uint8(0), PACKED)
+    for group in range(len(table)):
+        low, high = load(table, group * LANES, PACKED), load(table, group * LANES + PACKED, PACKED)
+        store(packed, group * PACKED, low | high * splat(np.uint8(MAX_COUNT + 1), PACKED))
+        seen = seen | low | high
+    store(bits, 0, seen)
+
+
+@helper
+def _counts(packed: Array, group: Any) -> Any:
+    both = load(packed, np.int64(group) * PACKED, PACKED)
+    return join(both & splat(np.uint8(MAX_COUNT), PACKED), both >> splat(np.uint8(4), PACKED))
+
+
 @kernel(writes="in_run before_run values weights")
 def auroc_of_counts(
-    table: Array, walk: Walk, in_run: Array, before_run: Array, values: Floats, weights: Floats
+    packed: Array, walk: Walk, in_run: Array, before_run: Array, values: Floats, weights: Floats
 ) -> None:
     """Each label's AUROC and weight of positives in every lane, as (labels, LANES).
 
@@ -111,18 +130,18 @@ def auroc_of_counts(
                 total = splat(np.uint8(0), LANES)
                 for i in range(_RUN):
                     position = np.uint64(chunk + run * _RUN + i)
-                    prefetch(table, np.int64(negatives[position + np.uint64(LOOKAHEAD)]) * LANES)
+                    prefetch(packed, np.int64(negatives[position + np.uint64(LOOKAHEAD)]) * PACKED)
                     store(in_run, (run * _RUN + i) * LANES, total)
-                    total += load(table, np.int64(negatives[position]) * LANES, LANES)
+                    total += _counts(packed, negatives[position])
                 in_chunk += convert(total, np.uint16)
 
             while query < last_query and queries[query, 0] < chunk + CHUNK:
                 found, lost = splat(np.uint16(0), LANES), splat(np.uint32(0), LANES)
                 pause = min(last_query, query + np.uint64(_MAX_QUERIES))
                 while query < pause and queries[query, 0] < chunk + CHUNK:
-                    prefetch(table, np.int64(queries[query + np.uint64(LOOKAHEAD), 1]) * LANES)
+                    prefetch(packed, np.int64(queries[query + np.uint64(LOOKAHEAD), 1]) * PACKED)
                     offset = np.int64(queries[query, 0]) - chunk
-                    count = load(table, np.int64(queries[query, 1]) * LANES, LANES)
+                    count = _counts(packed, queries[query, 1])
                     new = convert(count, np.uint16) * splat(np.uint16(queries[query, 2]), LANES)
                     ahead = convert(load(in_run, offset * LANES, LANES), np.uint16)
                     ahead += load(before_run, (offset >> 4) * LANES, LANES)

@@ -92,12 +92,17 @@ class Auroc(RankedMeasure):
         walk = _walk(self.rankings, group, n_groups)
 
         def run(table: Array) -> tuple[Floats, Floats]:
-            if table.dtype != np.uint8 or table.max() > kernels.MAX_COUNT:
+            if table.dtype != np.uint8:
+                return general()(table)
+            packed = aligned_empty((len(table), kernels.PACKED), np.uint8)
+            bits = np.empty(kernels.PACKED, np.uint8)
+            kernels.pack(table, packed, bits)
+            if bits.max() > kernels.MAX_COUNT:
                 return general()(table)
             values, positives = np.empty((2, len(self.rankings), LANES))
             in_run, before_run = aligned_empty((2, kernels.CHUNK * LANES), np.uint8)
             kernels.auroc_of_counts(
-                table, walk, in_run, before_run.view(np.uint16), values, positives
+                packed, walk, in_run, before_run.view(np.uint16), values, positives
             )
             return values, positives
 

@@ -65,9 +65,9 @@ class Rows:
             by_id = index.dtype.kind in "OU" and keys.dtype.kind in "OU"
             if not in_order and by_id and (self.index is None or self.image is not None):
                 return self._look_up(index.tolist(), given.tolist(), name)
-            if not in_order and self.index is not None:
+            if not in_order and (self.index is not None or self._may_name_images(index)):
                 raise InputError(
-                    f"The index of {name} differs from that of the truth. Reindex it, or pass "
+                    f"The index of {name} differs from the score's rows. Reindex it, or pass "
                     f"{name}.to_numpy() to pair by position or {name}.to_dict() to pair by id."
                 )
         ids = as_ids(given, name)
@@ -77,6 +77,13 @@ class Rows:
                 "each of its row_ids (all of them, for a subgroup too), or a mapping from image id."
             )
         return ids
+
+    def _may_name_images(self, index: Array) -> bool:
+        """Whether whole numbers in an index could be image ids as well as leftover row numbers."""
+        if self.image is None or index.dtype.kind not in "iu" or self.image.dtype.kind != "i":
+            return False
+        counts_rows = np.array_equal(index, np.arange(len(index)))
+        return not counts_rows and bool(np.isin(self.image, index).all())
 
     def _look_up(self, keys: list[object], values: list[object], name: str) -> Array:
         table: dict[str, object] = {}

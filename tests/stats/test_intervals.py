@@ -131,3 +131,12 @@ def test_memory_does_not_grow_as_rows_times_resamples():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_a_series_over_numbered_images_is_not_paired_by_position():
+    auc = fx.auroc([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.1], row_ids=[11, 12, 13, 14])
+    site = pd.Series(["a", "b", "a", "b"], index=[11, 13, 12, 14])
+    with pytest.raises(fx.InputError, match="to_dict"):
+        auc.by(site)
+    assert {name: own.value for name, own in auc.by(site.to_dict()).items()} == {"a": 1, "b": 0}
+    assert auc.by(site.sort_index())["a"].value == 1
