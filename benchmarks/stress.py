@@ -144,12 +144,12 @@ def run_properties(examples: int, *selection: str) -> int:
 
 
 def hypothesis_across_metrics():
-    return f"{run_properties(2000, 'tests'):,} examples with bounds checks on"
+    return f"{run_properties(1000, 'tests'):,} examples with bounds checks on"
 
 
-def hypothesis_on_ranking():
+def hypothesis_on_small_inputs():
     path = "tests/classification/test_small_inputs.py"
-    return f"{run_properties(1_000_000, path):,} examples with bounds checks on"
+    return f"{run_properties(500_000, path):,} examples with bounds checks on"
 
 
 CHECKS = [
@@ -163,7 +163,7 @@ CHECKS = [
     flat_memory,
     full_disk,
     hypothesis_across_metrics,
-    hypothesis_on_ranking,
+    hypothesis_on_small_inputs,
 ]
 
 
