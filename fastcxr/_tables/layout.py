@@ -123,7 +123,9 @@ def side_by_side(series: Sequence[Series]) -> list[list[Series]]:
     in_grid = {one for grid in grids for one in grid}
     blocks = list(grids)
     for group in grouped((one for one in series if one not in in_grid), kind):
-        if group[0].labels and set(varying(group)) - {"metric", "threshold"}:
+        # With its p-values, a metric's difference is too wide to share a table with others.
+        others_vary = set(varying(group)) - {"metric", "threshold"}
+        if group[0].labels and (others_vary or group[0].is_difference):
             for same in grouped(group, lambda one: one.key["metric"]):
                 by_model = {"model", "subgroup"} <= set(varying(same))
                 blocks += grouped(same, lambda one: one.key["model"]) if by_model else [same]

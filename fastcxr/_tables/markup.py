@@ -1,5 +1,7 @@
 """The tables for documents: Markdown, HTML and LaTeX."""
 
+import math
+from collections.abc import Iterator
 from itertools import chain
 
 from fastcxr._tables import escape
@@ -29,9 +31,12 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff;
 # No script runs and nothing is fetched, whatever a name may hold.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
-# Characters of small type across a one-column page, and lines down it.
-_LATEX_WIDTH = 99
+# The widths of digits across a one-column page, lines down it, and the longest unbroken name.
+_HTML_WIDTH = 112
+_LATEX_WIDTH = 97
 _LATEX_LINES = 40
+_NAME_WIDTH = 36
+_UNEVEN = dict.fromkeys(" .,[]il", 0.6) | dict.fromkeys("+-<%mw", 1.6)
 
 
 def to_markdown(sheet: Sheet) -> str:
@@ -53,18 +58,42 @@ def _markdown_column(column: Column) -> list[str]:
     return [text.ljust(room) if is_name else text.rjust(room) for text in texts]
 
 
-def _is_crowded(block: Block) -> bool:
-    return sum(any(cell.limits for cell in column.cells) for column in block.columns) > 3
+def _fitted(sheet: Sheet, limit: int) -> Iterator[tuple[Block, bool]]:
+    """Each table cut to a page's width, and whether its limits go under their values."""
+    for block in sheet.blocks:
+        stacked = sum(any(cell.limits for cell in column.cells) for column in block.columns) > 3
+        widths = [_width(column, stacked) for column in block.columns]
+        for number, panel in enumerate(panels(block, widths, limit)):
+            title = block.title + (" (continued)" if number else "")
+            columns = [block.columns[index] for index in panel]
+            yield block._replace(title=title, columns=columns), stacked
+
+
+def _width(column: Column, stacked: bool) -> int:
+    """In widths of a digit, with the gap to the next column."""
+
+    def of(text: str) -> float:
+        return sum(_UNEVEN.get(own, 1.5 if own.isupper() else 1) for own in text)
+
+    widths = [
+        max(of(cell.text), of(cell.interval) * 0.8)
+        if stacked
+        else of(f"{cell.text} {cell.interval}")
+        for cell in column.cells
+    ]
+    widest = max(of(column.head), *widths)
+    return math.ceil(min(widest, _NAME_WIDTH * 1.2) if column.kind == "name" else widest) + 2
 
 
 def to_html(sheet: Sheet) -> str:
     notes = [f'<p class="note">{escape.html(note)}</p>' for note in sheet.notes]
     # The further classes stop notebooks from reading a name with dollar signs as a formula.
     start = f'<div class="fastcxr tex2jax_ignore mathjax_ignore"><style>{_TABLE_STYLE}</style>'
-    return "\n".join([start, *map(_html_table, sheet.blocks), *notes, "</div>"])
+    tables = [_html_table(*own) for own in _fitted(sheet, _HTML_WIDTH)]
+    return "\n".join([start, *tables, *notes, "</div>"])
 
 
-def _html_table(block: Block) -> str:
+def _html_table(block: Block, stacked: bool) -> str:
     names, *others = block.columns
     heads = "".join(
         f'<th scope="col" class="{column.kind}">{escape.html(column.head)}</th>'
@@ -81,7 +110,7 @@ def _html_table(block: Block) -> str:
             )
             + "</tr>"
         )
-    table = '<table class="stacked">' if _is_crowded(block) else "<table>"
+    table = '<table class="stacked">' if stacked else "<table>"
     start = f'<div class="scroll">{table}<caption>{escape.html(block.title)}</caption>'
     head = f"<thead><tr>{heads}</tr></thead><tbody>"
     return "\n".join([start, head, *lines, "</tbody></table></div>"])
@@ -108,30 +137,13 @@ def page(title: str, body: str, style: str = "") -> str:
 
 
 def to_latex(sheet: Sheet) -> str:
-    tables = []
-    for block in sheet.blocks:
-        stacked = _is_crowded(block)
-        widths = [_latex_width(column, stacked) for column in block.columns]
-        for number, panel in enumerate(panels(block, widths, _LATEX_WIDTH)):
-            title = block.title + (" (continued)" if number else "")
-            part = block._replace(title=title, columns=[block.columns[index] for index in panel])
-            tables.append(_latex_table(part, stacked))
+    tables = [_latex_table(*own) for own in _fitted(sheet, _LATEX_WIDTH)]
     lines = [r"% Needs \usepackage{booktabs,longtable}", *chain.from_iterable(tables)]
     if sheet.notes:
         notes = [escape.latex(note) + r"\par" for note in sheet.notes]
         end = len(lines) - (lines[-1] == r"\end{table}")  # so that they float with the last table
         lines[end:end] = [r"\begin{flushleft}\footnotesize", *notes, r"\end{flushleft}"]
     return "\n".join(lines)
-
-
-def _latex_width(column: Column, stacked: bool) -> int:
-    widths = [
-        max(len(cell.text), len(cell.interval) * 2 // 3)
-        if stacked
-        else len(cell.text) + len(cell.interval)
-        for cell in column.cells
-    ]
-    return max(len(column.head), *widths) + 2
 
 
 def _latex_table(block: Block, stacked: bool) -> list[str]:
@@ -144,6 +156,8 @@ def _latex_table(block: Block, stacked: bool) -> list[str]:
     body = []
     for name, *cells in zip(*(column.cells for column in block.columns), strict=True):
         first = escape.latex(name.text)
+        if len(name.text) > _NAME_WIDTH:
+            first = rf"\parbox[t]{{{_NAME_WIDTH // 2}em}}{{\raggedright {first}\strut}}"
         if stacked and any(cell.limits for cell in cells):
             limits = [cell.interval and rf"{{\tiny {number(cell.interval)}}}" for cell in cells]
             values = line([first, *(number(cell.text) for cell in cells)])

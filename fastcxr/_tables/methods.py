@@ -1,14 +1,20 @@
 """Settings in words: the line under a table, and the sentences of a methods section."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 from fastcxr._runtime.version import __version__
-from fastcxr._tables.names import mid_sentence
+from fastcxr._tables.names import CURVES, mid_sentence
 from fastcxr._tables.parts import Row, Settings
-from fastcxr._tables.rules import averaged_over, protocol, rules
-from fastcxr._tables.series import Series, grouped, split, with_threshold
+from fastcxr._tables.rules import averaged_over, criterion, joined, protocol, rules
+from fastcxr._tables.series import Series, grouped, is_number, split
 
-_METHODS = {"bca": "BCa", "normal": "normal-approximation", "logit": "logit-scale"}
+_METHODS = {
+    "bca": "BCa",
+    "expanded_bca": "expanded BCa",
+    "normal": "normal-approximation",
+    "logit": "logit-scale",
+}
+_METHODS_IN_FULL = dict.fromkeys(("bca", "expanded_bca"), "bias-corrected and accelerated (BCa)")
 _ADJUSTMENTS = {"holm": "Holm's method", "bh": "the Benjamini-Hochberg method"}
 _WHOSE = ("model", "baseline", "subgroup")
 _TESTS = {"delong": "DeLong test", "obuchowski": "DeLong test with Obuchowski's variance"}
@@ -34,7 +40,8 @@ def summary(series: Sequence[Series]) -> list[str]:
         if over := averaged_over(one.settings):
             which = one.name(name for name in one.key if name not in _WHOSE)
             lines.append(f"{which}: the mean over {over}.")
-    lines += [f"Intervals{which}: {how}." for which, how in _intervals(series)]
+    for which, group in _intervals(series):
+        lines.append(f"Intervals{which}: {_interval_in_brief(group[0].settings)}.")
     adjustments = (_ADJUSTMENTS.get(one.settings.get("adjust", "")) for one in series)
     lines += [f"The labels' p-values are adjusted by {name}." for name in adjustments if name]
     return list(dict.fromkeys(lines))
@@ -44,63 +51,116 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
     series = split(rows, settings)
     if not series:
         return ""
-    estimates = [one for one in series if not one.is_difference] or series
-    thresholds = {
-        own[0].metric: sorted({one.key["threshold"] for one in own})
-        for own in grouped(with_threshold(estimates), lambda one: one.metric)
-    }
-
-    def definition(one: Series) -> str:
-        words = rules(one.settings, len(one.labels), thresholds.get(one.metric, ()))
-        return f" ({'; '.join(words)})" if words else ""
-
-    computed = [_metrics(own) + definition(own[0]) for own in grouped(estimates, definition)]
     versions = (str(one.settings.get("fastcxr_version", __version__)) for one in series)
-    sentences = [f"We computed {_joined(computed)} with fastcxr {_joined(versions)}."]
-    for which, how in _intervals(series):
-        sentences.append(f"Uncertainty{which} is given as {how}.")
+    tool = f"fastcxr {joined(versions)}"
+    sentences = [_preparation(one, tool) for one in series]
+    if computed := [one for one, own in zip(series, sentences, strict=True) if not own]:
+        sentences += _definitions(
+            [one for one in computed if not one.is_difference] or computed, tool
+        )
+    for which, group in _intervals(series):
+        sentences.append(f"Uncertainty{which} is given as {_interval_in_full(group[0])}.")
     sentences += [_test(one.settings) for one in series if one.has("p_value")]
-    return " ".join(dict.fromkeys(sentences))
+    return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
-def _joined(words: Iterable[str]) -> str:
-    *first, last = dict.fromkeys(words)
-    return f"{', '.join(first)} and {last}" if first else last
+def _preparation(one: Series, tool: str) -> str:
+    """The sentence of a result that is no score: a split, a check for leaks, or thresholds."""
+    metric, settings = one.key["metric"], one.settings
+    if metric in ("share", "prevalence") and isinstance(settings.get("fractions"), Mapping):
+        shares = (f"{name} ({own * 100:.4g}%)" for name, own in settings["fractions"].items())
+        return (
+            f"We split the images at random into {joined(shares)} with {tool}, keeping each "
+            f"patient in one part (seed {settings.get('seed')})."
+        )
+    if metric == "leakage" and "leaking_patients" in settings:
+        found = len(settings["leaking_patients"])
+        return f"We looked for patients in more than one part with {tool}, and found {found:,}."
+    if metric == "threshold" and "criterion" in settings:
+        data = f" on {settings['n']:,} examples" if is_number(settings.get("n")) else ""
+        return f"We chose each label's threshold{data} with {tool}, for {criterion(settings)}."
+    return ""
+
+
+def _definitions(series: Sequence[Series], tool: str) -> list[str]:
+    """Each metric with its own rules, and then the rules that several of them all follow."""
+    words = rules(series)
+    groups = grouped(series, lambda one: tuple(words[one]))
+    shared = [word for word in words[series[0]] if all(word in own for own in words.values())]
+    shared = shared if len(groups) > 1 else []
+    computed = []
+    for group in groups:
+        own = [word for word in words[group[0]] if word not in shared]
+        computed.append(_whose_metrics(group, series) + (f" ({'; '.join(own)})" if own else ""))
+    common = f"All follow these rules: {'; '.join(shared)}." if shared else ""
+    return [f"We computed {joined(computed)} with {tool}.", common]
+
+
+def _whose_metrics(group: Sequence[Series], series: Sequence[Series]) -> str:
+    """Names the models, where others have the same metrics under other rules."""
+    metrics, models = {one.metric for one in group}, [one.key["model"] for one in group]
+    everyone = {one.key["model"] for one in series if one.metric in metrics}
+    named = None not in models and set(models) != everyone
+    return _metrics(group) + (f" of {joined(map(str, models))}" if named else "")
 
 
 def _metrics(series: Sequence[Series]) -> str:
-    return _joined(mid_sentence(one.metric) for one in series)
+    return joined(CURVES.get(one.key["metric"]) or mid_sentence(one.metric) for one in series)
 
 
-def _intervals(series: Sequence[Series]) -> list[tuple[str, str]]:
-    """Each way in which intervals were made, and to what it applies if there are several."""
+def _intervals(series: Sequence[Series]) -> list[tuple[str, list[Series]]]:
+    """The series whose intervals were made alike, with words for them if there are several."""
     with_limits = [one for one in series if one.has("low") and "method" in one.settings]
-    groups = grouped(with_limits, lambda one: _interval_method(one.settings))
-    found = []
-    for group in groups:
-        names = (mid_sentence(one.name(["metric"])) for one in group)
-        which = f" of {_joined(names)}" if len(groups) > 1 else ""
-        found.append((which, _interval_method(group[0].settings)))
-    return found
+    groups = grouped(with_limits, _interval_in_full)
+    estimates = {one for one in with_limits if not one.is_difference}
+
+    def which(group: Sequence[Series]) -> str:
+        if len(groups) == 1:
+            return ""
+        if set(group) == estimates:
+            return " of the estimates"
+        if set(group) == set(with_limits) - estimates:
+            return " of the differences"
+        return f" of {joined(mid_sentence(one.name(['metric'])) for one in group)}"
+
+    return [(which(group), group) for group in groups]
 
 
-def _interval_method(settings: Settings) -> str:
+def _interval_in_brief(settings: Settings) -> str:
     method = _METHODS.get(settings["method"], settings["method"])
-    unit = settings.get("resampled_by", "row")
-    unit = settings.get("group_name", unit) if unit == "group" else unit
+    return f"{method} {interval_name(settings)}s from {_source(settings)}"
+
+
+def _interval_in_full(one: Series) -> str:
+    settings = one.settings
+    method = settings["method"]
+    name = _METHODS_IN_FULL.get(method) or _METHODS.get(method, method)
+    pointwise = "pointwise " if one.key["metric"] in CURVES else ""
+    words = f"{pointwise}{name} {interval_name(settings)}s from {_source(settings)}"
+    if method == "expanded_bca":
+        words += (
+            ", expanded with Student t quantiles (Satterthwaite degrees of freedom from the "
+            "jackknife)"
+        )
+    if settings.get("simultaneous"):
+        joint = "jointly" if settings.get("n_resamples") else "jointly, by Bonferroni's correction"
+        words += f"; the labels' intervals hold {joint}"
+    if settings.get("undefined") == "skip_replicate":
+        words += "; resamples with an undefined label were left out of the average's interval"
+    return words
+
+
+def _source(settings: Settings) -> str:
     count = f"{settings['n_groups']:,} " if settings.get("n_groups") else ""
-    kind = f"{interval_name(settings)}s"
     if not settings.get("n_resamples"):
         if settings.get("variance") != "obuchowski":
-            return f"{method} {kind} from DeLong's variance"
-        unit = settings.get("group_name", "group")
-        return f"{method} {kind} from Obuchowski's variance, clustered in {count}{unit}s"
+            return "DeLong's variance"
+        return f"Obuchowski's variance, clustered in {count}{settings.get('group_name', 'group')}s"
+    unit = settings.get("resampled_by", "row")
+    unit = settings.get("group_name", unit) if unit == "group" else unit
     strata = f" within {settings['n_strata']:,} strata" if settings.get("n_strata") else ""
     seed = "" if settings.get("seed") is None else f" (seed {settings['seed']})"
-    return (
-        f"{method} {kind} from {settings['n_resamples']:,} bootstrap resamples of "
-        f"{count}{unit}s{strata}{seed}"
-    )
+    return f"{settings['n_resamples']:,} bootstrap resamples of {count}{unit}s{strata}{seed}"
 
 
 def _test(settings: Settings) -> str:
@@ -110,5 +170,9 @@ def _test(settings: Settings) -> str:
     if adjustment := _ADJUSTMENTS.get(settings.get("adjust", "")):
         sentence += f", with p-values adjusted across labels by {adjustment}"
     if settings.get("margin") is not None:
-        sentence += f", and non-inferiority at a margin of {settings['margin']:g}"
+        level = (1 - settings.get("confidence_level", 0.95)) / (2 if sides == "two-sided" else 1)
+        sentence += (
+            f". Non-inferiority was tested at a margin of {settings['margin']:g} and a one-sided "
+            f"level of {level * 100:.6g}%"
+        )
     return sentence + "."

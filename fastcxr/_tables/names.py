@@ -23,8 +23,8 @@ _METRICS = {
     "mean_dice": "Mean Dice",
     "accuracy": "T(IoU) accuracy",
     "iobb_accuracy": "T(IoBB) accuracy",
-    "false_positives": "T(IoU) false positives per image",
-    "iobb_false_positives": "T(IoBB) false positives per image",
+    "false_positives": "T(IoU) average false positives",
+    "iobb_false_positives": "T(IoBB) average false positives",
     "hit_rate": "Hit rate",
     "mean_average_precision": "mAP",
     "grounding_iou": "Grounding IoU",
@@ -37,6 +37,16 @@ _METRICS = {
     "precision_recall_curve": "Precision",
     "reliability_curve": "Observed frequency",
     "threshold": "Threshold",
+    "prevalence": "Prevalence",
+    "share": "Share of images",
+    "leakage": "Share of patients leaked",
+}
+# A curve's table is headed by its y axis, and a sentence names the curve.
+CURVES = {
+    "roc_curve": "ROC curves",
+    "precision_recall_curve": "precision-recall curves",
+    "reliability_curve": "reliability curves",
+    "froc_curve": "FROC curves",
 }
 _WITH_SETTING = {
     "sensitivity_at_specificity": ("specificity", "Sensitivity at {} specificity"),
@@ -84,5 +94,5 @@ def overall_name(settings: Settings) -> str:
 
 
 def is_fraction(metric: object) -> bool:
-    """Whether percent makes sense. False positives per image are a rate."""
+    """Whether percent makes sense. False positives are a rate, which can pass 1."""
     return metric != "threshold" and "false_positives" not in str(metric)

@@ -31,9 +31,14 @@ def identified(row: Row, own: Settings) -> dict[str, Any]:
     return complete
 
 
+def is_two_sided(setting: Any) -> bool:
+    """Whether the sides of a comparison differ on a setting."""
+    return isinstance(setting, Mapping) and setting.keys() == {"first", "second"}
+
+
 def both_sides(setting: Any) -> Any:
-    """A setting on which the sides of a comparison differ, as text."""
-    if isinstance(setting, Mapping) and setting.keys() == {"first", "second"}:
+    """Such a setting as text, and any other as it is."""
+    if is_two_sided(setting):
         return " - ".join("all" if side is None else str(side) for side in setting.values())
     return setting
 

@@ -1,18 +1,87 @@
 """The settings that define a metric, worded so that a reader could compute it again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from fastcxr._tables.parts import Settings, both_sides
-from fastcxr._tables.series import is_number
+from fastcxr._tables.parts import Settings, both_sides, is_two_sided
+from fastcxr._tables.series import Series, grouped, is_number, with_threshold
 
-_CHOICES: dict[str, dict[Any, str]] = {
+
+def joined(words: Iterable[str]) -> str:
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _amount(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "a value for each label"
+    if isinstance(value, tuple | list) and value and all(map(is_number, value)):
+        steps = {round(after - before, 9) for before, after in pairwise(value)}
+        if len(value) > 3 and len(steps) == 1:
+            return f"{value[0]:g} to {value[-1]:g} in steps of {steps.pop():g}"
+        return joined(map(_amount, value))
+    return f"{value:g}" if is_number(value) else str(value)
+
+
+def _filled(template: str) -> Callable[[Any], str]:
+    return lambda value: template.format(_amount(value)) if value else ""
+
+
+def _pixels(template: str) -> Callable[[Any], str]:
+    return lambda size: template.format(
+        " x ".join(map(str, size)) if isinstance(size, tuple) else size
+    )
+
+
+def _cut(threshold: Any) -> str:
+    return "cut at Otsu's threshold" if threshold == "otsu" else f"cut at {_amount(threshold)}"
+
+
+def _top_share(share: Any) -> str:
+    if is_number(share):
+        return f"the top {share * 100:.6g}% of pixels"
+    return f"the top pixels, with a share of {_amount(share)}"
+
+
+def _bins(bins: Any) -> str:
+    return f"{bins} bins of equal width" if is_number(bins) else f"bin edges at {_amount(bins)}"
+
+
+def criterion(chosen: Settings) -> str:
+    """How `choose_thresholds` picked them."""
+    name, target = chosen.get("criterion"), chosen.get("target")
+    if target is not None:
+        other = "specificity" if name == "sensitivity" else "sensitivity"
+        return f"the highest {other} at a {name} of at least {target * 100:.6g}%"
+    return "the highest " + {"youden": "Youden index"}.get(str(name), str(name).upper())
+
+
+def _areas(ends: Sequence[float]) -> str:
+    most = "pixels or more" if ends[1] >= 1e10 else f"to {ends[1]:g} pixels"  # COCO's "no limit"
+    return f"box areas of {ends[0]:g} {most}"
+
+
+def _merging(options: Settings) -> str:
+    votes = options.get("min_votes", 1)
+    return (
+        f"true boxes with an IoU above {_amount(options.get('iou_threshold'))} merged into their "
+        f"{options.get('method')} box" + (f", which needs {votes} votes" if votes > 1 else "")
+    )
+
+
+# In the order of the sentence. A value that has no words is a default that goes without saying.
+_WORDS: dict[str, Mapping[Any, str] | Callable[[Any], str]] = {
+    "protocol": _filled("{} protocol"),
     "average": {
         "macro": "unweighted mean over labels",
         "weighted": "mean over labels weighted by their positives",
         "micro": "pooled over labels",
         "samples": "mean over examples",
+    },
+    "aggregate": {
+        "max": "each study scored by the maximum over its images",
+        "mean": "each study scored by the mean over its images",
     },
     "uncertain": {
         "drop": "uncertain labels excluded",
@@ -23,22 +92,31 @@ _CHOICES: dict[str, dict[Any, str]] = {
         "drop": "missing labels excluded",
         "negative": "missing labels counted as negative",
     },
+    "min_positives": _filled("labels with under {} positives left out"),
     "sample_weight": {True: "weighted examples"},
     "multi_class": {"ovr": "each class against the rest"},
     "standardized": {True: "standardized"},
+    "zero_division": {0: "0/0 scored 0", 1: "0/0 scored 1"},
+    "bins": _bins,
+    "resize": _pixels("images resized to {} pixels"),
+    "crop": _pixels("maps covering a centre crop of {} pixels"),
     "interpolation": {
         "bilinear": "maps enlarged bilinearly",
         "nearest": "maps enlarged by nearest neighbour",
         "nearest-exact": "maps enlarged by nearest neighbour",
     },
+    "align_corners": {True: "corners aligned"},
     "normalize": {"minmax": "min-max scaled"},
+    "threshold": _cut,
+    "choose_thresholds": lambda chosen: f"cut, on the same data, for {criterion(chosen)}",
+    "top_share": _top_share,
     "region": {
         "largest_box": "the box of the largest component",
         "enclosing_box": "the box around all components",
         "component_boxes": "a box for each component",
     },
     "candidates": {
-        "best": "the predicted box of highest IoU",
+        "best": "the best of the predicted boxes",
         "top_score": "the predicted box of highest score",
         "largest": "the largest predicted box",
         "enclosing": "the box around all predicted boxes",
@@ -50,17 +128,25 @@ _CHOICES: dict[str, dict[Any, str]] = {
         "either_empty": "empty true or predicted regions excluded",
         "both_empty": "cases with both regions empty excluded",
     },
+    "merge_boxes": _merging,
+    "matched_by": {"image and phrase": "boxes matched within each image and phrase"},
+    "matching": {"best": "a detection is false if the true box that it overlaps most is taken"},
     "hit": {"center": "a hit is a centre inside the true box"},
+    "iou_threshold": lambda value: f"a hit is an IoU above {_amount(value)}",
+    "extra_hits": {
+        "ignore": "further hits on a found box ignored",
+        "false_positive": "further hits on a found box counted as false positives",
+    },
     "absent_labels": {"zero": "labels with no true box scored 0"},
-}
-_AMOUNTS = {
-    "min_positives": "labels with under {} positives left out",
-    "bins": "bins: {}",
-    "top_share": "the top {} of pixels",
-    "iou_threshold": "a hit is an IoU above {}",
-    "recall_points": "{}-point interpolation",
-    "max_detections": "at most {} detections per image and label",
-    "area_range": "box areas between {}",
+    "no_finding": {True: "images with no finding as one more label"},
+    "inclusive_pixels": {True: "boxes include their far edges"},
+    "recall_points": _filled("{}-point interpolation"),
+    "max_detections": _filled("at most {} detections per image and label"),
+    "area_range": _areas,
+    "strict": {
+        True: "an overlap equal to the threshold is a miss",
+        False: "an overlap equal to the threshold is a hit",
+    },
 }
 # The settings that list a score's own thresholds, of which `at` picks one.
 _SWEEPS = {
@@ -68,6 +154,12 @@ _SWEEPS = {
     "mean_over": "T = {}",
     "false_positives": "{} false positives per image",
     "score_thresholds": "score cut-off {}",
+}
+# Settings that a result carries along, although its value does not depend on them.
+_UNUSED_BY = {
+    "hit_rate": ("normalize", "threshold", "top_share", "region", "candidates"),
+    "mean_average_recall": ("recall_points",),
+    "exact_match": ("zero_division",),
 }
 
 
@@ -84,43 +176,54 @@ def averaged_over(settings: Settings) -> str:
     return ""
 
 
-def rules(settings: Settings, n_labels: int, thresholds: Sequence[float]) -> list[str]:
+def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
+    """The rules of each series. A policy for labels that the data do not have is left out."""
+    rows = [row for one in series for row in one.rows.values()]
+    absent = {
+        kind for kind in ("uncertain", "missing") if {row.get(kind) for row in rows} - {None} == {0}
+    }
+    thresholds = {
+        own[0].metric: sorted({one.key["threshold"] for one in own})
+        for own in grouped(with_threshold(series), lambda one: one.metric)
+    }
+    return {
+        one: _rules(one.settings, absent | _unused(one), thresholds.get(one.metric, ()))
+        for one in series
+    }
+
+
+def _rules(settings: Settings, unused: set[str], thresholds: Sequence[float]) -> list[str]:
     """`thresholds` are those at which the table gives the metric, one by one."""
-    words = [f"{name} protocol" if (name := protocol(settings)) else ""]
-    for name, choices in _CHOICES.items():
-        value = settings.get(name)
-        if isinstance(value, str | bool) and (name != "average" or n_labels > 1):
-            words.append(choices.get(value, ""))
-        if name == "normalize":
-            words.append(_cut(settings))
-    for name, template in _AMOUNTS.items():
-        if settings.get(name):
-            words.append(template.format(_amount(settings[name])))
+    words = {name: _worded(name, settings.get(name)) for name in _WORDS if name not in unused}
     sweep = next((name for name in _SWEEPS if name in settings), "mean_over")
     if over := averaged_over(settings):
-        words.append(f"mean over {over}")
+        where = f"mean over {over}"
     elif "at" in settings or sweep in settings:
-        words.append("at " + _SWEEPS[sweep].format(_amount(thresholds or settings.get(sweep))))
-    if "strict" in settings:
-        words.append(
-            f"an overlap equal to the threshold is a {'miss' if settings['strict'] else 'hit'}"
-        )
-    return list(filter(None, words))
+        at = thresholds or both_sides(settings.get("at", settings.get(sweep)))
+        where = "at " + _SWEEPS[sweep].format(_amount(at))
+    else:
+        where = ""
+    strict = words.pop("strict")
+    return list(filter(None, [*words.values(), where, strict]))
 
 
-def _cut(settings: Settings) -> str:
-    if (threshold := settings.get("threshold")) is None:
+def _unused(one: Series) -> set[str]:
+    unused = set(_UNUSED_BY.get(str(one.key["metric"]), ()))
+    if len(one.labels) < 2 or None not in one.rows:
+        unused.add("average")
+    if "choose_thresholds" in one.settings:
+        unused.add("threshold" if "threshold" in one.settings else "choose_thresholds")
+    return unused
+
+
+def _worded(name: str, value: Any) -> str:
+    if is_two_sided(value):
+        first, second = (_worded(name, side) for side in value.values())
+        sides = [first and f"first side: {first}", second and f"second side: {second}"]
+        return first if first == second else "; ".join(filter(None, sides))
+    words = _WORDS[name]
+    if value is None:
         return ""
-    return "cut at Otsu's threshold" if threshold == "otsu" else f"cut at {_amount(threshold)}"
-
-
-def _amount(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "a value for each side" if "first" in value else "a value for each label"
-    if isinstance(value, tuple | list) and value and all(map(is_number, value)):
-        steps = {round(after - before, 9) for before, after in pairwise(value)}
-        if len(value) > 3 and len(steps) == 1:
-            return f"{value[0]:g} to {value[-1]:g} in steps of {steps.pop():g}"
-        *first, last = map(_amount, value)
-        return f"{', '.join(first)} and {last}" if first else last
-    return f"{value:g}" if is_number(value) else str(value)
+    if callable(words):
+        return words(value)
+    return words.get(value, "") if isinstance(value, str | int | float) else ""

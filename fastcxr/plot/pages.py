@@ -48,7 +48,7 @@ def table_figures(table: Table) -> Iterator[Captioned]:
     groups = grouped(with_threshold(fractions), lambda one: (one.metric, one.key["subgroup"]))
     sweeps = [own for own in groups if len({one.key["threshold"] for one in own}) > 2]
     swept = {one for sweep in sweeps for one in sweep}
-    for block in side_by_side([one for one in series if one not in swept]):
+    for block in _forests([one for one in series if one not in swept]):
         if varying(block) == ["threshold"] and len(block) > 2:
             continue  # a grid of differences or rates reads better as a table
         for labels, which in _pages(_labels(block), _LINES_IN_A_FIGURE):
@@ -58,6 +58,12 @@ def table_figures(table: Table) -> Iterator[Captioned]:
         for labels, which in _pages(sweep_labels(sweep), _PANELS_IN_A_FIGURE):
             draw_sweep(sweep, labels, figure := Figure())
             yield _caption(sweep, f" at each threshold{which}", "Bands"), figure
+
+
+def _forests(series: Sequence[Series]) -> Iterator[list[Series]]:
+    """As in the tables, except that metrics with labels, each on its own scale, share no axis."""
+    for block in side_by_side(series):
+        yield from grouped(block, lambda one: one.metric) if block[0].labels else [block]
 
 
 def curve_figures(curves: Mapping[str, Curve], **options: Any) -> Iterator[Captioned]:

@@ -14,6 +14,8 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.version import __version__
 from fastcxr._tables import Table, escape
 from fastcxr._tables.markup import page
+from fastcxr._tables.parts import Settings
+from fastcxr._tables.series import split, varying
 from fastcxr._tables.table import write_text
 
 if TYPE_CHECKING:
@@ -78,7 +80,7 @@ def write_report(
         "Results": table.to_html(digits=digits, percent=percent),
         "Figures": "\n".join(_figure(number, *own) for number, own in enumerate(figures, start=1)),
         "Methods": f"<p>{escape.html(table.methods())}</p>",
-        "Settings": f'<div class="settings">{_setting(table.settings)}</div>',
+        "Settings": f'<div class="settings">{_setting(_with_named_parts(table))}</div>',
     }
     body = [
         f"<h1>{escape.html(title)}</h1>",
@@ -107,6 +109,20 @@ def _figure(number: int, caption: str, figure: "Figure") -> str:
         f'<figure><img src="{_data_url("image/svg+xml", drawing.getvalue())}" width="{width}" '
         f'alt="{text}">\n<figcaption><b>Figure {number}.</b> {text}</figcaption></figure>'
     )
+
+
+def _with_named_parts(table: Table) -> Settings:
+    """The page has no `part` column, so each part says which results it is for."""
+    settings = {name: value for name, value in table.settings.items() if name != "parts"}
+    series = split(table.rows, table.settings)
+    differing = varying(series) if series else []
+    for number, part in enumerate(table.settings.get("parts", ())):
+        own = [one for one in series if any(row["part"] == number for row in one.rows.values())]
+        if own and any(value is not None for value in part.values()):
+            names = dict.fromkeys(one.name(differing or ["metric"]) for one in own)
+            heading = f"For {'; '.join(names)}"
+            settings[f"{heading} ({number + 1})" if heading in settings else heading] = part
+    return settings
 
 
 def _setting(value: Any) -> str:

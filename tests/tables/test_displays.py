@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 import fastcxr as fx
 from fastcxr import Table
+from tests.conftest import unavailable
 from tests.tables.examples import AWKWARD_NAMES, CONTROL_NAME, estimates, named, threshold_grid
 
 TWO_MODELS = Table.concat(
@@ -211,11 +212,16 @@ def test_latex_escapes_names():
     assert f"\n{escaped} & 1,500 & 0.500 {{[}}0.450, 0.550] \\\\\n" in latex
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex with booktabs")
 def test_latex_compiles_and_fits_the_page(tmp_path):
+    if not shutil.which("pdflatex"):
+        unavailable("pdflatex is not installed (Debian: texlive-latex-recommended)")
+    wordy = named(
+        ["Enlarged cardiomediastinal silhouette with a widened and unfolded aorta " * 2, "a"]
+    )
     long = estimates({f"Finding {number}": 0.5 for number in range(73)} | {None: 0.5})
     many = Table.concat({f"model {number}": estimates({"Mass": -0.5}) for number in range(12)})
     tables = [named(AWKWARD_NAMES), threshold_grid([t / 10 for t in range(1, 8)]), long, many]
+    tables.append(Table.concat({f"model {own}": wordy for own in "ABC"}))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,longtable}\textwidth=16cm\begin{document}"
         + "\n".join(table.to_latex() for table in tables)

@@ -1,8 +1,11 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 
 import fastcxr as fx
 from fastcxr import Table
+from fastcxr.stats.formulas import Method
 from tests.tables.examples import estimates
 
 RNG = np.random.default_rng(0)
@@ -12,20 +15,58 @@ PATIENT = np.arange(200) // 2
 
 
 def test_a_bootstrap():
-    interval = fx.auroc(TRUTH, NEW).bootstrap(groups=PATIENT, n_resamples=1000, rng=3, method="bca")
+    interval = fx.auroc(TRUTH, NEW).bootstrap(groups=PATIENT, n_resamples=1000, rng=3)
     assert interval.to_table().with_settings(group_name="patient").methods() == (
-        "We computed AUROC (unweighted mean over labels; uncertain labels excluded) with fastcxr "
-        f"{fx.__version__}. Uncertainty is given as BCa 95% CIs from 1,000 bootstrap resamples of "
-        "100 patients (seed 3)."
+        f"We computed AUROC (unweighted mean over labels) with fastcxr {fx.__version__}. "
+        "Uncertainty is given as bias-corrected and accelerated (BCa) 95% CIs from 1,000 bootstrap "
+        "resamples of 100 patients (seed 3), expanded with Student t quantiles (Satterthwaite "
+        "degrees of freedom from the jackknife)."
     )
+    assert "Intervals: expanded BCa 95% CIs from 1,000" in repr(interval)
+    assert "Student" not in interval.with_options(method="bca").methods()
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_every_interval_method_has_words(method):
+    interval = fx.auroc(TRUTH, NEW).bootstrap(n_resamples=50, rng=0, method=method)
+    assert "_" not in interval.methods() + repr(interval)
+
+
+def test_a_rule_for_uncertain_labels_is_told_only_if_there_are_some():
+    unsure = np.where(np.arange(200)[:, None] == 0, -1, TRUTH)
+    assert "uncertain labels excluded" in fx.auroc(unsure, NEW).methods()
+    subgroups = Table.concat(fx.auroc(unsure, NEW).by(PATIENT % 2).values())
+    assert subgroups.methods().count("AUROC") == 1
+    assert "uncertain" not in fx.auroc(TRUTH, NEW).methods()
+
+
+def test_shared_rules_are_told_once_and_a_models_own_by_its_name():
+    cuts = {"old": 0.3, "new": 0.5}
+    methods = Table.concat({k: fx.f1(TRUTH, NEW, threshold=t) for k, t in cuts.items()}).methods()
+    assert "F1 of old (cut at 0.3) and F1 of new (cut at 0.5)" in methods
+    assert methods.endswith("All follow these rules: unweighted mean over labels.")
+
+
+def test_the_sides_of_a_comparison_keep_their_rules():
+    sides = (fx.f1(TRUTH, NEW, threshold=cut) for cut in (0.3, 0.5))
+    methods = fx.compare(*sides, n_resamples=50, rng=0).methods()
+    assert "first side: cut at 0.3; second side: cut at 0.5" in methods
+
+
+def test_rules_that_a_value_does_not_depend_on_are_not_claimed():
+    overlap = fx.cam_overlap(BOX, CAM, threshold=0.3, image_size=(8, 8))
+    assert "cut at" in overlap.mean_iou().methods()
+    assert "cut at" not in overlap.hit_rate().methods()
+    assert "interpolation" not in fx.mean_average_recall(BOX, BOX, protocol="coco").methods()
 
 
 def test_a_comparison():
     scores = fx.auroc(TRUTH, NEW), fx.auroc(TRUTH, OLD)
     options = {"adjust": "bh", "margin": 0.02, "alternative": "greater", "confidence_level": 0.975}
     methods = fx.compare(*scores, rng=0, **options).methods()
-    for words in ("one-sided 97.5% CIs", "one-sided bootstrap test", "Hochberg", "margin of 0.02"):
+    for words in ("one-sided 97.5% CIs", "one-sided bootstrap test", "Hochberg"):
         assert words in methods
+    assert "margin of 0.02 and a one-sided level of 2.5%" in methods
 
 
 def test_delong_is_not_called_a_bootstrap():
@@ -58,6 +99,21 @@ CAM = np.eye(4)[None]
         (lambda: fx.partial_auroc(TRUTH, NEW, max_fpr=0.1), "partial AUROC to 10% FPR"),
         (lambda: fx.sensitivity_at_specificity(TRUTH, NEW, specificity=0.9), "at 90% specificity"),
         (lambda: fx.f1(TRUTH, NEW, threshold=0.4), "cut at 0.4"),
+        (lambda: fx.f1(TRUTH, NEW, threshold=0, zero_division=0), "0/0 scored 0; cut at 0)"),
+        (lambda: fx.roc_curve(TRUTH, NEW), "We computed ROC curves"),
+        (lambda: fx.roc_curve(TRUTH, NEW).bootstrap(n_resamples=9), "pointwise percentile 95% CIs"),
+        (
+            lambda: fx.choose_thresholds(TRUTH, NEW, criterion="sensitivity", target=0.9),
+            "for the highest specificity at a sensitivity of at least 90%",
+        ),
+        (
+            lambda: fx.split_by_patient(PATIENT, rng=4),
+            "train (70%), validation (10%) and test (20%)",
+        ),
+        (
+            lambda: fx.cam_overlap(BOX, CAM, top_share=0.2, image_size=(8, 8)).mean_iou(),
+            "the top 20% of pixels",
+        ),
         (
             lambda: fx.mean_average_precision(BOX, BOX, protocol="coco"),
             "mean over IoU 0.5 to 0.95 in steps of 0.05",
