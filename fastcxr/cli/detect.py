@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
 from typer import Argument
 
 from fastcxr._runtime.errors import InputError, check_choice, warn
@@ -74,7 +73,7 @@ def detect(
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
     image_size: Annotated[
-        str | None, option("HxW", "Of every image, where boxes in fractions meet pixels.")
+        str | None, option("H,W", "Of every image, where boxes in fractions meet pixels.")
     ] = None,
     merge: Annotated[
         str | None, option("METHOD", "Merge several radiologists' boxes: mean, enclosing or none.")
@@ -104,6 +103,7 @@ def detect(
       fastcxr detect MS_CXR.csv grounded.csv --metric grounding_iou --where split=test
     """
     from fastcxr.cli import detect_metrics as metrics
+    from fastcxr.cli.detect_checks import check_models
     from fastcxr.io.boxes_cohort import join_boxes
     from fastcxr.io.sources import model_names
 
@@ -133,7 +133,7 @@ def detect(
     size = size or next(
         (file.image_size for file in (cohort.truth, *cohort.models) if file.image_size), None
     )
-    _check_models(cohort, chosen, size is not None)
+    check_models(cohort, chosen, size is not None, job.reader)
     shared = {"images": cohort.images, "image_size": size, "n_threads": job.n_threads}
     shared["labels"] = metrics.wanted_labels(comma_list(labels), cohort, job.reader)
     keywords = {
@@ -162,7 +162,7 @@ def detect(
 def _height_and_width(text: str) -> tuple[int, int]:
     sides = text.lower().replace(",", "x").split("x")
     if len(sides) > 2 or not all(side.strip().isdecimal() and len(side) < 9 for side in sides):
-        raise InputError(f"--image-size {text} is not understood. Write height x width: 1024x768.")
+        raise InputError(f"--image-size {text} is not understood. Write height,width: 1024,768.")
     return int(sides[0]), int(sides[-1])
 
 
@@ -203,36 +203,6 @@ def _merged(cohort: "BoxCohort", merging: dict[str, Any] | None, job: Job) -> "B
     return truth
 
 
-def _check_models(cohort: "BoxCohort", metrics: Mapping[str, Any], sized: bool) -> None:
-    """What the library would refuse too, in terms of files and flags."""
-    truth = cohort.truth
-    for model in filter(lambda model: len(model.boxes), cohort.models):
-        if model.boxes.score is None and set(metrics) != {"grounding_iou"}:
-            raise InputError(
-                f"{model.name} has no scores, so its boxes cannot be ranked. Check that the truth "
-                "comes first, name the column with --column score=NAME, or measure overlap with "
-                "fastcxr localize."
-            )
-        if (
-            model.boxes.label is None
-            and model.boxes.query is None
-            and truth.boxes.label is not None
-            and len(np.unique(truth.boxes.label)) > 1
-        ):
-            raise InputError(
-                f"{model.name} has no labels, and {truth.name} has several. Name the column with "
-                "--column label=NAME."
-            )
-        fractions = [file.name for file in (truth, model) if file.boxes.normalized]
-        on_grid = metrics.get("grounding_iou", {"protocol": None}).get("protocol", "chex") == "chex"
-        if not sized and (len(fractions) == 1 or (on_grid and not fractions)):
-            cause = f"Only {fractions[0]} is in fractions" if fractions else "ChEX's grid is laid"
-            raise InputError(
-                f"{cause} {'of' if fractions else 'over'} the image, whose size no file gives. Pass "
-                "--image-size HxW, or add the columns image_height and image_width."
-            )
-
-
 def _figures(
     job: Job, cohort: "BoxCohort", models: Mapping[str, "BoxFile"], froc: Mapping[str, Any] | None
 ) -> Iterator[tuple[str, Any]]:
@@ -243,15 +213,7 @@ def _figures(
         return
     keywords = {name: value for name, value in froc.items() if name != "false_positives"}
     curves = {
-        name: froc_curve(cohort.truth.boxes, own.boxes, **keywords) for name, own in models.items()
+        name: job.banded(froc_curve(cohort.truth.boxes, own.boxes, **keywords), cohort.patients)
+        for name, own in models.items()
     }
-    if (options := job.resampling).n_resamples:
-        for name, curve in curves.items():
-            curves[name] = curve.bootstrap(
-                groups=None if options.resample_by == "image" else cohort.patients,
-                n_resamples=options.n_resamples,
-                rng=job.seed,
-                confidence_level=options.confidence_level,
-                n_threads=job.n_threads,
-            )
     yield from pages.curve_figures(curves)

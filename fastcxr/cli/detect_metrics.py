@@ -13,7 +13,7 @@ from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.study import NO_FINDING, is_no_finding
 from fastcxr.io.boxes_base import VINBIGDATA_CLASSES
 from fastcxr.io.boxes_cohort import BoxCohort
-from fastcxr.io.boxes_matching import labels_of
+from fastcxr.io.boxes_matching import labels_of, used_labels
 from fastcxr.io.findings import PRESETS, match_findings
 from fastcxr.io.reader import Reader
 from fastcxr.stats.score import Score
@@ -98,11 +98,10 @@ def wanted_labels(given: Sequence[str], cohort: BoxCohort, reader: Reader) -> li
     return list(dict.fromkeys(found.get(name, name) for name in names)) or None
 
 
-def _all_labels(cohort: BoxCohort) -> list[str]:
-    used = (model.boxes.label for model in cohort.models if model.boxes.label is not None)
-    predicted = [label for own in used for label in np.unique(own).astype(str).tolist()]
+def _all_labels(cohort: BoxCohort, *, declared: bool = True) -> list[str]:
+    true = labels_of(cohort.truth) if declared else used_labels(cohort.truth)
     return sorted(
-        {*labels_of(cohort.truth), *predicted},
+        {*true, *(label for model in cohort.models for label in used_labels(model))},
         key=lambda name: name.zfill(20) if name.isdecimal() else name,
     )
 
@@ -112,12 +111,13 @@ def keywords_for(
 ) -> dict[str, Any]:
     keywords = {**shared, **options}
     protocol = options.get("protocol")
-    normal_counts = isinstance(protocol, DetectionProtocol) and protocol.no_finding
-    if isinstance(protocol, DetectionProtocol) and protocol.absent_labels == "zero":
-        # Every declared label counts then, and must be the same for all models.
-        grounded = any(model.boxes.query is not None for model in cohort.models)
-        if not (keywords["labels"] or grounded or normal_counts):
-            keywords["labels"] = _all_labels(cohort)
+    rules = protocol if isinstance(protocol, DetectionProtocol) else DetectionProtocol()
+    normal_counts, absent_counts = rules.no_finding, rules.absent_labels == "zero"
+    grounded = any(model.boxes.query is not None for model in cohort.models)
+    # A label that only one model predicts must count for all, or their averages would differ.
+    needs_list = absent_counts or len(cohort.models) > 1
+    if needs_list and not (keywords["labels"] or grounded or normal_counts):
+        keywords["labels"] = _all_labels(cohort, declared=absent_counts)
     if keywords["labels"] and not normal_counts:
         keywords["labels"] = [name for name in keywords["labels"] if not is_no_finding(name)]
     keywords["labels"] = keywords["labels"] or None

@@ -331,6 +331,11 @@ def _with_no_finding(study: Study) -> Study:
     name = spellings[0] if spellings else _NO_FINDING_ID if numbered else NO_FINDING
     labels = study.labels if name in study.labels else (*study.labels, name)
     code = labels.index(name)
+    if name == _NO_FINDING_ID and (study.truth.boxes.xyxy[study.truth.label == code] > 1).any():
+        raise InputError(
+            f"This protocol takes class {name} for 'No finding', but true boxes of that class mark "
+            "a region. Number the classes from 0 as VinBigData does, or pass their names."
+        )
     truth = study.truth.only(study.truth.label != code)
     normal = np.setdiff1d(study.row, truth.sample).astype(np.int32)
     if not len(normal) and name not in study.labels:

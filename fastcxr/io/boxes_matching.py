@@ -72,10 +72,13 @@ def _respelled(column: Array | None, spell: Callable[[Array], Any]) -> Array | N
     return np.asarray(spell(distinct)).take(codes)
 
 
+def used_labels(file: BoxFile) -> list[str]:
+    return [] if file.boxes.label is None else factorize(file.boxes.label)[0].astype(str).tolist()
+
+
 def labels_of(file: BoxFile) -> list[str]:
     """The labels that a file uses or declares."""
-    used = () if file.boxes.label is None else factorize(file.boxes.label)[0].astype(str).tolist()
-    return list(dict.fromkeys([*used, *file.label_names.values()]))
+    return list(dict.fromkeys([*used_labels(file), *file.label_names.values()]))
 
 
 def _labels(distinct: Array, truth: BoxFile, found: BoxFile, reader: Reader) -> list[str]:

@@ -117,7 +117,7 @@ def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
     name_column, id_column = sheet.find("label", _LABELS), sheet.named(_LABEL_IDS)
     label_column, score_column = name_column or id_column, sheet.find("score", _SCORES)
     score = sheet.numbers(score_column, blanks=True) if score_column else None
-    has_box = _rows_with_boxes(sheet, coords, label_column, score)
+    has_box = _rows_with_boxes(sheet, coords, label_column, score) & ~_negated(sheet)
     # A scored "No finding" needs no coordinates of its own.
     unit = [0.5, 0.5, 1, 1] if format == "cxcywh" else [0, 0, 1, 1]
     coords[has_box & np.isnan(coords[:, 0])] = unit
@@ -156,6 +156,17 @@ def _label_names(sheet: Sheet, id_column: str, name_column: str) -> dict[str, st
     pairs = pl.DataFrame({"id": sheet.text(id_column), "name": sheet.text(name_column)})
     pairs = pairs.with_columns(pl.col("id").str.strip_suffix(".0")).drop_nulls().unique()
     return dict(pairs.filter(pl.col("id").is_unique()).sort("id").iter_rows())
+
+
+def _negated(sheet: Sheet) -> Bools:
+    """Chest ImaGenome also gives the region of a finding that the report rules out."""
+    relation = sheet.named(["relation"])
+    if not (relation and sheet.named(["coord original"])):
+        return np.zeros(len(sheet), bool)
+    negated: Bools = sheet.numbers(relation, words=True) == 0
+    if negated.any():
+        sheet.note(f"{negated.sum():,} rows say that a finding is absent ({relation!r} is 0).")
+    return negated
 
 
 def _rows_with_boxes(

@@ -294,3 +294,9 @@ def test_the_most_thresholds():
     assert (
         fx.mean_average_recall(boxes(SQUARE), boxes(SQUARE, score=1), protocol=protocol).value == 1
     )
+
+
+def test_vinbigdata_refuses_a_class_14_that_is_a_finding():
+    boxes = fx.Boxes([[5, 5, 9, 9]], format="xyxy", image="a", label=14, score=1)
+    with pytest.raises(fx.InputError, match="class 14 for 'No finding'"):
+        fx.mean_average_precision(boxes, boxes, protocol="vinbigdata")

@@ -1,0 +1,86 @@
+"""Whether each model's file can be scored against the truth, said in terms of files and flags."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr.detection.study import is_no_finding
+from fastcxr.io.boxes_base import BoxFile
+from fastcxr.io.boxes_cohort import BoxCohort
+from fastcxr.io.boxes_matching import labels_of, used_labels
+from fastcxr.io.reader import Reader
+
+
+def check_models(
+    cohort: BoxCohort, metrics: Mapping[str, Mapping[str, Any]], sized: bool, reader: Reader
+) -> None:
+    """`metrics` holds each metric's keywords; `sized` says whether the images' sizes are known."""
+    truth, models = cohort.truth, [model for model in cohort.models if len(model.boxes)]
+    grounding = metrics.get("grounding_iou")
+    on_grid = grounding is not None and grounding.get("protocol", "chex") == "chex"
+    for model in models:
+        if model.boxes.score is None and set(metrics) != {"grounding_iou"}:
+            raise InputError(
+                f"{model.name} has no scores, so its boxes cannot be ranked. Check that the truth "
+                "comes first, name the column with --column score=NAME, or measure overlap with "
+                "fastcxr localize."
+            )
+        _check_phrases(truth, model, models[0], reader)
+        if model.boxes.query is None:
+            _check_labels(truth, model, reader)
+        _check_frames(truth, model, sized, on_grid)
+
+
+def _check_phrases(truth: BoxFile, model: BoxFile, first: BoxFile, reader: Reader) -> None:
+    if model.boxes.query is None:
+        if truth.boxes.query is not None:
+            reader.note(
+                f"{model.name} has no phrases, so the truth's are unused (--column query=)."
+            )
+    elif truth.boxes.query is None:
+        raise _one_sided("phrases", "query", model, truth)
+    if (model.boxes.query is None) != (first.boxes.query is None):
+        having, lacking = (first, model) if model.boxes.query is None else (model, first)
+        raise _one_sided("phrases", "query", having, lacking)
+
+
+def _one_sided(what: str, role: str, having: BoxFile, lacking: BoxFile) -> InputError:
+    return InputError(
+        f"{having.name} has {what}, and {lacking.name} has none. Name its column with "
+        f"--column {role}=NAME."
+    )
+
+
+def _check_labels(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
+    for having, lacking in ((truth, model), (model, truth)):
+        if lacking.boxes.label is None and len(lacking.boxes) and len(used_labels(having)) > 1:
+            raise _one_sided("several labels", "label", having, lacking)
+    if truth.boxes.label is None and model.boxes.label is None:
+        reader.note("No file has labels, so all boxes are one class (--column label=NAME).")
+    known = labels_of(truth)
+    found = [label for label in used_labels(model) if not is_no_finding(label)]
+    if known and found and not set(found) & set(known):
+        warn(
+            f"{model.name} has the labels {listing(found)}, and {truth.name} has none of them. "
+            f"If they are spelled otherwise, pair them as in --rename '{found[0]}={known[0]}'."
+        )
+
+
+def _check_frames(truth: BoxFile, model: BoxFile, sized: bool, on_grid: bool) -> None:
+    fractions = [file.name for file in (truth, model) if file.boxes.normalized]
+    if not sized and (len(fractions) == 1 or (on_grid and not fractions)):
+        cause = f"Only {fractions[0]} is in fractions of" if fractions else "ChEX's grid covers"
+        raise InputError(
+            f"{cause} the image, whose size no file gives. Pass --image-size H,W, or add the "
+            "columns image_height and image_width."
+        )
+    if model.boxes.normalized or not truth.image_size or not model.image_size:
+        return
+    true_sizes = {str(image): size for image, size in truth.image_size.items()}
+    for image, size in model.image_size.items():
+        if (true := true_sizes.get(str(image), size)) != size:
+            raise InputError(
+                f"The image {image} is {size[0]:g} x {size[1]:g} in {model.name} and {true[0]:g} x "
+                f"{true[1]:g} in {truth.name}. Write the predicted boxes in the truth's pixels, or "
+                "as fractions of the image."
+            )
