@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.threads import map_threads, slices, thread_count
-from fastcxr._runtime.types import ArrayLike, Floats, Progress
+from fastcxr._runtime.types import ArrayLike, Bools, Floats, Progress
 from fastcxr.stats.rows import Rows
 from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums, mean_of_first
@@ -31,7 +31,8 @@ class MeteorScore(Score):
 
     def __init__(self, measure: RowSums, rows: Rows, protocol: str, notes: list[str]) -> None:
         super().__init__("meteor", measure, rows, settings={"protocol": protocol}, notes=notes)
-        self._set(per_report=measure.value(measure.statistics))
+        values = measure.value(measure.statistics)
+        self._set(per_report=values if rows.used is None else np.where(rows.used, values, np.nan))
 
 
 def meteor(
@@ -56,8 +57,9 @@ def meteor(
         place of strings, and both may be mappings from id, which are then joined.
     protocol : "meteor1.5", "chex" or "nltk"
         "meteor1.5" is the Java tool of pycocoevalcap, pooled over the corpus. "chex" is the same
-        after a space is put before each full stop. "nltk" is the mean over reports that NLTK and
-        Hugging Face `evaluate` give. Their values cannot be compared with each other.
+        after a space is put before each full stop, without the pairs whose reference is empty.
+        "nltk" is the mean over reports that NLTK and Hugging Face `evaluate` give. Their values
+        cannot be compared with each other.
     example : (reports,)
         The image of each row, where rows are sentences about regions. It is then the default
         group of a bootstrap, and the key of a mapping in `groups=`.
@@ -83,7 +85,17 @@ def meteor(
     if example is not None:
         rows = replace(rows, image=rows.align(example, "example"))
     threads = thread_count(n_threads, elements=1000 * len(reports.references))
-    batches, notes = _batches(reports, threads)
+    batches = _batches(reports, threads)
+    no_reference, no_hypothesis = np.hstack([_empty(own, reports.tokenized) for own in batches])
+    outcome = "score 0"
+    if protocol == "chex" and no_reference.any():
+        rows, outcome = replace(rows, used=~no_reference), "are left out"
+        no_hypothesis &= ~no_reference
+    counts = {
+        f"Empty references, which {outcome}": no_reference.sum(),
+        "Empty generated reports, which score 0": no_hypothesis.sum(),
+    }
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
     value = mean_of_first if protocol == "nltk" else statistics.score
     if protocol == "nltk":
         nltk = nltk_meteor.load_nltk(reports.tokenized)
@@ -102,24 +114,23 @@ def meteor(
     return MeteorScore(RowSums(per_report, value), rows, protocol, notes)
 
 
-def _batches(reports: Reports, threads: int) -> tuple[list[Batch], list[str]]:
-    """Batches of about equal size, checked against the limits, and notes on empty reports."""
+def _batches(reports: Reports, threads: int) -> list[Batch]:
+    """Batches of about equal size, checked against the limits."""
     count = -(-len(reports.references) // _BATCH_REPORTS)
     if count > threads:
         count += -count % threads
     batches = [reports.batch(part) for part in slices(reports.rows.n, count)]
     limit = (MAX_WORDS, "words") if reports.tokenized else (MAX_CHARACTERS, "characters")
-    empty_references = empty_hypotheses = 0
     for batch in batches:
-        lengths = np.fromiter(map(len, batch.texts), np.int64)
-        batch.check_lengths(lengths, *limit)
-        empty = lengths == 0
-        if not reports.tokenized:
-            empty |= np.fromiter(map(str.isspace, batch.texts), bool)
-        empty_references += int(empty[: len(batch.pairs)].sum())
-        empty_hypotheses += int(empty[len(batch.pairs) :].sum())
-    counts = {"references": empty_references, "generated reports": empty_hypotheses}
-    return batches, [f"Empty {side}, which score 0: {n:,}." for side, n in counts.items() if n]
+        batch.check_lengths(np.fromiter(map(len, batch.texts), np.int64), *limit)
+    return batches
+
+
+def _empty(batch: Batch, tokenized: bool) -> Bools:
+    """(2, reports): whether all of a report's references are empty, and whether it is."""
+    filled = map(len, batch.texts if tokenized else map(str.strip, batch.texts))
+    references, hypotheses = np.split(np.fromiter(filled, np.int64) == 0, [len(batch.pairs)])
+    return np.stack([np.logical_and.reduceat(references, batch.edges[:-1]), hypotheses])
 
 
 def _best_references(found: Floats, batch: Batch, value: Callable[[Floats], Floats]) -> Floats:

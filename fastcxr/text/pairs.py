@@ -5,11 +5,10 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.arrays import Unpacked, is_missing, unpack
+from fastcxr._runtime.arrays import is_missing, unpack
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.types import Array, ArrayLike, Ints
-from fastcxr.classification.inputs import _rows
 from fastcxr.stats.rows import Rows
 from fastcxr.text.ragged import Ragged, edges_of, number, owners
 
@@ -73,8 +72,8 @@ def pair_reports(references: ArrayLike, hypotheses: ArrayLike, row_ids: ArrayLik
             f"references has {len(groups):,} reports and hypotheses has {len(texts):,}. Pass one "
             "entry for each report in both; several references of one report go in a list."
         )
-    sides = (Unpacked(np.empty(len(texts)), index=i) for i in (reference_index, hypothesis_index))
-    rows = _rows(next(sides), next(sides), "hypotheses", None, row_ids)
+    indexes = {"references": reference_index, "hypotheses": hypothesis_index}
+    rows = Rows.named(len(texts), indexes, row_ids)
     texts, tokenized = _hypotheses(texts, rows.names)
     flat, edges = _references(groups, tokenized, rows.names)
     if not tokenized and len(flat) > len(texts) and _has_space(texts) and not _has_space(flat):

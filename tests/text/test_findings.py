@@ -87,7 +87,7 @@ def test_chex_and_examples(per_image):
 
 def test_an_image_is_drawn_with_all_its_sentences():
     example = np.arange(40) // 4
-    scores = fx.report_f1(*labelled(2), labels="chexbert", example=example)
+    scores = fx.report_f1(*labelled(2), labels="chexbert", example=example, zero_division=0)
     assert (scores["Mic-F1-14"].n_rows, scores["Example-F1-14"].n_rows) == (40, 10)
     for name in ("Mic-F1-14", "Example-F1-14"):
         assert scores[name].bootstrap(rng=0).settings["n_groups"] == 10

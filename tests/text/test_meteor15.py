@@ -59,7 +59,10 @@ def test_a_phrase_across_two_blocks_of_64_words(folder, padding):
     ("reference", "hypothesis", "expected"),
     [
         ("The heart.", "the heart .", 1),
-        ("hearts", "heart", 0.6),
+        ("lungs", "lung", 0.6),
+        # Both a stem and a synonym match; the tool takes such a word only inside a chunk.
+        ("hearts", "heart", 0),
+        ("the hearts", "the heart", 0.7),
         ("pump", "hearts", 0.8),
         ("heart is large", "a big pump", 0.6),
         ("x y", "y x", 0.4),
@@ -97,6 +100,15 @@ def test_the_corpus_is_pooled_and_not_averaged(folder):
     assert score.per_report.tolist() == [1, 0]
     assert score.value == pytest.approx(1 / (0.15 / 0.5 + 0.85 / 0.25))
     assert score.settings["protocol"] == "meteor1.5"
+
+
+def test_chex_leaves_out_empty_references(folder):
+    sides = ["x y", " ", ["", "z"], ""], ["x", "w w", "z", ""]
+    score = fx.meteor(*sides, protocol="chex", meteor_dir=folder)
+    assert score.value == fx.meteor(["x y", "z"], ["x", "z"], meteor_dir=folder).value
+    assert score.value > fx.meteor(*sides, meteor_dir=folder).value
+    assert np.isnan(score.per_report).tolist() == [False, True, False, True]
+    assert (score.n_rows, score.notes) == (2, ("Empty references, which are left out: 2.",))
 
 
 def test_the_best_reference_counts(folder):

@@ -97,6 +97,11 @@ def test_words_with_one_hash_code_match(java):
     assert_agrees(java, ["as", "seen at", "as well as"], ["c5", "seen c6", "c5 well c5"])
 
 
+def test_a_lone_word_that_matches_in_two_stages_is_not_matched(java):
+    assert java(["hearts"], ["heart"])[0] == 0
+    assert_agrees(java, ["hearts", "the hearts", "hearts x"], ["heart", "the heart", "heart y"])
+
+
 def test_the_stemmer_is_that_of_the_jar():
     need_java()
     words = [word for word in load_language(None).synsets if word.isalpha()]

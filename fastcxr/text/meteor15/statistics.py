@@ -49,7 +49,7 @@ def prepare_texts(batch: Batch, tokenized: bool, as_chex: bool) -> list[str]:
         number_tokens(batch)
         texts = list(map(" ".join, texts))
     if as_chex:
-        return [_SPACES.sub(" ", text.replace(".", " .")) for text in texts]
+        return [_SPACES.sub(" ", text.replace(".", " .").replace("\r", "")) for text in texts]
     return texts
 
 
