@@ -117,6 +117,8 @@ def reports(
             raise InputError(f"{name} cannot be computed. {found._lacking[_NEEDS[name]]}")
         if given and name not in metrics:
             raise InputError(f"{given[0]} is for {name}, which is not computed. Leave it out.")
+    if class_codes and "report_f1" not in metrics:
+        raise InputError("--class-codes is for report_f1, which is not computed. Leave it out.")
     groups = {
         column: _per_example(values, found, column)
         for column, values in subgroups(by, found.subgroups).items()

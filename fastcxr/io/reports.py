@@ -19,7 +19,7 @@ from fastcxr.io.joining import link, no_truth
 from fastcxr.io.label_columns import REGION_COLUMNS
 from fastcxr.io.layouts import Findings
 from fastcxr.io.reader import Reader
-from fastcxr.io.reports_layouts import read_sheet, with_blank_rows
+from fastcxr.io.reports_layouts import is_id_and_text, read_sheet
 from fastcxr.io.sheet import Sheet
 from fastcxr.io.sources import PathLike, model_names
 from fastcxr.text.findings import ClassCodes
@@ -42,6 +42,8 @@ class ReportSet:
     patients : (reports,) or None
     example : (reports,) or None
         Each row's image, where the rows are sentences about regions.
+    notes : tuple of str
+        What was guessed, matched and left out.
     """
 
     ids: Array | None
@@ -52,6 +54,7 @@ class ReportSet:
     generated_labels: Mapping[str, Floats]
     patients: Array | None
     example: Array | None
+    notes: tuple[str, ...]
     _rows: Ints
     _sides: Sequence[Side]
     _lacking: Mapping[str, str]  # why there is no "text", or no "labels"
@@ -77,11 +80,12 @@ class _File:
     def of(cls, sheet: Sheet, role: cells.Role, shared_with: "_File | None" = None) -> "_File":
         if not len(sheet):
             raise InputError(f"{sheet.name} has a column's name and no reports. Export it again.")
+        sheet = _without_image_lists(sheet)
         other = shared_with or cls(sheet, None, None, [], {})
         texts = cells.text_columns(sheet, role, other.text_columns)
         labels = cells.label_columns(sheet, role, list(other.label_columns.values()))
         id_column = sheet.id_column()
-        if id_column is None and not sheet.has_header and len(sheet.columns) == 2:
+        if id_column is None and is_id_and_text(sheet):
             sheet = replace(sheet, frame=sheet.frame.rename({sheet.columns[0]: "id"}))
             id_column = "id"
         if id_column in texts:
@@ -186,10 +190,20 @@ def read_reports(
         {name: labels(model, "generated") for name, model in named.items() if has_labels},
         None if patients is None else as_array(patients),
         as_array(truth.sheet.ids(example)) if example else None,
+        tuple(reader.notes),
         rows,
         sides,
         lacking,
     )
+
+
+def _without_image_lists(sheet: Sheet) -> Sheet:
+    """A report's list of images, as in Open-i's annotations, is not its id if it has another."""
+    if (column := sheet.id_column()) and (sheet.text(column)[0] or "").startswith("["):
+        rest = replace(sheet, frame=sheet.frame.drop(column))
+        if rest.columns and rest.id_column():
+            return rest
+    return sheet
 
 
 def _inside(truth: _File, passed_twice: bool) -> _File:
@@ -241,25 +255,26 @@ def _joins_by_id(truth: _File, models: Sequence[_File], by_position: bool) -> bo
 
 def _line_up(files: Sequence[_File], asked: bool) -> list[_File]:
     """Pair rows by order. A blank row is an empty report if the files then agree in length."""
-    if all(file.sheet is files[0].sheet for file in files):
-        return list(files)
-    padded = [replace(file, sheet=with_blank_rows(file.sheet)) for file in files]
-    filled = [np.flatnonzero(~file.blank) for file in padded]
+    filled = [np.flatnonzero(~file.blank) for file in files]
     length = max(rows[-1] for rows in filled) + 1
-    if all(len(file.sheet) >= length for file in padded):
-        kept = [np.unique(np.concatenate(filled))] * len(files)
+    if all(len(file.sheet) >= length for file in files):
+        # A row that is blank everywhere is spacing, unless it may be two reports without findings.
+        has_text = any(file.text_columns for file in files)
+        kept = [np.unique(np.concatenate(filled)) if has_text else np.arange(length)] * len(files)
     elif len(set(map(len, filled))) == 1 and sum(rows[-1] >= len(rows) for rows in filled) == 1:
         kept = filled
     else:
-        counts = listing(f"{file.sheet.name} has {len(file.sheet):,}" for file in padded)
+        counts = listing(f"{file.sheet.name} has {len(file.sheet):,}" for file in files)
         raise InputError(
             f"The files differ in their number of reports: {counts}. Without ids they are paired "
             "by position, so give each the same reports, with a blank line for an empty one."
         )
-    for file, rows in zip(padded, kept, strict=True):
-        if skipped := rows[-1] + 1 - len(rows):
+    for file, rows in zip(files, kept, strict=True):
+        if skipped := len(file.sheet) - len(rows):
             file.sheet.note(f"skipped {skipped:,} blank rows, which are no reports.")
-    lined = [file.take(rows) for file, rows in zip(padded, kept, strict=True)]
+    lined = [file.take(rows) for file, rows in zip(files, kept, strict=True)]
+    if all(file.sheet is files[0].sheet for file in files):
+        return lined
     if not asked:
         _check_indexes([file.sheet for file in lined])
     files[0].sheet.note(f"paired its {len(kept[0]):,} reports with the generated ones by position.")

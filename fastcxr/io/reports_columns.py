@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Floats
 from fastcxr.io.columns import name_key, words
 from fastcxr.io.findings import SCORE_WORDS, TRUTH_WORDS, match_findings
-from fastcxr.io.reports_layouts import SECTION_COLUMNS, TEXT_COLUMNS
+from fastcxr.io.reports_layouts import SECTION_COLUMNS, TEXT_COLUMNS, is_id_and_text
 from fastcxr.io.sheet import Sheet
 from fastcxr.text import labels
 
@@ -55,7 +55,7 @@ def _guess_text_columns(sheet: Sheet, role: Role, taken: list[str]) -> list[str]
             )
         if found:
             return found
-    if len(sheet.columns) == 1 or (not sheet.has_header and len(sheet.columns) == 2):
+    if len(sheet.columns) == 1 or is_id_and_text(sheet):
         return [column for column in textual if column == sheet.columns[-1]]
     return []
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from dataclasses import replace
@@ -41,40 +42,55 @@ _TEXT_KEYS = frozenset(map(name_key, _TEXT_NAMES))
 _FINDING_KEYS = frozenset(map(name_key, CHEXPERT_14))
 _BINARY = (b"PAR1", b"PK", b"\xd0\xcf", b"\x93NUMPY")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
+_NAMES = re.compile(r"\w+([,;\t|]\w+)*")
+_BLANK_CELLS = re.compile(r'(""| )*([,;\t|](""| )*)+')
 _SAMPLE_LINES = 200
 
 
 def read_sheet(path: PathLike, reader: Reader, lines: bool) -> Sheet:
-    """`lines` settles that a text file has one report on each line, and nothing else."""
+    """`lines` settles that a text file has one report on each line, and nothing else.
+
+    A sheet without ids keeps its blank rows, since order is all that pairs them.
+    """
     source = reader.source(path)
     expect = (*_TEXT_NAMES, *CHEXPERT_14)
     if source.data.startswith(_BINARY) and b"\0" in source.data[:1024]:
-        return reader.table(source, expect=expect, header_optional=True)
+        sheet = reader.table(source, expect=expect, header_optional=True)
+        if not source.data.startswith(b"PAR1"):
+            return _with_blank_rows(sheet, 0, 0)
+        height = pl.scan_parquet(io.BytesIO(source.data)).select(pl.len()).collect().item()
+        return _with_blank_rows(sheet, sheet.lines[0] - 1, height - sheet.lines[-1])
     text = reader.text(source)
     if lines:
         return _from_texts(source.name, _lines(text), "line", reader)
     if source.suffix in (".json", ".jsonl", ".ndjson") or _JSON.match(text):
         return _from_json(source, reader)
     header_row = reader.option("header_row", source.name)
-    if header_row or reader.option("delimiter", source.name) or _is_table(text, source.suffix):
-        sheet = reader.table(source, expect=expect, header_optional=True)
+    sample = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    named = any(map(_is_header, sample[:20]))
+    told = header_row or reader.option("delimiter", source.name)
+    if named or told or _has_ids(sample, source.suffix):
+        # Without a header, a report such as "Pleural effusion" must not be taken for one.
+        sheet = reader.table(source, expect=expect if named else (), header_optional=not named)
         if not sheet.has_header and header_row is None:
-            check_no_heading(sheet, sheet.columns[-1])
-        return sheet
+            _check_no_heading(sheet, sheet.columns[-1])
+        rows = text.rstrip("\n").split("\n")
+        above, below = rows[: sheet.lines[0] - 1], rows[sheet.lines[-1] :]
+        return _with_blank_rows(sheet, _blank_at_end(above), _blank_at_end(below))
     sheet = _from_texts(source.name, _one_column(text, source.suffix), "line", reader)
     if header_row is None and name_key(heading := sheet.frame.item(0, 0) or "") in _TEXT_KEYS:
         sheet = sheet.take(np.arange(1, len(sheet)))
         return replace(sheet, frame=sheet.frame.rename({"report": heading}))
     if header_row is None:
-        check_no_heading(sheet, "report")
+        _check_no_heading(sheet, "report")
     sheet.note("read one report from each line (--header-row, if it is a table).")
     return sheet
 
 
-def check_no_heading(sheet: Sheet, column: str) -> None:
-    """A lone word above longer texts may be a column's name that we do not know."""
+def _check_no_heading(sheet: Sheet, column: str) -> None:
+    """Lone words above longer texts may be names of columns that we do not know."""
     texts = sheet.text(column).fill_null("")
-    if re.fullmatch(r"\w+", texts[0]) and 2 * texts.str.contains(" ").sum() >= len(texts):
+    if _NAMES.fullmatch(texts[0]) and 2 * texts.str.contains(" ").sum() >= len(texts):
         raise sheet.error(
             0,
             None,
@@ -87,15 +103,17 @@ def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n")
 
 
-def _is_table(text: str, suffix: str) -> bool:
-    """Whether there is a row of known names, or a column of ids beside the reports."""
-    sample = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
-    for line in sample[:20]:
-        names = [cell.strip(' "') for cell in re.split("[,;\t|]", line[:2000])]
-        keys = set(map(name_key, names))
-        known = keys & (ID_KEYS | _TEXT_KEYS) or len(keys & _FINDING_KEYS) > 6
-        if known and len(names) > 1 and not any(name.endswith(".") for name in names):
-            return True
+def _is_header(line: str) -> bool:
+    names = [cell.strip(' "') for cell in re.split("[,;\t|]", line[:2000])]
+    if len(names) < 2 or any(name.endswith(".") for name in names):
+        return False
+    keys = set(map(name_key, names))
+    findings = sum(any(finding in key for key in keys) for finding in _FINDING_KEYS)
+    return bool(keys & (ID_KEYS | _TEXT_KEYS)) or (findings > 10 and len(names) > 10)
+
+
+def _has_ids(sample: list[str], suffix: str) -> bool:
+    """Whether a column of ids stands beside the reports."""
     for delimiter in "\t" if suffix == ".txt" else "\t,;|":
         try:
             rows = [row for row in csv.reader(sample, delimiter=delimiter) if row][:-1] or [[]]
@@ -139,8 +157,10 @@ def _from_json(source: Source, reader: Reader) -> Sheet:
         blanked = ["" if item is None else text for item, text in zip(document, texts, strict=True)]
         return _from_texts(source.name, blanked, "record", reader)
     if isinstance(document, dict) and (records := _records(document)) is not None:
-        source = source._replace(data=json.dumps(records).encode())
-    return reader.table(source._replace(suffix=".json"))
+        document, source = records, source._replace(data=json.dumps(records).encode())
+    sheet = reader.table(source._replace(suffix=".json"))
+    trailing = len(document) - sheet.lines[-1] if isinstance(document, list) else 0
+    return _with_blank_rows(sheet, sheet.lines[0] - 1, max(trailing, 0))
 
 
 def _records(document: dict[str, Any]) -> list[Any] | None:
@@ -159,18 +179,27 @@ def _records(document: dict[str, Any]) -> list[Any] | None:
     return None
 
 
-def with_blank_rows(sheet: Sheet) -> Sheet:
-    """Put back the blank rows between others, which matter where order is all that pairs rows."""
+def is_id_and_text(sheet: Sheet) -> bool:
+    return not sheet.has_header and len(sheet.columns) == 2
+
+
+def _blank_at_end(rows: list[str]) -> int:
+    return len(list(itertools.takewhile(_BLANK_CELLS.fullmatch, reversed(rows))))
+
+
+def _with_blank_rows(sheet: Sheet, leading: int, trailing: int) -> Sheet:
+    """Put back the blank rows that a table loses: a labeller may leave all 14 findings blank."""
+    if sheet.id_column() or is_id_and_text(sheet):
+        return sheet
     spans = np.ones(len(sheet), np.int64)
-    if sheet.unit == "line" and len(sheet) and sheet.lines[-1] - sheet.lines[0] >= len(sheet):
+    if sheet.unit == "line" and sheet.lines[-1] - sheet.lines[0] >= len(sheet):
         for series in sheet.frame.select(pl.col(pl.String)).iter_columns():
             spans += series.str.count_matches("\n").fill_null(0).to_numpy()
-    leading = sheet.lines[0] - 1 if sheet.unit == "record" else 0
     gaps = np.concatenate([[leading], np.diff(sheet.lines) - spans[:-1]]).clip(0)
-    if not gaps.any():
+    if not gaps.any() and not trailing:
         return sheet
     slots = np.arange(len(sheet)) + np.cumsum(gaps)
-    nearest = np.searchsorted(slots, np.arange(slots[-1] + 1))
-    present = pl.Series(slots[nearest] == np.arange(len(nearest)))
-    padded = sheet.take(nearest)
+    every = np.arange(slots[-1] + 1 + trailing)
+    nearest = np.searchsorted(slots, every).clip(max=len(sheet) - 1)
+    padded, present = sheet.take(nearest), pl.Series(slots[nearest] == every)
     return replace(padded, frame=padded.frame.select(pl.when(present).then(pl.all()).name.keep()))

@@ -1,0 +1,202 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fastcxr as fx
+from fastcxr.cli.app import run_app
+from fastcxr.text.labels import FINDINGS
+from tests.conftest import optional
+from tests.text.support import need_meteor_data, need_nltk
+
+F1 = ["Mic-F1-14", "Mac-F1-14", "Mic-F1-5+", "Mac-F1-5+", "Exact-14", "Example-F1-14"]
+WORDS = str.split("the heart is large big no effusion. lungs lung are clear normal ,")
+N = 60
+
+_random = np.random.default_rng(0)
+IDS = [f"s{row}" for row in _random.permutation(N)]
+PATIENT, SEX = np.arange(N) // 2, np.where(np.arange(N) < 30, "F", "M")
+TEXTS, LABELS = {}, {}
+for _name in ("truth", "old", "new"):
+    TEXTS[_name] = [" ".join(_random.choice(WORDS, 8)) for _ in IDS]
+    LABELS[_name] = _random.choice([1, 0, -1, np.nan], (N, 14), p=[0.5, 0.2, 0.1, 0.2])
+
+
+def frame(name):
+    labels = pl.DataFrame(LABELS[name], FINDINGS).fill_nan(None)
+    return pl.DataFrame({"study_id": IDS, "report": TEXTS[name]}).hstack(labels)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame("truth").with_columns(subject_id=PATIENT, sex=SEX).write_csv("truth.csv")
+    frame("old")[::-1].write_csv("old.csv")
+    frame("new").write_ndjson("new.jsonl")
+    frame("new").drop("report").write_csv("labels.csv")
+    frame("new").select("study_id", "report").write_csv("text.csv")
+
+
+@pytest.fixture
+def reports(capsys):
+    def run(line, *paths):
+        options = ["--format", "json"] + ["--n-resamples", "100"] * ("--n-resamples" not in line)
+        status = run_app(["reports", *map(str, paths), *line.split(), *options])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return json.loads(output.out) | {"messages": output.err}
+
+    return run
+
+
+def averages(result, **wanted):
+    wanted = dict.fromkeys(("label", "baseline", "subgroup", "baseline_subgroup")) | wanted
+    rows = [row for row in result["rows"] if all(row.get(k) == v for k, v in wanted.items())]
+    assert len({row["metric"] for row in rows}) == len(rows)
+    return {row["metric"]: row for row in rows}
+
+
+def library(model, **options):
+    scores = fx.report_f1(LABELS["truth"], LABELS[model], labels="chexbert", **options)
+    return scores | {"meteor": fx.meteor(TEXTS["truth"], TEXTS[model], **options)}
+
+
+def assert_same(row, interval):
+    expected = [interval.value, interval.low, interval.high, interval.p_value]
+    assert [row.get(key) for key in ("value", "low", "high", "p_value")] == pytest.approx(expected)
+
+
+def test_models_and_their_differences_are_the_librarys(reports):
+    need_meteor_data()
+    result = reports("truth.csv old.csv new.jsonl")
+    old, new = library("old"), library("new")
+    assert list(averages(result, model="new")) == [*F1, "meteor"]
+    options = {"groups": PATIENT, "n_resamples": 100, "rng": 0}
+    for name in ("Mic-F1-14", "Mac-F1-5+", "Example-F1-14", "meteor"):
+        assert_same(averages(result, model="old")[name], old[name].bootstrap(**options))
+        difference = fx.compare(new[name], old[name], **options)
+        assert_same(averages(result, model="new", baseline="old")[name], difference)
+    assert "by patient" in result["messages"]
+    assert "meteor1.5" in json.dumps(result["settings"])
+    assert [own["path"] for own in result["settings"]["inputs"]] == [
+        *("truth.csv", "old.csv", "new.jsonl")
+    ]
+
+
+def test_the_files_decide_the_metrics(reports):
+    result = reports("truth.csv labels.csv")
+    assert list(averages(result)) == F1
+    assert "The text cannot be scored" in result["messages"]
+    assert list(averages(reports("truth.csv old.csv --metric report_f1"))) == F1
+    need_meteor_data()
+    assert list(averages(reports("truth.csv text.csv"))) == ["meteor"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--protocol f1chexbert", {"protocol": "f1chexbert"}),
+        ("--uncertain drop --missing drop", {"uncertain": "drop", "missing": "drop"}),
+        ("--uncertain positive --zero-division 1", {"uncertain": "positive", "zero_division": 1}),
+    ],
+)
+def test_the_rules_of_f1(reports, flags, options):
+    rows = averages(reports(f"truth.csv labels.csv --n-resamples 0 {flags}"))
+    expected = fx.report_f1(LABELS["truth"], LABELS["new"], labels="chexbert", **options)
+    assert {name: rows[name]["value"] for name in rows} == {
+        name: score.value for name, score in expected.items()
+    }
+
+
+def test_a_protocol_for_each_metric(reports):
+    need_nltk()
+    rows = averages(reports("truth.csv old.csv --protocol chex,nltk --n-resamples 0"))
+    assert list(rows) == [*F1, "Ex-F1-14", "meteor"]
+    assert rows["meteor"]["value"] == fx.meteor(TEXTS["truth"], TEXTS["old"], protocol="nltk").value
+
+
+def test_chex_drops_empty_references_from_every_score(reports):
+    need_meteor_data()
+    frame("truth").with_columns(report=pl.Series([None, *TEXTS["truth"][1:]])).write_csv("a.csv")
+    frame("truth")[1:].write_csv("b.csv")
+    frame("old")[1:].write_csv("c.csv")
+    masked, cut = (
+        {name: row["value"] for name, row in averages(reports(f"{both} --protocol chex")).items()}
+        for both in ("a.csv old.csv", "b.csv c.csv")
+    )
+    assert masked == pytest.approx(cut, abs=1e-12)
+
+
+def test_subgroups_and_selections(reports):
+    result = reports("truth.csv labels.csv --by sex")
+    expected = fx.report_f1(LABELS["truth"][:30], LABELS["new"][:30], labels="chexbert")
+    Path("list.txt").write_text("\n".join(IDS[:30]))
+    for rows in (
+        averages(result, subgroup="F"),
+        averages(reports("truth.csv labels.csv --where sex=F")),
+        averages(reports("truth.csv labels.csv --subset list.txt")),
+    ):
+        assert [rows[name]["value"] for name in F1] == pytest.approx(
+            [expected[name].value for name in F1]
+        )
+
+
+@pytest.mark.filterwarnings("ignore:The interval is degenerate for Exact-14")
+def test_region_sentences_are_pooled_by_image(reports):
+    need_meteor_data()
+    image = np.arange(N) // 3
+    keys = {"image_id": image, "region": np.tile(["left", "right", "heart"], N // 3)}
+    truth = frame("truth").drop("study_id").with_columns(**keys, subject_id=image // 2, sex=SEX)
+    truth.write_csv("a.csv")
+    frame("old").drop("study_id").with_columns(**keys)[::-1].write_csv("b.csv")
+    rows = averages(reports("a.csv b.csv --by sex"))
+    patients = {own: own // 2 for own in range(N // 3)}
+    for name, score in library("old", example=image).items():
+        assert_same(rows[name], score.bootstrap(groups=patients, n_resamples=100, rng=0))
+
+
+def test_the_published_figures(reports, data):
+    labeller = [data / "chexpert" / name for name in ("groundtruth.csv", "chexbert_labels.csv")]
+    rows = averages(reports("", *labeller))
+    assert rows["Mic-F1-14"]["value"] == pytest.approx(0.477451, abs=5e-7)
+    assert rows["Mac-F1-14"]["value"] == pytest.approx(0.323382, abs=5e-7)
+    need_meteor_data()
+    rows = averages(reports("", data / "iu-xray" / "gts.csv", data / "iu-xray" / "res.csv"))
+    assert rows["meteor"]["value"] == pytest.approx(0.1710838198080184, abs=1e-12)
+
+
+def test_the_table_and_the_page_name_the_variant(capsys):
+    need_meteor_data()
+    optional("matplotlib")
+    line = "reports truth.csv text.csv --protocol chex --n-resamples 100 --report page.html"
+    assert run_app(line.split()) == 0
+    for text in (capsys.readouterr().out, Path("page.html").read_text()):
+        assert "METEOR" in text
+        assert "chex" in text.lower()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("truth.csv", "no generated reports beside its references"),
+        ("truth.csv absent.csv", "absent.csv"),
+        ("truth.csv labels.csv --metric meteor", "meteor cannot be computed"),
+        ("truth.csv text.csv --metric report_f1", "has no labels for the 14 findings"),
+        ("truth.csv old.csv --metric bleu", "bleu"),
+        ("truth.csv old.csv --protocol java", "java"),
+        ("truth.csv old.csv --protocol nltk,meteor1.5", "Choose one"),
+        ("truth.csv labels.csv --protocol nltk", "--protocol nltk is for meteor"),
+        ("truth.csv text.csv --uncertain drop", "--uncertain is for report_f1"),
+        ("truth.csv text.csv --class-codes both", "--class-codes is for report_f1"),
+        ("truth.csv labels.csv --protocol chex --missing drop", "its own rule"),
+        ("truth.csv labels.csv --class-codes both", "Class codes are 0, 1, 2 and 3"),
+        ("truth.csv text.csv --meteor-dir .", "has no meteor-1.5.jar"),
+        ("truth.csv text.csv --column txet=report", "was not used"),
+    ],
+)
+def test_mistakes_get_a_message(capsys, line, message):
+    assert run_app(["reports", *line.split()]) == 2
+    output = capsys.readouterr()
+    assert (output.out, message in output.err) == ("", True), output.err
