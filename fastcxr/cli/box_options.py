@@ -28,6 +28,7 @@ BoxUnits: TypeAlias = Annotated[
 def read_box_files(
     paths: Sequence[Path], reader: "Reader", box_format: BoxFormats, box_units: BoxUnits
 ) -> list["BoxFile"]:
+    """The first path is the truth's."""
     from fastcxr.io.boxes import read_box_file
     from fastcxr.io.boxes_base import Layout
 
@@ -36,7 +37,8 @@ def read_box_files(
     files = []
     for path in paths:
         unit = units.get(path, units.get(None))
-        layout = Layout(formats.get(path), formats.get(None), unit and unit == "fractions")
+        normalized = unit and unit == "fractions"
+        layout = Layout(formats.get(path), formats.get(None), normalized, is_truth=not files)
         files.append(read_box_file(path, layout, reader))
     return files
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _METRICS = (
     "Any of mean_average_precision, mean_average_recall, coco_summary, froc, rsna_score and "
-    "grounding_iou. [default: the first]"
+    "grounding_iou. [default: mean_average_precision]"
 )
 _PROTOCOLS = (
     "coco, voc, voc11, vinbigdata or chex [default: coco]; for grounding_iou, chex or continuous."
@@ -115,7 +115,7 @@ def detect(
     chosen = metrics.chosen_metrics(comma_list(metric), given)
     check_choice("missing_images", missing_images, ("empty", "drop", None))
     merging = _merging(merge, merge_iou, min_votes)
-    size = image_size and _height_and_width(image_size)
+    given_size = _height_and_width(image_size) if image_size else None
     kept = kept_values(where)
 
     files = read_box_files([truth, *predictions], job.reader, box_format, box_units)
@@ -130,27 +130,24 @@ def detect(
         missing_images=missing_images,
     )
     cohort = replace(cohort, truth=_merged(cohort, merging, job))
-    size = size or next(
-        (file.image_size for file in (cohort.truth, *cohort.models) if file.image_size), None
-    )
+    sizes = (file.image_size for file in (cohort.truth, *cohort.models) if file.image_size)
+    size = given_size or next(sizes, None)
     check_models(cohort, chosen, size is not None, job.reader)
-    shared = {"images": cohort.images, "image_size": size, "n_threads": job.n_threads}
-    shared["labels"] = metrics.wanted_labels(comma_list(labels), cohort, job.reader)
+    shared = {
+        "images": cohort.images,
+        "labels": metrics.wanted_labels(comma_list(labels), cohort, job.reader),
+        "image_size": size,
+        "n_threads": job.n_threads,
+    }
     keywords = {
         name: metrics.keywords_for(name, own, shared, cohort) for name, own in chosen.items()
     }
     models = dict(zip(model_names(predictions), cohort.models, strict=True))
 
-    scores = {}
-    for name, model in models.items():
-        results = []
-        for function, own in keywords.items():
-            try:
-                result = metrics.METRICS[function].function(cohort.truth.boxes, model.boxes, **own)
-            except InputError as error:
-                raise InputError(f"{model.name}: {error}") from None
-            results += result.values() if isinstance(result, dict) else [result]
-        scores[name] = list(metrics.with_thresholds(results, comma_list(at)))
+    scores = {
+        name: metrics.with_thresholds(metrics.scores(cohort.truth, own, keywords), comma_list(at))
+        for name, own in models.items()
+    }
     table = job.evaluate(scores, patients=cohort.patients, by=subgroups(by, cohort.subgroups))
     job.emit(
         table.with_settings(merge_boxes=merging) if merging else table,

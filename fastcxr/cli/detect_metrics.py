@@ -1,7 +1,7 @@
 """Which metrics `fastcxr detect` runs, and with which keywords."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr.cli.options import comma_list, pairs
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.study import NO_FINDING, is_no_finding
-from fastcxr.io.boxes_base import VINBIGDATA_CLASSES
+from fastcxr.io.boxes_base import VINBIGDATA_CLASSES, BoxFile
 from fastcxr.io.boxes_cohort import BoxCohort
 from fastcxr.io.boxes_matching import labels_of, used_labels
 from fastcxr.io.findings import PRESETS, match_findings
@@ -126,7 +126,21 @@ def keywords_for(
     return keywords
 
 
-def with_thresholds(scores: Sequence[Score], at: Sequence[str]) -> Iterator[Score]:
+def scores(
+    truth: BoxFile, model: BoxFile, keywords: Mapping[str, Mapping[str, Any]]
+) -> list[Score]:
+    """One model's scores, from the keywords of each metric."""
+    found: list[Score] = []
+    for metric, own in keywords.items():
+        try:
+            result = METRICS[metric].function(truth.boxes, model.boxes, **own)
+        except InputError as error:
+            raise InputError(f"{model.name}: {error}") from None
+        found += result.values() if isinstance(result, dict) else [result]
+    return found
+
+
+def with_thresholds(scores: Sequence[Score], at: Sequence[str]) -> list[Score]:
     """Each score, and then the same at those of its thresholds that `at` names."""
     wanted = None if list(at) == ["all"] else numbers("--at", at) or []
     known = sorted({round(threshold, 9) for score in scores for threshold in score.thresholds})
@@ -134,8 +148,10 @@ def with_thresholds(scores: Sequence[Score], at: Sequence[str]) -> Iterator[Scor
         raise InputError(
             f"--at {unknown[0]:g} is no threshold here. Use all, or {listing(known, 20)}."
         )
+    shown = []
     for score in scores:
-        yield score
+        shown.append(score)
         for threshold in score.thresholds if len(score.thresholds) > 1 else ():
             if wanted is None or np.isclose(wanted, threshold, rtol=0, atol=1e-9).any():
-                yield score.at(threshold)
+                shown.append(score.at(threshold))
+    return shown

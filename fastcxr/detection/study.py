@@ -174,6 +174,8 @@ def prepare(
     wanted = None if labels is None else _as_labels(labels)
     if no_finding:
         study = _with_no_finding(study)
+        # Last, wherever it sorts, so that models that do and do not predict it list labels alike.
+        wanted = wanted or tuple(sorted(study.labels, key=is_no_finding)) or None
     elif wanted is None and any(map(is_no_finding, study.labels)):
         wanted = tuple(label for label in study.labels if not is_no_finding(label))
     return _checking_frames(study if wanted is None else _over_labels(study, wanted))

@@ -37,7 +37,7 @@ def read_boxes(
     """
     check_choice("format", format, ("xyxy", "xywh", "cxcywh", None))
     reader = reader or Reader()
-    found = read_box_file(path, Layout(format, None, normalized), reader)
+    found = read_box_file(path, Layout(format, None, normalized, truth is None), reader)
     return found if truth is None else spelled_as(truth, found, reader)
 
 
@@ -45,7 +45,8 @@ def read_box_file(path: PathLike, layout: Layout, reader: Reader) -> BoxFile:
     source = reader.source(path)
     if not source.data.startswith(_BINARY):
         start = reader.utf8(source)[:256].lstrip()[:1]
-        is_json = start == b"{" or (start == b"[" and source.suffix not in (".csv", ".tsv"))
+        bracket = start == b"[" and source.suffix not in (".csv", ".tsv")
+        is_json = start == b"{" or bracket or source.suffix == ".json"
         if is_json and (found := read_json_boxes(source.name, reader.json(source), layout, reader)):
             return found
     return read_box_table(reader.table(source, expect=HEADER_NAMES, allow_empty=True), layout)

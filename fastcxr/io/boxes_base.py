@@ -66,11 +66,12 @@ class BoxFile:
 
 
 class Layout(NamedTuple):
-    """What the user said about a file's coordinates."""
+    """What the user said about a file and its coordinates."""
 
     format: BoxFormat | None = None  # overrides the file
     fallback: BoxFormat | None = None  # for a file that does not show its format
     normalized: bool | None = None
+    is_truth: bool = True  # patients come from the truth alone
 
     def format_of(self, name: str, shown: BoxFormat | None, source: str) -> BoxFormat:
         if chosen := self.format or shown or self.fallback:
@@ -78,7 +79,7 @@ class Layout(NamedTuple):
         raise InputError(
             f"{name} does not show how to read the boxes in {source}. Pass --box-format xyxy for "
             "corners, xywh for top left and size, or cxcywh for centre and size "
-            "(format= in Python)."
+            "(in Python, the keyword `format`)."
         )
 
 

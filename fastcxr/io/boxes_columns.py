@@ -38,6 +38,7 @@ def read_coordinates(sheet: Sheet, layout: Layout) -> tuple[Floats, BoxFormat]:
     chosen = sheet.find("box", ())
     columns, shown = (None, None) if chosen else _four_columns(sheet)
     if columns:
+        _refuse_thousands_points(sheet, columns)
         coords = np.column_stack([sheet.numbers(column, blanks=True) for column in columns])
         filled = coords[~np.isnan(coords).any(axis=1)]
         if name_key(columns[0]) == "x" and looks_normalized(filled):
@@ -55,6 +56,19 @@ def read_coordinates(sheet: Sheet, layout: Layout) -> tuple[Floats, BoxFormat]:
         )
     shown = {name_key(name): known for name, known in _ONE_COLUMN.items()}.get(name_key(column))
     return _four_in_one(sheet, column), layout.format_of(sheet.name, shown, repr(column))
+
+
+def _refuse_thousands_points(sheet: Sheet, columns: list[str]) -> None:
+    """Among whole pixels that all lie under 1000, "1.300" is hardly 1.3."""
+    texts = [sheet.text(column) for column in columns if sheet.frame[column].dtype == pl.String]
+    if not texts or sheet.reader.option("decimal", sheet.name):
+        return
+    cells = pl.concat(texts)
+    dotted, whole = cells.str.contains(r"^[1-9]\.\d{3}$"), cells.str.contains(r"^\d{1,3}$")
+    if dotted.any() and (dotted | whole).all() and cells.str.contains(r"^\d\d").any():
+        position, row = divmod(int(dotted.arg_true()[0]), len(sheet))
+        problem = f"the point in {texts[position][row]!r} may mark decimals or thousands."
+        raise sheet.error(row, texts[position].name, f"{problem} Pass --decimal . or --decimal ,")
 
 
 def _four_columns(sheet: Sheet) -> tuple[list[str] | None, BoxFormat | None]:

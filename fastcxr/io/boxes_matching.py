@@ -1,7 +1,8 @@
 """Spelling the images, labels and phrases of a file of predictions as the truth does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,11 @@ def spelled_as(truth: BoxFile, found: BoxFile, reader: Reader) -> BoxFile:
     known = np.append(truth.images.astype(str), "")
     images = as_array(as_text(np.where(position >= 0, known[position], own.astype(str))))
     boxes = found.boxes
+    image = _respelled(boxes.image, lambda ids: images[locate(ids, found.images)])
     changes = {
-        "image": _respelled(boxes.image, lambda ids: images[locate(ids, found.images)]),
+        "image": image,
         "label": _respelled(boxes.label, lambda ids: _labels(ids, truth, found, reader)),
-        "query": _respelled(boxes.query, lambda ids: _phrases(ids, truth)),
+        "query": _phrases(truth.boxes, image, boxes.query),
     }
     new_id = dict(zip(found.images.tolist(), images.tolist(), strict=True))
 
@@ -128,11 +130,21 @@ def _class_names(
     return {number: names.get(number, number) for number in numbers}
 
 
-def _phrases(distinct: Array, truth: BoxFile) -> list[str]:
-    """Phrases agree in any case, spacing and punctuation, unless the truth tells them apart."""
-    known = () if truth.boxes.query is None else factorize(truth.boxes.query)[0].astype(str)
-    by_key: dict[str, list[str]] = {}
-    for phrase in map(str, known):
-        by_key.setdefault(name_key(phrase), []).append(phrase)
-    options = {phrase: by_key.get(name_key(phrase), []) for phrase in distinct.astype(str).tolist()}
-    return [own[0] if len(own) == 1 else phrase for phrase, own in options.items()]
+def _phrases(truth: Boxes, images: Array | None, phrases: Array | None) -> Array | None:
+    """Phrases agree in any case, spacing and punctuation, unless an image has both spellings."""
+    if truth.query is None or truth.image is None or phrases is None or images is None:
+        return phrases
+    keys = cache(name_key)
+    known: dict[tuple[str, str], set[str]] = {}
+    for image, phrase in _pairs(truth.image, truth.query):
+        known.setdefault((image, keys(phrase)), set()).add(phrase)
+
+    def spelled(image: str, phrase: str) -> str:
+        options = known.get((image, keys(phrase)), ())
+        return next(iter(options)) if len(options) == 1 else phrase
+
+    return np.array([spelled(*pair) for pair in _pairs(images, phrases)], dtype=str)
+
+
+def _pairs(images: Array, phrases: Array) -> Iterator[tuple[str, str]]:
+    return zip(images.astype(str).tolist(), phrases.astype(str).tolist(), strict=True)

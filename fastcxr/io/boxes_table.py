@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastcxr._runtime.errors import listing
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io import prediction_strings
+from fastcxr.io.attributes import value_key
 from fastcxr.io.boxes_base import BoxFile, Layout, checked_boxes, means_no_finding
 from fastcxr.io.boxes_columns import read_coordinates
 from fastcxr.io.columns import name_key
@@ -42,7 +44,8 @@ def read_box_table(sheet: Sheet, layout: Layout) -> BoxFile:
         found = _from_strings(sheet, strings, id_column, image, layout)
     else:
         found = _from_rows(sheet, image, layout)
-    patients = None if strings or not len(sheet) else find_patients(sheet, id_column)
+    has_patients = layout.is_truth and len(sheet) and not strings
+    patients = find_patients(sheet, id_column) if has_patients else None
     return BoxFile(
         name=sheet.name,
         images=image[firsts],
@@ -141,7 +144,7 @@ def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
         sheet.reader,
         partial(_place, sheet, rows, None),
         image=image[rows],
-        label=ids(label_column),
+        label=as_array(_one_spelling(own, label_column)) if label_column else None,
         query=ids(sheet.find("query", _QUERIES)),
         score=numbers(score_column),
         crowd=numbers(crowd),
@@ -151,9 +154,21 @@ def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
     return {"boxes": boxes, "label_names": names, "radiologist": radiologist, "row_of_box": rows}
 
 
+def _one_spelling(sheet: Sheet, column: str) -> pl.Series:
+    """Labels that differ only in case, a full stop or Unicode form take the commonest spelling."""
+    labels = sheet.ids(column)
+    spellings = labels.rename("text").value_counts().sort("count", "text", descending=[True, False])
+    usual: dict[str, str] = {}
+    meant = {own: usual.setdefault(value_key(own), own) for own in spellings["text"]}
+    if changed := {own: name for own, name in meant.items() if own != name}:
+        sheet.note(f"read {listing(f'{own!r} as {name!r}' for own, name in changed.items())}.")
+    return labels.replace(changed)
+
+
 def _label_names(sheet: Sheet, id_column: str, name_column: str) -> dict[str, str]:
     """The name of each class id that has just one."""
-    pairs = pl.DataFrame({"id": sheet.text(id_column), "name": sheet.text(name_column)})
+    named = sheet.take(sheet.text(name_column).is_not_null().to_numpy())
+    pairs = pl.DataFrame({"id": named.text(id_column), "name": _one_spelling(named, name_column)})
     pairs = pairs.with_columns(pl.col("id").str.strip_suffix(".0")).drop_nulls().unique()
     return dict(pairs.filter(pl.col("id").is_unique()).sort("id").iter_rows())
 

@@ -65,7 +65,7 @@ class _Records:
         for position, value in enumerate(values):
             if type(value) not in (int, float, str) or value == "" or value != value:
                 raise self.refusal(position, key, "a number or a name")
-        texts = (id_text(value).encode(errors="replace").decode() for value in values)
+        texts = (id_text(value).encode(errors="replace").decode().strip() for value in values)
         return as_array(as_text(texts))
 
     def distinct_ids(self, key: str) -> Array:
@@ -160,7 +160,10 @@ def _from_targets(name: str, items: list[Any], layout: Layout, reader: Reader) -
     targets = [item | {"image_id": key} for item, key in zip(items, images.tolist(), strict=True)]
     torchvision = items[0].keys() & {"labels", "scores"}
     format = layout.format_of(name, "xyxy" if torchvision else None, "'boxes'")
-    plain, _ = as_boxes(targets, name, None, format)
+    try:
+        plain, _ = as_boxes(targets, "records", None, format)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
     assert plain.image is not None
     place = partial(_place_among, records.place, positions(as_text(plain.image), as_text(images)))
     columns = {key: getattr(plain, key) for key in ("image", "label", "score", "crowd", "area")}

@@ -240,3 +240,26 @@ def test_a_bad_annotation_is_named(read, change, complaint):
     [good] = COCO["annotations"]
     with pytest.raises(fx.InputError, match=f"annotation 2.*{complaint}"):
         read(COCO | {"annotations": [good, good | change]})
+
+
+def test_a_label_typed_in_several_ways_is_one(read):
+    rows = "".join(f"a,{name},1,2,3,4\n" for name in ("mass", "Mass", "Mass", "MASS.", "Mass-"))
+    assert read(f"image,label,x,y,w,h\n{rows}").boxes.label.tolist() == ["Mass"] * 4 + ["Mass-"]
+
+
+def test_a_phrase_is_spelled_as_on_its_own_image(read):
+    def phrases(*rows, **options):
+        lines = "".join(f"{row},1,2,3,4\n" for row in rows)
+        return read(f"image,phrase,x,y,w,h\n{lines}", **options)
+
+    truth = phrases("a,Edema.", "b,EDEMA", "c,Edema", "c,edema")
+    found = phrases("a,edema", "b,edema", "c,edema", truth=truth)
+    assert found.boxes.query.tolist() == ["Edema.", "EDEMA", "edema"]
+
+
+def test_points_that_may_mark_thousands(read):
+    content = "image;x;y;w;h\na;700;1.300;900;450\n"
+    with pytest.raises(fx.InputError, match=r"line 2, column 'y': .* decimals or thousands"):
+        read(content)
+    for mark, y in ((",", 1300), (".", 1.3)):
+        assert read(content, reader=Reader(decimal=mark)).boxes.coords[0, 1] == y
