@@ -26,10 +26,10 @@ _FINDINGS = {
     "Cardiomegaly": (0.03, 0.90, 440),
     "Effusion": (0.12, 0.88, 280),
     "Infiltration": (0.18, 0.70, 330),
-    "Mass": (0.05, 0.84, 220),
-    "Nodule": (0.06, 0.77, 120),
+    "Mass": (0.05, 0.84, 240),
+    "Nodule": (0.06, 0.77, 200),
     "Pneumonia": (0.01, 0.76, 320),
-    "Pneumothorax": (0.05, 0.88, 240),
+    "Pneumothorax": (0.05, 0.88, 260),
     "Consolidation": (0.04, 0.80, None),
     "Edema": (0.02, 0.89, None),
     "Emphysema": (0.02, 0.91, None),
@@ -50,7 +50,7 @@ class _Study(NamedTuple):
 
 
 def _generate(rng: np.random.Generator) -> _Study:
-    # A few patients have many images, which resemble each other: that is why they are resampled whole.
+    # A few patients have many images, which resemble each other: hence resampling by patient.
     visits = rng.gamma(0.4, size=N_PATIENTS)
     repeats = rng.choice(N_PATIENTS, N_IMAGES - N_PATIENTS, p=visits / visits.sum())
     patient = np.sort(np.concatenate([np.arange(N_PATIENTS), repeats]))
@@ -79,14 +79,13 @@ def _generate(rng: np.random.Generator) -> _Study:
 
 
 def _cams(centre: Array, size: Array, rng: np.random.Generator) -> Array:
-    """A blob near each box, on noise."""
+    """A blob on noise: mostly near the box, and now and then far from it."""
     nodes = (np.arange(MAP_SIDE) + 0.5) * IMAGE_SIDE / MAP_SIDE
-    aim, spread = rng.normal(centre, 70), 0.35 * size + 40
+    error = rng.choice([20, 80, 400], (len(size), 1), p=[0.4, 0.35, 0.25])
+    aim, spread = rng.normal(centre, error).clip(0, IMAGE_SIDE), 0.4 * size + 10
     across, down = np.exp(-0.5 * ((nodes - aim[..., None]) / spread[..., None]) ** 2).swapaxes(0, 1)
-    cams: Array = down[:, :, None] * across[:, None, :] + rng.normal(
-        0, 0.08, (len(size), MAP_SIDE, MAP_SIDE)
-    )
-    return cams.astype(np.float32)
+    blobs: Array = down[:, :, None] * across[:, None, :]
+    return (blobs + rng.normal(0, 0.08, blobs.shape)).astype(np.float32)
 
 
 @without(Reading, "adjust", "margin")

@@ -168,11 +168,12 @@ def localize(
 
 
 def _each_cut(overlaps: dict[str, Any]) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
-    """The models' overlaps at each map threshold, with a column that says which if there are several."""
-    thresholds = max((overlap.thresholds for overlap in overlaps.values()), key=len)
-    if len(thresholds) < 2:
+    """The models' overlaps at each cut of the maps, and a column that tells several apart."""
+    most = max(overlaps.values(), key=lambda overlap: len(overlap.thresholds))
+    column = "top_share" if "top_share" in most.settings else "map_threshold"
+    if len(most.thresholds) < 2:
         yield {}, overlaps
         return
-    for cut in thresholds:
+    for cut in most.thresholds:
         views = {model: one.at(cut) if one.thresholds else one for model, one in overlaps.items()}
-        yield {"cut": f"{cut:g}"}, views
+        yield {column: f"{cut:g}"}, views

@@ -1,4 +1,4 @@
-"""Maps from .npy and .npz files and from folders, named as the truth names its images and labels."""
+"""Maps from .npy and .npz files and from folders, under the truth's ids and labels."""
 
 import functools
 import hashlib
@@ -119,8 +119,8 @@ def _stack(
 ) -> MapFile:
     if stack.ndim not in (2, 3, 4) or stack.dtype.kind not in "biuf":
         raise InputError(
-            f"{name} holds {stack.dtype} in the shape {stack.shape}. Save numbers as (maps, height, "
-            "width) or (images, classes, height, width)."
+            f"{name} holds {stack.dtype} in the shape {stack.shape}. Save numbers as (maps, "
+            "height, width) or (images, classes, height, width)."
         )
     if images is None:
         reader.note(f"{name} names no images, so its maps go with the truth in order (--images).")

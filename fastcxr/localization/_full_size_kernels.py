@@ -20,14 +20,66 @@ def _key(bits: Any, flip: Any, like: Array) -> Any:
 
 
 @helper
-def _count(keys: Array, cut: Any, counter: Array) -> Any:
+def _count(bits: Array, flip: Any, cut: Any, counter: Array) -> Any:
     total = counter.dtype.type(0)
-    for x in range(len(keys)):
-        total = counter.dtype.type(total + (keys[x] > cut))
+    if cut >= 0:  # which no negative key is above, flipped or not
+        for x in range(len(bits)):
+            total = counter.dtype.type(total + (bits[x] > cut))
+    else:
+        for x in range(len(bits)):
+            total = counter.dtype.type(total + (_key(bits[x], flip, bits) > cut))
     return total
 
 
-@kernel(writes="keys found counts")
+@helper
+def _read(upper: Array, lower: Array, flip: Any, cut: Any, counter: Array) -> tuple[Any, ...]:
+    """The least key of two rows, the greatest of each, and how many in all are above `cut`."""
+    least = upper_most = _key(upper[0], flip, upper)
+    lower_most, total = _key(lower[0], flip, upper), counter.dtype.type(0)
+    for x in range(len(upper)):
+        one, other = _key(upper[x], flip, upper), _key(lower[x], flip, upper)
+        least = min(least, min(one, other))
+        upper_most, lower_most = max(upper_most, one), max(lower_most, other)
+        total = counter.dtype.type(counter.dtype.type(total + (one > cut)) + (other > cut))
+    return least, upper_most, lower_most, total
+
+
+@helper
+def _tally(
+    row: Array,
+    y: int,
+    flip: Any,
+    least: Any,
+    most: Any,
+    cuts: Ints,
+    rects: Ints,
+    counter: Array,
+    counts: Ints,
+) -> None:
+    """Count a row that is now in the cache. `_read` has done the first cut, if that splits it."""
+    for k in range(len(cuts)):
+        if cuts[k] >= most:
+            continue
+        whole, cut = cuts[k] < least, row.dtype.type(cuts[k])  # it fits unless `whole`
+        if whole or k > 0:
+            counts[0, k] += len(row) if whole else _count(row, flip, cut, counter)
+        r = 0
+        while r < len(rects) and rects[r, 1] <= y:
+            part = row[rects[r, 0] : rects[r, 2]]
+            counts[1, k] += len(part) if whole else _count(part, flip, cut, counter)
+            r += 1
+
+
+@helper
+def _passed(rects: Ints, y: int) -> int:
+    """How many of the first rectangles end above row y."""
+    passed = 0
+    while passed < len(rects) and rects[passed, 3] <= y:
+        passed += 1
+    return passed
+
+
+@kernel(writes="found counts")
 def scan(
     maps: Array,
     flip: Any,
@@ -35,7 +87,6 @@ def scan(
     cuts: Ints,
     rects: Ints,
     starts: Ints,
-    keys: Array,
     counter: Array,
     found: Ints,
     counts: Ints,
@@ -44,39 +95,36 @@ def scan(
 
     `found` (jobs, 4) gets the least and greatest key and the x and y of the first greatest.
     `counts` (jobs, 2, cuts) gains the keys above each cut: all of them, and those within
-    `rects[starts[j]:starts[j + 1]]`. `keys` is scratch for one row. Only the dtype of `counter`
-    matters: counting in the keys' own width keeps the most lanes in a vector.
+    `rects[starts[j]:starts[j + 1]]`. Only the dtype of `counter` matters: counting in the keys'
+    own width keeps the most lanes in a vector.
+
+    A map's upper and lower half are read side by side: memory delivers two distant streams
+    faster than one, which pays for the arithmetic.
     """
     height, width = maps.shape[1:]
-    narrow = keys.dtype.type
+    half = height // 2
     for job in range(len(which)):
-        image, current = maps[which[job]], starts[job]
-        low = high = _key(image[0, 0], flip, keys)
-        peak_y = 0
-        for y in range(height):
-            row = image[y]
-            least = most = _key(row[0], flip, keys)
-            for x in range(width):
-                key = _key(row[x], flip, keys)
-                keys[x], least, most = key, min(least, key), max(most, key)
+        image, own, out = maps[which[job]], cuts[job], counts[job]
+        upper_rects = lower_rects = rects[starts[job] : starts[job + 1]]
+        low = high = _key(image[0, 0], flip, maps)
+        peak_y, first_cut = 0, maps.dtype.type(own[0] if len(own) else 0)
+        for y in range(half, height):
+            top = y - half if y < 2 * half else y  # an odd last row is read twice
+            least, upper, lower, above = _read(image[top], image[y], flip, first_cut, counter)
             low = min(low, least)
-            if most > high:
-                high, peak_y = most, y
-            while current < starts[job + 1] and rects[current, 3] <= y:
-                current += 1
-            for k in range(cuts.shape[1]):
-                cut = cuts[job, k]
-                if cut >= most:
-                    continue
-                whole = cut < least  # otherwise the cut fits the keys' type
-                counts[job, 0, k] += width if whole else _count(keys, narrow(cut), counter)
-                r = current
-                while r < starts[job + 1] and rects[r, 1] <= y:
-                    part = keys[rects[r, 0] : rects[r, 2]]
-                    counts[job, 1, k] += len(part) if whole else _count(part, narrow(cut), counter)
-                    r += 1
+            if upper > high or (upper == high and top < peak_y):
+                high, peak_y = upper, top
+            if lower > high:
+                high, peak_y = lower, y
+            if len(own) and least <= own[0] < max(upper, lower):
+                out[0, 0] += above if top < y else above // 2
+            if top < y:
+                upper_rects = upper_rects[_passed(upper_rects, top) :]
+                _tally(image[top], top, flip, least, upper, own, upper_rects, counter, out)
+            lower_rects = lower_rects[_passed(lower_rects, y) :]
+            _tally(image[y], y, flip, least, lower, own, lower_rects, counter, out)
         peak_x = 0
-        while peak_x < width - 1 and _key(image[peak_y, peak_x], flip, keys) != high:
+        while peak_x < width - 1 and _key(image[peak_y, peak_x], flip, maps) != high:
             peak_x += 1
         found[job, 0], found[job, 1], found[job, 2], found[job, 3] = low, high, peak_x, peak_y
 
@@ -108,7 +156,8 @@ def grey_levels(image: Array, low: float, high: float, levels: Array, histogram:
 
     `histogram` is (4, 256), so that equal neighbours do not wait for one counter.
     """
-    for row in image:
+    for y in range(len(image)):
+        row = image[y]  # iterating would lose the contiguity that vectors need
         for x in range(len(row)):
             levels[x] = np.int32((np.float64(row[x]) - low) / (high - low) * 255)
         for x in range(len(row)):

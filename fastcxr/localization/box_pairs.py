@@ -131,7 +131,11 @@ def _check_names(shared: dict[str, tuple[Array, Array]]) -> list[str]:
         )
         if len(unmet) == len(own) and name == "image":
             raise InputError(f"{both}, but none in common. Spell the ids alike.")
-        if len(unmet) and len(foreign) and name != "image":
+        if len(unmet) and name == "image":
+            notes.append(
+                f"{len(unmet):,} of {len(own):,} images have no predicted box at all, and score 0."
+            )
+        elif len(unmet) and len(foreign):
             notes.append(f"{both}, each without the other. Spell them alike if they are the same.")
             warn(notes[-1])
     return notes

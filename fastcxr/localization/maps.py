@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, warn
+from fastcxr._runtime.ids import locate
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints, Progress
 from fastcxr.localization.candidates import Candidates
 from fastcxr.localization.cutting import Levels, Rules
@@ -16,7 +17,7 @@ from fastcxr.localization.pairing import sizes_by_image
 from fastcxr.localization.regions import Regions
 from fastcxr.localization.scan import Found, Jobs, scan
 from fastcxr.localization.stacks import Stack
-from fastcxr.localization.truth import Placed, Truth
+from fastcxr.localization.truth import Placed, Truth, key_codes
 
 # Maps below this side are rarely the size of their image.
 _SMALL_MAP = 64
@@ -67,7 +68,7 @@ def overlap_of_maps(
     jobs = jobs if len(present) == truth.n else jobs.take(present)
     found = scan(stack, jobs, rules, (truth.image, truth.label), n_threads, executor, progress)
 
-    candidates = _candidates(found, rules, positions, window, placed.regions)
+    candidates = _candidates(found, rules, positions, levels, window, placed.regions)
     constant, peak = np.zeros(truth.n, bool), np.full((truth.n, 2), -1)
     cuts = np.full(levels.by_row.shape, np.inf)
     constant[found.rows], cuts[found.rows] = found.constant, found.cuts
@@ -90,7 +91,7 @@ def overlap_of_maps(
         {**settings, **_settings(rules, layout, placed.sizes, (shapes != seen).any())},
         thresholds=() if pooled else levels.names,
         tallies=tallies,
-        notes=[*missing_notes(truth, positions, placed), *_constant_notes(constant, rules)],
+        notes=[*pairing_notes(truth, positions, placed, layout), *_constant_notes(constant, rules)],
         source=Source(rules, positions, window, cuts, None if rules.scale == "mask" else peak),
     )
 
@@ -129,7 +130,7 @@ def check_shapes(truth: Truth, shapes: Ints, sizes: Ints, rows: Ints, must_fit: 
 
 
 def _candidates(
-    found: Found, rules: Rules, positions: Ints, window: Ints, truth: Regions
+    found: Found, rules: Rules, positions: Ints, levels: Levels, window: Ints, truth: Regions
 ) -> list[Candidates]:
     n_levels = found.cuts.shape[1]
     if rules.region == "mask":
@@ -137,7 +138,11 @@ def _candidates(
         return [Candidates.of_masks(found.rows, shared[k], area[k]) for k in range(n_levels)]
     ordered = found.boxes[np.argsort(found.boxes[:, 0], kind="stable")]
     row, level, boxes = ordered[:, 0], ordered[:, 1], ordered[:, 2:]
-    every = Candidates.of_map_boxes(row, boxes + np.tile(window[row, :2], 2), positions, truth)
+    # One map that two labels cut differently makes two sets of boxes.
+    cut_map = key_codes(
+        [positions, np.unique(levels.by_row[:, 0], return_inverse=True)[1]], len(positions)
+    )
+    every = Candidates.of_map_boxes(row, boxes + np.tile(window[row, :2], 2), cut_map, truth)
     return [every.where(level == k) for k in range(n_levels)]
 
 
@@ -160,15 +165,21 @@ def frame_settings(sizes: Ints | None, pixel_rule: PixelRule) -> dict[str, Any]:
     return {"image_size": size, "pixel_rule": pixel_rule}
 
 
-def missing_notes(truth: Truth, positions: Ints, placed: Placed) -> list[str]:
-    """Say that predictions were taken as empty where something was to be found."""
-    if not (absent := positions < 0).any():
-        return []
-    if not (missed := absent & (placed.regions.areas() > 0)).any():
-        return []
-    first = truth.describe("prediction", int(np.argmax(missed)))
-    more = f", as are those of {missed.sum() - 1:,} more rows" if missed.sum() > 1 else ""
-    return [f"{first} is missing and taken as empty{more}."]
+def pairing_notes(truth: Truth, positions: Ints, placed: Placed, layout: Layout) -> list[str]:
+    """Say what either side has and the other lacks."""
+    notes = []
+    if (absent := positions < 0).any() and (missed := absent & (placed.regions.areas() > 0)).any():
+        first = truth.describe("prediction", int(np.argmax(missed)))
+        more = f", as are those of {missed.sum() - 1:,} more rows" if missed.sum() > 1 else ""
+        notes.append(f"{first} is missing and taken as empty{more}.")
+    if layout.images is not None and truth.image is not None:
+        images = np.unique(layout.images)
+        if unlisted := np.count_nonzero(locate(images, np.unique(truth.image)) < 0):
+            notes.append(
+                f"Not scored: {unlisted:,} of {len(images):,} predicted images, which the truth "
+                "does not list."
+            )
+    return notes
 
 
 def _constant_notes(constant: Bools, rules: Rules) -> list[str]:

@@ -14,8 +14,8 @@ from fastcxr.localization.frames import PixelRule, windows
 from fastcxr.localization.maps import (
     Layout,
     frame_settings,
-    missing_notes,
     overlap_of_maps,
+    pairing_notes,
     place,
 )
 from fastcxr.localization.masks import Masks, holds_rle
@@ -130,6 +130,6 @@ def _overlap_of_runs(
         [candidates],
         {**settings, **rules.settings(), **frame_settings(placed.sizes, layout.pixel_rule)},
         tallies={"n_missing": positions < 0},
-        notes=missing_notes(truth, positions, placed),
+        notes=pairing_notes(truth, positions, placed, layout),
         source=Source(rules, positions, whole, np.zeros((truth.n, 1)), None),
     )

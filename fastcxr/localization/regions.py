@@ -9,7 +9,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization import _full_size_kernels, _region_kernels
 
-# Several times the side of any radiograph. A row's pixels can then be counted in 16 bits.
+# Several times the side of any radiograph. The pixels of two rows can then be counted in 16 bits.
 MAX_SIDE = 16_384
 
 _USUAL_RUNS = 8192

@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.localization import _enlarged_kernels as enlarged
@@ -197,12 +196,9 @@ class FullSize(Surface):
     def survey(self, cuts: Floats, regions: Regions) -> tuple[Extremes, Ints]:
         bits, (jobs, n_cuts), (rects, starts) = self._bits, cuts.shape, regions
         found, counts = np.empty((jobs, 4), np.int64), np.zeros((jobs, 2, n_cuts), np.int64)
-        row = aligned_empty(bits.shape[2:], bits.dtype)
-        counter = np.empty(0, f"i{max(2, bits.itemsize)}")
+        counter = np.empty(0, f"u{max(2, bits.itemsize)}" if bits.itemsize < 8 else np.int64)
         keys = self._keys(cuts)
-        full_size.scan(
-            bits, self._flip, self._which, keys, rects, starts, row, counter, found, counts
-        )
+        full_size.scan(bits, self._flip, self._which, keys, rects, starts, counter, found, counts)
         ends = self._flipped(found[:, :2].astype(bits.dtype)).view(self._maps.dtype)
         with np.errstate(invalid="ignore"):  # a signalling NaN
             low, high = ends.T.astype(np.float64, order="C")
