@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from typing import Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ _MARKS = {
     "reference": (TRUTH_WORDS - {"label", "labels"}) | {"reference"},
     "generated": SCORE_WORDS | {"gen", "generated", "hyp", "hypothesis"},
 }
+_NO_BREAK = re.compile("[\xa0\u2007\u202f]")
 
 
 def text_columns(sheet: Sheet, role: Role, taken: list[str]) -> list[str]:
@@ -32,6 +34,8 @@ def text_columns(sheet: Sheet, role: Role, taken: list[str]) -> list[str]:
         if found and len(sheet.columns) > 1:
             names = listing(map(repr, found))
             sheet.note(f"the {role} reports are in {names} (--column {role}=NAME).")
+    if role == "reference" and all(sheet.text(column).is_null().all() for column in found):
+        return []
     return [column for column in found if column not in taken]
 
 
@@ -63,10 +67,19 @@ def _guess_text_columns(sheet: Sheet, role: Role, taken: list[str]) -> list[str]
 def read_texts(sheet: Sheet, columns: list[str]) -> list[list[str]]:
     """Each row's texts. A cell that holds a JSON list of strings holds several."""
     cells = [sheet.text(column).to_list() for column in columns]
-    return [
+    saved = [
         [text for cell in row if cell for text in _texts_in(cell)]
         for row in zip(*cells, strict=True)
     ]
+    texts = [list(map(_as_typed, own)) for own in saved]
+    if changed := sum(map(list.__ne__, saved, texts)):
+        sheet.note(f"made plain the no-break spaces or separate accents in {changed:,} rows.")
+    return texts
+
+
+def _as_typed(text: str) -> str:
+    """Word processors and macOS save the same words as other characters."""
+    return text if text.isascii() else _NO_BREAK.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def _texts_in(cell: str) -> list[str]:

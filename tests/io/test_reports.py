@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -175,6 +176,13 @@ def test_a_row_without_any_label_keeps_its_place(suffix, blank):
     paths = [write(f"{n}.{suffix}", labelled(own)) for n, own in zip("ab", values, strict=True)]
     found = read_reports(*paths)
     assert_array_equal([found.reference_labels, found.generated_labels["b"]], values)
+
+
+def test_accents_and_spaces_are_read_as_they_look():
+    saved = [unicodedata.normalize("NFD", text).replace(" ", "\xa0") for text in REFERENCES]
+    found = read_reports(write("a.txt", "\n".join(saved)), write("b.json", HYPOTHESES))
+    assert_texts(found)
+    assert any("no-break spaces" in note for note in found.notes)
 
 
 def test_several_references():
