@@ -134,19 +134,25 @@ def localize(
     options = {name: value for name, value in given.items() if value is not None}
     if normalize:
         options["normalize"] = None if normalize == "none" else normalize
-    study = inputs.Study(job, truth, predictions, box_format, box_units)
+    study = inputs.Study(job, truth, predictions, masks, box_format, box_units)
     study.name_axes(images, comma_list(labels))
     study.set_image_size(image_size)
     cuts = study.thresholds(threshold or [])
+    study.check_applies([*options, *["threshold"] * bool(threshold)])
+    swept = cuts[0].get("threshold", options.get("top_share"))
+    if save_thresholds and not (isinstance(swept, list) and len(swept) > 1):
+        raise InputError(
+            "--save-thresholds chooses among several --threshold or --top-share values. Pass them, "
+            "as in --threshold 0.2,0.3,0.4."
+        )
     with with_flags():
         results = {
-            model: study.overlap(path, masks, options, own)
+            model: study.overlap(path, options, own)
             for model, path, own in zip(model_names(predictions), predictions, cuts, strict=True)
         }
         overlaps = {model: overlap for model, (overlap, _) in results.items()}
         if save_thresholds:
             overlaps = {model: one.at(one.choose_thresholds()) for model, one in overlaps.items()}
-            job.say("The thresholds were chosen on this data, so these scores are optimistic.")
         tables = [
             job.evaluate(metrics.scores(views), patients=study.patients()).with_columns(**columns)
             for columns, views in _each_cut(overlaps)
@@ -164,7 +170,12 @@ def localize(
             if len(overlap.thresholds) < 2:
                 yield from cam_figures(overlap, results[model][1], model)
 
-    job.emit(Table.concat(tables), figures=figures, title="Localization")
+    table = Table.concat(tables)
+    if save_thresholds:
+        table = table.with_notes(
+            "The thresholds were chosen on this data: the scores are optimistic."
+        )
+    job.emit(table, figures=figures, title="Localization")
 
 
 def _each_cut(overlaps: dict[str, Any]) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from fastcxr.localization import Masks, Overlap, box_overlap, cam_overlap, mask_
 
 _NIH_IMAGE = re.compile(r"\d{8}_\d{3}(\.png)?")
 _NIH_SIDE = 1024
+_ORDER = "Pass the true boxes first, or true masks as JSON, and then the maps."
+_KINDS: dict[Any, str] = {box_overlap: "boxes", mask_overlap: "masks", cam_overlap: "maps"}
 _ARRAY_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle", ".pt", ".pth")
 
 
@@ -50,13 +52,26 @@ def _holds_arrays(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in _ARRAY_SUFFIXES
 
 
+def _keywords(function: Callable[..., Overlap]) -> set[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
+
+
 class Study:
     """The truth, and what the flags say about the frame and the names of the maps."""
 
     def __init__(
-        self, job: Job, truth: Path, models: Sequence[Path], formats: BoxFormats, units: BoxUnits
+        self,
+        job: Job,
+        truth: Path,
+        models: Sequence[Path],
+        are_masks: bool,
+        formats: BoxFormats,
+        units: BoxUnits,
     ) -> None:
-        self._job, self._reader, self._n_models = job, job.reader, len(models)
+        if _holds_arrays(truth):
+            raise InputError(f"{truth} holds no boxes. {_ORDER}")
+        self._job, self._reader, self._models, self._are_masks = job, job.reader, models, are_masks
         listed = [truth, *(path for path in models if not _holds_arrays(path))]
         # A pipe can be read only once, so it is taken for a table.
         masks = {path: masks_if_any(path, job.reader) for path in listed if path.is_file()}
@@ -68,7 +83,7 @@ class Study:
         self._box_file: BoxFile | None = found if isinstance(found, BoxFile) else None
         self._truth: Boxes | Masks = found if self._box_file is None else found.boxes
         if not len(self._truth):
-            raise InputError(f"{truth} holds no boxes. Pass the true boxes first, then the maps.")
+            raise InputError(f"{truth} holds no boxes. {_ORDER}")
         self._ids = (
             [] if self._truth.image is None else list(dict.fromkeys(self._truth.image.tolist()))
         )
@@ -131,36 +146,56 @@ class Study:
                 if [text.lower() for text in given] == ["otsu"]
                 else numbers("--threshold", given)
             )
-            return [{"threshold": value} if value else {}] * self._n_models
-        if len(given) not in (1, self._n_models):
+            return [{"threshold": value} if value else {}] * len(self._models)
+        if len(given) not in (1, len(self._models)):
             raise InputError("Pass one --threshold file for all models, or one for each.")
         labels = [] if self._truth.label is None else self._truth.label.astype(str).tolist()
         found = [read_map_thresholds(path, labels, self._reader) for path in given]
-        return found * (self._n_models // len(found))
+        return found * (len(self._models) // len(found))
+
+    def _function(self, path: Path) -> Callable[..., Overlap]:
+        found = self._files.get(path)
+        if isinstance(found, BoxFile):
+            return box_overlap
+        return mask_overlap if self._are_masks or isinstance(found, Masks) else cam_overlap
+
+    def check_applies(self, options: Iterable[str]) -> None:
+        """A flag goes to the models that can take it, and there must be one."""
+        taken = {name for path in self._models for name in _keywords(self._function(path))}
+        if any(map(_holds_arrays, self._models)):
+            taken.add("masks")
+        for name in sorted({*options, *["masks"] * self._are_masks} - taken):
+            path = self._models[0]
+            raise InputError(
+                f"--{name.replace('_', '-')} does not apply to the {_KINDS[self._function(path)]} "
+                f"in {path}. Leave it out."
+            )
 
     def overlap(
-        self, path: Path, are_masks: bool, options: Mapping[str, Any], cuts: Mapping[str, Any]
+        self, path: Path, options: Mapping[str, Any], cuts: Mapping[str, Any]
     ) -> tuple[Overlap, Any]:
         """A model's overlap, and the maps or masks that it was made from."""
         for name in options.keys() & cuts.keys():
             if options[name] != cuts[name]:
                 raise InputError(f"The --threshold file sets {name} otherwise. Leave out the flag.")
-        options = {**options, **cuts}
-        found, truth = self._files.get(path), self._truth
+        found, function, reader = self._files.get(path), self._function(path), self._reader
+        images = labels = None
         if isinstance(found, BoxFile):
-            return self._call(box_overlap, path, self._spelled(found), options), None
-        if isinstance(found, Masks):
-            maps, (images, labels) = (
-                found,
-                spelled_as(truth, found.image, found.label, str(path), self._reader),
-            )
+            found = self._spelled(found)
+        elif isinstance(found, Masks):
+            images, labels = spelled_as(self._truth, found.image, found.label, str(path), reader)
         else:
-            maps, images, labels = read_maps(path, truth, reader=self._reader, **self._axes)
-        function = mask_overlap if are_masks or isinstance(found, Masks) else cam_overlap
+            found, images, labels = read_maps(path, self._truth, reader=reader, **self._axes)
         with progress(f"Scoring {path.name}") as report:
-            work = {"images": images, "labels": labels, "n_threads": self._job.n_threads}
-            work["progress"] = None if self._job.writing.quiet else report
-            return self._call(function, path, maps, options | work), maps
+            given = {**options, **cuts, "images": images, "labels": labels}
+            given |= {"image_size": self._image_size, "n_threads": self._job.n_threads}
+            given["progress"] = None if self._job.writing.quiet else report
+            taken = {name: given[name] for name in given.keys() & _keywords(function)}
+            try:
+                overlap = function(self._truth, found, **taken)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+        return overlap, None if function is box_overlap else found
 
     def _spelled(self, found: BoxFile) -> Boxes:
         if self._box_file is not None:
@@ -168,19 +203,3 @@ class Study:
         boxes = found.boxes
         image, label = spelled_as(self._truth, boxes.image, boxes.label, found.name, self._reader)
         return boxes_matching.with_columns(boxes, image=image, label=label)
-
-    def _call(
-        self,
-        function: Callable[..., Overlap],
-        path: Path,
-        predicted: Any,
-        options: Mapping[str, Any],
-    ) -> Overlap:
-        if unused := sorted(options.keys() - inspect.signature(function).parameters.keys()):
-            kind = {box_overlap: "boxes", mask_overlap: "masks"}.get(function, "maps")
-            flag = unused[0].replace("_", "-")
-            raise InputError(f"--{flag} does not apply to the {kind} in {path}. Leave it out.")
-        try:
-            return function(self._truth, predicted, image_size=self._image_size, **options)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None

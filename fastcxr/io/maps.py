@@ -189,6 +189,12 @@ def _splitter(truth: Boxes | Masks, reader: Reader) -> Any:
         readings = [
             one for pair in cuts for one in (pair, pair[::-1]) if one[0] and is_label(one[1])
         ]
+        parts = key.split("/")
+        readings += [  # a label's folder among others, as in test/Mass/00001
+            ("/".join(parts[:at] + parts[at + 1 :]), parts[at])
+            for at in range(1, len(parts) - 1)
+            if is_label(parts[at])
+        ]
         return max(readings, key=lambda one: len(one[1])) if readings else (key, None)
 
     return split
