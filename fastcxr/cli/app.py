@@ -1,7 +1,6 @@
 """Finding the command, and turning mistakes into messages and exit statuses."""
 
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -52,10 +51,9 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
     app.callback()(_root)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        if importlib.util.find_spec(f"fastcxr.cli.{name}"):
-            module = importlib.import_module(f"fastcxr.cli.{name}")
-            register = app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
-            register(with_shared_options(getattr(module, name)))
+        module = importlib.import_module(f"fastcxr.cli.{name}")
+        register = app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
+        register(with_shared_options(getattr(module, name)))
     return app
 
 

@@ -36,9 +36,7 @@ def classify(
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of labels.")],
     predictions: Annotated[
         list[Path] | None,
-        Argument(
-            metavar="[PRED]...", help="A file for each model; none if TRUTH holds the scores."
-        ),
+        Argument(metavar="PRED", help="A file for each model; none if TRUTH holds the scores."),
     ] = None,
     metric: Annotated[list[str] | None, option("A,B", _METRICS)] = None,
     average: Annotated[

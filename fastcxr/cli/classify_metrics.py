@@ -140,7 +140,7 @@ class Scorer:
 
     def _load(self, text: str) -> float | Thresholds:
         try:
-            return float(text)
+            return float(text.replace(",", "."))
         except ValueError:
             reader = self._job.reader
             reader.record(text)

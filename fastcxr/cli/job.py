@@ -80,7 +80,7 @@ class Job:
             space = " " if found[2] else ""
             return self._flags[found[1]] + space if found[1] in self._flags else found[0]
 
-        return _KEYWORD.sub(flag, message)
+        return _KEYWORD.sub(flag, message.replace("', None.", "'."))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -175,6 +175,11 @@ class Job:
             else:
                 sys.stdout.write(_render(table, writing.format).removesuffix("\n") + "\n")
                 sys.stdout.flush()
+                if writing.format in (None, "table") and sys.stdout.isatty():
+                    shown = " ".join(table.notes)
+                    self._warnings[:] = [
+                        own for own in self._warnings if self._with_flags(own) not in shown
+                    ]
             if writing.report:
                 from fastcxr.plot.pages import table_figures
                 from fastcxr.render.report import write_report

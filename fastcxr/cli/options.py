@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 from typer import Option
 
 from fastcxr._runtime.errors import InputError
-from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES
+from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
 from fastcxr.stats.formulas import Method
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 FORMATS = ("table", "json", "csv", "markdown", "latex")
+
+_METHODS = f"{DEFAULT_METHOD}, and percentile for differences"
 
 
 def option(metavar: str, help: str, *flags: str) -> Any:
@@ -53,7 +55,7 @@ class Resampling:
     confidence_level: Annotated[float, option("LEVEL", "Such as 0.95.")] = 0.95
     method: Annotated[
         str | None,
-        option("NAME", f"The interval: {', '.join(get_args(Method))}. [default: the library's]"),
+        option("NAME", f"The interval: {', '.join(get_args(Method))}. [default: {_METHODS}]"),
     ] = None
     alternative: Annotated[str, option("SIDE", "two-sided, greater or less.")] = "two-sided"
     simultaneous: Annotated[
@@ -197,10 +199,10 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**given: Any) -> None:
         from fastcxr.cli.job import Job
 
-        shared = [
+        resampling, writing, reading = (
             group(**{f.name: given.pop(f.name) for f in fields}) for group, fields in groups.items()
-        ]
-        job = Job(*shared, [parameter.name for parameter in parameters])
+        )
+        job = Job(resampling, writing, reading, [parameter.name for parameter in parameters])
         with job.running():
             command(job, **given)
 

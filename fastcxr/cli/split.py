@@ -23,7 +23,7 @@ def split(
     truth: Annotated[Path, Argument(metavar="LABELS", help="A table that names the patients.")],
     parts: Annotated[
         list[Path] | None,
-        Argument(metavar="[PART]...", help="Lists of ids, or tables, to check for leaks."),
+        Argument(metavar="PART", help="Lists of ids, or tables, to check for leaks."),
     ] = None,
     check: Annotated[
         bool, Option("--check", help="Check the column 'split', or the files, for leaks.")

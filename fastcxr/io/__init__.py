@@ -5,13 +5,39 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fastcxr.io.boxes import read_boxes
+    from fastcxr.io.boxes_base import BoxFile
     from fastcxr.io.cohort import Cohort, read_labels
+    from fastcxr.io.maps import MapFile, read_maps
+    from fastcxr.io.masks import read_masks
     from fastcxr.io.reader import Reader
+    from fastcxr.io.reports import ReportSet, read_reports
 
-__all__ = ["Cohort", "Reader", "read_boxes", "read_labels"]
+__all__ = [
+    "BoxFile",
+    "Cohort",
+    "MapFile",
+    "Reader",
+    "ReportSet",
+    "read_boxes",
+    "read_labels",
+    "read_maps",
+    "read_masks",
+    "read_reports",
+]
 
 # Imported on first use, so that a command starts without the readers that it does not need.
-_MODULES = {"Cohort": "cohort", "Reader": "reader", "read_boxes": "boxes", "read_labels": "cohort"}
+_MODULES = {
+    "BoxFile": "boxes_base",
+    "Cohort": "cohort",
+    "MapFile": "maps",
+    "Reader": "reader",
+    "ReportSet": "reports",
+    "read_boxes": "boxes",
+    "read_labels": "cohort",
+    "read_maps": "maps",
+    "read_masks": "masks",
+    "read_reports": "reports",
+}
 
 if not TYPE_CHECKING:
 

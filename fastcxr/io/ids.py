@@ -12,6 +12,8 @@ from fastcxr.io.reader import Reader
 from fastcxr.io.sheet import Sheet
 
 _EXTENSION = r"(\.(png|jpe?g|dcm|dicom|tiff?|bmp|webp|npy|npz|nii|gz|pt|pkl|txt))+$"
+# As Python prints bytes, a batch of one or a tensor: b'a', ['a'], ('a',), tensor(7).
+_WRAPPED = r"^(?:[\[(]?b?'(.*)',?[\])]?|(?:tensor\()?\[?(\d+)[\])]{1,2})$"
 _CHEXPERT = r"patient\d+[/_]study\d+.*$"
 # Short names are counters, which start again in each split: train/1.png is not test/1.png.
 _COUNTED_IN_SPLIT = r"(?:^|/)(train|val|test)[^/]*/[^/]{1,10}$"
@@ -50,6 +52,8 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
 
 def _plain(ids: pl.Series) -> pl.Series:
     ids = ids.str.normalize("NFKC").str.to_lowercase().str.replace_all("\\", "/", literal=True)
+    if ids.head(1).str.contains(_WRAPPED).any():
+        ids = ids.str.replace(_WRAPPED, "$1$2")
     return ids.str.replace(_EXTENSION, "").str.replace(r"^s?0*(\d+)(\.0)?$", "$1")
 
 
@@ -136,11 +140,25 @@ def ranks(ids: pl.Series) -> Ints:
     return (numbers if distinct else ids).rank("dense").cast(pl.Int64).to_numpy()
 
 
+def in_one_spelling(patients: pl.Series) -> pl.Series:
+    """P1 and p1, or 007 and 7, are one patient, and take the spelling that comes first."""
+    distinct = patients.unique(maintain_order=True)
+    plain = distinct.str.to_lowercase().str.replace(r"^(?:p|patient)?0*(\d+)$", "$1")
+    if plain.n_unique() == len(distinct):
+        return patients
+    return distinct.gather(positions(plain, plain)[positions(patients, distinct)])
+
+
 def find_patients(sheet: Sheet, id_column: str | None) -> pl.Series | None:
     """Each row's patient, from a column or else from the paths or ids."""
     if column := sheet.find("patient", PATIENT_COLUMNS):
         sheet.note(f"patients are in the column {column!r} (--column patient=NAME).")
-        return sheet.ids(column)
+        written = sheet.ids(column)
+        merged = written if sheet.reader.exact_ids else in_one_spelling(written)
+        if len(rows := (merged != written).arg_true()):
+            pair = f"{written[rows[0]]!r} and {merged[rows[0]]!r}"
+            sheet.note(f"spellings such as {pair} count as one patient (--exact-ids).")
+        return merged
     for column in (id_column, sheet.named(["path", "image path", "file path"])):
         if column and (patients := patients_in_ids(sheet.text(column))) is not None:
             sheet.note(f"took the patients from the names in {column!r} (--column patient=NAME).")

@@ -13,6 +13,7 @@ from fastcxr.io.ids import match_ids, studies_in_ids
 from fastcxr.io.layouts import Findings
 from fastcxr.io.sheet import Sheet
 
+_IMAGE_KEYS = set(map(name_key, IMAGE_COLUMNS))
 _STUDY_KEYS = set(map(name_key, STUDY_COLUMNS))
 
 
@@ -53,7 +54,7 @@ def _links(sheet: Sheet, truth: Findings, sides: Sequence[Sheet]) -> Iterator[Li
     # Numbers of different kinds can agree by chance, so columns of one name decide alone.
     numbered = not ids.head(100).cast(pl.Int64, strict=False).has_nulls()
     if shared and shared != own:
-        yield Link(find(sheet.ids(shared)), True)
+        yield Link(find(sheet.ids(shared)), name_key(truth.id_column) not in _IMAGE_KEYS)
         if numbered:
             return
     elif twin and twin != truth.id_column:
@@ -74,11 +75,14 @@ def _links(sheet: Sheet, truth: Findings, sides: Sequence[Sheet]) -> Iterator[Li
         and (image := side.named([own, *IMAGE_COLUMNS]) or side.id_column())
         and image != study
     ]
-    if not (bridges and numbered and name_key(own) in map(name_key, IMAGE_COLUMNS)):
+    bridged = bridges and name_key(own) in _IMAGE_KEYS
+    if not bridged:
         yield Link(find(ids), False)
     for side, image, study in bridges:
         at = find(ids, side.ids(image))
         yield Link(np.where(at >= 0, find(side.ids(study))[at], -1), True)
+    if bridged and not numbered:
+        yield Link(find(ids), False)
     if (studies := studies_in_ids(ids)) is not None:
         yield Link(find(studies), True)
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError
 from fastcxr.io import limits
+from fastcxr.io.columns import ID_KEYS, name_key
+from fastcxr.io.header import is_image_name
 
 _COMMENT = re.compile(rb"^[ \t]*//.*", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
@@ -77,8 +79,6 @@ def as_columns(name: str, documents: list[Any]) -> dict[str, list[str | None]]:
 def _records(document: Any) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    from fastcxr.io.columns import ID_KEYS, name_key
-
     values = list(document.values())
     lists = [value for value in values if isinstance(value, list)]
     if {"columns", "data"} <= document.keys() and len(lists) == len(values):
@@ -90,6 +90,10 @@ def _records(document: Any) -> list[Any]:
             return records
     if len(lists) == 1 and lists[0] and all(isinstance(item, dict) for item in lists[0]):
         return lists[0]
+    if values and all(_is_keyed_by_image(value) for value in values):  # pandas' default
+        keys = dict.fromkeys(key for column in values for key in column)
+        if not any(map(is_image_name, document)):
+            return [{"id": key} | {n: own.get(key) for n, own in document.items()} for key in keys]
     if any(name_key(key) in ID_KEYS for key in document):
         if len(lists) == len(values) and len(set(map(len, lists))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
@@ -101,6 +105,10 @@ def _records(document: Any) -> list[Any]:
         {"id": key} | (value if isinstance(value, dict) else {"value": value})
         for key, value in document.items()
     ]
+
+
+def _is_keyed_by_image(value: Any) -> bool:
+    return isinstance(value, dict) and is_image_name(next(iter(value), ""))
 
 
 def _flatten(record: Any, prefix: str) -> list[tuple[str, Any]]:

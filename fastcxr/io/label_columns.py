@@ -141,7 +141,22 @@ def match_columns(sheet: Sheet, columns: Sequence[str], findings: Sequence[str])
                 f"with --rename '{best[0]}={finding}'."
             )
         chosen[finding] = best[0]
-    return chosen
+    copies = _copies_of_the_truth(sheet, list(chosen.values()), len(chosen) < len(matched))
+    return {
+        finding: column
+        for finding, column in chosen.items()
+        if column not in copies or name_key(column) in renamed
+    }
+
+
+def _copies_of_the_truth(sheet: Sheet, columns: Sequence[str], has_twins: bool) -> set[str]:
+    """A file of scores often repeats the labels, also those of findings that it does not score."""
+    scored = {column for column in columns if affixes(column) & SCORE_WORDS}
+    marked = {column for column in columns if affixes(column) & TRUTH_WORDS} - scored
+    suspects = set(columns) - scored if scored and has_twins else marked
+    if len(suspects) == len(columns):
+        return set()
+    return {c for c in suspects if c in sheet.columns and holds_labels(sheet, c)}
 
 
 def _without_shared_words(columns: Sequence[str]) -> dict[str, str]:

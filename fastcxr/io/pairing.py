@@ -88,8 +88,8 @@ def paired(
         raise InputError(
             f"{sheet.name} has no predictions for a finding of the truth. It has "
             f"{listing(map(repr, columns), 14) or 'no other columns'}, and the truth has "
-            f"{listing(map(repr, targets), 14)}. Pass a file of predictions, or pair the names "
-            "with --rename OLD=NEW."
+            f"{listing(map(repr, targets), 14)}. Pass a file of predictions, pair the names "
+            "with --rename OLD=NEW, or name the finding of a lone score with --labels."
         )
     if wanted and (absent := [name for name in wanted if name not in names]):
         raise InputError(

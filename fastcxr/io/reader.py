@@ -48,6 +48,8 @@ class Reader:
         What was guessed, matched and left out.
     hashes : dict
         The SHA-256 of each file that was read.
+
+    Of the methods, only `check_overrides` is public.
     """
 
     def __init__(

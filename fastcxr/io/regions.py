@@ -29,7 +29,8 @@ def read_regions(
 
     The options are those of `read_labels`.
     """
-    images = read_labels(truth, reader=reader, **options | {"missing": "drop"})
+    per_image: dict[str, Any] = options | {"missing": "drop"}
+    images = read_labels(truth, reader=reader, **per_image)
     found = pairing.renamed(read_truth(_by_region(truth, reader), truth in predictions, "majority"))
     wanted = pairing.wanted_labels(found, options["labels"])
     models = []

@@ -11,7 +11,7 @@ from fastcxr._runtime.types import Array, Floats
 from fastcxr.io import pairing
 from fastcxr.io.attributes import value_key
 from fastcxr.io.cohort import EXPECTED
-from fastcxr.io.ids import as_array, find_patients, positions
+from fastcxr.io.ids import as_array, find_patients, in_one_spelling
 from fastcxr.io.joining import link, no_truth
 from fastcxr.io.layouts import Findings, NoLabelsError, Vote, labels_of, read_truth
 from fastcxr.io.reader import Reader
@@ -70,14 +70,15 @@ def read_parts(path: PathLike, others: Sequence[PathLike], reader: Reader) -> di
                 "Pass two or more parts after it."
             )
         parts = dict(zip(model_names(others), members, strict=True))
-    return _in_one_spelling(parts)
+    if reader.exact_ids:
+        return {name: np.array(own.to_list(), str) for name, own in parts.items()}
+    return _spelled_alike(parts)
 
 
-def _in_one_spelling(parts: dict[str, pl.Series]) -> dict[str, Array]:
+def _spelled_alike(parts: dict[str, pl.Series]) -> dict[str, Array]:
     """Files differ in case and leading zeros, and a leak must not hide behind those."""
     patients = pl.concat(list(parts.values()))
-    plain = patients.str.to_lowercase().str.replace(r"^(?:p|patient)?0*(\d+)$", "$1")
-    spelled = as_array(patients.gather(positions(plain, plain)))
+    spelled = as_array(in_one_spelling(patients))
     ends = np.cumsum([len(own) for own in parts.values()])
     return dict(zip(parts, np.split(spelled, ends[:-1]), strict=True))
 

@@ -13,7 +13,7 @@ from fastcxr.io.array_tables import read_arrays
 from fastcxr.io.columns import name_key
 from fastcxr.io.delimited import read_delimited
 from fastcxr.io.grids import Grid
-from fastcxr.io.header import Hints
+from fastcxr.io.header import Hints, is_number
 from fastcxr.io.numpy_files import NPY
 from fastcxr.io.sheet import Sheet
 from fastcxr.io.sources import Source
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _JSON = (".json", ".jsonl", ".ndjson")
 _LIST = re.compile(rb'\[\s*[\[{"]')
+_UNIT = re.compile(r"[^\w?]{1,3}|[(\[].{1,20}[)\]]|years?|yrs|days|mm|cm|px|pixels?|kg|0/1")
 _SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 
 
@@ -96,11 +97,28 @@ def as_sheet(name: str, grid: Grid, reader: "Reader") -> Sheet:
     return sheet
 
 
+def _starts_with_units(sheet: Sheet) -> bool:
+    """Whether the first row has no id, and only signs such as % or (years) above numbers."""
+    if len(sheet) < 2 or sheet.frame.dtypes != [pl.String] * sheet.frame.width:
+        return False
+    units, below = sheet.frame.head(2).rows()
+    pairs = [(unit, cell) for unit, cell in zip(units, below, strict=True) if unit]
+    return bool(
+        pairs
+        and units[0] is None
+        and sheet.frame.to_series().null_count() == 1
+        and all(_UNIT.fullmatch(unit) and is_number(cell or "") for unit, cell in pairs)
+    )
+
+
 def _data_rows(sheet: Sheet) -> Sheet:
     frame, first = sheet.frame, sheet.frame.to_series()
     drop = np.zeros(len(sheet), bool)
     if first.has_nulls():
         drop |= frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        if _starts_with_units(sheet):
+            sheet.note(f"skipped the units on {sheet.unit} {sheet.lines[0]:,}.")
+            drop[0] = True
     named = [column for column in sheet.columns if column not in sheet.unnamed][:3]
     if len(named) > 1 and all(frame[column].dtype == pl.String for column in named):
         again = np.logical_and.reduce([frame[c].eq_missing(c).to_numpy() for c in named])

@@ -5,8 +5,10 @@ import json
 import numpy as np
 import pytest
 
+import fastcxr.io
 from fastcxr import FastcxrWarning, InputError
 from fastcxr.io import Reader, read_labels
+from fastcxr.io.findings import CHEXPERT_14
 
 TRUTH = "image,patient,sex,Edema,Mass\na.png,1,F,1,0\nb.png,1,F,0,1\nc.png,2,M,1,1\nd.png,3,M,0,0\n"
 SCORES = "image,Edema,Mass\nc.png,.5,.6\na.png,.1,.2\nb.png,.3,.4\n"
@@ -66,6 +68,13 @@ def assert_is_the_cohort(cohort):
         ",Edema,Mass\na,.1,.2\nb,.3,.4\nc,.5,.6\n",
         "film,resnet_Edema,resnet_Mass\na.png,.1,.2\nb.png,.3,.4\nc.png,.5,.6\n",
         "id,Edema,Edema_pred,Mass_true,Mass,Hernia\na,1,.1,0,.2,0\nb,0,.3,1,.4,0\nc,1,.5,1,.6,0\n",
+        "id,Edema,Mass\n['a.png'],.1,.2\nb'b.png',.3,.4\n\"('c.png',)\",.5,.6\n",
+        json.dumps(
+            {
+                name: {f"{i}.png": row[at] for i, row in ROWS.items()}
+                for at, name in enumerate(["Edema", "Mass"])
+            }
+        ),
         long(["id,finding,probability", "Edema", "mass"], ROWS),
         json.dumps([{"id": i, "scores": {"Edema": e, "Mass": m}} for i, (e, m) in ROWS.items()]),
     ],
@@ -133,6 +142,39 @@ def test_a_truth_is_never_scored_against_itself(file):
         path = file(text)
         with pytest.raises(InputError, match="has no predictions"):
             read_labels(path, path)
+
+
+@pytest.mark.parametrize("names", ["Edema,Mass,Mass_pred", "gt_Edema,gt_Mass,Mass"])
+def test_labels_that_a_file_of_scores_repeats_are_not_scored(names, file):
+    cohort = read_labels(file(TRUTH), file(f"id,{names}\na,1,0,.2\nb,0,1,.4\n"))
+    assert (cohort.labels, scores_of(cohort)) == (("Mass",), [[0.2], [0.4]])
+
+
+def test_a_patient_in_two_spellings_is_one(file):
+    truth = file("id,patient,Edema\na,P1,1\nb,p1,0\nc,007,1\nd,7,0\n")
+    cohort = read_labels(truth)
+    assert cohort.patients.tolist() == ["P1", "P1", "007", "007"]
+    assert "count as one patient" in str(cohort.notes)
+    assert len(set(read_labels(truth, reader=Reader(exact_ids=True)).patients)) == 4
+
+
+def test_uncertain_decisions_have_no_mean(file):
+    scores = file("dicom_id,Edema\naa,-1\nbb,0\n")
+    with pytest.raises(InputError, match=r"line 2.*--aggregate max"):
+        read_labels(file(MIMIC), scores, metadata=file(METADATA), aggregate="mean")
+
+
+def test_a_row_of_chexperts_training_file(file):
+    header = "Path,Sex,Age,Frontal/Lateral,AP/PA," + ",".join(CHEXPERT_14)
+    path = "CheXpert-v1.0-small/train/patient99999/study1/view1_frontal.jpg"
+    cohort = read_labels(file(f"{header}\n{path},Male,50,Frontal,AP,,1.0,-1.0,0.0{',' * 10}\n"))
+    assert (cohort.labels, cohort.missing) == (CHEXPERT_14, "negative")
+    np.testing.assert_array_equal(cohort.y_true[0, :4], [np.nan, 1, -1, 0])
+    assert cohort.patients.tolist() == ["patient99999"]
+
+
+def test_every_reader_is_exported():
+    assert all(callable(getattr(fastcxr.io, name)) for name in fastcxr.io.__all__)
 
 
 def test_position_is_used_only_without_names_and_on_request(file, tmp_path):
@@ -237,6 +279,7 @@ def test_subgroups_in_ranges(file):
         (TRUTH.replace("F,0,1", "F,2,1"), SCORES, "line 3, column 'Edema': 2 is no label"),
         (SCORES, TRUTH.replace("d.png,3,M,0,0\n", ""), "truth before the predictions"),
         (TRUTH, "id,Edema_prob,Edema_pred\na,.2,0\n", "--rename 'Edema_prob=Edema'"),
+        (TRUTH, "path,image,Edema\nx,a.png,.1\ny,a.png,.2\n", "line 3.*'a.png' is repeated"),
         (TRUTH, "id,Hernia\na,.2\n", "no predictions for a finding"),
         (TRUTH, "id,no_Edema,no_Mass\na,.2,.1\n", "no predictions for a finding"),
         (TRUTH, "patient,Edema\n1,.2\n", "has several"),

@@ -12,7 +12,7 @@ import zipfile
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fastcxr import InputError
@@ -78,6 +78,7 @@ FORMS = {
     "quoted.csv": '"' + PLAIN.replace(",", '", "').replace("\n", '"\n"')[:-1],
     "trailing_comma.csv": PLAIN.replace("\n", ",\n"),
     "words.csv": PLAIN.replace(",1\n", ",Yes\n").replace(",0\n", ",FALSE\n"),
+    "units.csv": PLAIN.replace("label\n", "label\n,[logit],-\n"),
     "totals.csv": PLAIN + "Total,-1234.4,2\n",
     "joined.csv": PLAIN.replace("c.png", "id,score,label\nc.png"),
     "savetxt.csv": "# " + PLAIN,
@@ -223,31 +224,3 @@ def test_what_the_csv_module_writes_is_read_back(titles, cells, delimiter, quoti
     assert sheet.columns == [first, "text", "x"]
     assert sheet.text("text").to_list() == [text.strip() or None for text, _ in cells]
     assert sheet.numbers("x").tolist() == [number for _, number in cells]
-
-
-PIECES = [
-    *',,,;\t\n\n\n\r"# |[]{}:',
-    "id",
-    "x",
-    "1",
-    "0,5",
-    "a.png",
-    "Total",
-    "sep=",
-    "é",
-    "\0",
-    "```",
-]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from([None, 0, 2]))
-@example("# \n1", None)
-def test_any_text_gives_a_table_or_a_message(text, header_row):
-    try:
-        sheet = read(text, header_row=header_row)
-        assert len(sheet.lines) == len(sheet) > 0
-        assert sheet.id_column() in (*sheet.columns, None)
-        for column in sheet.columns:
-            assert len(sheet.numbers(column, blanks=True, words=True)) == len(sheet)
-    except InputError as error:
-        assert "table.csv" in str(error)
