@@ -1,39 +1,50 @@
 """Draws the README's picture from synthetic data: python docs/images/overview.py"""
 
-import io
 from pathlib import Path
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 import fastcxr as fx
 from fastcxr import plot
 
-FINDINGS = ["Cardiomegaly", "Edema", "Effusion", "Pneumothorax", "Atelectasis", "Nodule"]
+FINDINGS = ["Atelectasis", "Cardiomegaly", "Effusion", "Mass", "Nodule", "Pneumothorax"]
+N_IMAGES = 3000
 
-rng = np.random.default_rng(0)
-patient = rng.integers(0, 900, 3000)
-truth = (rng.random((900, 6)) < 0.08)[patient]
-noise = 0.6 * rng.normal(size=(900, 6))[patient] + 0.8 * rng.normal(size=(2, 3000, 6))
-skill = np.linspace(1.8, 0.9, 6)
-models = {"Model A": truth * skill + noise[0], "Model B": truth * (skill + 0.4) + noise[1]}
-by_patient = {"groups": patient, "rng": 0}
 
-figure = Figure(figsize=(9.4, 2.9), layout="constrained")
-left, middle, right = figure.subplots(1, 3, width_ratios=[1.05, 1, 1.02])
-aucs = {name: fx.auroc(truth, scores, labels=FINDINGS) for name, scores in models.items()}
-plot.forest({name: auc.bootstrap(**by_patient) for name, auc in aucs.items()}, ax=left)
-curves = {name: fx.roc_curve(truth, scores, labels=FINDINGS) for name, scores in models.items()}
-banded = {name: curve["Effusion"].bootstrap(**by_patient) for name, curve in curves.items()}
-plot.roc(banded, readers={"Reader": (0.78, 0.9)}, ax=middle)
+def main() -> None:
+    rng = np.random.default_rng(0)
+    patient = rng.integers(0, N_IMAGES // 3, N_IMAGES)
+    truth = rng.random((N_IMAGES, len(FINDINGS))) < [0.12, 0.04, 0.12, 0.05, 0.06, 0.05]
+    noise = rng.normal(size=truth.shape) + rng.normal(size=truth.shape)[patient]
+    signal = truth * [1.7, 2.5, 2.3, 1.9, 1.4, 2.2]
+    scores = {"Model A": signal + noise, "Model B": 1.3 * signal + noise}
+    intervals = {
+        name: fx.auroc(truth, own, labels=FINDINGS).bootstrap(groups=patient, rng=0)
+        for name, own in scores.items()
+    }
+    curves = {
+        name: fx.roc_curve(truth, own, labels=FINDINGS)["Mass"].bootstrap(groups=patient, rng=0)
+        for name, own in scores.items()
+    }
+    y, x = np.mgrid[:7, :7]
+    cams = np.exp(-((y - 2.6) ** 2 + (x - 4.3) ** 2) / 1.8) + 0.15 * rng.random((1, 7, 7))
+    box = fx.Boxes([[570, 310, 270, 290]], format="xywh", label="Mass")
+    overlap = fx.cam_overlap(box, cams, image_size=(1024, 1024))
 
-y, x = np.mgrid[:14, :14]
-cam = np.exp(-((x - 9) ** 2 / 9 + (y - 8.6) ** 2 / 7))[None] + 0.15 * rng.random((1, 14, 14))
-box = fx.Boxes([[540, 480, 370, 380]], format="xywh", label="Effusion")
-plot.cam(fx.cam_overlap(box, cam, threshold=0.5, image_size=(1024, 1024)), cam, ax=right)
-figure.text(0.004, 0.012, "Synthetic data", size="small", style="italic", color="0.35")
+    figure = Figure(figsize=(10, 3.3), dpi=150, layout="constrained")
+    left, middle, right = figure.subfigures(1, 3, width_ratios=(1.55, 1.1, 0.95))
+    plot.forest(intervals, ax=left.add_subplot())
+    plot.roc(curves, ax=middle.add_subplot(box_aspect=1))
+    plot.cam(overlap, cams, ax=right.add_subplot())
+    figure.supxlabel("Synthetic data: no real patient or model", size="small", color="0.35")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    picture.quantize(256).save(Path(__file__).with_suffix(".png"), optimize=True)
 
-figure.savefig(drawing := io.BytesIO(), dpi=170)
-small = Image.open(drawing).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=4)
-small.save(Path(__file__).with_suffix(".png"), optimize=True)
+
+if __name__ == "__main__":
+    main()

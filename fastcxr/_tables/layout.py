@@ -20,6 +20,7 @@ from fastcxr._tables.series import (
     is_number,
     split,
     varying,
+    with_overview,
 )
 
 UNDEFINED = "n/a"
@@ -82,11 +83,12 @@ def lay_out(
         check_integer("digits", digits, 0, 17)
     rows, thinning = _with_curves_thinned(rows, settings)
     series, blocks = split(rows, settings), []
-    for group in side_by_side(series):
+    shown, repeats = with_overview(series)
+    for group in side_by_side(shown):
         usual = min(usual_digits, 3) if "threshold" in varying(group) else usual_digits
         style = Style(usual - 2 * percent if digits is None else digits, percent)
         blocks.append(_by_label(group, style) if group[0].labels else _by_metric(group, style))
-    return Sheet(blocks, [*thinning, *summary(series), *notes])
+    return Sheet(blocks, [*thinning, *repeats, *summary(series), *notes])
 
 
 def _with_curves_thinned(rows: Sequence[Row], settings: Settings) -> tuple[list[Row], list[str]]:
@@ -171,15 +173,20 @@ def _by_metric(group: Sequence[Series], style: Style) -> Block:
     return Block(title_of(group, style), columns, has_overall=False)
 
 
-def title_of(group: Sequence[Series], style: Style, ending: str = "") -> str:
+def subject_of(group: Sequence[Series]) -> str:
     metrics = ", ".join(dict.fromkeys(one.name(["metric"]) for one in group))
-    if len(metrics) > 60:
-        metrics = "Differences" if group[0].is_difference else "Results"
+    if len(metrics) <= 60 or len(grouped(group, lambda one: one.metric)) == 1:
+        return metrics
+    kind = "differences" if group[0].is_difference else "values"
+    return f"{kind.capitalize()} by label" if group[0].labels else f"Overall {kind}"
+
+
+def title_of(group: Sequence[Series], style: Style, ending: str = "") -> str:
     unit = " (%)" if style.percent and any(_scale(one, style) > 1 for one in group) else ""
     intervals = {interval_name(one.settings) for one in group if one.has("low")}
     interval = "" if not intervals else f" [{intervals.pop() if len(intervals) == 1 else 'CI'}]"
     whose = group[0].name(name for name in common(group) if name != "metric")
-    return metrics + unit + interval + ending + (f": {whose}" if whose else "")
+    return subject_of(group) + unit + interval + ending + (f": {whose}" if whose else "")
 
 
 def _columns(corner: str, names: list[str], strands: list[_Strand], style: Style) -> list[Column]:

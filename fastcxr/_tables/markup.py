@@ -32,7 +32,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff;
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 # The widths of digits across a one-column page, lines down it, and the longest unbroken name.
-_HTML_WIDTH = 112
+_HTML_WIDTH = 120
 _LATEX_WIDTH = 97
 _LATEX_LINES = 40
 _NAME_WIDTH = 36

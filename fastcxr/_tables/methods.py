@@ -58,8 +58,11 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
         sentences += _definitions(
             [one for one in computed if not one.is_difference] or computed, tool
         )
-    for which, group in _intervals(series):
-        sentences.append(f"Uncertainty{which} is given as {_interval_in_full(group[0])}.")
+    spelled_out = set()
+    for which, (one, *_) in _intervals(series):
+        how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
+        sentences.append(f"Uncertainty{which} is given as {how}.")
+        spelled_out.add(one.settings["method"])
     sentences += [_test(one.settings) for one in series if one.has("p_value")]
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
@@ -92,7 +95,7 @@ def _definitions(series: Sequence[Series], tool: str) -> list[str]:
     for group in groups:
         own = [word for word in words[group[0]] if word not in shared]
         computed.append(_whose_metrics(group, series) + (f" ({'; '.join(own)})" if own else ""))
-    common = f"All follow these rules: {'; '.join(shared)}." if shared else ""
+    common = f"Common to all: {'; '.join(shared)}." if shared else ""
     return [f"We computed {joined(computed)} with {tool}.", common]
 
 
@@ -131,13 +134,13 @@ def _interval_in_brief(settings: Settings) -> str:
     return f"{method} {interval_name(settings)}s from {_source(settings)}"
 
 
-def _interval_in_full(one: Series) -> str:
+def _interval_in_full(one: Series, *, spell_out: bool = True) -> str:
     settings = one.settings
     method = settings["method"]
-    name = _METHODS_IN_FULL.get(method) or _METHODS.get(method, method)
+    name = (_METHODS | _METHODS_IN_FULL if spell_out else _METHODS).get(method, method)
     pointwise = "pointwise " if one.key["metric"] in CURVES else ""
     words = f"{pointwise}{name} {interval_name(settings)}s from {_source(settings)}"
-    if method == "expanded_bca":
+    if method == "expanded_bca" and spell_out:
         words += (
             ", expanded with Student t quantiles (Satterthwaite degrees of freedom from the "
             "jackknife)"

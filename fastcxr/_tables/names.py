@@ -1,6 +1,9 @@
 """The words by which a paper knows each metric and column. Unknown names are shown as given."""
 
-from fastcxr._tables.parts import Settings
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+Settings: TypeAlias = Mapping[str, Any]
 
 _METRICS = {
     "auroc": "AUROC",

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from fastcxr._runtime.errors import listing
+from fastcxr._tables.names import Settings as Settings
+from fastcxr._tables.names import metric_name
 
 Row: TypeAlias = Mapping[str, Any]
-Settings: TypeAlias = Mapping[str, Any]
 
 # `Score.by` and `Score.at` record as a setting what, among other results, is a column.
 _COLUMN_OF_SETTING = {"subgroup": "subgroup", "at": "threshold"}
@@ -74,26 +75,46 @@ def _without(mapping: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]
 
 
 def merge_notes(tables: Sequence[tuple[Sequence[Row], Settings, Sequence[str]]]) -> list[str]:
-    """Each note once. One that holds for only some models, subgroups or thresholds says which."""
+    """Each note once. One that holds for only some of the results says which."""
     everywhere: list[Row] = []
     places: dict[str, list[Row]] = {}
     for rows, settings, notes in tables:
         complete = [identified(row, settings_of(row, settings)) for row in rows]
         # A table of several models has already said what its notes hold for.
-        place = {name: _only_value(complete, name) for name in _PLACES}
+        place = {name: _only_value(complete, name) for name in (*_PLACES, "baseline", "metric")}
         everywhere.append(place)
         for note in notes:
             places.setdefault(note, []).append(place)
 
-    def where(own: Sequence[Row]) -> str:
-        words = []
-        for name, start in _PLACES.items():
-            values = dict.fromkeys(place[name] for place in own)
-            if None not in values and any(p[name] not in (None, *values) for p in everywhere):
-                words.append(start + listing(values, 10))
-        return ", ".join(words)
+    def where(note: str, own: Sequence[Row]) -> str:
+        # A comparison repeats the notes of both its sides, under the name of the first.
+        own = [place for place in own if place["baseline"] is None] or own
+        metrics = dict.fromkeys(place["metric"] for place in own)
+        if None in metrics or all(place["metric"] in (None, *metrics) for place in everywhere):
+            return _place(own, everywhere)
+        names: dict[str, list[str]] = {}
+        for metric in metrics:
+            those = (
+                [one for one in among if one["metric"] == metric] for among in (own, everywhere)
+            )
+            name = [] if metric in note.split() else [metric_name(metric, {})]
+            names.setdefault(_place(*those), []).extend(name)
+        return "; ".join(
+            filter(None, (", ".join(filter(None, [*them, at])) for at, them in names.items()))
+        )
 
-    return [f"{at}: {note}" if (at := where(own)) else note for note, own in places.items()]
+    return [f"{at}: {note}" if (at := where(note, own)) else note for note, own in places.items()]
+
+
+def _place(own: Sequence[Row], everywhere: Sequence[Row]) -> str:
+    words = []
+    for name, start in _PLACES.items():
+        values = dict.fromkeys(place[name] for place in own)
+        if None not in values and any(p[name] not in (None, *values) for p in everywhere):
+            words.append(start + listing(values, 10))
+            if name == "model" and (baseline := _only_value(own, "baseline")):
+                words[-1] += f" minus {baseline}"
+    return ", ".join(words)
 
 
 def _only_value(rows: Sequence[Row], column: str) -> str | None:

@@ -141,7 +141,7 @@ _WORDS: dict[str, Mapping[Any, str] | Callable[[Any], str]] = {
     "no_finding": {True: "images with no finding as one more label"},
     "inclusive_pixels": {True: "boxes include their far edges"},
     "recall_points": _filled("{}-point interpolation"),
-    "max_detections": _filled("at most {} detections per image and label"),
+    "max_detections": _filled("detections limited to {} per image and label"),
     "area_range": _areas,
     "strict": {
         True: "an overlap equal to the threshold is a miss",
@@ -156,11 +156,12 @@ _SWEEPS = {
     "score_thresholds": "score cut-off {}",
 }
 # Settings that a result carries along, although its value does not depend on them.
-_UNUSED_BY = {
+_UNUSED_BY: dict[str, tuple[str, ...]] = {
     "hit_rate": ("normalize", "threshold", "top_share", "region", "candidates"),
-    "mean_average_recall": ("recall_points",),
     "exact_match": ("zero_division",),
-}
+} | dict.fromkeys(
+    ("mean_average_recall", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"), ("recall_points",)
+)
 
 
 def protocol(settings: Settings) -> str:
@@ -177,11 +178,10 @@ def averaged_over(settings: Settings) -> str:
 
 
 def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
-    """The rules of each series. A policy for labels that the data do not have is left out."""
-    rows = [row for one in series for row in one.rows.values()]
-    absent = {
-        kind for kind in ("uncertain", "missing") if {row.get(kind) for row in rows} - {None} == {0}
-    }
+    """The rules of each series. The default for uncertain labels is told only if any occur."""
+    uncertain = {row.get("uncertain") for one in series for row in one.rows.values()}
+    by_default = all(one.settings.get("uncertain") in ("drop", None) for one in series)
+    absent = {"uncertain"} if by_default and uncertain - {None} == {0} else set()
     thresholds = {
         own[0].metric: sorted({one.key["threshold"] for one in own})
         for own in grouped(with_threshold(series), lambda one: one.metric)

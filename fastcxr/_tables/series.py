@@ -9,6 +9,8 @@ from fastcxr._tables.parts import Row, Settings, identified, settings_of
 
 Item = TypeVar("Item")
 
+_METRICS_WITHOUT_OVERVIEW = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Series:
@@ -46,7 +48,7 @@ class Series:
             return "all" if column == "subgroup" else ""
         if column == "baseline":
             return f"minus {value}"
-        if column in ("model", "subgroup"):
+        if column in ("model", "subgroup", "split"):
             return str(value)
         return f"{column_name(column)} {value:{'g' if is_number(value) else ''}}"
 
@@ -79,6 +81,39 @@ def common(series: Sequence[Series]) -> list[str]:
 
 def with_threshold(series: Iterable[Series]) -> list[Series]:
     return [one for one in series if is_number(one.key.get("threshold"))]
+
+
+def with_overview(series: Sequence[Series]) -> tuple[list[Series], list[str]]:
+    """Many metrics begin with their overall values, as one table. Also returns notes.
+
+    A metric that only averages the labels of another in its own way then needs no other table.
+    """
+    swept = {
+        own[0].metric
+        for own in grouped(with_threshold(series), lambda one: one.metric)
+        if len({one.key["threshold"] for one in own}) > 1
+    }
+    summed_up = [one for one in series if None in one.rows and one.metric not in swept]
+    if len({one.metric for one in summed_up}) <= _METRICS_WITHOUT_OVERVIEW:
+        return list(series), []
+    overview = [Series(one.key, {None: one.rows[None]}, one.settings) for one in summed_up]
+
+    def by_label(metric: str) -> Hashable:
+        return tuple(
+            (label, row["model"], row["value"], row["low"], row["high"])
+            for one in series
+            if one.metric == metric
+            for label, row in one.rows.items()
+            if label is not None
+        )
+
+    alike = grouped(dict.fromkeys(one.metric for one in summed_up if one.labels), by_label)
+    repeats = {metric: first for first, *others in alike for metric in others}
+    rest = [
+        one for one in series if one not in summed_up or (one.labels and one.metric not in repeats)
+    ]
+    notes = [f"By label, {metric} is the same as {first}." for metric, first in repeats.items()]
+    return overview + rest, notes
 
 
 def across_and_down(series: Sequence[Series]) -> tuple[list[str], list[str]]:

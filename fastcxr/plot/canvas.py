@@ -1,6 +1,7 @@
 """What all plots share: their axes, colours and treatment of names. Nothing global is changed."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -47,6 +48,13 @@ def literal(name: object, limit: int = 48) -> str:
     return ("\N{ZERO WIDTH SPACE}" if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def wrapped(name: str, width: int) -> str:
+    """A literal name on up to two lines."""
+    first, *rest = textwrap.wrap(visible(name), width) or [""]
+    second = visible(name).strip().removeprefix(first.strip()).strip()
+    return literal(first, width) + (f"\n{literal(second, width)}" if rest else "")
+
+
 def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -70,7 +78,7 @@ def new_figure(target: Target, size: tuple[float, float]) -> Figure:
 
         figure = plt.figure()
     figure.set_size_inches(size)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", h_pad=0.06)
     return figure
 
 
@@ -101,7 +109,7 @@ def panel_axes(target: Target, n_panels: int, *, square: bool = True) -> list[Ax
         )
     n_columns = panel_columns(n_panels)
     n_rows, side = math.ceil(n_panels / n_columns), min(3.0, (PAGE_WIDTH - 0.5) / n_columns)
-    figure = new_figure(target, (side * n_columns + 0.5, (side + 0.1) * n_rows + 0.5))
+    figure = new_figure(target, (side * n_columns + 0.5, (side + 0.15) * n_rows + 0.5))
     aspect = {"box_aspect": 1} if square else {}
     return [figure.add_subplot(n_rows, n_columns, at + 1, **aspect) for at in range(n_panels)]
 

@@ -32,7 +32,8 @@ def roc(
     readers : mapping from name to (sensitivity, specificity)
         Numbers, or Scores or Intervals with the curves' labels. Intervals give error bars.
     ax : Axes, a list of Axes or an empty Figure
-        One Axes takes all the labels. Otherwise each label has its own panel.
+        One Axes takes all the labels, without bands if that makes over five lines. Otherwise
+        each label has its own panel.
 
     Returns
     -------

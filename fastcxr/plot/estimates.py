@@ -172,7 +172,7 @@ def _panel(panel: Axes, lines: Sequence[Line], length: int, numbered: bool) -> N
                     weight="bold" if line.is_overall else "normal",
                 )
     middles = [height + 0.3 * line.is_overall for height, line in enumerate(lines)]
-    names = [literal(line.name, 40 if numbered else 36) for line in lines]
+    names = [literal(line.name, 44) for line in lines]
     panel.set_yticks(middles, names, size=TEXT if numbered else 6.3)
     for height, (line, text) in enumerate(zip(lines, panel.get_yticklabels(), strict=True)):
         if line.is_overall:

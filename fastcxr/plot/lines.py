@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
@@ -14,6 +15,8 @@ from fastcxr.plot import canvas
 from fastcxr.plot.canvas import SMALL_TEXT, TEXT, Target, literal
 
 _MARGIN = 0.02  # so that a line along an edge stays visible
+_TITLE_LINE = 0.14  # inches
+_MAX_OVERLAID_BANDS = 5  # more would hide the lines and each other
 
 
 class Trace(NamedTuple):
@@ -81,6 +84,8 @@ def draw(
         for trace in (own for own in traces if own.label in names and np.isfinite(own.y).any()):
             model = models.index(trace.model)
             hue = names.index(trace.label) if overlaid else model
+            if overlaid and len(names) * len(models) > _MAX_OVERLAID_BANDS:
+                trace = trace._replace(band=None)
             line = _line(panel, trace, frame, hue, model if len(models) > 1 else hue)
             name = ", ".join(filter(None, [trace.label if overlaid else "", trace.model]))
             entries.append((line, _entry("" if shared_legend else name, trace.area)))
@@ -104,12 +109,25 @@ def draw(
         _legend(panel, [entry for entry in entries if entry[1]], frame)
         _frame(panel, frame, compact=len(axes) > 4)
         if not overlaid and (len(shown) > 1 or shown != ["0"]):  # "0" is a bare vector's name
-            panel.set_title(literal(names[0], 26 if len(axes) > 4 else 40), size=TEXT, pad=3)
+            panel.set_title(
+                canvas.wrapped(names[0], 22 if len(axes) > 4 else 32 if len(axes) > 1 else 44),
+                size=TEXT,
+                pad=3,
+            )
+    if canvas.is_ours(target):
+        _make_room_for_titles(axes)
     _name_axes(axes, frame, once=shared_legend)
     everyone.pop("", None)
     if shared_legend and everyone:
         figure_legend(axes[0], everyone)
     return canvas.one_or_all(axes)
+
+
+def _make_room_for_titles(axes: Sequence[Axes]) -> None:
+    n_columns, figure = canvas.panel_columns(len(axes)), axes[0].figure
+    rows = {at // n_columns for at, panel in enumerate(axes) if "\n" in panel.get_title()}
+    assert isinstance(figure, Figure)
+    figure.set_figheight(figure.get_figheight() + _TITLE_LINE * len(rows))
 
 
 def _entry(name: str, area: float | None) -> str:

@@ -8,10 +8,18 @@ from matplotlib.figure import Figure
 
 from fastcxr._runtime.types import ArrayLike
 from fastcxr._tables import Table
-from fastcxr._tables.layout import side_by_side
+from fastcxr._tables.layout import side_by_side, subject_of
 from fastcxr._tables.methods import interval_name
 from fastcxr._tables.names import is_fraction
-from fastcxr._tables.series import Series, common, grouped, split, varying, with_threshold
+from fastcxr._tables.series import (
+    Series,
+    common,
+    grouped,
+    split,
+    varying,
+    with_overview,
+    with_threshold,
+)
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.picture import picture
 from fastcxr.plot import curves as curve_plots
@@ -62,7 +70,7 @@ def table_figures(table: Table) -> Iterator[Captioned]:
 
 def _forests(series: Sequence[Series]) -> Iterator[list[Series]]:
     """As in the tables, except that metrics with labels, each on its own scale, share no axis."""
-    for block in side_by_side(series):
+    for block in side_by_side(with_overview(series)[0]):
         yield from grouped(block, lambda one: one.metric) if block[0].labels else [block]
 
 
@@ -113,8 +121,7 @@ def _pages(labels: list[str], most: int) -> Iterator[tuple[list[str], str]]:
 
 
 def _caption(series: Sequence[Series], detail: str, marks: str) -> str:
-    metrics = ", ".join(dict.fromkeys(one.name(["metric"]) for one in series))
     whose = series[0].name(name for name in common(series) if name != "metric")
     limits = dict.fromkeys(f"{interval_name(one.settings)}s" for one in series if one.has("low"))
-    caption = f"{metrics}{detail}{f': {whose}' if whose else ''}."
+    caption = f"{subject_of(series)}{detail}{f': {whose}' if whose else ''}."
     return f"{caption} {marks} are {' and '.join(limits)}." if limits else caption

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.version import __version__
 from fastcxr._tables import Table, escape
 from fastcxr._tables.markup import page
 from fastcxr._tables.parts import Settings
-from fastcxr._tables.series import split, varying
+from fastcxr._tables.series import Series, grouped, split, varying
 from fastcxr._tables.table import write_text
 
 if TYPE_CHECKING:
@@ -115,13 +115,18 @@ def _with_named_parts(table: Table) -> Settings:
     """The page has no `part` column, so each part says which results it is for."""
     settings = {name: value for name, value in table.settings.items() if name != "parts"}
     series = split(table.rows, table.settings)
-    differing = varying(series) if series else []
-    for number, part in enumerate(table.settings.get("parts", ())):
-        own = [one for one in series if any(row["part"] == number for row in one.rows.values())]
-        if own and any(value is not None for value in part.values()):
-            names = dict.fromkeys(one.name(differing or ["metric"]) for one in own)
-            heading = f"For {'; '.join(names)}"
-            settings[f"{heading} ({number + 1})" if heading in settings else heading] = part
+
+    def part(one: Series) -> Settings:
+        shown = (*settings, "at", "subgroup")  # those two are in the tables
+        return {k: v for k, v in one.settings.items() if k not in shown and v is not None}
+
+    for number, alike in enumerate(grouped(series, lambda one: repr(part(one))), start=1):
+        metrics = dict.fromkeys(one.name(["metric"]) for one in alike)
+        everyone = [one for one in series if one.name(["metric"]) in metrics]
+        columns = ["metric", *(varying(everyone) if len(everyone) > len(alike) else ())]
+        names = dict.fromkeys(one.name(dict.fromkeys(columns)) for one in alike)
+        if own := part(alike[0]):
+            settings[f"({number}) For {listing(names, 6)}"] = own
     return settings
 
 

@@ -50,6 +50,18 @@ def test_roc_draws_the_curve_its_area_and_its_band():
     assert outline == set(map(tuple, limits))
 
 
+def test_a_long_name_takes_two_lines_of_a_small_panel():
+    names = ["Enlarged Cardiomediastinum", *"abcde"]
+    curves = fx.roc_curve(np.tile(TRUTH, 3), np.tile(SCORES, 3), labels=names)
+    assert plot.roc(curves, ax=Figure())[0].get_title() == "Enlarged\nCardiomediastinum"
+
+
+@pytest.mark.parametrize(("repeats", "n_bands"), [(2, 4), (3, 0)])
+def test_one_axes_keeps_its_bands_only_while_they_can_be_read(ax, repeats, n_bands):
+    curves = fx.roc_curve(np.tile(TRUTH, repeats), np.tile(SCORES, repeats))
+    assert len(plot.roc(curves.bootstrap(n_resamples=20, rng=0), ax=ax).collections) == n_bands
+
+
 def test_the_steps_of_precision_recall_enclose_the_average_precision(ax):
     plot.precision_recall(fx.precision_recall_curve(TRUTH, SCORES, labels=LABELS), ax=ax)
     expected = metrics.average_precision_score(TRUTH[:, 0], SCORES[:, 0])

@@ -116,6 +116,43 @@ def test_metrics_without_labels_go_down_and_models_across():
     ]
 
 
+def test_many_metrics_begin_with_an_overview_and_repeat_no_labels():
+    values = {"Mic": (0.1, 0.2, 0.3), "Mac": (0.1, 0.2, 0.15), "Other": (0.5, 0.6, 0.55)}
+    tables = [
+        estimates(dict(zip(["a", "b", None], own, strict=True)), k) for k, own in values.items()
+    ]
+    table = Table.concat([*tables, estimates({None: 0.7}, "meteor")])
+    lines = cells(table)
+    assert [(line[0], line[-1][:5]) for line in lines[1:5]] == [
+        ("Mic", "0.300"),
+        ("Mac", "0.150"),
+        ("Other", "0.550"),
+        ("METEOR", "0.700"),
+    ]
+    assert lines[5] == ["Label", "n", "Mic", "Other"]
+    assert len(lines) == 9
+    assert "By label, Mac is the same as Mic." in repr(table)
+
+
+def test_a_note_says_which_metrics_and_thresholds_it_holds_for():
+    flat = {("accuracy", 0.5), ("iobb_accuracy", 0.1)}
+    table = Table.concat(
+        estimates({"Mass": 0.5}, metric, {"at": at}, ["Flat."] * ((metric, at) in flat))
+        for metric in ("accuracy", "iobb_accuracy", "false_positives")
+        for at in (0.1, 0.5)
+    )
+    assert table.notes == (
+        "T(IoU) accuracy, threshold 0.5; T(IoBB) accuracy, threshold 0.1: Flat.",
+    )
+
+
+def test_a_baselines_note_is_not_given_to_the_model_compared_with_it():
+    gap = estimates({None: 0.1}, notes=["Flat.", "Own."], model="new", baseline="old")
+    old = estimates({None: 0.5}, notes=["Flat."], model="old")
+    table = Table.concat([old, estimates({None: 0.6}, model="new"), gap])
+    assert table.notes == ("old: Flat.", "new minus old: Own.")
+
+
 def test_a_rate_is_never_shown_in_percent():
     assert cells(estimates({None: 0.5}, "false_positives"), percent=True)[1][-1][:5] == "0.500"
 

@@ -37,6 +37,8 @@ def test_a_rule_for_uncertain_labels_is_told_only_if_there_are_some():
     assert "uncertain labels excluded" in fx.auroc(unsure, NEW).methods()
     subgroups = Table.concat(fx.auroc(unsure, NEW).by(PATIENT % 2).values())
     assert subgroups.methods().count("AUROC") == 1
+    generated = fx.report_f1(np.ones((3, 14)), -np.ones((3, 14)), labels="chexbert")["Mic-F1-14"]
+    assert "uncertain labels counted as negative" in generated.methods()
     assert "uncertain" not in fx.auroc(TRUTH, NEW).methods()
 
 
@@ -44,7 +46,7 @@ def test_shared_rules_are_told_once_and_a_models_own_by_its_name():
     cuts = {"old": 0.3, "new": 0.5}
     methods = Table.concat({k: fx.f1(TRUTH, NEW, threshold=t) for k, t in cuts.items()}).methods()
     assert "F1 of old (cut at 0.3) and F1 of new (cut at 0.5)" in methods
-    assert methods.endswith("All follow these rules: unweighted mean over labels.")
+    assert methods.endswith("Common to all: unweighted mean over labels.")
 
 
 def test_the_sides_of_a_comparison_keep_their_rules():
