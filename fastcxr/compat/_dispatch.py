@@ -31,7 +31,7 @@ def sklearn_metrics() -> ModuleType:
         if error.name != "sklearn":
             raise
         raise ModuleNotFoundError(
-            "This needs scikit-learn. Install it with: pip install 'fastcxr[sklearn]'",
+            "This needs scikit-learn. Install it with: pip install scikit-learn",
             name="sklearn",
         ) from None
 

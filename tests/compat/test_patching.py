@@ -140,7 +140,7 @@ except ModuleNotFoundError as error:
 """
     loaded, value, message = python(code).splitlines()
     assert (loaded, value) == ("[]", "0.75")
-    assert "fastcxr[sklearn]" in message
+    assert "pip install scikit-learn" in message
 
 
 def test_assigning_our_function_by_hand_does_not_recurse():
