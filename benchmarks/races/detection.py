@@ -111,6 +111,8 @@ def comparison():
 
     def same_difference(interval, result):
         np.testing.assert_allclose(interval.value, result["deltas"]["AP"], rtol=0, atol=1e-9)
+        # Its few resamples give the spread only roughly.
+        np.testing.assert_allclose(interval.standard_error, result["ci"]["AP"]["std_err"], rtol=0.5)
 
     def theirs():
         return hotcoco.compare(*evaluations, n_bootstrap=n_theirs)

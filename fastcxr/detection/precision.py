@@ -163,7 +163,7 @@ def _score(
         note = f"There is no true box for {listing(lacking, 14)}, which this protocol scores 0."
         study = study.noting(note, warning=True)
     elif rules.absent_labels == "zero" and average == "macro" and len(study.labels) > 1:
-        study = study.noting("A label that a resample or subgroup has no true box of scores 0.")
+        study = study.noting("A label scores 0 in any resample or subgroup that lacks it.")
     measure = _measure(kind, study, matched, rules, average)
     return study.score(kind.metric, measure, average, **settings_of(rules))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,8 @@ from fastcxr.io import attributes
 from fastcxr.io.attributes import Side
 from fastcxr.io.boxes_base import BoxFile
 from fastcxr.io.boxes_matching import find_images, spelled_as
-from fastcxr.io.ids import as_array, as_text
+from fastcxr.io.boxes_table import patients_of_images
+from fastcxr.io.ids import as_array, as_text, patients_in_ids
 from fastcxr.io.layouts import Findings
 from fastcxr.io.reader import Reader
 from fastcxr.io.sheet import Sheet
@@ -182,18 +182,25 @@ def _on_images(file: BoxFile, images: Array, reader: Reader) -> BoxFile:
 
 
 def _patients(truth: BoxFile, sides: Sequence[Side], rows: Array) -> Array | None:
-    """From the truth if it knows them all, or else from another table or the images' names."""
-    known: Mapping[Any, str] = {str(key): value for key, value in (truth.patients or {}).items()}
+    """From the truth if it knows them all, or else from the images' names or another table."""
+    known = {str(key): value for key, value in (truth.patients or {}).items()}
     ids = as_text(truth.images[rows])
     others = [side for side in sides if side.sheet.name != truth.name]
-    chosen = any(side.sheet.find("patient", ()) for side in others)
-    if not chosen and all(image in known for image in ids):
-        return as_array(as_text(known[image] for image in ids))
-    patients = attributes.patients_of(others, rows)
-    if patients is None and known:
+    chosen = [side for side in others if side.sheet.find("patient", ())]
+    if known and not chosen:
+        if all(image in known for image in ids):
+            return as_array(as_text(known[image] for image in ids))
+        named = patients_in_ids(ids)
+        pairs = () if named is None else zip(ids, named, strict=True)
+        if named is not None and all(known.get(image, own) == own for image, own in pairs):
+            return as_array(named)
+    for side in chosen or others:
+        if (patients := patients_of_images(side.sheet, side.sheet.id_column())) is not None:
+            return as_array(side.for_rows(patients, rows, "patient"))
+    if known:
         lacking = next(image for image in ids if image not in known)
         raise InputError(
             f"{truth.name} names patients, but no file has one for the image {lacking}. Give the "
             "file of --images a column of patients, with a row for every image."
         )
-    return None if patients is None else as_array(patients)
+    return None

@@ -1,5 +1,6 @@
 """Tables of boxes: a box in each row, or Kaggle's string of boxes for each image."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from fastcxr.io import prediction_strings
 from fastcxr.io.attributes import value_key
 from fastcxr.io.boxes_base import BoxFile, Layout, checked_boxes, means_no_finding
 from fastcxr.io.boxes_columns import read_coordinates
-from fastcxr.io.columns import name_key
+from fastcxr.io.columns import PATIENT_COLUMNS, name_key
 from fastcxr.io.ids import as_array, find_patients
 from fastcxr.io.sheet import Sheet
 
@@ -45,7 +46,7 @@ def read_box_table(sheet: Sheet, layout: Layout) -> BoxFile:
     else:
         found = _from_rows(sheet, image, layout)
     has_patients = layout.is_truth and len(sheet) and not strings
-    patients = find_patients(sheet, id_column) if has_patients else None
+    patients = patients_of_images(sheet, id_column) if has_patients else None
     return BoxFile(
         name=sheet.name,
         images=image[firsts],
@@ -57,6 +58,13 @@ def read_box_table(sheet: Sheet, layout: Layout) -> BoxFile:
         is_submission=bool(strings),
         **found,
     )
+
+
+def patients_of_images(sheet: Sheet, id_column: str | None) -> pl.Series | None:
+    """Each row's patient. RSNA's patientId names one image, of which a patient may have many."""
+    if id_column and not sheet.find("patient", ()) and sheet.named(PATIENT_COLUMNS) == id_column:
+        return find_patients(replace(sheet, frame=sheet.frame.drop(id_column)), None)
+    return find_patients(sheet, id_column)
 
 
 def _place(sheet: Sheet, rows: Ints, column: str | None, position: int) -> str:

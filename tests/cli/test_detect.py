@@ -235,6 +235,27 @@ def test_a_submission_that_lacks_images(detect):
     assert "part.csv has no row for 2 of the 3" in detect(f"{line} whole.csv", status=2)
 
 
+def test_rsna_s_patient_id_names_an_image(detect):
+    write(
+        rsna="patientId,x,y,width,height,Target\na,0,0,9,9,1\nb,0,0,9,9,1\nc,,,,,0\n",
+        found="patientId,PredictionString\na,0.9 0 0 9 9\nb,\nc,\n",
+        people="patientId,subject_id\na,1\nb,1\nc,2\n",
+    )
+    line = "rsna.csv found.csv --n-resamples 9"
+    assert "No patient ids were found" in detect(line)["messages"]
+    assert detect(f"{line} --metadata people.csv")["settings"]["n_groups"] == 2
+
+
+def test_added_nih_images_bring_their_patients(detect):
+    write(
+        nih=f"{SCORED}00000001_000.png,Mass,0,0,9,9,1\n",
+        normal="00000001_001.png\n00000002_000.png\n",
+    )
+    assert (
+        detect("nih.csv nih.csv --images normal.csv --n-resamples 9")["settings"]["n_groups"] == 2
+    )
+
+
 def test_the_format_and_unit_of_one_file(detect):
     cells = [f"{own['image']},{own['label']},{own['score']}," for own in NEW]
     boxes = [" ".join(map(str, own["box"] / 512)) for own in NEW]
