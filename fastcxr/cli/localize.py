@@ -10,7 +10,16 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._tables import Table
 from fastcxr.cli.box_options import BoxFormats, BoxUnits
 from fastcxr.cli.job import Job, check_writable, model_names, writing_errors
-from fastcxr.cli.options import comma_list, option
+from fastcxr.cli.options import (
+    By,
+    Metadata,
+    Subset,
+    Where,
+    comma_list,
+    kept_values,
+    option,
+    subgroups,
+)
 
 _METRICS = (
     "Any of accuracy (T(IoU)), iobb_accuracy, mean_iou, mean_iobb, mean_dice, hit_rate, "
@@ -31,8 +40,15 @@ def localize(
     ],
     metric: Annotated[_Texts, option("A,B", _METRICS)] = None,
     protocol: Annotated[str | None, option("NAME", "wang or chexlocalize.")] = None,
-    iou_thresholds: Annotated[_Texts, option("T,T", "[default: 0.1 to 0.7]")] = None,
-    iobb_thresholds: Annotated[_Texts, option("T,T", "[default: 0.1,0.25,0.5,0.75,0.9]")] = None,
+    iou_thresholds: Annotated[
+        _Texts,
+        option(
+            "T,T", "The T of T(IoU). [default: 0.1 to 0.7]", "--iou-thresholds", "--iou-threshold"
+        ),
+    ] = None,
+    iobb_thresholds: Annotated[
+        _Texts, option("T,T", "The T of T(IoBB). [default: 0.1,0.25,0.5,0.75,0.9]")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="A hit must be above T, not at it.")] = False,
     average: Annotated[
         str | None, option("NAME", "micro (over boxes) or macro. [default: micro]")
@@ -86,6 +102,10 @@ def localize(
     truth_unit: Annotated[
         str | None, option("NAME", "each, or union: one row per image and finding.")
     ] = None,
+    subset: Subset = None,
+    where: Where = None,
+    metadata: Metadata = None,
+    by: By = None,
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
 ) -> None:
@@ -99,7 +119,8 @@ def localize(
       fastcxr localize BBox_List_2017.csv cams.npz
       fastcxr localize BBox_List_2017.csv cams/ --resize 256 --crop 224 --region largest_box
       fastcxr localize gt_segmentations_val.json maps.npz --protocol chexlocalize
-      fastcxr localize val.csv val.npz --threshold 0.3,0.5,0.7 --save-thresholds cuts.json
+      fastcxr localize boxes.csv cams.npz --subset val.txt \\
+        --threshold 0.3,0.5 --save-thresholds t.json
     """
     from fastcxr.cli import localize_inputs as inputs
     from fastcxr.cli.localize_metrics import Metrics, with_flags
@@ -134,7 +155,9 @@ def localize(
     options = {name: value for name, value in given.items() if value is not None}
     if normalize:
         options["normalize"] = None if normalize == "none" else normalize
-    study = inputs.Study(job, truth, predictions, masks, box_format, box_units)
+    selection = {"subset": subset, "metadata": metadata or (), "where": kept_values(where)}
+    study = inputs.Study(job, truth, predictions, masks, box_format, box_units, **selection)
+    groups: dict[str, Any] = {"patients": study.patients(), "by": subgroups(by, study.subgroups)}
     study.name_axes(images, comma_list(labels))
     study.set_image_size(image_size)
     cuts = study.thresholds(threshold or [])
@@ -154,7 +177,7 @@ def localize(
         if save_thresholds:
             overlaps = {model: one.at(one.choose_thresholds()) for model, one in overlaps.items()}
         tables = [
-            job.evaluate(metrics.scores(views), patients=study.patients()).with_columns(**columns)
+            job.evaluate(metrics.scores(views), **groups).with_columns(**columns)
             for columns, views in _each_cut(overlaps)
         ]
     job.protect_inputs(*(save_thresholds or ()))

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.ids import locate
+from fastcxr._runtime.types import Array
 from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
 from fastcxr.cli.job import Job
 from fastcxr.cli.messages import progress
@@ -17,6 +19,7 @@ from fastcxr.cli.options import comma_list
 from fastcxr.geometry import Boxes
 from fastcxr.io import boxes_matching
 from fastcxr.io.boxes import BoxFile
+from fastcxr.io.boxes_cohort import join_boxes
 from fastcxr.io.findings import PRESETS
 from fastcxr.io.ids import match_ids, patients_in_ids
 from fastcxr.io.map_thresholds import read_map_thresholds
@@ -57,6 +60,15 @@ def _keywords(function: Callable[..., Overlap]) -> set[str]:
     return {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}
 
 
+def _images_of(masks: Masks, name: str) -> BoxFile:
+    """The images of true masks, as a file without boxes, so that they are selected alike."""
+    images = list(dict.fromkeys(np.asarray(masks.image).tolist()))
+    found = patients_in_ids(images)
+    patients = None if found is None else dict(zip(images, found.to_list(), strict=True))
+    nothing = Boxes(np.empty((0, 4)), format="xyxy")
+    return BoxFile(name, nothing, np.array(images), lambda _: name, patients)
+
+
 class Study:
     """The truth, and what the flags say about the frame and the names of the maps."""
 
@@ -68,7 +80,9 @@ class Study:
         are_masks: bool,
         formats: BoxFormats,
         units: BoxUnits,
+        **selection: Any,
     ) -> None:
+        """`selection` holds the keywords of `join_boxes` that choose the images."""
         if _holds_arrays(truth):
             raise InputError(f"{truth} holds no boxes. {_ORDER}")
         self._job, self._reader, self._models, self._are_masks = job, job.reader, models, are_masks
@@ -79,22 +93,29 @@ class Study:
         self._files: dict[Path, Any] = masks | dict(
             zip(tables, read_box_files(tables, job.reader, formats, units), strict=True)
         )
-        found = self._files[truth]
-        self._box_file: BoxFile | None = found if isinstance(found, BoxFile) else None
-        self._truth: Boxes | Masks = found if self._box_file is None else found.boxes
-        if not len(self._truth):
-            raise InputError(f"{truth} holds no boxes. {_ORDER}")
-        self._ids = (
-            [] if self._truth.image is None else list(dict.fromkeys(self._truth.image.tolist()))
-        )
         self._axes: dict[str, Any] = {}
         self._image_size: Any = None
+        found = self._files[truth]
+        whole = found if isinstance(found, BoxFile) else _images_of(found, str(truth))
+        self._cohort = join_boxes(whole, [], self._reader, missing_images="empty", **selection)
+        self._box_file = self._cohort.truth if isinstance(found, BoxFile) else None
+        self._truth: Boxes | Masks = (
+            self._cohort.truth.boxes
+            if isinstance(found, BoxFile)
+            else found[locate(found.image, self._cohort.images) >= 0]
+        )
+        if not len(self._truth):
+            raise InputError(f"{truth} holds no boxes to score. {_ORDER}")
+        self._ids = list(dict.fromkeys(np.asarray(self._truth.image).tolist()))
 
-    def patients(self) -> Mapping[Any, str] | None:
-        if self._box_file is not None and self._box_file.patients is not None:
-            return self._box_file.patients
-        found = patients_in_ids(self._ids)
-        return None if found is None else dict(zip(self._ids, found.to_list(), strict=True))
+    def patients(self) -> Mapping[Any, Any] | None:
+        return None if self._cohort.patients is None else self._by_image(self._cohort.patients)
+
+    def subgroups(self, column: str, cuts: Sequence[float]) -> Mapping[Any, Any]:
+        return self._by_image(self._cohort.subgroups(column, cuts))
+
+    def _by_image(self, values: Array) -> dict[Any, Any]:
+        return dict(zip(self._cohort.images.tolist(), values.tolist(), strict=True))
 
     def name_axes(self, images: Path | None, labels: list[str]) -> None:
         if len(labels) == 1 and labels[0].lower() in PRESETS:

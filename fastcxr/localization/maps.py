@@ -75,14 +75,14 @@ def overlap_of_maps(
     peak[found.rows] = found.peak + window[found.rows, :2]
     if settings["protocol"] != "chexlocalize":  # which takes the top left pixel
         peak[constant] = -1
-    tallies = {"n_missing": positions < 0}
+    tallies = {"missing": positions < 0}
     if rules.scale != "mask":
-        tallies["n_constant"] = constant
+        tallies["constant"] = constant
     if gated is not None:
-        tallies["n_gated"], cuts[gated] = gated, np.inf
+        tallies["gated"], cuts[gated] = gated, np.inf
         candidates = [own.where(~gated[own.row]) for own in candidates]
     if layout.crop is not None:
-        tallies["n_cropped"] = placed.regions.within(window).areas() < placed.regions.areas()
+        tallies["cropped"] = placed.regions.within(window).areas() < placed.regions.areas()
     pooled = settings["protocol"] == "wang"
     return Overlap(
         truth,

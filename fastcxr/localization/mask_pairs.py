@@ -129,7 +129,7 @@ def _overlap_of_runs(
         placed,
         [candidates],
         {**settings, **rules.settings(), **frame_settings(placed.sizes, layout.pixel_rule)},
-        tallies={"n_missing": positions < 0},
+        tallies={"missing": positions < 0},
         notes=pairing_notes(truth, positions, placed, layout),
         source=Source(rules, positions, whole, np.zeros((truth.n, 1)), None),
     )

@@ -60,6 +60,15 @@ class Masks(Immutable):
     def __len__(self) -> int:
         return len(self.image_size)
 
+    def __getitem__(self, which: Any) -> "Masks":
+        """Some of the masks, by a slice, positions or booleans."""
+        kept, part = np.atleast_1d(np.arange(len(self))[which]), object.__new__(Masks)
+        for name in ("label", "image", "image_size"):
+            column = getattr(self, name)
+            part._set(**{name: None if column is None else column[kept]})
+        part._set(_regions=self._regions.take(kept))
+        return part
+
     def __repr__(self) -> str:
         given = "".join(
             f", {name}" for name in ("label", "image") if getattr(self, name) is not None

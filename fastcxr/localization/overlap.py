@@ -94,7 +94,7 @@ class Overlap(Tabular):
         self._set(_truth=truth, _placed=placed, _candidates=tuple(candidates), _source=source)
         self._set(true_area=placed.regions.areas(), thresholds=thresholds, notes=tuple(notes))
         self._set(settings={"truth": truth.kind, "truth_unit": truth.unit, **settings})
-        self._set(_tallies={"n_clipped": placed.clipped, **(tallies or {})})
+        self._set(_tallies={"clipped": placed.clipped, **(tallies or {})})
 
     def __len__(self) -> int:
         return self._truth.n
@@ -356,7 +356,7 @@ class Overlap(Tabular):
         if skip != "none":
             skipped = self.true_area == 0
         if metric != "hit_rate":
-            tallies["n_empty"] = empty = self._only.best(self._only.area, len(self)) == 0
+            tallies["empty"] = empty = self._only.best(self._only.area, len(self)) == 0
             skipped = {"either_empty": skipped | empty, "both_empty": skipped & empty}.get(
                 skip, skipped
             )

@@ -133,6 +133,25 @@ def test_predicted_boxes(localize):
     assert row_of(result, "false_positives", threshold=0.1)["value"] == near(1 / 20)
 
 
+@pytest.mark.parametrize("truth", ["boxes.csv --image-size 60,80", "truth.json"])
+def test_subsets_and_subgroups(localize, truth):
+    encoded = {
+        image: {label: reference.run_lengths(reference.paint([box], SIZE))}
+        for image, label, box in zip(TRUTH.image, TRUTH.label, CORNERS, strict=True)
+    }
+    Path("truth.json").write_text(json.dumps(encoded))
+    Path("later.txt").write_text("\n".join(IMAGES[6:]))
+    about = {"id": IMAGES, "sex": ["F", "M"] * 12, "split": ["test"] * 20 + ["val"] * 4}
+    pl.DataFrame(about).write_csv("about.csv")
+    flags = "--subset later.txt --metadata about.csv --where split=test --by sex --n-resamples 50"
+    result = localize(f"{truth} old.npz --metric mean_iou {flags}")
+    iou, kept = ious(masks_of(OLD)), (IMAGE >= 6) & (IMAGE < 20)
+    assert row_of(result, subgroup=None)["value"] == near(iou[kept].mean())
+    women = row_of(result, subgroup="F", baseline_subgroup=None)
+    assert women["value"] == near(iou[kept & (IMAGE % 2 == 0)].mean())
+    assert "Resampling by patient" in result["messages"]
+
+
 def test_a_table_of_image_sizes(localize):
     sizes = pl.DataFrame({"width": 80, "id": IMAGES[::-1], "height": 60})
     sizes.write_csv("sizes.csv")

@@ -123,7 +123,7 @@ def test_pixel_rules(corners, rule, expected):
 def test_a_box_that_starts_outside_is_clipped_and_counted():
     truth = fx.Boxes([[-1, -1, 4, 4]], format="xyxy", label="Mass")
     score = fx.mask_overlap(truth, square()).mean_iou()
-    assert (score.value, score.counts["n_clipped"]) == (4 / 16, [1])
+    assert (score.value, score.counts["clipped"]) == (4 / 16, [1])
 
 
 def test_a_mask_and_its_box_are_two_metrics():
@@ -142,7 +142,7 @@ def test_a_constant_map_is_an_empty_mask_unless_it_is_cut_raw():
     for options in [{"threshold": 0}, {"threshold": "otsu"}, {"top_share": 0.5}]:
         for size in (6, 9):
             score = fx.cam_overlap(truth, cams, image_size=size, **options).mean_iou()
-            assert (score.value, score.counts["n_constant"], score.counts["n_empty"]) == (0, 1, 1)
+            assert (score.value, score.counts["constant"], score.counts["empty"]) == (0, 1, 1)
     assert fx.cam_overlap(truth, cams, normalize=None).iou[0] == 1
 
 

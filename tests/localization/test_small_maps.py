@@ -183,7 +183,7 @@ def test_a_centre_crop_is_pasted_back(size, resize, top, left, shape, region):
     options = {"image_size": size, "resize": resize, "crop": 28, "threshold": 0.8, "region": region}
     overlap = fx.cam_overlap(strategies.one_finding(corners), [cam], **options)
     assert overlap.iou[0] == reference.iou(truth, mask)
-    assert overlap.mean_iou().counts["n_cropped"] == [1]
+    assert overlap.mean_iou().counts["cropped"] == [1]
     drawn = picture(overlap, [cam], 0)
     assert image[drawn.peak[::-1]] == 1
     assert np.isfinite(drawn.heat).sum() == 56 * 56
