@@ -42,7 +42,7 @@ def detect(
     job: Job,
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of true boxes.")],
     predictions: Annotated[
-        list[Path], Argument(metavar="PRED...", help="A file of scored boxes for each model.")
+        list[Path], Argument(metavar="PRED", help="A file of scored boxes for each model.")
     ],
     metric: Annotated[list[str] | None, option("A,B", _METRICS)] = None,
     protocol: Annotated[str | None, option("NAME", _PROTOCOLS)] = None,

@@ -39,6 +39,8 @@ class BoxFile:
     patients, image_size : mappings from image id, or None
     radiologist : array or None
         Who drew each box.
+
+    The other attributes are internal.
     """
 
     name: str

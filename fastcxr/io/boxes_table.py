@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import listing
+from fastcxr._runtime.errors import listing, warn
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io import prediction_strings
 from fastcxr.io.attributes import value_key
@@ -129,6 +129,8 @@ def _from_rows(sheet: Sheet, image: Array, layout: Layout) -> dict[str, Any]:
     label_column, score_column = name_column or id_column, sheet.find("score", _SCORES)
     score = sheet.numbers(score_column, blanks=True) if score_column else None
     has_box = _rows_with_boxes(sheet, coords, label_column, score) & ~_negated(sheet)
+    if layout.is_truth and format == "xyxy":
+        has_box &= ~_inverted(sheet, coords)
     # A scored "No finding" needs no coordinates of its own.
     unit = [0.5, 0.5, 1, 1] if format == "cxcywh" else [0, 0, 1, 1]
     coords[has_box & np.isnan(coords[:, 0])] = unit
@@ -183,13 +185,26 @@ def _label_names(sheet: Sheet, id_column: str, name_column: str) -> dict[str, st
 
 def _negated(sheet: Sheet) -> Bools:
     """Chest ImaGenome also gives the region of a finding that the report rules out."""
-    relation = sheet.named(["relation"])
-    if not (relation and sheet.named(["coord original"])):
+    column = sheet.named(["coord original"]) and sheet.named(["context", "relation"])
+    if not column:
         return np.zeros(len(sheet), bool)
-    negated: Bools = sheet.numbers(relation, words=True) == 0
+    negated: Bools = sheet.numbers(column, words=True) == 0
     if negated.any():
-        sheet.note(f"{negated.sum():,} rows say that a finding is absent ({relation!r} is 0).")
+        sheet.note(f"{negated.sum():,} rows say in {column!r} that their finding is absent.")
     return negated
+
+
+def _inverted(sheet: Sheet, coords: Floats) -> Bools:
+    """A stray inverted region in Chest ImaGenome's truth. Any more, or elsewhere, is an error."""
+    inverted: Bools = (coords[:, 2:] < coords[:, :2]).any(axis=1)
+    is_imagenome = sheet.named(["bbox name", "coord original"])
+    if not is_imagenome or not 0 < 100 * inverted.sum() <= len(sheet):
+        return np.zeros(len(sheet), bool)
+    warn(
+        f"{sheet.place(int(np.argmax(inverted)))}: the box has a negative width or height. "
+        f"Such boxes are left out: {inverted.sum():,} of {len(sheet):,}."
+    )
+    return inverted
 
 
 def _rows_with_boxes(

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.types import Floats, Ints
+from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.geometry.boxes import BoxFormat
 from fastcxr.io.boxes_base import MAX_BOXES
 from fastcxr.io.limits import check_limit
@@ -33,23 +33,32 @@ class Parsed(NamedTuple):
 
 class _Tokens(NamedTuple):
     text: pl.Series
-    number: Floats  # NaN for a word
+    number: Floats  # NaN for anything else
+    is_class: Bools  # a word, or a whole number
     row: Ints
     position: Ints  # within the row
     lengths: Ints  # of each row
 
     def faults(self, form: Form) -> tuple[Ints, Ints]:
         """The rows of the wrong length, and the tokens that do not fit their place."""
-        is_class = (self.position % form.size == 0) & (form is VINBIGDATA)
-        finite = np.isfinite(self.number)
-        whole = finite & (self.number == np.floor(self.number))
-        is_word = self.text.str.contains(r"^\p{L}").to_numpy() & ~_is_not_a_number(self.text)
-        fits = np.where(is_class, whole | is_word, finite)
+        first = (self.position % form.size == 0) & (form is VINBIGDATA)
+        fits = np.where(first, self.is_class, np.isfinite(self.number))
         return np.flatnonzero(self.lengths % form.size), np.flatnonzero(~fits)
 
 
-def _is_not_a_number(text: pl.Series) -> np.ndarray:
-    return text.str.contains(r"(?i)^(nan|inf|infinity)$").to_numpy()
+def _read_tokens(text: pl.Series) -> tuple[Floats, Bools]:
+    """Each token's number, and whether it may name a class."""
+    numbers = text.cast(pl.Float64, strict=False)
+    odd = numbers.is_null().to_numpy()
+    # A space separates the numbers, so a comma between digits can only be a decimal mark.
+    plain = text.filter(odd).str.replace("\u2212", "-")
+    plain = plain.str.replace(r"^(-?\d+),(\d{1,2}|\d{4,})$", "$1.$2")
+    plain = plain.str.replace(r"^(-?0),(\d+)$", "$1.$2")
+    number = numbers.to_numpy(writable=True)
+    number[odd] = plain.cast(pl.Float64, strict=False).to_numpy()
+    is_class = (number == np.floor(number)) & (np.abs(number) < 2**31)
+    is_class[odd] |= plain.str.contains(r"^\p{L}").to_numpy()
+    return number, is_class
 
 
 def parse(name: str, cells: pl.Series, place: Callable[[int], str], hint: Form | None) -> Parsed:
@@ -57,19 +66,17 @@ def parse(name: str, cells: pl.Series, place: Callable[[int], str], hint: Form |
     lengths = cells.str.count_matches(r"\S+").fill_null(0).to_numpy().astype(np.int64)
     check_limit(name, int(lengths.sum()) // VINBIGDATA.size, MAX_BOXES, "boxes")
     text = cells.filter(lengths > 0).str.extract_all(r"\S+").list.explode().drop_nulls()
-    # A space separates the numbers, so a comma between digits can only be a decimal mark.
-    plain = text.str.replace(r"^(-?\d+),(\d{1,2}|\d{4,})$", "$1.$2")
-    plain = plain.str.replace(r"^(-?0),(\d+)$", "$1.$2").str.replace("\u2212", "-")
-    number = plain.cast(pl.Float64, strict=False).to_numpy()
+    number, is_class = _read_tokens(text)
     row = np.repeat(np.arange(len(cells)), lengths)
     position = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[row]
-    tokens = _Tokens(text, number, row, position, lengths)
+    tokens = _Tokens(text, number, is_class, row, position, lengths)
     form = _choose_form(name, tokens, hint)
     _check(tokens, form, place)
     groups = number.reshape(-1, form.size)
     label = None
     if form is VINBIGDATA:
-        label = text.gather_every(form.size).str.replace(r"^(\d+)\.0*$", "$1")
+        class_ids = pl.Series(groups[:, 0]).cast(pl.Int64, strict=False).cast(pl.String)
+        label = class_ids.fill_null(text.gather_every(form.size))
     return Parsed(form, row[:: form.size], label, groups[:, -5], groups[:, -4:])
 
 

@@ -102,11 +102,21 @@ def test_imagenome_regions_are_in_original_pixels(read):
     assert (found.boxes.xyxy.tolist(), found.boxes.label.tolist()) == (CORNERS, ["right lung"])
 
 
-def test_imagenome_findings_that_are_ruled_out_have_no_box(read):
+def test_imagenome_may_have_a_stray_inverted_region(read):
+    header = "image_id,bbox_name,original_x1,original_y1,original_x2,original_y2\n"
+    good, inverted = "a.dcm,spine,10,20,40,60\n", "a.dcm,svc,40,20,10,60\n"
+    with pytest.warns(fx.FastcxrWarning, match=r"line 2: .* left out: 1 of 101"):
+        assert read(header + inverted + good * 100).boxes.xyxy.tolist() == CORNERS * 100
+    with pytest.raises(fx.InputError, match="negative width"):
+        read(header + inverted + good)
+
+
+@pytest.mark.parametrize(("name", "yes", "no"), [("context", "yes", "no"), ("relation", 1.0, 0.0)])
+def test_imagenome_findings_that_are_ruled_out_have_no_box(read, name, yes, no):
     rows = [
-        "patient_id study_id image_id row_id bbox relation label_name categoryID coord_original",
-        "1 51 d-1.dcm 51|1 spine 1.0 fracture anatomicalfinding [10,20,40,60]",
-        "2 52 d-2.dcm 52|1 spine 0.0 fracture anatomicalfinding [11,21,41,61]",
+        f"patient_id study_id image_id row_id bbox {name} label_name categoryID coord_original",
+        f"1 51 d-1.dcm 51|1 spine {yes} fracture anatomicalfinding [10,20,40,60]",
+        f"2 52 d-2.dcm 52|1 spine {no} fracture anatomicalfinding [11,21,41,61]",
     ]
     found = read("\n".join(rows).replace(" ", "\t"))
     assert (found.boxes.xyxy.tolist(), found.boxes.label.tolist()) == (CORNERS, ["fracture"])

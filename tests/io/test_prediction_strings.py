@@ -68,6 +68,17 @@ def test_decimal_commas_and_words_for_classes():
     assert (found.score.tolist(), found.coords[0, 0]) == ([0.125, 0.5], 1.5)
 
 
+@pytest.mark.parametrize("token", ["3", "03", "+3", "3.0", "3,0", "3.000000e+00"])
+def test_a_class_id_has_one_spelling(token):
+    assert parsed([f"{token} 0.5 1 2 3 4"]).label.to_list() == ["3"]
+
+
+@pytest.mark.parametrize("token", ["nan", "inf", "1e308", "2.5", "#"])
+def test_what_names_no_class(token):
+    with pytest.raises(fx.InputError, match=r"row 1: value 1, .* is no class"):
+        parsed(["3 0.5 1 2 3 4", f"{token} 0.5 1 2 3 4"])
+
+
 def test_thirty_numbers_fit_both_forms():
     assert parsed(["1 1 20 20 30 30 " * 5], RSNA).form is VINBIGDATA
     assert parsed(["1 20 20 30 30 " * 6], VINBIGDATA).form is RSNA
