@@ -21,7 +21,7 @@ from fastcxr.io import boxes_matching
 from fastcxr.io.boxes import BoxFile
 from fastcxr.io.boxes_cohort import join_boxes
 from fastcxr.io.findings import PRESETS
-from fastcxr.io.ids import match_ids, patients_in_ids
+from fastcxr.io.ids import match_ids, patients_in_ids, positions
 from fastcxr.io.map_thresholds import read_map_thresholds
 from fastcxr.io.maps import LABEL_COLUMNS, read_maps, spelled_as
 from fastcxr.io.masks import masks_if_any
@@ -156,7 +156,14 @@ class Study:
         if (column := sheet.id_column()) is None:
             raise sheet.lacks("id")
         sizes = np.column_stack([sheet.numbers(sheet.require(*side)) for side in names.items()])
-        found = match_ids(self._ids, sheet.ids(column), self._reader, sheet.name)
+        ids = sheet.ids(column)
+        for wrong, problem in [
+            (sizes % 1 != 0, "a side is not a whole number of pixels. Correct it."),
+            (sizes != sizes[positions(ids, ids)], "this image has another size above. Keep one."),
+        ]:
+            if wrong.any():
+                raise sheet.error(int(np.argmax(wrong.any(axis=1))), None, problem)
+        found = match_ids(self._ids, ids, self._reader, sheet.name)
         return {image: sizes[row] for image, row in zip(self._ids, found, strict=True) if row >= 0}
 
     def thresholds(self, given: list[str]) -> list[dict[str, Any]]:
@@ -170,7 +177,9 @@ class Study:
             return [{"threshold": value} if value else {}] * len(self._models)
         if len(given) not in (1, len(self._models)):
             raise InputError("Pass one --threshold file for all models, or one for each.")
-        labels = [] if self._truth.label is None else self._truth.label.astype(str).tolist()
+        labels = (
+            [] if self._truth.label is None else np.unique(self._truth.label).astype(str).tolist()
+        )
         found = [read_map_thresholds(path, labels, self._reader) for path in given]
         return found * (len(self._models) // len(found))
 

@@ -17,6 +17,7 @@ _BY_IOBB = ("iobb_accuracy", "iobb_false_positives")
 _PLAIN = ("mean_iou", "mean_iobb", "mean_dice", "hit_rate")
 
 _FLAGS = {"format": "box-format", "normalized": "box-units"}
+_COLUMN = re.compile(r"(?<= )(image|label|score)=(?=[ .,])")
 _KEYWORD = re.compile(
     r"(?<![\w-])(image_size|images|labels|threshold|top_share|normalized?|protocol|region|"
     r"connectivity|interpolation|align_corners|resize|crop|pixel_rule|truth_unit|missing|"
@@ -81,4 +82,5 @@ def with_flags() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(_KEYWORD.sub(_as_flag, str(error))) from None
+        message = _COLUMN.sub(r"a column of \1s", str(error))
+        raise InputError(_KEYWORD.sub(_as_flag, message)) from None

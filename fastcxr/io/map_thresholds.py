@@ -1,10 +1,12 @@
 """A threshold for each label's maps: our own file, or any table of labels and thresholds."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._tables.table import write_text
 from fastcxr.io.findings import match_findings
 from fastcxr.io.maps import LABEL_COLUMNS
@@ -21,7 +23,7 @@ def save_map_thresholds(path: PathLike, settings: Mapping[str, Any]) -> None:
     write_text(path, json.dumps({"kind": _KIND, "format_version": _VERSION, **kept}, indent=2))
 
 
-def read_map_thresholds(path: PathLike, labels: Iterable[str], reader: Reader) -> dict[str, Any]:
+def read_map_thresholds(path: PathLike, labels: Sequence[str], reader: Reader) -> dict[str, Any]:
     """Keywords for `cam_overlap`, with the labels spelled as in `labels`."""
     source = reader.source(path)
     options: dict[str, Any] = {}
@@ -40,19 +42,32 @@ def read_map_thresholds(path: PathLike, labels: Iterable[str], reader: Reader) -
     for own, label in match_findings(by_label, labels, reader, source.name).items():
         if spelled.setdefault(label, by_label[own]) != by_label[own]:
             raise InputError(f"{source.name} has two thresholds for {label}. Keep one.")
+    if absent := [label for label in dict.fromkeys(labels) if label not in spelled]:
+        raise InputError(
+            f"{source.name} has no threshold for {listing(absent)}, only for {listing(by_label)}. "
+            "Give every finding one, or pass --rename."
+        )
     return options | {option: spelled}
 
 
-def _from_json(name: str, document: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
+def _from_json(name: str, document: Any) -> tuple[str, dict[str, float], dict[str, Any]]:
+    option, given, options = "threshold", document, {}
     if isinstance(document, dict) and document.get("kind") == _KIND:
-        if document.get("format_version") != _VERSION:
+        if document.get("format_version") not in (_VERSION, str(_VERSION)):
             raise InputError(f"{name} is in a format that this version does not know. Upgrade.")
-        for option in _OPTIONS:
-            if isinstance(document.get(option), dict):
-                return option, document[option], {"normalize": document.get("normalize", "minmax")}
-    elif isinstance(document, dict) and all(type(one) in (int, float) for one in document.values()):
-        return "threshold", document, {}
-    raise InputError(
-        f"{name} holds no thresholds for maps. Write it with fastcxr localize --save-thresholds, "
-        'or as {"Mass": 0.4, ...}.'
-    )
+        option = "top_share" if "top_share" in document else option
+        given, options = document.get(option), {"normalize": document.get("normalize", "minmax")}
+        check_choice(f"{name}: normalize", options["normalize"], ("minmax", None))
+    if not isinstance(given, dict) or not given or "kind" in given:
+        raise InputError(
+            f"{name} holds no thresholds for maps. Write it with fastcxr localize "
+            '--save-thresholds, or as {"Mass": 0.4, ...}.'
+        )
+    return option, {label: _number(name, label, one) for label, one in given.items()}, options
+
+
+def _number(name: str, label: str, value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and math.isfinite(number := float(value)):
+            return number
+    raise InputError(f"{name}: the threshold of {label} is not a finite number. Correct it.")

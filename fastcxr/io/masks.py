@@ -36,7 +36,9 @@ def masks_if_any(path: PathLike, reader: Reader) -> Masks | None:
     source = reader.source(path)
     if b"{" not in source.data[:1024] or source.data.startswith((b"PK", b"PAR1", b"\xd0\xcf")):
         return None
-    if not reader.utf8(source)[:1024].lstrip().startswith(b"{"):
+    text = reader.utf8(source)
+    is_json = source.suffix == ".json" or text[:1024].lstrip().startswith(b"{")
+    if not (is_json and (b'"counts"' in text or _SIZE.encode() in text)):
         return None
     document = reader.json(source)
     if not (isinstance(document, dict) and any(map(_holds_masks, document.values()))):

@@ -234,6 +234,8 @@ def test_the_report_shows_the_maps(localize):
         (f"{COMMON} old.npz --masks", "is not a mask"),
         (f"{COMMON} old.npz --save-thresholds cuts.json", "several --threshold"),
         (f"{COMMON} old.npz --threshold 0.2,0.4 --save-thresholds boxes.csv", "one of the inputs"),
+        ("boxes.csv old.npz --image-size sizes.csv", "line 3: this image has another size"),
+        ("boxes.csv boxes.csv --candidates top_score", "with a column of scores"),
         ("boxes.csv old.npz --image-size large", "HEIGHT,WIDTH"),
     ],
 )
@@ -242,6 +244,7 @@ def test_mistakes(line, message, capsys):
     broken[IMAGE[0], CLASS[0], 2, 2] = np.nan
     np.savez("nan", maps=broken, images=IMAGES, labels=CLASSES)
     np.savez("few", maps=OLD[:12], images=IMAGES[:12], labels=CLASSES)
+    Path("sizes.csv").write_text(f"id,height,width\n{IMAGES[0]},60,80\n{IMAGES[0]},80,60\n")
     Path("maps.pkl").write_bytes(b"\x80\x04N.")
     assert run_app(["localize", *line.split(), "--n-resamples", "0"]) == 2
     output = capsys.readouterr()

@@ -140,7 +140,9 @@ def test_polygons_and_run_lengths_in_one_file(tmp_path):
         "Edema": {"size": [6, 8], "counts": [6, 6, 36]},
         "Nodule": [],
     }
-    (tmp_path / "masks.json").write_text(json.dumps({"a": entry}), encoding="utf-16")
+    (tmp_path / "masks.json").write_text(
+        "// by hand\n" + json.dumps({"a": entry}), encoding="utf-16"
+    )
     masks = read_masks(tmp_path / "masks.json")
     overlap = fx.mask_overlap(masks, {"a": MAPS[0]})
     assert masks.label.tolist() == ["Mass", "Edema", "Nodule"]
@@ -187,10 +189,13 @@ def test_saved_thresholds_cut_as_the_chosen_ones_did(tmp_path, options):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("cuts.json", '{"mass": 0.4}'), ("cuts.csv", "threshold,mIoU,task\n0.4,0.1,Mass\n")],
+    [
+        ("cuts.json", '{"mass": 0.4, "Effusion": "0.5", "Hernia": 1}'),
+        ("cuts.csv", "threshold,mIoU,task\n0.4,0.1,Mass\n0.5,0.2,Pleural Effusion\n"),
+    ],
 )
 def test_thresholds_as_people_write_them(tmp_path, name, text):
-    assert thresholds(tmp_path, name, text) == {"threshold": {"Mass": 0.4}}
+    assert thresholds(tmp_path, name, text) == {"threshold": {"Mass": 0.4, "Pleural Effusion": 0.5}}
 
 
 @pytest.mark.parametrize(
@@ -198,6 +203,8 @@ def test_thresholds_as_people_write_them(tmp_path, name, text):
     [
         ("cuts.json", VERSION_1.replace(": 1,", ": 2,"), "Upgrade"),
         ("cuts.json", '{"kind": "thresholds"}', "no thresholds for maps"),
+        ("cuts.json", '{"Mass": NaN}', "threshold of Mass is not a finite number"),
+        ("cuts.json", '{"Mass": 0.4}', "no threshold for Pleural Effusion"),
         ("cuts.csv", "label,threshold\nMass,0.4\nMass,0.5\n", "line 3.*two thresholds"),
     ],
 )
