@@ -59,7 +59,10 @@ class Job:
 
     @cached_property
     def reader(self) -> "Reader":
-        return self._reading.reader()
+        reader = self._reading.reader()
+        if not self.writing.quiet:
+            reader.announce = say
+        return reader
 
     def say(self, message: str) -> None:
         """Tell the user, after whatever the reader has noted so far."""

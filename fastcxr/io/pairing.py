@@ -160,8 +160,8 @@ def _warn_of_misspellings(truth: Findings, scored: Sequence[str]) -> None:
     for name in truth.columns:
         if (key := name_key(name)) in keys or key in KNOWN_KEYS or len(keys) > 100:
             continue
-        alike = get_close_matches(key, keys, 1, 0.85) or [own for own in keys if own in words(name)]
-        if alike:
+        inside = [own for own in keys if own in (key if len(own) > 5 else words(name))]
+        if alike := get_close_matches(key, keys, 1, 0.85) or inside:
             warn(
                 f"{truth.sheet.name} names {name!r}, which does not count as {keys[alike[0]]}. "
                 "If it should, correct the file."

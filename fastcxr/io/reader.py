@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EVERY_FILE = "*"
 
+_SLOW_BYTES = 50_000_000
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -82,6 +83,7 @@ class Reader:
         self.exact_ids = exact_ids
         self.notes: list[str] = []
         self.hashes: dict[str, str] = {}
+        self.announce: Callable[[str], None] = lambda message: None  # slow work, before it starts
 
     def note(self, message: str) -> None:
         if message not in self.notes:
@@ -123,7 +125,10 @@ class Reader:
             return path
         data = sources.read_bytes(path)
         self.hashes[os.fspath(path)] = hashlib.sha256(data).hexdigest()
-        return sources.decompress(os.fspath(path), data)
+        source = sources.decompress(os.fspath(path), data)
+        if len(source.data) > _SLOW_BYTES:
+            self.announce(f"Reading {source.name} ({len(source.data) / 1e6:,.0f} MB).")
+        return source
 
     def utf8(self, path: PathLike | Source) -> bytes:
         source = self.source(path)

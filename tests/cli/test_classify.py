@@ -198,6 +198,15 @@ def test_help_shows_an_example(command, capsys):
     assert f"  fastcxr {command}" in capsys.readouterr().out.partition("Example")[2]
 
 
+@pytest.mark.parametrize("quiet", ["", "--quiet"])
+def test_long_work_shows_progress(quiet, classify, monkeypatch):
+    monkeypatch.setattr("fastcxr.io.reader._SLOW_BYTES", 0)
+    monkeypatch.setattr("fastcxr.cli.messages._LINE_EVERY", -1)
+    messages = classify(f"truth.csv old.csv {quiet}")["messages"]
+    for line in ("Reading old.csv", "Resampling: 2,000 of 2,000"):
+        assert (line in messages) == (not quiet)
+
+
 def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "fastcxr", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

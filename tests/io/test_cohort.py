@@ -303,6 +303,9 @@ def test_a_subset_and_every_model_must_be_predicted_in_full(file):
 def test_a_misspelt_finding_in_a_list_is_pointed_out(file):
     with pytest.warns(FastcxrWarning, match="'Edemma', which does not count as Edema"):
         read_labels(file("id,labels\na,Edema\nb,Mass\nc,Edemma|Mass\n"), file(SCORES))
+    truth = file("id,labels\na,Lung Lesion\nb,<b>Lung Lesion</b> on the left\n")
+    with pytest.warns(FastcxrWarning, match="does not count as Lung Lesion"):
+        read_labels(truth, file("id,Lung Lesion\na,.1\nb,.2\n"))
 
 
 def test_published_files(data):
