@@ -26,6 +26,7 @@ from fastcxr._tables.series import (
 UNDEFINED = "n/a"
 
 _CURVE_POINTS = 6
+_METRICS_WITH_COUNTS = 4  # side by side, each with its own
 _TESTS = ("p_value", "non_inferiority_p_value", "non_inferior")
 _NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "n_undefined", "part", *_TESTS}
 
@@ -156,7 +157,10 @@ def _by_label(group: Sequence[Series], style: Style) -> Block:
     ]
     axis = threshold_name(group[0].key["metric"], group[0].settings)
     title = title_of(group, style, f" by {axis}" if across == ["threshold"] else "")
-    return Block(title, _columns("Label", names, strands, style), has_overall)
+    columns = _columns("Label", names, strands, style)
+    if "metric" in across and len(group) > _METRICS_WITH_COUNTS:
+        columns = [own for own in columns if own.owner is None or own.kind == "estimate"]
+    return Block(title, columns, has_overall)
 
 
 def _by_metric(group: Sequence[Series], style: Style) -> Block:

@@ -16,6 +16,7 @@ _METHODS = {
 }
 _METHODS_IN_FULL = dict.fromkeys(("bca", "expanded_bca"), "bias-corrected and accelerated (BCa)")
 _ADJUSTMENTS = {"holm": "Holm's method", "bh": "the Benjamini-Hochberg method"}
+_DIRECTIONS = {"greater": ", for a difference above 0", "less": ", for a difference below 0"}
 _WHOSE = ("model", "baseline", "subgroup")
 _TESTS = {"delong": "DeLong test", "obuchowski": "DeLong test with Obuchowski's variance"}
 
@@ -63,6 +64,8 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
         sentences.append(f"Uncertainty{which} is given as {how}.")
         spelled_out.add(one.settings["method"])
+    if any(one.key["subgroup"] and one.settings.get("n_resamples") for one in series):
+        sentences.append("Subgroups were scored within resamples of the whole data.")
     sentences += [_test(one.settings) for one in series if one.has("p_value")]
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
@@ -96,7 +99,9 @@ def _definitions(series: Sequence[Series], tool: str) -> list[str]:
         own = [word for word in words[group[0]] if word not in shared]
         computed.append(_whose_metrics(group, series) + (f" ({'; '.join(own)})" if own else ""))
     common = f"Common to all: {'; '.join(shared)}." if shared else ""
-    return [f"We computed {joined(computed)} with {tool}.", common]
+    if len(computed) > 1:  # each may be a list itself
+        return [f"With {tool}, we computed {'; '.join(computed[:-1])}; and {computed[-1]}.", common]
+    return [f"We computed {computed[0]} with {tool}."]
 
 
 def _whose_metrics(group: Sequence[Series], series: Sequence[Series]) -> str:
@@ -170,6 +175,7 @@ def _test(settings: Settings) -> str:
     sides = "two-sided" if settings.get("alternative", "two-sided") == "two-sided" else "one-sided"
     test = _TESTS.get(settings.get("variance", ""), "bootstrap test on shared resamples")
     sentence = f"Differences were assessed with a {sides} {test}"
+    sentence += _DIRECTIONS.get(settings.get("alternative", ""), "")
     if adjustment := _ADJUSTMENTS.get(settings.get("adjust", "")):
         sentence += f", with p-values adjusted across labels by {adjustment}"
     if settings.get("margin") is not None:

@@ -63,7 +63,11 @@ _THRESHOLDS = {
     "grounding_iou": "score cut-off",
     "froc": "false positives per image",
 }
-_COLUMNS = {"p_value": "p", "non_inferiority_p_value": "p (non-inferiority)"}
+_COLUMNS = {
+    "p_value": "p",
+    "non_inferiority_p_value": "p (non-inferiority)",
+    "non_inferior": "non-inferior",
+}
 _OVERALL = {"macro": "Mean", "weighted": "Weighted mean"}
 
 
@@ -85,6 +89,11 @@ def mid_sentence(name: str) -> str:
 def threshold_name(metric: object, settings: Settings) -> str:
     """What a row of thresholds, or of a curve's points, measures."""
     return str(settings.get("x", _THRESHOLDS.get(str(metric), "threshold")))
+
+
+def at_threshold(metric: object, settings: Settings, value: str) -> str:
+    name = threshold_name(metric, settings)
+    return f"at {value} {name}" if name.endswith("per image") else f"{name} {value}"
 
 
 def column_name(column: str) -> str:

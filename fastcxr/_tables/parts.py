@@ -11,7 +11,13 @@ Row: TypeAlias = Mapping[str, Any]
 
 # `Score.by` and `Score.at` record as a setting what, among other results, is a column.
 _COLUMN_OF_SETTING = {"subgroup": "subgroup", "at": "threshold"}
-_PLACES = {"model": "", "subgroup": "subgroup ", "threshold": "threshold "}
+_PLACES = {
+    "model": "",
+    "subgroup": "subgroup ",
+    "map_threshold": "map threshold ",
+    "top_share": "top share ",
+    "threshold": "threshold ",
+}
 
 
 def settings_of(row: Row, settings: Settings) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from fastcxr._tables.names import column_name, metric_name
+from fastcxr._tables.names import at_threshold, column_name, metric_name
 from fastcxr._tables.parts import Row, Settings, identified, settings_of
 
 Item = TypeVar("Item")
@@ -50,7 +50,10 @@ class Series:
             return f"minus {value}"
         if column in ("model", "subgroup", "split"):
             return str(value)
-        return f"{column_name(column)} {value:{'g' if is_number(value) else ''}}"
+        text = f"{value:g}" if is_number(value) else str(value)
+        if column == "threshold":
+            return at_threshold(self.key["metric"], self.settings, text)
+        return f"{column_name(column)} {text}"
 
 
 def is_number(value: object) -> bool:

@@ -153,6 +153,14 @@ def test_a_baselines_note_is_not_given_to_the_model_compared_with_it():
     assert table.notes == ("old: Flat.", "new minus old: Own.")
 
 
+@pytest.mark.parametrize(
+    ("metric", "words"),
+    [("froc", "at 0.25 false positives per image"), ("rsna_score", "IoU threshold 0.25")],
+)
+def test_a_single_threshold_is_called_what_it_is(metric, words):
+    assert words in repr(estimates({"Mass": 0.5}, metric, {"at": 0.25})).splitlines()[0]
+
+
 def test_a_rate_is_never_shown_in_percent():
     assert cells(estimates({None: 0.5}, "false_positives"), percent=True)[1][-1][:5] == "0.500"
 

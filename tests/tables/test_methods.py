@@ -45,7 +45,7 @@ def test_a_rule_for_uncertain_labels_is_told_only_if_there_are_some():
 def test_shared_rules_are_told_once_and_a_models_own_by_its_name():
     cuts = {"old": 0.3, "new": 0.5}
     methods = Table.concat({k: fx.f1(TRUTH, NEW, threshold=t) for k, t in cuts.items()}).methods()
-    assert "F1 of old (cut at 0.3) and F1 of new (cut at 0.5)" in methods
+    assert "F1 of old (cut at 0.3); and F1 of new (cut at 0.5)" in methods
     assert methods.endswith("Common to all: unweighted mean over labels.")
 
 
@@ -66,7 +66,7 @@ def test_a_comparison():
     scores = fx.auroc(TRUTH, NEW), fx.auroc(TRUTH, OLD)
     options = {"adjust": "bh", "margin": 0.02, "alternative": "greater", "confidence_level": 0.975}
     methods = fx.compare(*scores, rng=0, **options).methods()
-    for words in ("one-sided 97.5% CIs", "one-sided bootstrap test", "Hochberg"):
+    for words in ("one-sided 97.5% CIs", "one-sided bootstrap test", "above 0", "Hochberg"):
         assert words in methods
     assert "margin of 0.02 and a one-sided level of 2.5%" in methods
 
@@ -86,7 +86,9 @@ def test_each_metric_keeps_its_own_rules():
             estimates({None: 0.5}, "f1", {"uncertain": "positive"}),
         ]
     )
-    assert "METEOR (nltk protocol) and F1 (uncertain labels counted as positive)" in table.methods()
+    assert (
+        "METEOR (nltk protocol); and F1 (uncertain labels counted as positive)" in table.methods()
+    )
     assert "of METEOR is given as percentile 95% CIs from 10 bootstrap" in table.methods()
     assert "Protocol for METEOR: nltk." in repr(table)
 
