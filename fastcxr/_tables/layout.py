@@ -160,6 +160,10 @@ def _by_label(group: Sequence[Series], style: Style) -> Block:
     columns = _columns("Label", names, strands, style)
     if "metric" in across and len(group) > _METRICS_WITH_COUNTS:
         columns = [own for own in columns if own.owner is None or own.kind == "estimate"]
+    if group[0].key["metric"] == "prevalence":  # a split gives its parts' sizes in another table
+        columns = [
+            own for own in columns if own.head not in ("n", "patients") or own.kind != "number"
+        ]
     return Block(title, columns, has_overall)
 
 
@@ -263,7 +267,7 @@ def _number(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def panels(block: Block, widths: Sequence[int], limit: int) -> list[list[int]]:
+def panels(block: Block, widths: Sequence[float], limit: int) -> list[list[int]]:
     """The columns of each panel, when a block is cut between series to fit a width."""
     shared = [index for index, column in enumerate(block.columns) if column.owner is None]
     owned = grouped(range(len(shared), len(widths)), lambda index: block.columns[index].owner)

@@ -1,6 +1,5 @@
 """The tables for documents: Markdown, HTML and LaTeX."""
 
-import math
 from collections.abc import Iterator
 from itertools import chain
 
@@ -69,20 +68,20 @@ def _fitted(sheet: Sheet, limit: int) -> Iterator[tuple[Block, bool]]:
             yield block._replace(title=title, columns=columns), stacked
 
 
-def _width(column: Column, stacked: bool) -> int:
+def _width(column: Column, stacked: bool) -> float:
     """In widths of a digit, with the gap to the next column."""
 
     def of(text: str) -> float:
         return sum(_UNEVEN.get(own, 1.5 if own.isupper() else 1) for own in text)
 
     widths = [
-        max(of(cell.text), of(cell.interval) * 0.8)
+        max(of(cell.text), of(cell.interval) * 0.77)
         if stacked
         else of(f"{cell.text} {cell.interval}")
         for cell in column.cells
     ]
     widest = max(of(column.head), *widths)
-    return math.ceil(min(widest, _NAME_WIDTH * 1.2) if column.kind == "name" else widest) + 2
+    return (min(widest, _NAME_WIDTH * 1.2) if column.kind == "name" else widest) + 1.75
 
 
 def to_html(sheet: Sheet) -> str:

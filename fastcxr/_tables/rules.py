@@ -188,8 +188,14 @@ def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
     }
     return {
         one: _rules(one.settings, absent | _unused(one), thresholds.get(one.metric, ()))
+        + ["nothing predicted where a gate was closed"] * _is_gated(one)
         for one in series
     }
+
+
+def _is_gated(one: Series) -> bool:
+    """A gate is data and no setting, so only its count shows it."""
+    return any(row.get("gated") for row in one.rows.values())
 
 
 def _rules(settings: Settings, unused: set[str], thresholds: Sequence[float]) -> list[str]:

@@ -257,6 +257,13 @@ def test_latex_escapes_names():
     assert f"\n{escaped} & 1,500 & 0.500 {{[}}0.450, 0.550] \\\\\n" in latex
 
 
+def test_the_papers_seven_thresholds_fit_one_latex_table():
+    grid = threshold_grid([t / 20 for t in range(1, 8)])
+    assert (
+        grid.with_columns(label=["Pneumothorax", "Mass", None] * 7).to_latex().count("caption") == 1
+    )
+
+
 def test_latex_compiles_and_fits_the_page(tmp_path):
     if not shutil.which("pdflatex"):
         unavailable("pdflatex is not installed (Debian: texlive-latex-recommended)")

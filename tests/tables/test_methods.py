@@ -104,6 +104,7 @@ CAM = np.eye(4)[None]
         (lambda: fx.sensitivity_at_specificity(TRUTH, NEW, specificity=0.9), "at 90% specificity"),
         (lambda: fx.f1(TRUTH, NEW, threshold=0.4), "cut at 0.4"),
         (lambda: fx.f1(TRUTH, NEW, threshold=0, zero_division=0), "0/0 scored 0; cut at 0)"),
+        (lambda: fx.cam_overlap(BOX, CAM, gate=[False]).mean_iou(), "where a gate was closed"),
         (lambda: fx.roc_curve(TRUTH, NEW), "We computed ROC curves"),
         (lambda: fx.roc_curve(TRUTH, NEW).bootstrap(n_resamples=9), "pointwise percentile 95% CIs"),
         (
