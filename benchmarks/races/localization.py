@@ -127,7 +127,7 @@ def nine_thresholds(normalize):
 
 
 def long_job():
-    ours = functools.partial(ious, *study(20 * N_SMALL, 32), image_size=SIDE, threshold=NINE)
+    ours = functools.partial(ious, *study(10 * N_SMALL, 32), image_size=SIDE, threshold=NINE)
     return Race(
         ours, [Peer("fastcxr on one thread", lambda: ours(1), np.testing.assert_array_equal, 1.8)]
     )
@@ -159,7 +159,7 @@ def memory_mapped():
 RACES = [
     Entry("984 maps of 7 x 7, enlarged to 1024 x 1024", lambda: small_maps(7, 60)),
     Entry("984 maps of 32 x 32, enlarged to 1024 x 1024", lambda: small_maps(32, 20)),
-    Entry("19,680 maps of 32 x 32 at nine thresholds", long_job),
+    Entry("9,840 maps of 32 x 32 at nine thresholds", long_job),
     Entry("256 float32 maps of 1024 x 1024, cut raw", full_size),
     Entry("Those maps at nine raw thresholds", lambda: nine_thresholds(None)),
     Entry("Those maps at nine min-max scaled thresholds", lambda: nine_thresholds("minmax")),

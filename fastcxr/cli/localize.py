@@ -208,6 +208,6 @@ def _each_cut(overlaps: dict[str, Any]) -> Iterator[tuple[dict[str, str], dict[s
     if len(most.thresholds) < 2:
         yield {}, overlaps
         return
-    for cut in most.thresholds:
+    for cut in sorted(most.thresholds):
         views = {model: one.at(cut) if one.thresholds else one for model, one in overlaps.items()}
         yield {column: f"{cut:g}"}, views

@@ -90,6 +90,14 @@ def test_components_of_noise(data, size, connectivity):
             assert boxes == reference.boxes_of(mask, region, connectivity)
 
 
+@pytest.mark.parametrize("dtype", ["?", "f2"])
+def test_the_widest_rows_fit_the_narrowest_counters(dtype):
+    mask = np.ones((1, 3, 16_384), dtype)
+    mask[0, :, 0] = 0
+    truth = fx.Boxes([[0, 0, 16_384, 3]], format="xyxy")
+    assert fx.mask_overlap(truth, mask).predicted_area[0] == 3 * 16_383
+
+
 def test_more_runs_than_usual():
     board = np.indices((150, 150)).sum(axis=0) % 2 == 0
     assert fx.mask_overlap([board], [board], region="enclosing_box").iou[0] == 0.5
