@@ -63,12 +63,19 @@ def tokenize(texts: Sequence[str], language: Language) -> tuple[list[str], Ragge
     encoded = [text.strip(_CONTROLS).encode(errors="replace") for text in texts]
     joined = b"".join(encoded)
     spans, pieces = _cut(Ragged(np.frombuffer(joined, np.uint8), edges_of(map(len, encoded))))
+    distinct = [joined[start:stop] for start, stop in spans[:, :2].tolist()]
     marked = "".join(
-        f" {joined[start:stop].decode()} {_BREAK}{_FOLLOWERS[follower]} "
-        for start, stop, follower in spans.tolist()
+        f" {piece.decode()} {_BREAK}{_FOLLOWERS[follower]} "
+        for piece, follower in zip(distinct, spans[:, 2].tolist(), strict=True)
+        if not piece.isalnum()  # no rule but that of case changes a plain word
     )
-    parts = re.split(f"{_BREAK}.", _normalize(marked, language))[:-1]
-    words, spelled = number([[word for word in part.split(" ") if word] for part in parts])
+    parts = iter(re.split(f"{_BREAK}.", _normalize(marked, language)))
+    words, spelled = number(
+        [
+            [piece.lower().decode()] if piece.isalnum() else [*filter(None, next(parts).split(" "))]
+            for piece in distinct
+        ]
+    )
     tokens = take(spelled, pieces.values)
     return words, Ragged(tokens.values, tokens.edges[pieces.edges])
 
