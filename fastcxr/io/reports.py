@@ -173,6 +173,8 @@ def read_reports(
     has_text, has_labels = "text" not in lacking, "labels" not in lacking
     sides.append(Side(models[0].sheet, found, (), rows))
     patients = attributes.patients_of(sides, rows)
+    if has_text and (several := sum(len(references[row]) > 1 for row in rows)):
+        truth.sheet.note(f"{several:,} reports have several references, of which the best counts.")
     truth = truth.take(rows)
     keys = truth.keys()
     example = truth.sheet.find("example", ()) or (truth.region_column and truth.id_column)

@@ -31,7 +31,7 @@ def text_columns(sheet: Sheet, role: Role, taken: list[str]) -> list[str]:
         found = [chosen]
     else:
         found = _guess_text_columns(sheet, role, taken)
-        if found and len(sheet.columns) > 1:
+        if found and len(sheet.columns) > 1 and sheet.columns != ["id", "value"]:  # a mapping
             names = listing(map(repr, found))
             sheet.note(f"the {role} reports are in {names} (--column {role}=NAME).")
     if role == "reference" and all(sheet.text(column).is_null().all() for column in found):

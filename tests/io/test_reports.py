@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fastcxr as fx
-from fastcxr.io import Reader
-from fastcxr.io.reports import read_reports
+from fastcxr.io import Reader, read_reports
 from fastcxr.text.labels import FINDINGS
 from tests.conftest import optional
 
@@ -194,7 +193,9 @@ def test_several_references():
         "cells.csv": as_csv([("id", "refs"), *zip(["s1", "s2"], expected, strict=True)]),
         "lists.json": dict(zip(["s1", "s2"], expected, strict=True)),
     }.items():
-        assert read_reports(write(name, content), generated).references == expected
+        found = read_reports(write(name, content), generated)
+        assert found.references == expected
+        assert any("1 reports have several references" in note for note in found.notes)
 
 
 def test_a_labellers_output_gives_text_and_labels():
@@ -203,6 +204,13 @@ def test_a_labellers_output_gives_text_and_labels():
     found = read_reports(write("a.csv", reference), write("b.csv", generated[:, ::-1]))
     assert_texts(found)
     assert found.labels == FINDINGS
+    assert_array_equal([found.reference_labels, found.generated_labels["b"]], LABELS)
+
+
+def test_patients_added_to_a_labellers_output():
+    reference = write("a.csv", labelled(LABELS[0], subject_id=[7, 7, 8, 9]))
+    found = read_reports(reference, write("b.csv", labelled(LABELS[1])), by_position=True)
+    assert (found.ids, found.patients.tolist()) == (None, [7, 7, 8, 9])
     assert_array_equal([found.reference_labels, found.generated_labels["b"]], LABELS)
 
 
@@ -235,6 +243,12 @@ def test_sentences_are_joined_by_image_and_region():
     assert found.example.tolist() == keys["image_id"]
     with pytest.raises(fx.InputError, match="no region column"):
         read_reports(reference, write("b.csv", generated.drop("region")))
+
+
+def test_any_column_can_name_the_example():
+    write("a.csv", pl.DataFrame({"film": list("aabb"), "ref": REFERENCES, "hyp": HYPOTHESES}))
+    found = read_reports("a.csv", reader=Reader(columns={"example": "film"}))
+    assert found.example.tolist() == list("aabb")
 
 
 def test_selections_patients_and_subgroups():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastcxr as fx
+from fastcxr._runtime.jit import INTERPRETED
 from tests.text.support import different_reports, need_nltk
 
 WORDS = (
@@ -65,7 +66,9 @@ def test_any_strings_are_split_as_by_hugging_face(nltk, reports):
 
 
 def test_real_reports(nltk, data):
-    references, hypotheses = (side[::5] for side in different_reports(data))
+    references, hypotheses = (
+        side[: 50 if INTERPRETED else None] for side in different_reports(data)
+    )
     assert_agrees(nltk, [[text] for text in references], hypotheses, nltk.word_tokenize)
 
 
