@@ -1,5 +1,8 @@
 """Fast evaluation of chest X-ray models, with patient-level bootstrap intervals."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from fastcxr._runtime.errors import FastcxrWarning, InputError
 from fastcxr._runtime.version import __version__
 from fastcxr._tables import Table
@@ -24,20 +27,38 @@ from fastcxr.classification.roc_parts import (
     specificity_at_sensitivity,
 )
 from fastcxr.classification.thresholds import Thresholds, choose_thresholds
+from fastcxr.compat import patch_sklearn, sklearn_is_patched, sklearn_report, unpatch_sklearn
+from fastcxr.detection import (
+    DetectionProtocol,
+    box_iou,
+    coco_summary,
+    froc,
+    froc_curve,
+    grounding_iou,
+    mean_average_precision,
+    mean_average_recall,
+    merge_boxes,
+    rsna_score,
+)
 from fastcxr.geometry import Boxes
+from fastcxr.localization import Masks, Overlap, box_overlap, cam_overlap, mask_overlap
 from fastcxr.stats.compare import compare
 from fastcxr.stats.curve import Curve
 from fastcxr.stats.custom import bootstrap
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.score import Score
 from fastcxr.stats.splits import Split, leaking_patients, split_by_patient
+from fastcxr.text import meteor, report_f1
 
 __all__ = [
     "Boxes",
     "Curve",
+    "DetectionProtocol",
     "FastcxrWarning",
     "InputError",
     "Interval",
+    "Masks",
+    "Overlap",
     "Score",
     "Split",
     "Table",
@@ -46,38 +67,51 @@ __all__ = [
     "auroc",
     "average_precision",
     "bootstrap",
+    "box_iou",
+    "box_overlap",
     "brier",
     "calibration_error",
+    "cam_overlap",
     "choose_thresholds",
+    "coco_summary",
     "compare",
     "delong",
     "exact_match",
     "f1",
+    "froc",
+    "froc_curve",
+    "grounding_iou",
     "leaking_patients",
+    "mask_overlap",
     "mcc",
+    "mean_average_precision",
+    "mean_average_recall",
+    "merge_boxes",
+    "meteor",
     "npv",
     "partial_auroc",
+    "patch_sklearn",
     "ppv",
     "precision_recall_curve",
     "region_auroc",
     "reliability_curve",
+    "report_f1",
     "roc_curve",
+    "rsna_score",
     "sensitivity",
     "sensitivity_at_specificity",
+    "sklearn_is_patched",
+    "sklearn_report",
     "specificity",
     "specificity_at_sensitivity",
     "split_by_patient",
+    "unpatch_sklearn",
 ]
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> object:
-    import importlib
-
-    for family in ("localization", "detection", "text", "compat"):
-        try:
-            module = importlib.import_module(f"fastcxr.{family}")
-        except ImportError:
-            continue
-        if name in getattr(module, "__all__", ()):
-            return getattr(module, name)
-    raise AttributeError(name)
+    def __getattr__(name: str) -> object:
+        # These load Polars and matplotlib, so they wait until they are used.
+        if name in ("io", "plot"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -23,6 +23,7 @@ from fastcxr._tables.series import (
     with_overview,
 )
 
+MAX_DIGITS = 17
 UNDEFINED = "n/a"
 
 _CURVE_POINTS = 6
@@ -81,7 +82,7 @@ def lay_out(
     usual_digits: int,
 ) -> Sheet:
     if digits is not None:
-        check_integer("digits", digits, 0, 17)
+        check_integer("digits", digits, 0, MAX_DIGITS)
     rows, thinning = _with_curves_thinned(rows, settings)
     series, blocks = split(rows, settings), []
     shown, repeats = with_overview(series)

@@ -34,7 +34,7 @@ def read_box_files(
 
     formats = _by_path("--box-format", box_format, ("xyxy", "xywh", "cxcywh"), paths)
     units = _by_path("--box-units", box_units, ("pixels", "fractions"), paths)
-    files = []
+    files: list[BoxFile] = []
     for path in paths:
         unit = units.get(path, units.get(None))
         normalized = unit and unit == "fractions"

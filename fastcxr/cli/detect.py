@@ -17,7 +17,9 @@ from fastcxr.cli.options import (
     Where,
     comma_list,
     kept_values,
+    numbers,
     option,
+    sides,
     subgroups,
 )
 
@@ -109,13 +111,14 @@ def detect(
 
     given: dict[str, Any] = {"protocol": protocol and protocol.lower(), "rule": rule}
     given |= {"average": average, "hit": hit, "extra_hits": extra_hits}
-    given["iou_thresholds"] = metrics.numbers("--iou-thresholds", iou_thresholds)
-    given["false_positives"] = metrics.numbers("--false-positives", false_positives)
-    given["score_thresholds"] = metrics.numbers("--score-thresholds", score_thresholds)
+    given["iou_thresholds"] = numbers("--iou-thresholds", iou_thresholds) or None
+    given["false_positives"] = numbers("--false-positives", false_positives) or None
+    given["score_thresholds"] = numbers("--score-thresholds", score_thresholds) or None
     chosen = metrics.chosen_metrics(comma_list(metric), given)
     check_choice("missing_images", missing_images, ("empty", "drop", None))
     merging = _merging(merge, merge_iou, min_votes)
-    given_size = _height_and_width(image_size) if image_size else None
+    side = sides("--image-size", image_size)
+    given_size = (side, side) if isinstance(side, int) else side
     kept = kept_values(where)
 
     files = read_box_files([truth, *predictions], job.reader, box_format, box_units)
@@ -154,13 +157,6 @@ def detect(
         figures=lambda: _figures(job, cohort, models, keywords.get("froc")),
         title="Detection",
     )
-
-
-def _height_and_width(text: str) -> tuple[int, int]:
-    sides = text.lower().replace(",", "x").split("x")
-    if len(sides) > 2 or not all(side.strip().isdecimal() and len(side) < 9 for side in sides):
-        raise InputError(f"--image-size {text} is not understood. Write height,width: 1024,768.")
-    return int(sides[0]), int(sides[-1])
 
 
 def _merging(method: str | None, iou: float | None, votes: int | None) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcxr import detection
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr.cli.options import comma_list, pairs
+from fastcxr.cli.options import numbers, pairs
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.study import NO_FINDING, is_no_finding
 from fastcxr.io.boxes_base import VINBIGDATA_CLASSES, BoxFile
@@ -39,13 +39,6 @@ METRICS = {
         Metric(detection.grounding_iou, ("protocol", "score_thresholds", "average")),
     )
 }
-
-
-def numbers(flag: str, values: Sequence[str] | None) -> list[float] | None:
-    try:
-        return [float(value) for value in comma_list(values)] or None
-    except ValueError:
-        raise InputError(f"{flag} takes numbers with commas between, as in 0.25,0.5.") from None
 
 
 def chosen_metrics(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -142,7 +135,7 @@ def scores(
 
 def with_thresholds(scores: Sequence[Score], at: Sequence[str]) -> list[Score]:
     """Each score, and then the same at those of its thresholds that `at` names."""
-    wanted = None if list(at) == ["all"] else numbers("--at", at) or []
+    wanted = None if list(at) == ["all"] else numbers("--at", at)
     known = sorted({round(threshold, 9) for score in scores for threshold in score.thresholds})
     if unknown := [value for value in wanted or () if round(value, 9) not in known]:
         raise InputError(

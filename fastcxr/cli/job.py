@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastcxr._runtime.errors import FastcxrWarning, InputError, check_choice
+from fastcxr._runtime.errors import FastcxrWarning, InputError, check_choice, check_integer
 from fastcxr._runtime.types import ArrayLike
 from fastcxr._tables import Table
+from fastcxr._tables.layout import MAX_DIGITS
 from fastcxr._tables.table import check_suffix, write_text
 from fastcxr.cli import evaluation
 from fastcxr.cli.messages import say
@@ -47,6 +48,8 @@ class Job:
         writing = self.writing
         evaluation.check_options(self.resampling)
         check_choice("format", writing.format, (*FORMATS, None))
+        if writing.digits is not None:
+            check_integer("digits", writing.digits, 0, MAX_DIGITS)
         for path in (writing.output, writing.report):
             if path is not None:
                 check_writable(path)
@@ -170,13 +173,14 @@ class Job:
         inputs = [{"path": path, "sha256": digest} for path, digest in self.reader.hashes.items()]
         table = Table(table.rows, table.settings, map(self._with_flags, table.notes))
         table = table.with_settings(inputs=inputs, reading=self.reader.notes)
+        style: dict[str, Any] = {"digits": writing.digits, "percent": writing.percent}
         with writing_errors():
             if writing.output and not writing.format:
-                table.save(writing.output)
+                table.save(writing.output, **style)
             elif writing.output:
-                write_text(writing.output, _render(table, writing.format))
+                write_text(writing.output, _render(table, writing.format, style))
             else:
-                sys.stdout.write(_render(table, writing.format).removesuffix("\n") + "\n")
+                sys.stdout.write(_render(table, writing.format, style).removesuffix("\n") + "\n")
                 sys.stdout.flush()
                 if writing.format in (None, "table") and sys.stdout.isatty():
                     shown = " ".join(table.notes)
@@ -188,13 +192,14 @@ class Job:
                 from fastcxr.render.report import write_report
 
                 drawn = [*table_figures(table), *(figures() if figures else ())]
-                write_report(writing.report, table, drawn, title=title)
+                write_report(writing.report, table, drawn, title=title, **style)
         for path in filter(None, (writing.output, writing.report)):
             self.say(f"Wrote {path}.")
 
 
-def _render(table: Table, format: str | None) -> str:
-    text: str = getattr(table, "to_text" if format in (None, "table") else f"to_{format}")()
+def _render(table: Table, format: str | None, style: Mapping[str, Any]) -> str:
+    write = getattr(table, "to_text" if format in (None, "table") else f"to_{format}")
+    text: str = write() if format in ("json", "csv") else write(**style)
     return text
 
 

@@ -17,7 +17,9 @@ from fastcxr.cli.options import (
     Where,
     comma_list,
     kept_values,
+    numbers,
     option,
+    sides,
     subgroups,
 )
 
@@ -130,8 +132,8 @@ def localize(
     check_choice("--normalize", normalize, ("minmax", "none", None))
     metrics = Metrics(
         comma_list(metric),
-        inputs.numbers("--iou-thresholds", iou_thresholds),
-        inputs.numbers("--iobb-thresholds", iobb_thresholds),
+        numbers("--iou-thresholds", iou_thresholds),
+        numbers("--iobb-thresholds", iobb_thresholds),
         {"strict": strict or None, "average": average, "skip": skip},
     )
     if save_thresholds and len(save_thresholds) != len(predictions):
@@ -140,15 +142,15 @@ def localize(
         check_writable(path)
     given: dict[str, Any] = {
         "protocol": protocol,
-        "top_share": inputs.numbers("--top-share", top_share) or None,
+        "top_share": numbers("--top-share", top_share) or None,
         "region": region,
         "connectivity": connectivity,
         "candidates": candidates,
         "missing": missing,
         "interpolation": interpolation,
         "align_corners": align_corners or None,
-        "resize": inputs.sides("--resize", resize),
-        "crop": inputs.sides("--crop", crop),
+        "resize": sides("--resize", resize),
+        "crop": sides("--crop", crop),
         "pixel_rule": pixel_rule,
         "truth_unit": truth_unit,
     }

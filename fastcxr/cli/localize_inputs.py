@@ -15,7 +15,7 @@ from fastcxr._runtime.types import Array
 from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
 from fastcxr.cli.job import Job
 from fastcxr.cli.messages import progress
-from fastcxr.cli.options import comma_list
+from fastcxr.cli.options import numbers, sides
 from fastcxr.geometry import Boxes
 from fastcxr.io import boxes_matching
 from fastcxr.io.boxes import BoxFile
@@ -32,23 +32,6 @@ _NIH_SIDE = 1024
 _ORDER = "Pass the true boxes first, or true masks as JSON, and then the maps."
 _KINDS: dict[Any, str] = {box_overlap: "boxes", mask_overlap: "masks", cam_overlap: "maps"}
 _ARRAY_SUFFIXES = (".npy", ".npz", ".pkl", ".pickle", ".pt", ".pth")
-
-
-def numbers(flag: str, given: Sequence[str] | None) -> list[float]:
-    try:
-        return [float(text) for text in comma_list(given)]
-    except ValueError:
-        raise InputError(
-            f"{flag} {' '.join(given or ())} is not understood. Write {flag} 0.1,0.3."
-        ) from None
-
-
-def sides(flag: str, given: str | None) -> int | tuple[int, ...] | None:
-    if given is None:
-        return None
-    if not (found := re.fullmatch(r"\s*(\d{1,9})(?:\s*[,xX ]\s*(\d{1,9}))?\s*", given)):
-        raise InputError(f"{flag} {given} is not understood. Write {flag} 1024, or HEIGHT,WIDTH.")
-    return int(found[1]) if found[2] is None else (int(found[1]), int(found[2]))
 
 
 def _holds_arrays(path: Path) -> bool:

@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
@@ -83,6 +84,8 @@ class Writing:
         Path | None, option("FILE", "Write here, not to standard output.", "--output", "-o")
     ] = None
     report: Annotated[Path | None, option("FILE", "Also write an HTML page with plots.")] = None
+    digits: Annotated[int | None, option("N", "Decimals to show. JSON and CSV are exact.")] = None
+    percent: Annotated[bool, Option("--percent", help="Show percentages.")] = False
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False
 
 
@@ -145,6 +148,25 @@ def comma_list(values: str | Iterable[str] | None) -> list[str]:
     """The items of `--metric a,b --metric c`, each once."""
     texts = [values] if isinstance(values, str) else values or ()
     return list(dict.fromkeys(filter(None, (s.strip() for t in texts for s in t.split(",")))))
+
+
+def numbers(flag: str, given: Sequence[str] | None) -> list[float]:
+    """The numbers of `--flag 0.1,0.3`."""
+    try:
+        return [float(text) for text in comma_list(given)]
+    except ValueError:
+        raise InputError(
+            f"{flag} {' '.join(given or ())} is not understood. Write {flag} 0.1,0.3."
+        ) from None
+
+
+def sides(flag: str, given: str | None) -> int | tuple[int, int] | None:
+    """One side, or a height and a width."""
+    if given is None:
+        return None
+    if not (found := re.fullmatch(r"\s*(\d{1,9})(?:\s*[,xX ]\s*(\d{1,9}))?\s*", given)):
+        raise InputError(f"{flag} {given} is not understood. Write {flag} 1024, or HEIGHT,WIDTH.")
+    return int(found[1]) if found[2] is None else (int(found[1]), int(found[2]))
 
 
 def kept_values(where: Iterable[str] | None) -> dict[str, list[str]]:

@@ -196,7 +196,7 @@ def _negated(sheet: Sheet) -> Bools:
 
 def _inverted(sheet: Sheet, coords: Floats) -> Bools:
     """A stray inverted region in Chest ImaGenome's truth. Any more, or elsewhere, is an error."""
-    inverted: Bools = (coords[:, 2:] < coords[:, :2]).any(axis=1)
+    inverted: Bools = (coords[:, 2] < coords[:, 0]) | (coords[:, 3] < coords[:, 1])
     is_imagenome = sheet.named(["bbox name", "coord original"])
     if not is_imagenome or not 0 < 100 * inverted.sum() <= len(sheet):
         return np.zeros(len(sheet), bool)

@@ -13,14 +13,14 @@ from fastcxr.io.maps import LABEL_COLUMNS
 from fastcxr.io.reader import Reader
 from fastcxr.io.sources import PathLike
 
-_KIND, _VERSION = "map_thresholds", 1
+_FORMAT, _VERSION = "fastcxr-map-thresholds", 1
 _OPTIONS = ("threshold", "top_share")
 
 
 def save_map_thresholds(path: PathLike, settings: Mapping[str, Any]) -> None:
     """From the settings of an overlap that was cut at one threshold for each label."""
     kept = {name: settings[name] for name in (*_OPTIONS, "normalize") if name in settings}
-    write_text(path, json.dumps({"kind": _KIND, "format_version": _VERSION, **kept}, indent=2))
+    write_text(path, json.dumps({"format": _FORMAT, "format_version": _VERSION, **kept}, indent=2))
 
 
 def read_map_thresholds(path: PathLike, labels: Sequence[str], reader: Reader) -> dict[str, Any]:
@@ -52,13 +52,13 @@ def read_map_thresholds(path: PathLike, labels: Sequence[str], reader: Reader) -
 
 def _from_json(name: str, document: Any) -> tuple[str, dict[str, float], dict[str, Any]]:
     option, given, options = "threshold", document, {}
-    if isinstance(document, dict) and document.get("kind") == _KIND:
+    if isinstance(document, dict) and document.get("format") == _FORMAT:
         if document.get("format_version") not in (_VERSION, str(_VERSION)):
             raise InputError(f"{name} is in a format that this version does not know. Upgrade.")
         option = "top_share" if "top_share" in document else option
         given, options = document.get(option), {"normalize": document.get("normalize", "minmax")}
         check_choice(f"{name}: normalize", options["normalize"], ("minmax", None))
-    if not isinstance(given, dict) or not given or "kind" in given:
+    if not isinstance(given, dict) or not given or "format" in given:
         raise InputError(
             f"{name} holds no thresholds for maps. Write it with fastcxr localize "
             '--save-thresholds, or as {"Mass": 0.4, ...}.'

@@ -62,19 +62,22 @@ def write_report(
     table: Table,
     figures: Iterable[Captioned] = (),
     title: str = "Evaluation report",
+    *,
+    digits: int | None = None,
+    percent: bool = False,
 ) -> None:
     """Figures are taken one at a time, so a generator keeps only one of them in memory."""
     files = {
         "CSV": ("results.csv", "text/csv", table.to_csv()),
         "JSON": ("results.json", "application/json", table.to_json()),
-        "LaTeX": ("results.tex", "text/x-tex", table.to_latex()),
+        "LaTeX": ("results.tex", "text/x-tex", table.to_latex(digits=digits, percent=percent)),
     }
     links = " ".join(
         f'<a download="{name}" href="{_data_url(kind, text.encode())}">{label}</a>'
         for label, (name, kind, text) in files.items()
     )
     sections = {
-        "Results": table.to_html(),
+        "Results": table.to_html(digits=digits, percent=percent),
         "Figures": "\n".join(_figure(number, *own) for number, own in enumerate(figures, start=1)),
         "Methods": f"<p>{escape.html(table.methods())}</p>",
         "Settings": f'<div class="settings">{_setting(_with_named_parts(table))}</div>',

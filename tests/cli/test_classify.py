@@ -246,3 +246,14 @@ def test_chexpert_models_readers_and_labeller(classify, data):
     assert row_of(reader, model="bc4", label="Edema")["value"] == pytest.approx(expected)
     mined = classify("--n-resamples 0", folder / "chexbert_labels.csv", models[1])
     assert "Blank labels count as negative." in mined["notes"]
+
+
+def test_digits_and_percent_change_displays_only(classify, capsys, tmp_path):
+    value = row_of(classify("truth.csv new.csv --digits 1 --percent"))["value"]
+    assert value == fx.auroc(Y, NEW).value
+    assert run_app(["classify", "truth.csv", "new.csv", "--digits", "6"]) == 0
+    assert f"{value:.6f} [" in capsys.readouterr().out
+    assert run_app(["classify", "truth.csv", "new.csv", "--percent", "-o", "table.md"]) == 0
+    assert f"{100 * value:.1f} [" in (tmp_path / "table.md").read_text()
+    assert run_app(["classify", "absent.csv", "--digits", "99"]) == 2
+    assert "--digits 99 must be" in capsys.readouterr().err

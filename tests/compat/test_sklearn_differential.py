@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
+from fastcxr import sklearn_report
 from fastcxr.compat import sklearn as ours
-from fastcxr.compat import sklearn_report
 
 CALLS_PER_EXAMPLE = 8
 CURVES = ("roc_curve", "precision_recall_curve")

@@ -165,7 +165,7 @@ def test_bad_masks(tmp_path, document, message):
         read_masks(tmp_path / "masks.json")
 
 
-VERSION_1 = """{"kind": "map_thresholds", "format_version": 1,
+VERSION_1 = """{"format": "fastcxr-map-thresholds", "format_version": 1,
 "threshold": {"Mass": 0.4, "Effusion": 2.5}, "normalize": null}"""
 
 
@@ -202,7 +202,7 @@ def test_thresholds_as_people_write_them(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("cuts.json", VERSION_1.replace(": 1,", ": 2,"), "Upgrade"),
-        ("cuts.json", '{"kind": "thresholds"}', "no thresholds for maps"),
+        ("cuts.json", '{"format": "fastcxr-thresholds"}', "no thresholds for maps"),
         ("cuts.json", '{"Mass": NaN}', "threshold of Mass is not a finite number"),
         ("cuts.json", '{"Mass": 0.4}', "no threshold for Pleural Effusion"),
         ("cuts.csv", "label,threshold\nMass,0.4\nMass,0.5\n", "line 3.*two thresholds"),
