@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import rapidstats
 import scors
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 import fastcxr as fx
@@ -94,6 +94,34 @@ def resamples(load, metric, peer, *, by_patient, goal=None, rounds=5, others=Fal
     return Race(ours, peers)
 
 
+def at_scale(*, by_patient):
+    """A ratio of 1 would mean that a row costs the same at both sizes."""
+    large, small = (
+        resamples(load, *AUROC, by_patient=by_patient, rounds=1) for load in (MIMIC, nih)
+    )
+
+    def same_resamples(ours, theirs):
+        assert len(ours.replicates) == len(theirs.replicates) == RESAMPLES
+
+    by_row = Peer(
+        "fastcxr on NIH", partial(small.ours, 2), same_resamples, 1 / 1.5, 377_110 / 22_433
+    )
+    return Race(large.ours, [*large.peers, by_row])
+
+
+def long_job():
+    truth, scores, patient = nih()
+
+    def ours(n_threads):
+        score = fx.auroc(truth, scores, n_threads=n_threads)
+        return score.bootstrap(groups=patient, n_resamples=50_000, rng=0, n_threads=n_threads)
+
+    def same_bits(two, one):
+        assert_array_equal(two.per_label_replicates, one.per_label_replicates)
+
+    return Race(ours, [Peer("fastcxr on one thread", partial(ours, 1), same_bits, 1.8)])
+
+
 def presorted(study, draws):
     orders = np.argsort(-study.scores, axis=0).T.copy()
     columns = [
@@ -168,11 +196,16 @@ RACES = [
         for title, load, options in (
             ("image, NIH", nih, {"by_patient": False, "goal": 2500, "others": True}),
             ("patient, NIH", nih, {"by_patient": True, "goal": 4000, "others": True}),
-            ("image, 377,110 x 14", MIMIC, {"by_patient": False, "rounds": 1}),
-            ("patient, 377,110 x 14", MIMIC, {"by_patient": True, "rounds": 1}),
             ("image, 500 x 5", SMALL, {"by_patient": False, "rounds": 20}),
         )
     ),
+    *(
+        Entry(
+            f"AUROC and 1,000 resamples by {unit}, 377,110 x 14", partial(at_scale, by_patient=own)
+        )
+        for unit, own in (("image", False), ("patient", True))
+    ),
+    Entry("AUROC and 50,000 resamples by patient, NIH", long_job),
     Entry("Average precision, NIH", partial(point, nih, *PRECISION, 12)),
     Entry(
         "Average precision and 1,000 resamples by patient, NIH",
