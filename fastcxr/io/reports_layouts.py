@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import re
 from dataclasses import replace
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Ints
 from fastcxr.io import limits
 from fastcxr.io.columns import ID_KEYS, name_key
 from fastcxr.io.findings import CHEXPERT_14
@@ -43,7 +43,7 @@ _FINDING_KEYS = frozenset(map(name_key, CHEXPERT_14))
 _BINARY = (b"PAR1", b"PK", b"\xd0\xcf", b"\x93NUMPY")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
 _NAMES = re.compile(r"\w+([,;\t|]\w+)*")
-_BLANK_CELLS = re.compile(r'(""| )*([,;\t|](""| )*)+')
+_BLANK_CELLS = re.compile(r'(""|[ ,;\t|])*')
 _SAMPLE_LINES = 200
 
 
@@ -56,10 +56,10 @@ def read_sheet(path: PathLike, reader: Reader, lines: bool) -> Sheet:
     expect = (*_TEXT_NAMES, *CHEXPERT_14)
     if source.data.startswith(_BINARY) and b"\0" in source.data[:1024]:
         sheet = reader.table(source, expect=expect, header_optional=True)
-        if not source.data.startswith(b"PAR1"):
-            return _with_blank_rows(sheet, 0, 0)
-        height = pl.scan_parquet(io.BytesIO(source.data)).select(pl.len()).collect().item()
-        return _with_blank_rows(sheet, sheet.lines[0] - 1, height - sheet.lines[-1])
+        if source.data.startswith(b"PAR1"):
+            height = pl.scan_parquet(io.BytesIO(source.data)).select(pl.len()).collect().item()
+            return _with_blank_rows(sheet, _gaps(sheet, 1, height))
+        return _with_blank_rows(sheet, _gaps(sheet, sheet.lines[0], sheet.lines[-1]))
     text = reader.text(source)
     if lines:
         return _from_texts(source.name, _lines(text), "line", reader)
@@ -72,12 +72,13 @@ def read_sheet(path: PathLike, reader: Reader, lines: bool) -> Sheet:
     if named or told or _has_ids(sample, source.suffix):
         # Without a header, a report such as "Pleural effusion" must not be taken for one.
         sheet = reader.table(source, expect=expect if named else (), header_optional=not named)
+        if is_id_and_text(sheet):  # the id has fewer spaces, and comes first from here on
+            order = sorted(sheet.columns, key=lambda own: sheet.text(own).str.contains(" ").sum())
+            sheet = replace(sheet, frame=sheet.frame.select(order))
         if not sheet.has_header and header_row is None:
             _check_no_heading(sheet, sheet.columns[-1])
-        rows = text.rstrip("\n").split("\n")
-        above, below = rows[: sheet.lines[0] - 1], rows[sheet.lines[-1] :]
-        return _with_blank_rows(sheet, _blank_at_end(above), _blank_at_end(below))
-    sheet = _from_texts(source.name, _one_column(text, source.suffix), "line", reader)
+        return _with_blank_rows(sheet, _gaps_in_text(sheet, text))
+    sheet = _from_texts(source.name, _one_column(text, source), "line", reader)
     if header_row is None and name_key(heading := sheet.frame.item(0, 0) or "") in _TEXT_KEYS:
         sheet = sheet.take(np.arange(1, len(sheet)))
         return replace(sheet, frame=sheet.frame.rename({"report": heading}))
@@ -116,7 +117,8 @@ def _has_ids(sample: list[str], suffix: str) -> bool:
     """Whether a column of ids stands beside the reports."""
     for delimiter in "\t" if suffix == ".txt" else "\t,;|":
         try:
-            rows = [row for row in csv.reader(sample, delimiter=delimiter) if row][:-1] or [[]]
+            parsed = csv.reader(sample, delimiter=delimiter)
+            rows = [row for row in parsed if "".join(row).strip()][:-1] or [[]]
         except csv.Error:
             continue
         if min(map(len, rows)) > 1:
@@ -126,17 +128,24 @@ def _has_ids(sample: list[str], suffix: str) -> bool:
     return False
 
 
-def _one_column(text: str, suffix: str) -> list[str]:
+def _one_column(text: str, source: Source) -> list[str]:
     """A .csv file may be a real one of one column, with quotes, or just lines under that name."""
-    if suffix in (".csv", ".tsv") and '"' in text:
-        delimiter = "," if suffix == ".csv" else "\t"
+    lines = _lines(text)
+    for delimiter in ",;\t" if source.suffix in (".csv", ".tsv") else "":
         try:
             rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, strict=True))
         except csv.Error:
-            return _lines(text)
-        if max(map(len, rows)) == 1:
-            return ["".join(row) for row in rows]
-    return _lines(text)
+            continue
+        widths = {len(row) for row in rows if row}
+        if len(widths) == 1 and not any("".join(row[1:]).strip() for row in rows):
+            if widths != {1} or '"' in text:
+                return ["".join(row) for row in rows]
+        elif len(widths) == 1 and any(line.startswith('"') for line in lines):
+            raise InputError(
+                f"{source.name} has several columns, and no known name for its reports. Name the "
+                "line of the names with --header-row, and the column with --column text=NAME."
+            )
+    return lines
 
 
 def _from_texts(name: str, texts: list[str], unit: str, reader: Reader) -> Sheet:
@@ -159,8 +168,9 @@ def _from_json(source: Source, reader: Reader) -> Sheet:
     if isinstance(document, dict) and (records := _records(document)) is not None:
         document, source = records, source._replace(data=json.dumps(records).encode())
     sheet = reader.table(source._replace(suffix=".json"))
-    trailing = len(document) - sheet.lines[-1] if isinstance(document, list) else 0
-    return _with_blank_rows(sheet, sheet.lines[0] - 1, max(trailing, 0))
+    return _with_blank_rows(
+        sheet, _gaps(sheet, 1, len(document) if isinstance(document, list) else 0)
+    )
 
 
 def _records(document: dict[str, Any]) -> list[Any] | None:
@@ -183,23 +193,30 @@ def is_id_and_text(sheet: Sheet) -> bool:
     return not sheet.has_header and len(sheet.columns) == 2
 
 
-def _blank_at_end(rows: list[str]) -> int:
-    return len(list(itertools.takewhile(_BLANK_CELLS.fullmatch, reversed(rows))))
+def _gaps(sheet: Sheet, first: int, last: int) -> Ints:
+    """How many of the rows numbered `first` to `last` are absent above each row, and at the end."""
+    gaps: Ints = np.diff(sheet.lines, prepend=first - 1, append=last + 1) - 1
+    return gaps.clip(0)
 
 
-def _with_blank_rows(sheet: Sheet, leading: int, trailing: int) -> Sheet:
+def _gaps_in_text(sheet: Sheet, text: str) -> Ints:
+    """The same where a row may take several lines, the last of which is never blank."""
+    lone = len(sheet.columns) == 1
+    blank_run = [0]  # for each line, how many rows of blank cells end just above it
+    for line in _lines(text):
+        if line.strip(" ") or lone:
+            blank_run.append(blank_run[-1] + 1 if _BLANK_CELLS.fullmatch(line) else 0)
+        else:
+            blank_run.append(blank_run[-1])
+    return np.take(blank_run, [*(sheet.lines - 1), -1])
+
+
+def _with_blank_rows(sheet: Sheet, gaps: Ints) -> Sheet:
     """Put back the blank rows that a table loses: a labeller may leave all 14 findings blank."""
-    if sheet.id_column() or is_id_and_text(sheet):
+    if not gaps.any() or sheet.id_column() or is_id_and_text(sheet):
         return sheet
-    spans = np.ones(len(sheet), np.int64)
-    if sheet.unit == "line" and sheet.lines[-1] - sheet.lines[0] >= len(sheet):
-        for series in sheet.frame.select(pl.col(pl.String)).iter_columns():
-            spans += series.str.count_matches("\n").fill_null(0).to_numpy()
-    gaps = np.concatenate([[leading], np.diff(sheet.lines) - spans[:-1]]).clip(0)
-    if not gaps.any() and not trailing:
-        return sheet
-    slots = np.arange(len(sheet)) + np.cumsum(gaps)
-    every = np.arange(slots[-1] + 1 + trailing)
+    slots = np.arange(len(sheet)) + np.cumsum(gaps[:-1])
+    every = np.arange(len(sheet) + gaps.sum())
     nearest = np.searchsorted(slots, every).clip(max=len(sheet) - 1)
     padded, present = sheet.take(nearest), pl.Series(slots[nearest] == every)
     return replace(padded, frame=padded.frame.select(pl.when(present).then(pl.all()).name.keep()))

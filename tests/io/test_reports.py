@@ -68,6 +68,7 @@ IN_ORDER = {
     "windows.txt": lambda texts: ("\r\n".join(texts) + "\r\n\r\n").encode("utf-16"),
     "lines.txt.gz": lambda texts: gzip.compress("\n".join(texts).encode()),
     "quoted.csv": lambda texts: as_csv(zip(texts)),
+    "padded.csv": lambda texts: as_csv([(text, "") for text in texts], delimiter=";"),
     "heading.csv": lambda texts: as_csv(zip(["Report Impression", *texts])),
     "pandas.csv": lambda texts: as_csv([("", "report"), *enumerate(texts)]),
     "list.json": list,
@@ -81,7 +82,8 @@ BY_ID = {
     "table.csv": lambda pairs: as_csv([("study_id", "report"), *pairs]),
     "semicolons.csv": lambda pairs: as_csv([("ID", "Findings"), *pairs], delimiter=";"),
     "bare.tsv": lambda pairs: as_csv(pairs, delimiter="\t"),
-    "bare.csv": as_csv,
+    "bare.csv": lambda pairs: as_csv(pairs) + "  \n" * 2,
+    "reversed.csv": lambda pairs: as_csv(pair[::-1] for pair in pairs),
     "mapping.json": dict,
     "lists.json": lambda pairs: {key: [text] for key, text in pairs},
     "records.json": lambda pairs: [{"id": key, "report": text} for key, text in pairs],
@@ -184,6 +186,16 @@ def test_accents_and_spaces_are_read_as_they_look():
     assert any("no-break spaces" in note for note in found.notes)
 
 
+def test_line_breaks_in_reports_and_empty_lines_are_no_rows():
+    paths = []
+    for name, values, ends in zip("ab", LABELS, ("\n\nEnd.\n\n", "\n"), strict=True):
+        table = labelled(values, report=[f"\n{text}{ends}" for text in REFERENCES]).write_csv()
+        paths.append(write(f"{name}.csv", table.replace('"\n', '"\n\n')))
+    found = read_reports(*paths)
+    assert_texts(found, [f"{text}\n\nEnd." for text in REFERENCES], REFERENCES)
+    assert_array_equal([found.reference_labels, found.generated_labels["b"]], LABELS)
+
+
 def test_several_references():
     generated = write("b.json", {"s1": "x y", "s2": "y z"})
     expected = [["a b", "c d"], ["e f"]]
@@ -278,6 +290,7 @@ def test_references_that_no_model_has_are_left_out():
         ("a b\nc d\n", "a b\n", r"a\.csv has 2, b\.csv has 1"),
         ("a b\nc d\n", "\n\n", r"b\.csv (has no reports|is empty)"),
         ("befund,arzt\n" + "a b,c d\n" * 3, "a b\n" * 4, "'befund,arzt' may be a column's name"),
+        ('"a, b",by me\nc d,by me\n', "a b\nc d\n", "several columns, and no known name"),
         ("report\n", "a b\n", "a column's name and no reports"),
         ("id,report\n1,a b\n", "a b\n", r"b\.csv has no ids.*--by-position"),
         ("id,report\n1,a b\n", "id,report\n1,a b\n2,c d\n", r"line 3.*'2' has no truth"),
