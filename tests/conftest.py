@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 DATA = Path(os.environ.get("FASTCXR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+os.environ["COLUMNS"] = "120"  # printed tables wrap to the terminal
+
 settings.register_profile(
     "fastcxr",
     max_examples=int(os.environ.get("FASTCXR_EXAMPLES", 60)),
