@@ -65,7 +65,8 @@ def _above_zero(left: float, right: float, origin: float, step: float, x0: int, 
     """How many pixels from x0 to x1 are above 0, on the line from `left` to `right`."""
     crossing = origin + step * left / (left - right)
     rising = right > left
-    length = np.ceil(-crossing if rising else crossing) + (float(x1 - 1) if rising else float(-x0))
+    # Arithmetic on the floats: a choice between integers would be converted lane by lane.
+    length = np.ceil(-crossing if rising else crossing) + (x1 - 1.0 if rising else 0.0 - x0)
     length = length if length > 0 else 0.0  # also for the NaN of a line that is 0 throughout
     return np.int32(length if length < x1 - x0 else float(x1 - x0))  # type: ignore[return-value]
 
