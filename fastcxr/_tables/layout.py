@@ -151,7 +151,7 @@ def _by_label(group: Sequence[Series], style: Style) -> Block:
         _Strand(
             f"{one.key['threshold']:.4g}"
             if across == ["threshold"] and is_number(one.key.get("threshold"))
-            else one.name(across or ["metric"]),
+            else one.name(across) or one.name(["metric"]),
             [(one, one.rows[label]) if label in one.rows else None for label in labels],
         )
         for one in group

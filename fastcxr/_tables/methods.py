@@ -37,10 +37,10 @@ def summary(series: Sequence[Series]) -> list[str]:
         if name := protocol(group[0].settings):
             which = "" if len(group) == len(series) else f" for {_metrics(group)}"
             lines.append(f"Protocol{which}: {name}.")
-    for one in series:
-        if over := averaged_over(one.settings):
-            which = one.name(name for name in one.key if name not in _WHOSE)
-            lines.append(f"{which}: the mean over {over}.")
+    for group in grouped(series, lambda one: averaged_over(one.settings)):
+        if over := averaged_over(group[0].settings):
+            names = (one.name(name for name in one.key if name not in _WHOSE) for one in group)
+            lines.append(f"{joined(dict.fromkeys(names))}: the mean over {over}.")
     for which, group in _intervals(series):
         lines.append(f"Intervals{which}: {_interval_in_brief(group[0].settings)}.")
     adjustments = (_ADJUSTMENTS.get(one.settings.get("adjust", "")) for one in series)

@@ -18,6 +18,11 @@ _PLACES = {
     "top_share": "top share ",
     "threshold": "threshold ",
 }
+_DEGENERATE = "The interval is degenerate for "
+_SEVERAL_DEGENERATE = (
+    "Intervals whose limit equals the estimate are degenerate: the data show no variation there, "
+    "so they understate the uncertainty."
+)
 
 
 def settings_of(row: Row, settings: Settings) -> Settings:
@@ -109,7 +114,22 @@ def merge_notes(tables: Sequence[tuple[Sequence[Row], Settings, Sequence[str]]])
             filter(None, (", ".join(filter(None, [*them, at])) for at, them in names.items()))
         )
 
-    return [f"{at}: {note}" if (at := where(note, own)) else note for note, own in places.items()]
+    return condensed(
+        f"{at}: {note}" if (at := where(note, own)) else note for note, own in places.items()
+    )
+
+
+def condensed(notes: Iterable[str]) -> list[str]:
+    """Each note once, and one for all degenerate intervals, which the table itself shows."""
+    distinct = list(dict.fromkeys(notes))
+    alike = {
+        note
+        for note in distinct
+        if (_DEGENERATE in note and note.endswith("uncertainty.")) or _SEVERAL_DEGENERATE in note
+    }
+    if len(alike) < 2:
+        return distinct
+    return list(dict.fromkeys(_SEVERAL_DEGENERATE if note in alike else note for note in distinct))
 
 
 def _place(own: Sequence[Row], everywhere: Sequence[Row]) -> str:

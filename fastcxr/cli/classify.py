@@ -1,7 +1,7 @@
 """`fastcxr classify`: metrics of labels and scores, for one model or several."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,9 +19,6 @@ from fastcxr.cli.options import (
     option,
     subgroups,
 )
-
-if TYPE_CHECKING:
-    pass
 
 _METRICS = (
     "Any of auroc, average_precision, partial_auroc, sensitivity_at_specificity, "
@@ -106,7 +103,7 @@ def classify(
     given |= {"specificity": specificity, "sensitivity": sensitivity}
     given |= {"zero_division": zero_division, "protocol": protocol}
     cutting = bool(threshold or choose_thresholds)
-    metrics = chosen_metrics(comma_list(metric), given, cutting, delong)
+    metrics = chosen_metrics(metric, given, cutting, delong)
     if "region_auroc" in metrics and (len(metrics) > 1 or min_positives):
         raise InputError(
             "region_auroc takes no other --metric and no --min-positives. Run it alone."
@@ -115,6 +112,7 @@ def classify(
         raise InputError("Pass --choose-thresholds on validation data or --threshold, not both.")
     if (save_thresholds or target is not None) and not choose_thresholds:
         raise InputError("--save-thresholds and --target go with --choose-thresholds. Pass it too.")
+    job.will_write(*(save_thresholds or ()))
     kept = kept_values(where)
     rules: dict[str, Any] = {"missing": missing, "aggregate": aggregate, "vote": vote}
     rules |= {"labels": comma_list(labels), "subset": subset, "metadata": metadata or ()}

@@ -1,20 +1,22 @@
 """From the flags of `fastcxr classify` to scores, thresholds and figures."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, check_choice, listing, warn
+from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._tables import Table
 from fastcxr.classification import calibration, curves, decisions, roc_parts
 from fastcxr.classification.auroc import auroc
 from fastcxr.classification.average_precision import average_precision
 from fastcxr.classification.regions import region_auroc
 from fastcxr.classification.thresholds import Thresholds, choose_thresholds
-from fastcxr.cli.job import Job, check_writable, writing_errors
+from fastcxr.cli.job import Job, writing_errors
+from fastcxr.cli.options import metric_names
 from fastcxr.io.cohort import Cohort
 from fastcxr.io.findings import match_findings
 from fastcxr.io.ids import ranks
@@ -53,13 +55,11 @@ METRICS = {
 
 
 def chosen_metrics(
-    names: Sequence[str], given: Mapping[str, Any], cutting: bool, delong: bool
+    asked: Sequence[str] | None, given: Mapping[str, Any], cutting: bool, delong: bool
 ) -> dict[str, dict[str, Any]]:
     """Each metric with its keywords. A flag that would change nothing is a mistake."""
-    names = [name.lower().replace("-", "_") for name in names]
-    names = names or (["sensitivity", "specificity"] if cutting else ["auroc"])
-    for name in names:
-        check_choice("metric", name, METRICS)
+    usual = ["sensitivity", "specificity"] if cutting else ["auroc"]
+    names = metric_names(asked, METRICS) or usual
     given = {option: value for option, value in given.items() if value is not None}
     for option in given:
         users = [name for name, metric in METRICS.items() if option in metric.options]
@@ -109,8 +109,6 @@ class Scorer:
             self._check_one_each(
                 "--save-thresholds" if paths else "--choose-thresholds", len(paths) or 1
             )
-        for path in paths:
-            check_writable(path)
         for model in self._scoring:
             self._thresholds[model] = self._chosen[model] = choose_thresholds(
                 self._cohort.y_true,
@@ -121,7 +119,6 @@ class Scorer:
             )
 
     def save_thresholds(self, paths: list[Path]) -> None:
-        self._job.protect_inputs(*paths)
         for path, thresholds in zip(paths, self._chosen.values(), strict=False):
             with writing_errors():
                 thresholds.save(path)
@@ -135,17 +132,40 @@ class Scorer:
             loaded *= len(self._scoring)
         self._check_one_each("--threshold", len(loaded))
         self._thresholds = dict(zip(self._scoring, loaded, strict=True))
+        for model, thresholds in self._thresholds.items():
+            self._check_scale(model, thresholds)
         if deciding := [model for model in self._cohort.y_score if model not in self._scoring]:
             self._job.say(f"No threshold is applied to the decisions of {listing(deciding)}.")
+
+    def _check_scale(self, model: str, thresholds: float | Thresholds) -> None:
+        """A threshold for probabilities cuts logits or percentages too, but at another point."""
+        cuts = np.ravel(thresholds.per_label if isinstance(thresholds, Thresholds) else thresholds)
+        cuts, scores = cuts[np.isfinite(cuts)], self._cohort.y_score[model]
+        low, high = scores.min(), scores.max()
+        if low >= 0 and high <= 1:
+            suspects = cuts[(cuts < 0) | (cuts > 1)]
+        else:
+            suspects = cuts if ((cuts > 0) & (cuts < 1)).all() else cuts[:0]
+        if len(suspects):
+            warn(
+                f"The scores of {model} run from {low:.3g} to {high:.3g}, and are cut as they are, "
+                f"at {listing(f'{cut:.3g}' for cut in suspects)}. Check that both are on one "
+                "scale: probabilities, logits or percentages."
+            )
 
     def _load(self, text: str) -> float | Thresholds:
         try:
             return float(text.replace(",", "."))
         except ValueError:
+            if re.fullmatch(r"[-\d., ]+", text):
+                raise InputError(
+                    f"--threshold {text} is not one number. Repeat the flag for each model, or "
+                    "pass a file from --save-thresholds for each finding."
+                ) from None
             reader = self._job.reader
             reader.record(text)
         stored = Thresholds.load(text)
-        names = match_findings(self._cohort.labels, stored.labels, reader, text)
+        names = match_findings(self._cohort.labels, stored.labels, reader, text, final=True)
         known = {label: stored[name] for label, name in names.items()}
         return Thresholds(known, stored.settings) if known else stored
 

@@ -114,7 +114,7 @@ def detect(
     given["iou_thresholds"] = numbers("--iou-thresholds", iou_thresholds) or None
     given["false_positives"] = numbers("--false-positives", false_positives) or None
     given["score_thresholds"] = numbers("--score-thresholds", score_thresholds) or None
-    chosen = metrics.chosen_metrics(comma_list(metric), given)
+    chosen = metrics.chosen_metrics(metric, given)
     check_choice("missing_images", missing_images, ("empty", "drop", None))
     merging = _merging(merge, merge_iou, min_votes)
     side = sides("--image-size", image_size)

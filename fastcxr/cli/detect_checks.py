@@ -10,6 +10,9 @@ from fastcxr.io.boxes_cohort import BoxCohort
 from fastcxr.io.boxes_matching import labels_of, used_labels
 from fastcxr.io.reader import Reader
 
+_MANY_BOXES = 20
+_SMALLER_FRAME = 0.6  # so that 512 against 1024 is noticed
+
 
 def check_models(
     cohort: BoxCohort, metrics: Mapping[str, Mapping[str, Any]], sized: bool, reader: Reader
@@ -29,6 +32,7 @@ def check_models(
         if model.boxes.query is None:
             _check_labels(truth, model, reader)
         _check_frames(truth, model, sized, on_grid)
+        _check_reach(truth, model)
 
 
 def _check_phrases(truth: BoxFile, model: BoxFile, first: BoxFile, reader: Reader) -> None:
@@ -63,6 +67,20 @@ def _check_labels(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
         warn(
             f"{model.name} has the labels {listing(found)}, and {truth.name} has none of them. "
             f"If they are spelled otherwise, pair them as in --rename '{found[0]}={known[0]}'."
+        )
+
+
+def _check_reach(truth: BoxFile, model: BoxFile) -> None:
+    """Few files say what size of image their boxes were drawn on, but the boxes show it."""
+    both = (truth.boxes, model.boxes)
+    if any(boxes.normalized or len(boxes) < _MANY_BOXES for boxes in both):
+        return
+    true, found = (float(boxes.xyxy.max()) for boxes in both)
+    if min(true, found) < _SMALLER_FRAME * max(true, found):
+        warn(
+            f"The boxes of {model.name} reach pixel {found:,.0f}, and those of {truth.name} "
+            f"{true:,.0f}, as if drawn on images of another size. Write them in the truth's "
+            "pixels or as fractions, and check --box-format."
         )
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr import detection
-from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr.cli.options import numbers, pairs
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr.cli.options import metric_names, numbers, pairs
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.study import NO_FINDING, is_no_finding
 from fastcxr.io.boxes_base import VINBIGDATA_CLASSES, BoxFile
@@ -41,11 +41,11 @@ METRICS = {
 }
 
 
-def chosen_metrics(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def chosen_metrics(
+    asked: Sequence[str] | None, given: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
     """Each metric with its keywords. A flag that would change nothing is a mistake."""
-    names = [name.lower().replace("-", "_") for name in names] or ["mean_average_precision"]
-    for name in names:
-        check_choice("metric", name, METRICS)
+    names = metric_names(asked, METRICS) or ["mean_average_precision"]
     given = {option: value for option, value in given.items() if value is not None}
     for option, value in given.items():
         users = [name for name, metric in METRICS.items() if option in metric.options]
@@ -87,7 +87,7 @@ def wanted_labels(given: Sequence[str], cohort: BoxCohort, reader: Reader) -> li
     names = [name for item in given for name in presets.get(item.lower(), [item])]
     known = _all_labels(cohort)
     known += [] if any(map(is_no_finding, known)) else [NO_FINDING]
-    found = match_findings(names, known, reader, "--labels")
+    found = match_findings(names, known, reader, "--labels", final=True)
     return list(dict.fromkeys(found.get(name, name) for name in names)) or None
 
 

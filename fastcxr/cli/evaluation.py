@@ -1,5 +1,6 @@
 """From several models' scores to one table of intervals, differences and subgroup gaps."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
@@ -60,7 +61,7 @@ def evaluate(
             result = run(task, patients, options, None if quiet else advance)
             tables.append(result.to_table().with_columns(**task.columns))
     table = Table.concat(tables)
-    grouped = patients is not None and options.n_resamples
+    grouped = patients is not None and (options.n_resamples or run is by_delong)
     return table.with_settings(group_name="patient") if grouped else table
 
 
@@ -73,7 +74,9 @@ def _tasks(scores: Mapping[str, Sequence[Score]], by: Mapping[str, ArrayLike]) -
             yield Task(own[position], base, {"model": model, "baseline": first})
         for model, own in scores.items():
             for column, values in by.items():
-                parts = own[position].by(values)
+                parts = dict(
+                    sorted(own[position].by(values).items(), key=lambda one: _rank(one[0]))
+                )
                 reference = max(parts, key=lambda key: parts[key].n_rows)
                 names = {key: {"model": model, "by": column, "subgroup": str(key)} for key in parts}
                 for key, part in parts.items():
@@ -82,6 +85,12 @@ def _tasks(scores: Mapping[str, Sequence[Score]], by: Mapping[str, ArrayLike]) -
                     if key != reference:
                         gap = names[key] | {"baseline_subgroup": str(reference)}
                         yield Task(part, parts[reference], gap)
+
+
+def _rank(subgroup: object) -> tuple[bool, float, bool]:
+    """Numbers and their ranges rise, as in <40, 40 to <60, >=60. Words follow as they come."""
+    found = re.fullmatch(r"(<|>=)?(-?\d+(?:\.\d+)?)(?: to <.*)?", str(subgroup))
+    return (False, float(found[2]), found[1] != "<") if found else (True, 0, True)
 
 
 def by_delong(task: Task, patients: ArrayLike, options: Resampling, _: Progress | None) -> Estimate:

@@ -14,6 +14,7 @@ from fastcxr._runtime.errors import FastcxrWarning, InputError, check_choice, ch
 from fastcxr._runtime.types import ArrayLike
 from fastcxr._tables import Table
 from fastcxr._tables.layout import MAX_DIGITS
+from fastcxr._tables.parts import condensed
 from fastcxr._tables.table import check_suffix, write_text
 from fastcxr.cli import evaluation
 from fastcxr.cli.messages import say
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _KEYWORD = re.compile(
     r"(?<![^ (])(?<!--column )(?<!--by )(?<!--where )([a-z_]+)=(?![^ ]*[/\\])(?=([^ .,]?))"
 )
+_FLAG_AS_KEYWORD = re.compile(r"(--[a-z-]+)=(?=')")
 
 
 class Job:
@@ -43,6 +45,7 @@ class Job:
         self.seed, self.n_threads = resampling.seed, resampling.n_threads
         self._said = 0
         self._warnings: list[str] = []
+        self._outputs: list[Path] = []
 
     def _check_options(self) -> None:
         writing = self.writing
@@ -50,15 +53,26 @@ class Job:
         check_choice("format", writing.format, (*FORMATS, None))
         if writing.digits is not None:
             check_integer("digits", writing.digits, 0, MAX_DIGITS)
-        for path in (writing.output, writing.report):
-            if path is not None:
-                check_writable(path)
+        self.will_write(writing.output, writing.report)
         if writing.output and not writing.format:
             check_suffix(writing.output)
         if writing.report:
             from fastcxr.render.report import check_report
 
             check_report(writing.report)
+
+    def will_write(self, *paths: Path | None) -> None:
+        """Fail before the work, not after it."""
+        for path in filter(None, paths):
+            if path.is_dir():
+                raise InputError(f"{path} is a folder. Name a file to write.")
+            if not path.parent.is_dir():
+                raise InputError(
+                    f"{path} cannot be written: there is no folder {path.parent}. Make it."
+                )
+            if os.path.realpath(path) in map(os.path.realpath, self._outputs):
+                raise InputError(f"{path} is named for two outputs. Give each its own file.")
+            self._outputs.append(path)
 
     @cached_property
     def reader(self) -> "Reader":
@@ -86,7 +100,8 @@ class Job:
             space = " " if found[2] else ""
             return self._flags[found[1]] + space if found[1] in self._flags else found[0]
 
-        return _KEYWORD.sub(flag, message.replace("', None.", "'."))
+        message = _FLAG_AS_KEYWORD.sub(r"\1 ", message.replace("', None.", "'."))
+        return _KEYWORD.sub(flag, message)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -105,13 +120,15 @@ class Job:
                 raise InputError(self._with_flags(str(error))) from None
             finally:
                 self._flush()
-                for message in dict.fromkeys(self._warnings):
+                for message in condensed(self._warnings):
                     say(f"Warning: {self._with_flags(message)}")
 
-    def protect_inputs(self, *outputs: Path | None) -> None:
-        for output in outputs:
-            inputs = self.reader.hashes if output and output.is_file() else ()
-            if output and any(os.path.exists(path) and output.samefile(path) for path in inputs):
+    def check_reading(self) -> None:
+        """Once every file is read: each override was used, and no input will be overwritten."""
+        self.reader.check_overrides()
+        for output in self._outputs:
+            inputs = self.reader.hashes if output.is_file() else ()
+            if any(os.path.exists(path) and output.samefile(path) for path in inputs):
                 raise InputError(f"{output} is one of the inputs. Write to another file.")
 
     def evaluate(
@@ -127,13 +144,12 @@ class Job:
         Every model lists the same metrics in the same order. `patients` and the values of `by`,
         whose keys are column names, are aligned with the rows or map image ids.
         """
-        self.reader.check_overrides()
-        self.protect_inputs(self.writing.output, self.writing.report)
+        self.check_reading()
         if self.resampling.resample_by == "patient" and patients is None:
             raise InputError("The truth names no patients. Pass --column patient=NAME.")
         if self.resampling.resample_by == "image":
             patients = None
-        elif self.resampling.n_resamples:
+        elif self.resampling.n_resamples or delong:
             self.say(
                 f"{'The variance is clustered' if delong else 'Resampling'} by patient."
                 if patients is not None
@@ -167,12 +183,19 @@ class Job:
     ) -> None:
         """Write the result. `figures` gives (caption, figure) pairs, and runs only for --report."""
         writing = self.writing
-        self.reader.check_overrides()
-        self.protect_inputs(writing.output, writing.report)
+        self.check_reading()
         self._flush()
         inputs = [{"path": path, "sha256": digest} for path, digest in self.reader.hashes.items()]
         table = Table(table.rows, table.settings, map(self._with_flags, table.notes))
-        table = table.with_settings(inputs=inputs, reading=self.reader.notes)
+        warned = [self._with_flags(own) for own in condensed(self._warnings)]
+        # The record must hold the warnings too, since standard error is not kept.
+        apart = [own for own in warned if not _is_among(own, table.notes)]
+        table = table.with_settings(inputs=inputs, reading=[*self.reader.notes, *apart])
+        as_csv = writing.output is not None and writing.output.suffix.lower() == ".csv"
+        if (writing.format == "csv" or (as_csv and not writing.format)) and not writing.quiet:
+            for note in table.notes:  # which CSV has no place for
+                if not any(own in note or note in own for own in warned):
+                    say(note)
         style: dict[str, Any] = {"digits": writing.digits, "percent": writing.percent}
         with writing_errors():
             if writing.output and not writing.format:
@@ -183,10 +206,7 @@ class Job:
                 sys.stdout.write(_render(table, writing.format, style).removesuffix("\n") + "\n")
                 sys.stdout.flush()
                 if writing.format in (None, "table") and sys.stdout.isatty():
-                    shown = " ".join(table.notes)
-                    self._warnings[:] = [
-                        own for own in self._warnings if self._with_flags(own) not in shown
-                    ]
+                    self._warnings[:] = apart
             if writing.report:
                 from fastcxr.plot.pages import table_figures
                 from fastcxr.render.report import write_report
@@ -203,12 +223,9 @@ def _render(table: Table, format: str | None, style: Mapping[str, Any]) -> str:
     return text
 
 
-def check_writable(path: Path) -> None:
-    """Fail before the work, not after it."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: there is no folder {path.parent}. Make it.")
+def _is_among(warning: str, notes: Sequence[str]) -> bool:
+    """A warning may join several notes."""
+    return all(any(part in note for note in notes) for part in warning.split(". "))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._tables import Table
 from fastcxr.cli.box_options import BoxFormats, BoxUnits
-from fastcxr.cli.job import Job, check_writable, model_names, writing_errors
+from fastcxr.cli.job import Job, model_names, writing_errors
 from fastcxr.cli.options import (
     By,
     Metadata,
@@ -17,6 +17,7 @@ from fastcxr.cli.options import (
     Where,
     comma_list,
     kept_values,
+    metric_names,
     numbers,
     option,
     sides,
@@ -125,21 +126,21 @@ def localize(
         --threshold 0.3,0.5 --save-thresholds t.json
     """
     from fastcxr.cli import localize_inputs as inputs
-    from fastcxr.cli.localize_metrics import Metrics, with_flags
+    from fastcxr.cli.localize_metrics import METRICS, Metrics, with_flags
     from fastcxr.io.map_thresholds import save_map_thresholds
 
+    protocol = protocol and protocol.lower()
     check_choice("--protocol", protocol, ("wang", "chexlocalize", None))
     check_choice("--normalize", normalize, ("minmax", "none", None))
     metrics = Metrics(
-        comma_list(metric),
+        metric_names(metric, METRICS),
         numbers("--iou-thresholds", iou_thresholds),
         numbers("--iobb-thresholds", iobb_thresholds),
         {"strict": strict or None, "average": average, "skip": skip},
     )
     if save_thresholds and len(save_thresholds) != len(predictions):
         raise InputError("--save-thresholds needs one file for each model. Repeat it.")
-    for path in save_thresholds or ():
-        check_writable(path)
+    job.will_write(*(save_thresholds or ()))
     given: dict[str, Any] = {
         "protocol": protocol,
         "top_share": numbers("--top-share", top_share) or None,
@@ -182,7 +183,6 @@ def localize(
             job.evaluate(metrics.scores(views), **groups).with_columns(**columns)
             for columns, views in _each_cut(overlaps)
         ]
-    job.protect_inputs(*(save_thresholds or ()))
     for path, overlap in zip(save_thresholds or (), overlaps.values(), strict=False):
         with writing_errors():
             save_map_thresholds(path, overlap.settings)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, warn
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.types import Array
 from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
@@ -89,6 +89,9 @@ class Study:
         )
         if not len(self._truth):
             raise InputError(f"{truth} holds no boxes to score. {_ORDER}")
+        scores = self._truth.score if isinstance(self._truth, Boxes) else None
+        if scores is not None and len(np.unique(scores)) > 1:
+            warn(f"{truth} has scores, as predictions do, and is taken for the truth. {_ORDER}")
         self._ids = list(dict.fromkeys(np.asarray(self._truth.image).tolist()))
 
     def patients(self) -> Mapping[Any, Any] | None:
@@ -101,6 +104,11 @@ class Study:
         return dict(zip(self._cohort.images.tolist(), values.tolist(), strict=True))
 
     def name_axes(self, images: Path | None, labels: list[str]) -> None:
+        if (images or labels) and all(self._files.get(path) is not None for path in self._models):
+            raise InputError(
+                f"{'--labels' if labels else '--images'} names the maps in a stack, and "
+                f"{self._models[0]} has its own names. To score a part, use --where or --subset."
+            )
         if len(labels) == 1 and labels[0].lower() in PRESETS:
             labels = list(PRESETS[labels[0].lower()])
             self._job.say(f"The classes are taken to be in this order: {', '.join(labels)}.")

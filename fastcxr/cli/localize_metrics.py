@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.errors import InputError, check_fraction, listing
 from fastcxr.localization import Overlap
 from fastcxr.localization.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.stats.score import Score
@@ -15,6 +15,7 @@ from fastcxr.stats.score import Score
 _BY_IOU = ("accuracy", "false_positives")
 _BY_IOBB = ("iobb_accuracy", "iobb_false_positives")
 _PLAIN = ("mean_iou", "mean_iobb", "mean_dice", "hit_rate")
+METRICS = (*_BY_IOU, *_BY_IOBB, *_PLAIN)
 
 _FLAGS = {"format": "box-format", "normalized": "box-units"}
 _COLUMN = re.compile(r"(?<= )(image|label|score)=(?=[ .,])")
@@ -33,11 +34,19 @@ class Metrics:
     options: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        for name in self.names:
-            check_choice("--metric", name, (*_BY_IOU, *_BY_IOBB, *_PLAIN))
+        for name in ("iou_thresholds", "iobb_thresholds"):
+            for threshold in getattr(self, name):
+                check_fraction(name, threshold)
 
     def scores(self, overlaps: Mapping[str, Overlap]) -> dict[str, list[Score]]:
         names = self.names or self._usual([overlap.settings for overlap in overlaps.values()])
+        for flag, given, users in [
+            ("--iou-thresholds", self.iou_thresholds, _BY_IOU),
+            ("--iobb-thresholds", self.iobb_thresholds, _BY_IOBB),
+            ("--strict", self.options["strict"], (*_BY_IOU, *_BY_IOBB)),
+        ]:
+            if given and not set(users) & set(names):
+                raise InputError(f"{flag} goes with --metric {listing(users)}. Pass that too.")
         return {
             model: [score for name in names for score in self._of(overlap, name)]
             for model, overlap in overlaps.items()
@@ -70,6 +79,8 @@ class Metrics:
 
 def _as_flag(found: re.Match[str]) -> str:
     name, value = found[1], (found[2] or "").strip("'")
+    if found.string.startswith(", '", found.end()):  # the first of several choices
+        value = found[2] or ""
     shown = {"True": "fractions" * (name == "normalized"), "None": "none", "(height, width)": "H,W"}
     typed_next = not value and found.string[found.end() :][:1].isalnum()
     flag = f"--{_FLAGS.get(name, name.replace('_', '-'))} {shown.get(value, value)}"

@@ -4,14 +4,14 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 from typer import Option
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
 from fastcxr.stats.formulas import Method
 
@@ -148,6 +148,14 @@ def comma_list(values: str | Iterable[str] | None) -> list[str]:
     """The items of `--metric a,b --metric c`, each once."""
     texts = [values] if isinstance(values, str) else values or ()
     return list(dict.fromkeys(filter(None, (s.strip() for t in texts for s in t.split(",")))))
+
+
+def metric_names(given: Iterable[str] | None, known: Collection[str]) -> list[str]:
+    """The items of `--metric`, in any case and with hyphens or underscores."""
+    names = comma_list(text.lower().replace("-", "_") for text in given or ())
+    for name in names:
+        check_choice("metric", name, known)
+    return names
 
 
 def numbers(flag: str, given: Sequence[str] | None) -> list[float]:

@@ -16,6 +16,7 @@ from fastcxr.cli.options import (
     Where,
     comma_list,
     kept_values,
+    metric_names,
     option,
     subgroups,
 )
@@ -85,14 +86,12 @@ def reports(
     """
     from fastcxr.io.reports import read_reports
 
-    asked = comma_list(metric)
-    for name in asked:
-        check_choice("metric", name, _NEEDS)
+    asked = metric_names(metric, _NEEDS)
     options: dict[str, dict[str, Any]] = {
         "report_f1": {"uncertain": uncertain, "missing": missing, "zero_division": zero_division},
         "meteor": {"meteor_dir": meteor_dir},
     }
-    protocols = _protocols(comma_list(protocol))
+    protocols = _protocols([name.lower() for name in comma_list(protocol)])
     kept = kept_values(where)
     coded: Any = class_codes
     found = read_reports(
@@ -106,7 +105,7 @@ def reports(
         lines=lines,
         reader=job.reader,
     )
-    job.reader.check_overrides()
+    job.check_reading()
     metrics = asked or [name for name, needs in _NEEDS.items() if needs not in found._lacking]
     for name, own in options.items():
         given = [f"--{key.replace('_', '-')}" for key, value in own.items() if value is not None]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._tables import Table
 from fastcxr._tables.table import write_text
-from fastcxr.cli.job import Job, check_writable, writing_errors
+from fastcxr.cli.job import Job, writing_errors
 from fastcxr.cli.options import Labels, Resampling, Vote, comma_list, option, without
 
 if TYPE_CHECKING:
@@ -65,11 +65,11 @@ def split(
         _check(job, read_parts(truth, parts or [], job.reader))
         return
     options: dict[str, Any] = {"fractions": _fractions(fractions)} if fractions else {}
-    if save_split:
-        check_writable(save_split)
+    job.will_write(save_split)
+    if save_split and save_split.suffix.lower() not in (".csv", ".txt", ""):
+        raise InputError(f"--save-split writes CSV. Name the file {save_split.stem}.csv.")
     population = read_population(truth, comma_list(labels), vote, job.reader)
-    job.reader.check_overrides()
-    job.protect_inputs(save_split, job.writing.output, job.writing.report)
+    job.check_reading()
     made = split_by_patient(
         population.patients,
         y_true=population.y_true,

@@ -13,7 +13,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, Bools, Ints
 from fastcxr.io.columns import name_key
-from fastcxr.io.ids import find_patients, match_ids
+from fastcxr.io.ids import find_patients, match_ids, positions
 from fastcxr.io.joining import link, no_truth
 from fastcxr.io.layouts import Findings
 from fastcxr.io.sheet import Sheet
@@ -37,6 +37,7 @@ class Side:
     truth: Findings
     bridges: Sequence[Sheet] = ()
     known_rows: Ints | None = None
+    source: Sheet | None = None  # the whole table, if `sheet` is the first row of each id
 
     @cached_property
     def rows(self) -> Ints:
@@ -69,6 +70,21 @@ class Side:
             )
         return values.gather(source[wanted])
 
+    def check_constant(self, column: str) -> None:
+        """An id's first row can stand for the others only in a column where they all agree."""
+        if self.source is None or (id_column := self.source.id_column()) is None:
+            return
+        ids, texts = self.source.ids(id_column), self.source.text(column).fill_null("")
+        keys = texts.replace({text: value_key(text) for text in texts.unique()})
+        if (differs := keys != keys.gather(positions(ids, ids))).any():
+            row = int(differs.arg_true()[0])
+            raise self.source.error(
+                row,
+                column,
+                f"the rows of {ids[row]!r} differ here, and are scored as one, so this column "
+                "cannot select or group. Save the rows that you mean as a file of their own.",
+            )
+
     def keeping(self, keep: Bools) -> "Side":
         return Side(self.sheet.take(keep), self.truth, self.bridges, self.rows[keep])
 
@@ -87,7 +103,7 @@ def read_sides(
     """The truth's own table and then each side table; and the side tables alone, for `link`."""
     paths = [metadata] if isinstance(metadata, str | os.PathLike) else metadata
     bridges = [truth.sheet.reader.table(path) for path in paths]
-    own = Side(truth.sheet, truth, (), np.arange(len(truth.sheet)))
+    own = Side(truth.sheet, truth, (), np.arange(len(truth.sheet)), truth.source)
     return [own, *(Side(bridge, truth, bridges) for bridge in bridges)], bridges
 
 
@@ -107,8 +123,9 @@ def _columns_named(sides: Sequence[Side], name: str) -> Iterator[tuple[Side, str
 
 
 def find_column(sides: Sequence[Side], name: str) -> tuple[Side, str]:
-    for found in _columns_named(sides, name):
-        return found
+    for side, column in _columns_named(sides, name):
+        side.check_constant(column)
+        return side, column
     columns = dict.fromkeys(column for side in sides for column in side.sheet.columns)
     raise InputError(
         f"There is no column {name!r}. The columns: {listing(map(repr, columns), 30)}. Add a "

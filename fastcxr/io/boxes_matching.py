@@ -85,15 +85,14 @@ def labels_of(file: BoxFile) -> list[str]:
 
 def _labels(distinct: Array, truth: BoxFile, found: BoxFile, reader: Reader) -> list[str]:
     given, known = distinct.astype(str).tolist(), labels_of(truth)
-    renamed = {name_key(old): new for old, new in reader.rename.items()}
-    meant = {label: renamed.get(name_key(label), label) for label in given}
+    meant = {label: reader.renamed(label) for label in given}
     numbers = [label for label in given if meant[label].isdecimal()]
     if numbers and not any(label.isdecimal() for label in known):
         meant |= _class_names(numbers, truth, found, known, reader)
     elif known and all(label.isdecimal() for label in known):
         ids = {name: number for number, name in found.label_names.items()}
         meant = {label: ids.get(name, name) for label, name in meant.items()}
-    matched = match_findings(meant.values(), known, reader, found.name)
+    matched = match_findings(meant.values(), known, reader, found.name, final=True)
     return [matched.get(meant[label], meant[label]) for label in given]
 
 

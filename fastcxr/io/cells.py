@@ -9,6 +9,8 @@ _TRUTH_VALUES = {
     **dict.fromkeys(("false", "f", "no", "n", "negative", "neg", "absent", "falsch", "faux"), "0"),
     **dict.fromkeys(("uncertain", "u"), "-1"),
 }
+# As Python prints a number: np.float32(0.5), or tensor([0.5], device='cuda:0').
+_PRINTED = r"^(?:tensor|np\.\w+)\(\[?(.*?)\]?(?:, \w+=.*)?\)$"
 
 
 def grouped(thousands: str, decimal: str) -> str:
@@ -19,7 +21,7 @@ def grouped(thousands: str, decimal: str) -> str:
 def tidy(texts: pl.Series) -> pl.Series:
     """Lower-case cells with ASCII digits and signs, and null for every spelling of no value."""
     texts = texts.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    texts = texts.str.replace_all("\u2212", "-").str.replace(r"^(?:tensor|np\.\w+)\((.*)\)$", "$1")
+    texts = texts.str.replace_all("\u2212", "-").str.replace(_PRINTED, "$1")
     return texts.set(texts.is_in(NOT_AVAILABLE).fill_null(False), None)
 
 

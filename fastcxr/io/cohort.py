@@ -164,7 +164,9 @@ def read_labels(
         for name, model in zip(model_names(predictions), models, strict=True)
     }
     sides = [_without_unselected(side, selections) for side in sides]
-    sides += [Side(m.scores.sheet.take(m.own), found, (), m.rows) for m in models[:1]]
+    sides += [
+        Side(m.scores.sheet.take(m.own), found, (), m.rows, m.scores.source) for m in models[:1]
+    ]
     patients = attributes.patients_of(sides, rows)
     return Cohort(
         tuple(names),

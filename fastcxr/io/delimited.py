@@ -120,7 +120,8 @@ def _guess_delimiter(data: bytes) -> str:
     best = max(_DELIMITERS, key=fit)
     if fit(best)[0]:
         return best
-    last = sample.strip().rpartition(b"\n")[2].decode(errors="replace").split()
+    line = sample.strip().rpartition(b"\n")[2].decode(errors="replace")
+    last = re.sub(r'"[^"]*"', "0", line).split()  # R's write.table quotes its texts
     return " " if len(last) > 1 and all(map(is_number, last[1:])) else ","
 
 

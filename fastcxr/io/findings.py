@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from itertools import takewhile
 
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr.io.columns import name_key, words
 from fastcxr.io.reader import Reader
 
@@ -91,16 +92,19 @@ def bare_key(name: str) -> str:
 
 
 def match_findings(
-    names: Iterable[str], among: Iterable[str], reader: Reader, file: str
+    names: Iterable[str], among: Iterable[str], reader: Reader, file: str, *, final: bool = False
 ) -> dict[str, str]:
     """For each of `names` that has one, its name in `among`. `file` holds `names`.
 
     The closest spelling wins: as written or renamed by the user, then in any case and spacing,
-    then by synonym, then without affixes. Several names may stand for one finding.
+    then by synonym, then without affixes. Several names may stand for one finding. `final`
+    says that a name which `among` has is not renamed (again).
     """
     known = list(dict.fromkeys(among))
-    renamed = {name_key(old): new for old, new in reader.rename.items()}
-    pending = {name: renamed.get(name_key(name), name) for name in names}
+    keys = {name_key(name): name for name in known}
+    pending = {
+        name: name if final and name_key(name) in keys else reader.renamed(name) for name in names
+    }
     order, matched = list(pending), {}
     for key in (str, name_key, finding_key, bare_key):
         if not pending:
@@ -118,6 +122,9 @@ def match_findings(
             if found:
                 matched[name] = found[0]
                 del pending[name]
+    for meant in (own for own in pending.values() if own in reader.rename.values()):
+        if alike := get_close_matches(name_key(meant), keys, 1, 0.75):
+            warn(f"--rename gives the name {meant!r}, which does not count as {keys[alike[0]]!r}.")
     matched = {name: matched[name] for name in order if name in matched}
     if pairs := [f"{a!r} as {b!r}" for a, b in matched.items() if name_key(a) != name_key(b)]:
         reader.note(f"{file}: read {listing(pairs, 3)} (--rename).")

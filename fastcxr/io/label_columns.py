@@ -64,7 +64,7 @@ def holds_labels(sheet: Sheet, column: str) -> bool:
 
 def value_columns(sheet: Sheet, id_column: str | None) -> list[str]:
     """The columns that may hold a finding: not ids, attributes or a stray index."""
-    taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater"))}
+    taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater", "region"))}
     columns = [column for column in sheet.columns if column not in taken]
     named = [c for c in columns if c not in sheet.unnamed and name_key(c) not in _ATTRIBUTES]
     if sheet.named(BOX_COLUMNS):

@@ -38,6 +38,7 @@ class Findings:
     columns: dict[str, str]  # from a finding's name to its column, or again to its name
     matrix: Array | None = None  # (findings, rows), where the table was not wide
     sparse: bool = False  # whether the layout itself says that no entry means negative
+    source: Sheet | None = None  # the whole table, if several of its rows became one
 
     @cached_property
     def ids(self) -> pl.Series:
@@ -87,7 +88,9 @@ def read_truth(sheet: Sheet, combined: bool, vote: Vote, *, repeats: bool = Fals
     """`combined` says that the sheet holds the predictions too, and `repeats` that ids may."""
     id_column = sheet.id_column()
     rater = sheet.find("rater", roles.RATER_COLUMNS)
-    by_box = sheet.named((*roles.BOX_COLUMNS, *roles.REGION_COLUMNS)) is not None
+    by_box = bool(
+        sheet.find("region", ()) or sheet.named((*roles.BOX_COLUMNS, *roles.REGION_COLUMNS))
+    )
     wide = roles.truth_columns(sheet, id_column, combined)
     names = _finding_column(sheet, id_column)
     value = truth_value_column(sheet, names) if names else None
@@ -106,6 +109,7 @@ def read_truth(sheet: Sheet, combined: bool, vote: Vote, *, repeats: bool = Fals
     else:
         found = Findings(sheet, id_column, wide)
     found = _voted(found, rater, vote) if rater and id_column else found
+    found = replace(found, source=sheet) if len(found.sheet) < len(sheet) else found
     return found if repeats else found.check_unique()
 
 
@@ -260,7 +264,9 @@ def from_long(
         matrix[cell] = sheet.numbers(value, blanks=True, words=True)
     sheet.note(f"read findings from {column!r} and their values from {value!r} (--column).")
     columns = {name: name for name in names}
-    return Findings(sheet.take(first), id_column, columns, matrix.reshape(len(names), -1), repeats)
+    return Findings(
+        sheet.take(first), id_column, columns, matrix.reshape(len(names), -1), repeats, sheet
+    )
 
 
 def _voted(found: Findings, rater: str, vote: Vote) -> Findings:

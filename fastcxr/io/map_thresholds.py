@@ -39,7 +39,7 @@ def read_map_thresholds(path: PathLike, labels: Sequence[str], reader: Reader) -
             if by_label.setdefault(label, number) != number:
                 raise sheet.error(row, column, f"{label!r} has two thresholds. Keep one.")
     spelled: dict[str, Any] = {}
-    for own, label in match_findings(by_label, labels, reader, source.name).items():
+    for own, label in match_findings(by_label, labels, reader, source.name, final=True).items():
         if spelled.setdefault(label, by_label[own]) != by_label[own]:
             raise InputError(f"{source.name} has two thresholds for {label}. Keep one.")
     if absent := [label for label in dict.fromkeys(labels) if label not in spelled]:

@@ -31,9 +31,9 @@ def _under(found: Findings, names: dict[str, str]) -> Findings:
 def renamed(truth: Findings) -> Findings:
     """The user's names apply to the truth as well, except where it already has them."""
     taken = set(map(name_key, truth.columns))
-    new = {name_key(old): own for old, own in truth.sheet.reader.rename.items()}
-    new = {key: own for key, own in new.items() if name_key(own) not in taken}
-    names = {new.get(name_key(old), old): old for old in truth.columns}
+    reader = truth.sheet.reader
+    new = {name_key(old) for old, own in reader.rename.items() if name_key(own) not in taken}
+    names = {reader.renamed(old) if name_key(old) in new else old: old for old in truth.columns}
     if len(names) < len(truth.columns):
         raise InputError(f"--rename gives two findings of {truth.sheet.name} one name. Keep one.")
     return _under(truth, names) if new else truth
@@ -60,7 +60,7 @@ def wanted_labels(truth: Findings, labels: str | Sequence[str] | None) -> list[s
     if not labels:
         return None
     names, sheet = _requested(labels), truth.sheet
-    found = match_findings(names, truth.columns, sheet.reader, "--labels")
+    found = match_findings(names, truth.columns, sheet.reader, "--labels", final=True)
     if absent := [name for name in names if name not in found]:
         raise InputError(
             f"{sheet.name} has no labels for {listing(absent, 14)}. It has "
@@ -128,6 +128,11 @@ def _by_position(
     sheet = scores.sheet
     # A list of findings has no order of its own.
     order = wanted or (list(truth.columns) if truth.matrix is None else [])
+    if len(truth.columns) == 1 < len(columns):
+        raise InputError(
+            f"{sheet.name} has the columns {listing(map(repr, columns))} for one finding. Choose "
+            "that of the positive class with --column score=NAME."
+        )
     if not asked or len(order) != len(columns):
         raise InputError(
             f"{sheet.name} has {len(columns):,} columns of numbers without names. Pass "

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
@@ -80,6 +81,8 @@ class Reader:
         self._unused = {(role, name) for role, names in self._columns.items() for name in names}
         self._roles: set[str] = set()
         self.rename = dict(rename or {})
+        self._new_names = {name_key(old): new for old, new in self.rename.items()}
+        self._findings: dict[str, str] = {}  # those that a new name was looked up for
         self.exact_ids = exact_ids
         self.notes: list[str] = []
         self.hashes: dict[str, str] = {}
@@ -100,6 +103,11 @@ class Reader:
         self._unused -= {(role, name) for name, column in found.items() if column}
         return next(filter(None, found.values()), None)
 
+    def renamed(self, finding: str) -> str:
+        key = name_key(finding)
+        self._findings.setdefault(key, finding)
+        return self._new_names.get(key, finding)
+
     def check_overrides(self) -> None:
         """Once every file is read: an override that applied to none of them is a mistake."""
         for role, name in sorted(self._unused):
@@ -107,6 +115,14 @@ class Reader:
             known = role in self._roles
             cause = f"no file has a column {name!r}" if known else f"the roles here are: {roles}"
             raise InputError(f"--column {role}={name} was not used: {cause}. Check the spelling.")
+        for old, new in self.rename.items():
+            if name_key(old) not in self._findings:
+                alike = get_close_matches(name_key(old), self._findings, 1)
+                hint = f", such as {self._findings[alike[0]]!r}" if alike else ""
+                raise InputError(
+                    f"--rename {f'{old}={new}'!r} was not used. Before the '=', write a finding's "
+                    f"name as the predictions have it{hint}."
+                )
         read = {EVERY_FILE, *self.hashes, *map(os.path.basename, self.hashes)}
         for option, values in self._options.items():
             for file in sorted(values.keys() - read):

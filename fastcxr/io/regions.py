@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.io import limits, pairing
 from fastcxr.io.cohort import EXPECTED, Cohort, blank_policy, read_labels
@@ -31,7 +31,10 @@ def read_regions(
     """
     per_image: dict[str, Any] = options | {"missing": "drop"}
     images = read_labels(truth, reader=reader, **per_image)
-    found = pairing.renamed(read_truth(_by_region(truth, reader), truth in predictions, "majority"))
+    sheet = _by_region(truth, reader)
+    found = pairing.renamed(read_truth(sheet, truth in predictions, options["vote"]))
+    # Regions are scored, and not whole images, so this note of theirs would mislead.
+    reader.notes[:] = [note for note in reader.notes if "has every finding that" not in note]
     wanted = pairing.wanted_labels(found, options["labels"])
     models = []
     for path in predictions:
@@ -49,7 +52,10 @@ def read_regions(
 
     y_score = {}
     for name, model in zip(model_names(predictions), models, strict=True):
-        own, cells = _cells(model, images, regions, predicted=True)
+        own, cells = _cells(model, images, regions, strict=not options["subset"])
+        if not (named := _parts(model)[1]).is_in(regions.implode()).all():
+            problem = f"{models[0].sheet.name} lacks this region. Name the regions alike."
+            raise model.sheet.error(int(np.argmin(positions(named, regions))), None, problem)
         values = model.values(names, own)
         if np.isnan(values).any():
             row, at = np.argwhere(np.isnan(values))[0]
@@ -63,20 +69,27 @@ def read_regions(
         lacking = images._id_texts[int(np.argmin(present.any(axis=1)))]
         raise InputError(f"{models[0].sheet.name} has no prediction for {lacking!r}. Add one.")
 
-    own, cells = _cells(found, images, regions, predicted=False)
+    own, cells = _cells(found, images, regions, strict=False)
     labelled = labels_of(found, names, own)
     if not (predicted := present.ravel()[cells]).any():
         raise InputError(f"No region of {found.sheet.name} is predicted. Name the regions alike.")
+    _warn_of_unlabelled(found, models[0], regions)
     found.sheet.note(
         f"matched {len(kept):,} of {len(present):,} images, and {predicted.sum():,} of its "
         f"{len(found.sheet):,} labelled regions."
     )
     y_true = spread(labelled, cells)
     missing = blank_policy(found, labelled, own, names, options["missing"], True)
-    if missing is None and np.isnan(y_true[present]).any():
-        if not found.sparse:
-            raise InputError(f"{found.sheet.name} lacks some predicted regions. Pass --missing.")
-        missing = "negative"
+    if unlisted := int(present.sum() - predicted.sum()):
+        fact = f"has no row for {unlisted:,} of the {present.sum():,} predicted regions"
+        if missing is None and not found.sparse:
+            raise InputError(
+                f"{found.sheet.name} {fact}. Name the regions alike, or pass --missing negative "
+                "if that means no finding, or --missing drop if it means unknown."
+            )
+        missing = missing or "negative"
+        fate = "are left out" if missing == "drop" else "count as negative"
+        found.sheet.note(f"{fact}; they {fate} (--missing).")
     return replace(
         images,
         labels=tuple(names),
@@ -86,6 +99,16 @@ def read_regions(
         missing=missing,
         _rows=images._rows[kept],
     ), present[kept]
+
+
+def _warn_of_unlabelled(truth: Findings, model: Findings, regions: pl.Series) -> None:
+    """A region under another name would count as negative in every image."""
+    known = _parts(truth)[1].unique().sort()
+    if unknown := sorted(set(regions) - set(known)):
+        warn(
+            f"{model.sheet.name} has the regions {listing(unknown, 14)}, which {truth.sheet.name} "
+            f"never names. It has {listing(known, 40)}. Check the spelling."
+        )
 
 
 def _by_region(path: PathLike, reader: Reader) -> Sheet:
@@ -103,16 +126,19 @@ def _parts(found: Findings) -> Sequence[pl.Series]:
 
 
 def _cells(
-    found: Findings, images: Cohort, regions: pl.Series, *, predicted: bool
+    found: Findings, images: Cohort, regions: pl.Series, *, strict: bool
 ) -> tuple[Ints, Ints]:
     """The rows of a file that are used, and the flat position of each among images and regions."""
     sheet, (ids, names) = found.sheet, _parts(found)
     in_truth = match_ids(ids, images._truth.ids, sheet.reader, sheet.name)
     region = positions(names, regions)
-    if predicted and (unknown := (in_truth < 0) | (region < 0)).any():
-        problem = "the truth lacks this image, or the first model this region. Remove the row."
-        raise sheet.error(int(np.argmax(unknown)), None, problem)
-    image = np.full(len(images._truth.sheet), -1)
+    if strict and (unknown := np.flatnonzero(in_truth < 0)).size:
+        problem = (
+            f"{ids[int(unknown[0])]!r} has no truth in {images._truth.sheet.name}. Give it a row "
+            "there, or choose the ids with --subset."
+        )
+        raise sheet.error(int(unknown[0]), None, problem)
+    image = np.full(len(images._truth.sheet) + 1, -1)  # the last stands for -1
     image[images._rows] = np.arange(len(images._rows))
     own = np.flatnonzero((image[in_truth] >= 0) & (region >= 0))
     return own, image[in_truth[own]] * len(regions) + region[own]

@@ -140,7 +140,8 @@ def _unzip(source: Source) -> Source:
 def pickle_refusal(name: str) -> InputError:
     return InputError(
         f"{name} holds pickled objects, which can run code when loaded, so it is not read. Save "
-        "numbers with numpy.save, names as a str array, or a table as CSV or Parquet."
+        "numbers with numpy.save, names as numpy.array(names, dtype=str), or a table as CSV or "
+        "Parquet."
     )
 
 

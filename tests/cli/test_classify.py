@@ -148,6 +148,109 @@ def test_regions_of_made_up_rows_under_the_header_of_chest_imagenome(classify):
     assert row_of(by_image)["value"] == fx.auroc(truth.max(axis=1), scores[:, 0]).value
 
 
+def write_regions(name, values, regions=("left", "right", "spine"), **more):
+    ids = {"id": np.arange(300) // 3, "zone": list(regions) * 100}
+    frame = pl.DataFrame(ids | dict(zip(LABELS, values.T, strict=True)) | more)
+    frame.write_csv(name)
+    return frame
+
+
+REGIONS = "--metric region_auroc --column region=zone --n-resamples 0"
+
+
+def test_regions_follow_the_vote_and_the_subset(classify, tmp_path):
+    other = np.roll(Y, 1, axis=0)
+    reads = [
+        write_regions("reads.csv", own, rad_id=rad) for rad, own in {"A": Y, "B": other}.items()
+    ]
+    pl.concat(reads).filter(pl.col("id") < 90).write_csv("reads.csv")
+    write_regions("zones.csv", OLD)
+    (tmp_path / "ids.txt").write_text("\n".join(map(str, range(80))))
+    result = classify(f"reads.csv zones.csv {REGIONS} --vote any --subset ids.txt")
+    expected = fx.region_auroc(*(own.reshape(100, 3, 2)[:80] for own in (Y | other, OLD)))
+    assert row_of(result)["value"] == pytest.approx(expected.value, abs=1e-12)
+    assert "has every finding" not in result["messages"]
+
+
+def test_a_region_under_another_name_is_told_and_recorded(classify):
+    write_regions("gold.csv", Y)
+    write_regions("zones.csv", OLD, ("left", "right", "back"))
+    result = classify(f"gold.csv zones.csv {REGIONS} --missing negative")
+    for told in (result["messages"], " ".join(result["settings"]["reading"])):
+        assert "the regions back, which gold.csv never names" in told
+        assert "100 of the 300 predicted regions; they count as negative" in told
+
+
+@pytest.mark.parametrize("flag", ["--where rad_id=A", "--by rad_id"])
+def test_a_column_that_differs_within_an_id_cannot_select_or_group(flag, classify, capsys):
+    truth = pl.read_csv("truth.csv")
+    reads = pl.concat([truth.with_columns(rad_id=pl.lit(rad)) for rad in "AB"])
+    reads.sample(fraction=1, shuffle=True, seed=0).write_csv("reads.csv")
+    assert run_app(f"classify reads.csv old.csv {flag}".split()) == 2
+    assert "column 'rad_id': the rows of" in capsys.readouterr().err
+    assert row_of(classify("reads.csv old.csv --where sex=F --n-resamples 0"))["n"] == 120
+
+
+def test_a_misspelt_new_name_is_told(classify):
+    pl.read_csv("old.csv").rename({"Mass": "Lump"}).write_csv("lump.csv")
+    assert "Warning" not in classify("truth.csv lump.csv --rename lump=Mass")["messages"]
+    told = classify("truth.csv lump.csv --rename Lump=Mas")["messages"]
+    assert "'Mas', which does not count as 'Mass'" in told
+
+
+def test_swapped_names_keep_their_own_thresholds(classify):
+    pl.read_csv("old.csv").rename({"Mass": "Edema", "Edema": "Mass"}).write_csv("mixed.csv")
+    fx.Thresholds({"Edema": 0.3, "Mass": 0.7}).save("cuts.json")
+    result = classify(
+        "truth.csv mixed.csv --rename Mass=Edema --rename Edema=Mass --threshold cuts.json "
+        "--metric f1 --n-resamples 0"
+    )
+    assert row_of(result)["value"] == fx.f1(Y, OLD, threshold=[0.3, 0.7]).value
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold", "suspect"),
+    [("old", 0.5, False), ("old", 50, True), ("logits", 0, False), ("logits", 0.5, True)],
+)
+def test_a_threshold_on_another_scale_is_told(scores, threshold, suspect, classify):
+    odds = pl.col(LABELS) / (1 - pl.col(LABELS))
+    pl.read_csv("old.csv").with_columns(odds.log()).write_csv("logits.csv")
+    result = classify(f"truth.csv {scores}.csv --threshold {threshold} --n-resamples 0")
+    assert ("on one scale" in result["messages"]) == suspect
+
+
+def test_ranges_come_in_rising_order(classify):
+    result = classify("truth.csv old.csv --by patient_id=8,40 --n-resamples 0")
+    order = dict.fromkeys(row["subgroup"] for row in result["rows"])
+    assert list(order) == [None, "<8", "8 to <40", ">=40"]
+
+
+def test_delong_names_its_clusters_without_resamples(classify):
+    result = classify("truth.csv old.csv --delong --n-resamples 0")
+    assert result["settings"]["group_name"] == "patient"
+
+
+def test_two_softmax_columns_ask_for_the_positive_one(classify, capsys):
+    columns = {"id": IDS, "label": Y[:, 0], "prob_0": 1 - OLD[:, 0], "prob_1": OLD[:, 0]}
+    pl.DataFrame(columns).write_csv("both.csv")
+    assert run_app(["classify", "both.csv"]) == 2
+    assert "--column score=NAME" in capsys.readouterr().err
+    result = classify("both.csv --column score=prob_1 --n-resamples 0")
+    assert row_of(result)["value"] == fx.auroc(Y[:, 0], OLD[:, 0]).value
+
+
+@pytest.mark.parametrize("flag", ["--format csv", "--output a.csv"])
+def test_the_notes_that_csv_cannot_hold_are_told(flag, capsys):
+    assert run_app(f"classify truth.csv old.csv --choose-thresholds f1 {flag}".split()) == 0
+    assert "are optimistic" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["classify", "localize", "detect", "reports"])
+def test_metrics_are_named_alike_in_every_command(command, capsys):
+    assert run_app([command, "truth.csv", "old.csv", "--metric", "No-Such"]) == 2
+    assert "--metric 'no_such' is not known" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -173,6 +276,11 @@ def test_regions_of_made_up_rows_under_the_header_of_chest_imagenome(classify):
         ("truth.csv old.csv --margin 0.1", "need a comparison"),
         ("truth.csv old.csv --output old.csv", "is one of the inputs"),
         ("truth.csv old.csv --output nowhere/a.csv", "no folder nowhere"),
+        ("truth.csv old.csv --output a.html --report a.html", "named for two outputs"),
+        ("truth.csv old.csv --choose-thresholds f1 --save-thresholds a.json -o a.json", "for two"),
+        ("truth.csv old.csv --choose-thresholds f1 --save-thresholds old.csv", "of the inputs"),
+        ("truth.csv old.csv --threshold 0.3,0.5", "is not one number"),
+        ("truth.csv old.csv --rename Mas=Edema", "as the predictions have it, such as 'Mass'"),
         ("truth.csv old.csv --nonsense", "--nonsense"),
     ],
 )

@@ -305,3 +305,32 @@ def test_mistakes(detect, line, complaint):
     for name, side in {"large": 1024, "small": 224}.items():
         write(**{name: f"{header},image_height,image_width\n{row},{side},{side}\n"})
     assert complaint in detect(line, status=2)
+
+
+@pytest.mark.parametrize(("scale", "suspect"), [(1, False), (224 / 1024, True), (2, True)])
+def test_boxes_drawn_on_another_size_of_image_are_told(scale, suspect, detect):
+    scaled = table_of(NEW).with_columns(pl.col("x1", "y1", "x2", "y2") * scale)
+    scaled.write_csv("scaled.csv")
+    assert ("images of another size" in detect("truth.csv scaled.csv")["messages"]) == suspect
+
+
+def test_two_labels_can_be_swapped(detect):
+    boxes = "a,{},0,0,9,9,0.9\na,{},20,20,29,29,0.8\n"
+    write(
+        two=SCORED + boxes.format("Mass", "Nodule"), mixed=SCORED + boxes.format("Nodule", "Mass")
+    )
+    result = detect("two.csv mixed.csv --rename Mass=Nodule --rename Nodule=Mass")
+    assert row_of(result)["value"] == pytest.approx(1)
+    assert "was not used" in detect("two.csv mixed.csv --rename Mas=Nodule", status=2)
+
+
+def test_the_table_heads_the_mean_and_says_once_what_it_is(capsys):
+    assert run_app(["detect", "truth.csv", "new.csv", "--at", "0.5", "--n-resamples", "0"]) == 0
+    assert re.search(r" mAP +0\.5\n", capsys.readouterr().out)
+    assert (
+        run_app(
+            ["detect", "truth.csv", "new.csv", "--metric", "coco_summary", "--n-resamples", "0"]
+        )
+        == 0
+    )
+    assert " ".join(capsys.readouterr().out.split()).count("the mean over IoU") == 1

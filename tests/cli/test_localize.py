@@ -267,3 +267,32 @@ def test_the_nih_list_as_published(localize, data):
     assert row_of(result, "accuracy")["n"] == 984
     assert row_of(result, "accuracy", label="Infiltrate")["value"] == near(21 / 123)
     assert "726" in json.dumps(result["settings"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("boxes.csv --labels Mass", "--labels names the maps in a stack"),
+        ("old.npz --metric mean_iou --iou-thresholds 0.3", "goes with --metric accuracy"),
+        ("old.npz --metric mean_iou --strict", "--strict goes with"),
+        ("old.npz --iou-thresholds 50", "--iou-thresholds 50.0 must be a fraction"),
+        ("old.npz --normalize max", "--normalize 'max' is not known"),
+    ],
+)
+def test_an_idle_or_wrong_flag_is_refused_by_name(line, message, capsys):
+    assert run_app(["localize", *COMMON.split(), *line.split()]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_predictions_in_the_place_of_the_truth_are_told(localize):
+    box_table(CORNERS).with_columns(score=np.arange(20) / 20).write_csv("found.csv")
+    assert "taken for the truth" in localize("found.csv boxes.csv --image-size 60,80")["messages"]
+    assert "taken for the truth" not in localize(f"{COMMON} found.csv")["messages"]
+
+
+def test_degenerate_intervals_are_told_once(localize):
+    result = localize(
+        f"{COMMON} old.npz --n-resamples 50 --iou-thresholds 0.01,0.1,0.3,0.4,0.5,0.9"
+    )
+    assert result["messages"].count("degenerate") == 1
+    assert [note[:15] for note in result["notes"] if "degenerate" in note] == ["Intervals whose"]

@@ -69,3 +69,8 @@ def test_the_official_nih_split_has_no_leak(split, data):
     Path("train_val_list.txt").write_text("\n".join(sorted(set(everything) - set(test))))
     rows = split(f"train_val_list.txt {data / 'nih/test_list.txt'}")["rows"]
     assert [(row["patients"], row["value"]) for row in rows] == [(28_008, 0), (2_797, 0)]
+
+
+def test_a_split_is_not_saved_as_csv_under_another_formats_name(split):
+    assert "Name the file a.csv" in split("labels.csv --save-split a.xlsx", status=2)
+    assert not Path("a.xlsx").exists()

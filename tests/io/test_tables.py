@@ -224,3 +224,17 @@ def test_what_the_csv_module_writes_is_read_back(titles, cells, delimiter, quoti
     assert sheet.columns == [first, "text", "x"]
     assert sheet.text("text").to_list() == [text.strip() or None for text, _ in cells]
     assert sheet.numbers("x").tolist() == [number for _, number in cells]
+
+
+def test_the_default_of_rs_write_table():
+    sheet = read('"id" "sex" "score"\n"1" "a b.png" "F" 0.25\n"2" "c.png" "M" 1e-04\n', "table.txt")
+    assert sheet.ids("id").to_list() == ["a b.png", "c.png"]
+    assert sheet.numbers("score").tolist() == [0.25, 1e-4]
+
+
+def test_tensors_as_torch_prints_them():
+    cells = ["tensor(0.25, device='cuda:0')", "tensor([1.5e-02], grad_fn=<SelectBackward0>)"]
+    sheet = read(pl.DataFrame({"id": ["a", "b"], "score": cells}).write_csv())
+    assert sheet.numbers("score").tolist() == [0.25, 0.015]
+    with pytest.raises(InputError, match="not a number"):
+        read('id,score\na,"tensor([0.25, 0.75])"\n').numbers("score")
