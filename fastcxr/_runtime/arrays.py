@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -58,6 +59,16 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
         ) from None
 
 
+def index_of(data: ArrayLike) -> Array | None:
+    """The index of a pandas Series or frame."""
+    return np.asarray(data.index) if hasattr(data, "iloc") else None
+
+
+def counts_rows(index: Array) -> bool:
+    """Whether an index is 0, 1, 2, ..., pandas' stand-in for no names."""
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
 def _from_tensor(tensor: Any) -> Array:
     tensor = tensor.detach().cpu()
     if (
@@ -80,7 +91,7 @@ def _from_frame(data: Any, name: str) -> Unpacked | None:
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    index = np.asarray(data.index) if hasattr(data, "iloc") else None
+    index = index_of(data)
     if isinstance(frame, nw.Series):
         titled = isinstance(frame.name, str) and frame.name
         return Unpacked(frame.to_numpy(), None, (frame.name,) if titled else None, index)
@@ -96,6 +107,21 @@ def _from_frame(data: Any, name: str) -> Unpacked | None:
     return Unpacked(
         np.stack(columns).T, None, None if numbered else tuple(map(str, frame.columns)), index
     )
+
+
+def pick_columns(frame: Unpacked, wanted: Sequence[str], name: str) -> Unpacked:
+    """The `wanted` columns of a frame, in that order."""
+    assert frame.columns is not None
+    if frame.columns == tuple(wanted):
+        return frame
+    position = {title: column for column, title in enumerate(frame.columns)}
+    if absent := [title for title in wanted if title not in position]:
+        raise InputError(
+            f"{name} has no column {listing(absent)}. It has {listing(frame.columns, 14)}; "
+            "pick from those with labels=, or rename them."
+        )
+    picked = frame.values[:, [position[title] for title in wanted]]
+    return frame._replace(values=picked, columns=tuple(wanted))
 
 
 def is_missing(value: object) -> bool:

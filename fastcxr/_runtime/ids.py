@@ -1,6 +1,7 @@
 """Ids of patients, images and labels: one spelling and one order, whatever type they came in."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -104,3 +105,19 @@ def first_difference(a: Array, b: Array) -> int | None:
         a, b = (np.array([id_text(item) for item in ids.tolist()], str) for ids in (a, b))
     different = np.flatnonzero(a != b)
     return int(different[0]) if len(different) else None
+
+
+def shared_index(indexes: Mapping[str, Array | None]) -> Array | None:
+    """A copy of the pandas index of equally long inputs, given by name; they must all agree."""
+    given = [(name, index) for name, index in indexes.items() if index is not None]
+    if not given:
+        return None
+    first_name, first = given[0]
+    for name, other in given[1:]:
+        if (row := first_difference(first, other)) is not None:
+            raise InputError(
+                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
+                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
+                "position."
+            )
+    return first.copy()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcxr._runtime.arrays import Unpacked, unpack, unpack_numbers
+from fastcxr._runtime.arrays import Unpacked, pick_columns, unpack, unpack_numbers
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, id_text, locate
 from fastcxr._runtime.types import ArrayLike
@@ -37,13 +37,15 @@ def pair_columns(
             f"y_true has one column and {score_name} has {n_predicted}. Pass one column, that of "
             f"the positive class ({score_name}[:, 1]); for several classes, multi_class='ovr'."
         )
+    if truth.columns or predicted.columns:
+        truth, predicted = _titled(truth, predicted.columns), _titled(predicted, truth.columns)
     if truth.columns and predicted.columns and n_labels > 1:
         if unshared := sorted(set(truth.columns) ^ set(predicted.columns)):
             raise InputError(
                 f"These columns are in only one of y_true and {score_name}: {listing(unshared)}. "
                 "Rename them, or choose the columns to score with labels=."
             )
-        predicted = _pick(predicted, truth.columns)
+        predicted = pick_columns(predicted, truth.columns, score_name)
     elif n_labels != n_predicted:
         raise InputError(
             f"y_true has {n_labels} columns and {score_name} has {n_predicted}. "
@@ -68,14 +70,9 @@ def label_names(labels: ArrayLike) -> tuple[str, ...]:
 
 def as_matrix(data: ArrayLike, name: str, wanted: Sequence[str] | None) -> Unpacked:
     """Numbers (rows, labels). `wanted` picks a frame's columns, and names those of an array."""
-    given = unpack(data, name)
+    given = _titled(unpack(data, name), wanted)
     if wanted and given.columns and given.values.ndim == 2:
-        if absent := [label for label in wanted if label not in given.columns]:
-            raise InputError(
-                f"{name} has no column {listing(absent)}. It has {listing(given.columns, 14)}; "
-                "pick from those with labels=, or rename them."
-            )
-        given = _pick(given, wanted)
+        given = pick_columns(given, wanted, name)
     values, mask, columns, index = unpack_numbers(given, name)
     if values.ndim not in (1, 2):
         raise InputError(f"{name} has shape {values.shape}. Pass (rows,) or (rows, labels).")
@@ -91,13 +88,13 @@ def as_matrix(data: ArrayLike, name: str, wanted: Sequence[str] | None) -> Unpac
     return Unpacked(values, mask, columns, index)
 
 
-def _pick(frame: Unpacked, names: Sequence[str]) -> Unpacked:
-    assert frame.columns is not None
-    if frame.columns == tuple(names):
-        return frame
-    position = {name: column for column, name in enumerate(frame.columns)}
-    picked = frame.values[:, [position[name] for name in names]]
-    return frame._replace(values=picked, columns=tuple(names))
+def _titled(given: Unpacked, names: Sequence[str] | None) -> Unpacked:
+    """A pandas frame's columns 0, 1, 2, ... are no names, unless `names` refers to them."""
+    if names and given.index is not None and given.columns is None and given.values.ndim == 2:
+        numbers = _numbered(given.values.shape[1])
+        if set(names) <= set(numbers):
+            return given._replace(columns=numbers)
+    return given
 
 
 def _one_hot(y_true: ArrayLike, names: tuple[str, ...] | None, n_classes: int) -> Unpacked:

@@ -13,6 +13,7 @@ from fastcxr.classification._input_kernels import MISSING
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
 from fastcxr.classification.pairing import label_names
+from fastcxr.classification.ranked import noting_coarse_scores
 from fastcxr.classification.snapshot import count_codes
 from fastcxr.stats.measure import Evaluator, Measure, Values, ratio
 from fastcxr.stats.score import Score
@@ -84,7 +85,10 @@ def region_auroc(
     cells = Auroc(replace(study.columns, truth=codes, tally=count_codes(codes)), "weighted")
     measure = _Regions(cells, n_regions, average, protocol == "chex")
     settings = {"average": average, "protocol": protocol, "n_regions": n_regions}
-    return replace(study, labels=names).score("region_auroc", measure, **settings)
+    pooled = study.columns.scores.reshape(n_findings, -1)
+    columns = replace(study.columns, truth=codes.reshape(pooled.shape), scores=pooled)
+    study = noting_coarse_scores(replace(study, columns=columns, labels=names))
+    return study.score("region_auroc", measure, **settings)
 
 
 def _absent(present: ArrayLike, shape: tuple[int, ...]) -> Bools:

@@ -3,13 +3,13 @@
 import json
 import math
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, Unpack, get_args
+from typing import Any, Literal, TypeAlias, Unpack, cast, get_args
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats, unpack
+from fastcxr._runtime.arrays import as_floats, counts_rows, index_of, unpack
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, listing
 from fastcxr._runtime.files import atomic_writer
 from fastcxr._runtime.ids import id_text
@@ -52,8 +52,12 @@ class Thresholds(Tabular):
     def __init__(
         self, thresholds: Mapping[str, float], settings: Mapping[str, Any] | None = None
     ) -> None:
-        values = as_floats(list(thresholds.values()), "thresholds")
-        self._set(labels=label_names(thresholds), per_label=values, settings=dict(settings or {}))
+        pairs = list(thresholds.items())
+        self._set(labels=label_names([label for label, _ in pairs]), settings=dict(settings or {}))
+        self._set(per_label=as_floats([value for _, value in pairs], "thresholds"))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
 
     def __getitem__(self, label: str | int) -> float:
         return float(dict(zip(self.labels, self.per_label, strict=True))[id_text(label)])
@@ -192,10 +196,9 @@ def threshold_per_label(
     threshold: Threshold, labels: Sequence[str], optional: Collection[str] = ()
 ) -> Floats:
     """A threshold for each label, by name where both sides have names."""
-    if isinstance(threshold, Mapping):
-        threshold = Thresholds(threshold)
-    elif hasattr(threshold, "iloc") and getattr(threshold, "index").dtype.kind == "O":  # noqa: B009
-        threshold = Thresholds(dict(threshold.items()))  # type: ignore[union-attr]
+    index = index_of(threshold)
+    if isinstance(threshold, Mapping) or not (index is None or counts_rows(index)):
+        threshold = Thresholds(cast("Mapping[str, float]", threshold))
     if not isinstance(threshold, Thresholds):
         values = as_floats(threshold, "threshold")
         if values.shape not in ((), (len(labels),)) or np.isnan(values).any():

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats
+from fastcxr._runtime.arrays import as_floats, index_of
 from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr._runtime.ids import as_ids
+from fastcxr._runtime.ids import as_ids, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 
@@ -77,6 +77,9 @@ class Boxes(Immutable):
             if column is not None:
                 self._require(~np.isnan(column), f"has no {name} (NaN). Fill it in")
             self._set(**{name: column != 0 if name == "crowd" and column is not None else column})
+        given = coords, label, image, query, score, crowd, area
+        if len(self) > 1:  # one box may be a row of a frame, whose index names the coordinates
+            shared_index(dict(zip(_COLUMNS, map(index_of, given), strict=True)))
         self._check_coords()
 
     def _column(self, name: str, values: ArrayLike, convert: Any) -> Array | None:

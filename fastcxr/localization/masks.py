@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastcxr._runtime.arrays import index_of
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.ids import as_ids
+from fastcxr._runtime.ids import as_ids, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.localization.regions import Regions, check_sides, runs_of
@@ -51,6 +52,7 @@ class Masks(Immutable):
             items = _Separately(items)
         for name, values in {"label": label, "image": image}.items():
             self._set(**{name: None if values is None else _column(values, name, len(items))})
+        shared_index({"label": index_of(label), "image": index_of(image)})
         parts = [
             _read(item, describe("mask", i, self.image, self.label)) for i, item in enumerate(items)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, listing, warn
 from fastcxr._runtime.types import Floats, Ints
 from fastcxr.stats.draws import Seed, resolve_seed
-from fastcxr.stats.engine import Resampling, Subject, Workers, with_overall
+from fastcxr.stats.engine import Resampling, Subject, Workers, centred_in_strata, with_overall
 from fastcxr.stats.estimate import Estimate
 from fastcxr.stats.formulas import Method, standard_error
 from fastcxr.stats.interval import Interval
@@ -67,7 +67,8 @@ class _Jackknife:
     n_threads: int | None
 
     def __call__(self) -> Floats:
-        return combine(self.sides, self.resampling.jackknife(self.n_threads), self.undefined)
+        values = combine(self.sides, self.resampling.jackknife(self.n_threads), self.undefined)
+        return centred_in_strata(values, self.resampling.design)
 
 
 def resample(

@@ -14,7 +14,7 @@ from fastcxr.stats.estimate import Estimate
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.rows import Design
+from fastcxr.stats.rows import Design, Rows
 from fastcxr.stats.score import Score
 
 
@@ -66,7 +66,7 @@ def compare(
     return resample(
         difference,
         [score._side for score in difference.scores],
-        Design.of(first._rows, groups, strata),
+        Design.of(_coarser(first._rows, second._rows), groups, strata),
         options,
         Workers(n_threads, executor, progress),
         n_resamples=n_resamples,
@@ -83,9 +83,13 @@ class Difference(Estimate):
     def __init__(self, first: Score, second: Score) -> None:
         _check_same_rows(first, second)
         notes = [*first._own_notes, *second._own_notes]
-        if unshared := sorted(set(first.labels) ^ set(second.labels)):
+        unshared = sorted(set(first.labels) ^ set(second.labels))
+        if unshared and len(first.labels) == len(second.labels) == 1:
+            notes.append(f"This is label {first.labels[0]!r} minus label {second.labels[0]!r}.")
+        elif unshared:
             notes.append(f"Left out, on one side only: {listing(unshared, 14)}.")
         first, second = _over_shared_labels(first, second)
+        notes += [*first._omissions(), *second._omissions()]
         sides = [first._side, second._side]
         values = combine(sides, [side.estimate for side in sides], "skip_label")[0]
         defined = int(np.count_nonzero(~np.isnan(values[:-1])))
@@ -134,8 +138,18 @@ def _check_same_rows(first: Score, second: Score) -> None:
     )
 
 
+def _coarser(first: Rows, second: Rows) -> Rows:
+    """If only one side knows that rows share an image, it holds for both."""
+    first_knows, second_knows = (
+        rows.image is not None and rows.image is not rows.ids for rows in (first, second)
+    )
+    return second if second_knows and not first_knows else first
+
+
 def _over_shared_labels(first: Score, second: Score) -> tuple[Score, Score]:
-    if first.labels == second.labels or len(first.labels) == len(second.labels) == 1:
+    """Both over the same labels, so that even a pooled value lacks what either leaves out."""
+    alike = first.labels == second.labels and first._left_out.keys() == second._left_out.keys()
+    if alike or len(first.labels) == len(second.labels) == 1:
         return first, second
     shared = [label for label in first.labels if label in second.labels]
     if not shared:
@@ -144,8 +158,8 @@ def _over_shared_labels(first: Score, second: Score) -> tuple[Score, Score]:
             f"{listing(second.labels) or 'none'}. Name them alike with labels=."
         )
     one, other = (
-        score._only(np.array([score.labels.index(label) for label in shared]))
-        for score in (first, second)
+        score._only(np.array([score.labels.index(label) for label in shared]), rival._left_out)
+        for score, rival in ((first, second), (second, first))
     )
     return one, other
 

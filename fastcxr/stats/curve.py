@@ -1,6 +1,6 @@
 """Curves, with pointwise bootstrap bands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, Self
 
@@ -86,6 +86,9 @@ class Curve(Tabular):
         changed = object.__new__(type(self))
         changed._set(**(self.__dict__ | changes))
         return changed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
 
     def __getitem__(self, label: str | int) -> Self:
         """The curve of one label, by its name."""

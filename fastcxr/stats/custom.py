@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats
+from fastcxr._runtime.arrays import as_floats, index_of
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progress
@@ -38,10 +38,11 @@ def bootstrap(
 ) -> Interval:
     """An interval for `function(*arrays)`, with the rows of all arrays resampled together.
 
-    `function` returns a number, or several as an array or a mapping; several become labels, and
-    their mean is the overall value. NaN or infinity marks a resample as undefined. It runs on one
-    thread unless `n_threads` says otherwise, and resamples are made 64 at a time. The other
-    options are those of `Score.bootstrap`, and so are the draws for the same groups and seed.
+    `function` returns a number, or several as an array, a mapping or a pandas Series; several
+    become labels, and their mean is the overall value. NaN or infinity marks a resample as
+    undefined. It runs on one thread unless `n_threads` says otherwise, and resamples are made 64
+    at a time. The other options are those of `Score.bootstrap`, and so are the draws for the same
+    groups and seed.
 
     Examples
     --------
@@ -54,17 +55,21 @@ def bootstrap(
     given: list[Any] = [
         np.asarray(own) if isinstance(own, list | tuple | range) else own for own in arrays
     ]
+    if any(np.isscalar(own) for own in given):
+        raise InputError("Only arrays may follow the function. Bind its options with a lambda.")
     lengths = sorted({len(own) for own in given})
     if len(lengths) > 1 or not lengths[0]:
         raise InputError(
             f"The arrays have {lengths} rows. Pass the same number, 1 or more, in each."
         )
-    frames = {f"array {place}": own for place, own in enumerate(given, 1) if hasattr(own, "iloc")}
-    rows = Rows.named(lengths[0], {name: np.asarray(own.index) for name, own in frames.items()})
+    indexes = {f"array {place}": index_of(own) for place, own in enumerate(given, 1)}
+    rows = Rows.named(lengths[0], indexes)
     everything = np.arange(lengths[0])
     copies = tuple(_take(own, everything) for own in given)
     result = function(*(_take(own, everything) for own in copies))
-    keys = tuple(result) if isinstance(result, Mapping) else None
+    # A Series is read by name too: the order of `value_counts` changes with the resample.
+    named = isinstance(result, Mapping) or (hasattr(result, "iloc") and result.ndim == 1)
+    keys = tuple(result.keys()) if named else None
     estimate = _as_numbers(result, keys)
     labels = [id_text(key) for key in keys or range(estimate.size)] if estimate.ndim else []
     name = getattr(function, "__name__", "statistic").strip("<>")

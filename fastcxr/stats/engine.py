@@ -13,6 +13,7 @@ from fastcxr._runtime.executors import map_executor
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Floats, Ints, Progress
 from fastcxr.stats.draws import Drawer
+from fastcxr.stats.formulas import deviations
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
 from fastcxr.stats.rows import Design, Rows
 
@@ -118,6 +119,19 @@ class Resampling:
 
         threads = self._threads(n_threads, n_blocks)
         return _by_subject(map_threads(one_table, range(0, n_blocks, LANES), threads), n_blocks)
+
+
+def centred_in_strata(jackknife: Floats, design: Design) -> Floats:
+    """The jackknife less the differences between strata, which no stratified resample has.
+
+    Blocks that hold as many groups of each stratum lie side by side. Where there are too few
+    such blocks to compare, the strata are many, and even out within a block.
+    """
+    n_blocks, n_strata = len(jackknife), len(design.edges) - 1
+    if n_strata == 1 or (design.n_groups > n_blocks and n_strata > n_blocks // 4):
+        return jackknife
+    alike = np.split(jackknife, np.unique(design.edges % n_blocks)[1:])
+    return np.where(np.isnan(jackknife), np.nan, np.concatenate([deviations(own) for own in alike]))
 
 
 def reweighted(subject: Subject, design: Design, counts: Array, n_threads: int | None) -> Values:

@@ -31,7 +31,7 @@ def n_defined(replicates: Floats) -> Floats:
     return counts
 
 
-def _deviations(replicates: Floats) -> Floats:
+def deviations(replicates: Floats) -> Floats:
     """Distances from the column's mean, with 0 for NaN."""
     if not len(replicates):
         return replicates
@@ -42,7 +42,7 @@ def _deviations(replicates: Floats) -> Floats:
 
 
 def standard_error(replicates: Floats) -> Floats:
-    squares = (_deviations(replicates) ** 2).sum(axis=0)
+    squares = (deviations(replicates) ** 2).sum(axis=0)
     return np.sqrt(ratio(squares, np.maximum(n_defined(replicates) - 1, 0)))
 
 
@@ -59,7 +59,7 @@ def quantile(ordered: Floats, share: Floats | float) -> Floats:
 
 def acceleration(jackknife: Floats) -> Floats:
     """Efron and Tibshirani 1993, equation 14.15."""
-    influence = -_deviations(jackknife)
+    influence = -deviations(jackknife)
     return ratio((influence**3).sum(axis=0), 6 * (influence**2).sum(axis=0) ** 1.5, 0.0)
 
 
@@ -69,7 +69,7 @@ def expanded(z: float, jackknife: Floats) -> Floats:
     The degrees of freedom are Satterthwaite's, 2 / (the squared relative error of the jackknife
     variance), and so above 2. The quantile is the series of Abramowitz and Stegun, 26.7.5.
     """
-    squares = _deviations(jackknife) ** 2
+    squares = deviations(jackknife) ** 2
     concentration = (ratio(squares, squares.sum(axis=0), 0.0) ** 2).sum(axis=0)
     per_degree = np.maximum(concentration - 1 / np.maximum(n_defined(jackknife), 1), 0) / 2
     terms = [
@@ -103,16 +103,22 @@ def logit_limit(estimate: Floats, error: Floats, z: float) -> Floats:
 
 def simultaneous_z(replicates: Floats, level: float, alternative: Alternative) -> float:
     """The multiple of the standard errors that holds all columns at once (the max-t method)."""
-    standardised = np.nan_to_num(ratio(_deviations(replicates), standard_error(replicates), 0.0))
+    standardised = np.nan_to_num(ratio(deviations(replicates), standard_error(replicates), 0.0))
     sided = {"two-sided": np.abs(standardised), "greater": standardised, "less": -standardised}
     return float(np.quantile(sided[alternative].max(axis=1), level))
 
 
-def tail_p_values(replicates: Floats, null: float) -> tuple[Floats, Floats]:
-    """One-sided p-values for "less than" and "greater than" `null`. They are never 0."""
+def tail_p_values(
+    replicates: Floats, null: Floats | float, rounding: Floats | float
+) -> tuple[Floats, Floats]:
+    """One-sided p-values for "less than" and "greater than" `null`. They are never 0.
+
+    A replicate within `rounding` of `null` is at it, and counts against both.
+    """
     count = n_defined(replicates)
     total = np.where(count > 0, count + 1, np.nan)
-    at_least, at_most = (replicates >= null).sum(axis=0), (replicates <= null).sum(axis=0)
+    at_least = (replicates >= null - rounding).sum(axis=0)
+    at_most = (replicates <= null + rounding).sum(axis=0)
     return (at_least + 1) / total, (at_most + 1) / total
 
 

@@ -59,6 +59,7 @@ class Interval(Estimate):
     _sample: Sample
     _options: IntervalOptions
     _data_notes: tuple[str, ...]
+    _whole: "Interval | None" = None  # for one label's interval, that of all labels
 
     def __init__(
         self,
@@ -79,7 +80,8 @@ class Interval(Estimate):
         self._set(_data_notes=(*inherited, *notes))
 
         estimates = np.append(self.per_label, self.value)
-        low, high = confidence_limits(estimates, sample, options)
+        biased = sample.is_biased(estimates)
+        low, high = confidence_limits(estimates, sample, options, biased)
         self._split(low=low, high=high, standard_error=sample.error)
         self._split(n_undefined=np.isnan(sample.replicates).sum(axis=0))
         self._set(
@@ -87,7 +89,7 @@ class Interval(Estimate):
         )
         if sample.paired:
             self._test(estimates)
-        problems = self._problems(estimates)
+        problems = self._problems(estimates, biased)
         self._set(notes=(*self._data_notes, *problems))
         if problems:
             warn(" ".join(problems))
@@ -113,15 +115,31 @@ class Interval(Estimate):
             one_sided = adjusted(one_sided)
             self._split(non_inferiority_p_value=one_sided, non_inferior=one_sided <= options.tail)
 
-    def _problems(self, estimates: Floats) -> list[str]:
+    def _named(self, columns: Bools) -> str:
+        names = [repr(name) for name, own in zip(self.labels, columns, strict=False) if own]
+        if columns[-1] and len(self.labels) != 1:
+            names.insert(0, "the overall value" if self.labels else self.metric)
+        return listing(names, 14) or self.metric
+
+    def _problems(self, estimates: Floats, biased: Bools) -> list[str]:
         sample, options, problems = self._sample, self._options, []
-        flat = (sample.error == 0) & ~(sample.paired & (estimates == 0))
+        rounding = sample.rounding(estimates)
+        flat = sample.error <= rounding
+        if sample.paired and options.margin is None:
+            flat &= np.abs(estimates) > rounding  # no difference, and no claim of any
         if flat.any():
-            names = [repr(name) for name, own in zip(self.labels, flat, strict=False) if own]
             problems.append(
-                f"The interval is degenerate for {listing(names, 14) or self.metric}: the data "
-                "show no variation there (as with perfect separation), so it understates the "
-                "uncertainty."
+                f"The interval is degenerate for {self._named(flat)}: the data show no variation "
+                "there (as with perfect separation), so it understates the uncertainty."
+            )
+        if biased.any():
+            outcome = "BCa fails there, so those limits are normal ones. " * (
+                "bca" in options.method
+            )
+            problems.append(
+                f"Nearly all replicates lie on one side of the estimate for {self._named(biased)}. "
+                f"{outcome}The estimate is biased in a sample of this size, so its interval may "
+                "miss the true value."
             )
         tested = int(np.count_nonzero(~np.isnan(self.per_label)))
         if options.adjust and (n_resamples := len(sample.replicates)):
@@ -147,7 +165,7 @@ class Interval(Estimate):
                 if hasattr(self, overall := name.removeprefix("per_label_")):
                     view._set(**{overall: own if own.ndim else own.item()})
         view._set(labels=self.labels[one], per_label=self.per_label[one])
-        view._set(value=float(self.per_label[position]), _sample=self._sample.only(position))
+        view._set(value=float(self.per_label[position]), _whole=self._whole or self)
         view._set(counts={name: counts[one] for name, counts in self.counts.items()})
         return view
 
@@ -157,6 +175,8 @@ class Interval(Estimate):
         Takes `confidence_level`, `method`, `alternative` and `simultaneous`, and for a
         comparison `adjust` and `margin`.
         """
+        if self._whole is not None:  # adjustments and simultaneous limits need every label
+            return self._whole.with_options(**options)[self.labels[0]]
         if unknown := options.keys() - asdict(self._options).keys():
             raise InputError(
                 f"with_options cannot change {listing(sorted(unknown))}. "

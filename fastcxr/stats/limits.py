@@ -1,16 +1,22 @@
 """Applying the chosen interval method to every column: each label, then the overall value."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.types import Floats
+from fastcxr._runtime.types import Bools, Floats
 from fastcxr.stats import formulas
 from fastcxr.stats.formulas import Alternative
 from fastcxr.stats.options import IntervalOptions
+
+_ROUNDING = 1e-12
+
+# With fewer replicates than this on one side of the estimate, BCa asks for quantiles far beyond
+# the last replicate, and its limits close in on that one.
+_BIASED_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +39,15 @@ class Sample:
         """The jackknife's values, (blocks, columns)."""
         return self.replicates[:0] if self.jackknife is None else self.jackknife()
 
-    def only(self, label: int) -> "Sample":
-        """One label, as its own overall value too."""
-        columns = [label, label]
-        return replace(
-            self,
-            error=self.error[columns],
-            replicates=self.replicates[:, columns],
-            jackknife=lambda: self.left_out[:, columns],
-        )
+    def rounding(self, estimates: Floats) -> Floats:
+        """How far apart two equal values may come out, being sums in different orders."""
+        scale = np.abs(estimates) if np.isinf(self.bounds[1]) else np.ones_like(estimates)
+        return _ROUNDING * scale
+
+    def is_biased(self, estimates: Floats) -> Bools:
+        """Where nearly all replicates fall on one side of the estimate."""
+        shares = formulas.tail_p_values(self.replicates, estimates, self.rounding(estimates))
+        return (np.minimum(*shares) < _BIASED_SHARE) & ~np.isnan(estimates)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Store the jackknife's result, not the rows of data that it would need.
@@ -51,7 +57,7 @@ class Sample:
 
 
 def confidence_limits(
-    estimates: Floats, sample: Sample, options: IntervalOptions
+    estimates: Floats, sample: Sample, options: IntervalOptions, biased: Bools
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits, kept inside the metric's range. An open side is that range's end."""
     ordered = np.sort(sample.replicates, axis=0)
@@ -64,7 +70,8 @@ def confidence_limits(
         if options.method in ("bca", "expanded_bca"):
             skew = formulas.acceleration(sample.left_out)
             reach = z if options.method == "bca" else formulas.expanded(z, sample.left_out)
-            return formulas.quantile(ordered, formulas.bca_share(estimates, ordered, skew, reach))
+            moved = formulas.quantile(ordered, formulas.bca_share(estimates, ordered, skew, reach))
+            return np.where(biased, estimates + z * sample.error, moved)
         share = float(formulas.normal_cdf(np.array([z]))[0])
         if options.method == "basic":
             return 2 * estimates - formulas.quantile(ordered, 1 - share)
@@ -88,7 +95,7 @@ def confidence_limits(
 
 def p_values(estimates: Floats, sample: Sample, null: float, alternative: Alternative) -> Floats:
     if sample.resampled:
-        less, greater = formulas.tail_p_values(sample.replicates, null)
+        less, greater = formulas.tail_p_values(sample.replicates, null, _ROUNDING)
     else:
         less, greater = formulas.normal_tail_p_values(estimates, sample.error, null)
     two_sided: Floats = np.minimum(2 * np.minimum(less, greater), 1.0)

@@ -91,6 +91,19 @@ class Measure(ABC):
         raise InputError("This score has no thresholds to choose from.")
 
 
+class NoLabels(Measure):
+    """What remains of a measure when all its labels are left out."""
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        return lambda table: Values(np.empty((LANES, 0)))
+
+    def select(self, labels: Ints) -> Measure:
+        return self
+
+    def counts(self, used: Bools | None) -> Mapping[str, Ints]:
+        return {}
+
+
 def ratio(numerator: Array, denominator: Array, undefined: float = np.nan) -> Floats:
     """Divide, giving `undefined` where the denominator is 0."""
     result = np.full(np.broadcast(numerator, denominator).shape, undefined, np.float64)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcxr._runtime.arrays import unpack
+from fastcxr._runtime.arrays import counts_rows, index_of
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr._runtime.ids import as_ids, encode, first_difference, id_text, locate
+from fastcxr._runtime.ids import as_ids, encode, first_difference, id_text, locate, shared_index
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 
 
@@ -43,6 +43,9 @@ class Rows:
                 f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
                 "id; patients go in bootstrap(groups=...)."
             )
+        own = index_of(row_ids)
+        if own is not None and (index is None or first_difference(index, ids) is not None):
+            index = shared_index({**indexes, "row_ids": own})
         return cls(n, ids, image=ids, weight=weight, index=index)
 
     @property
@@ -57,15 +60,12 @@ class Rows:
         """One id per row, from an array in row order or a mapping from image id."""
         if isinstance(given, Mapping):
             return self._look_up(list(given), list(given.values()), name)
-        index = None if isinstance(given, list | tuple) else unpack(given, name).index
-        if index is not None:
-            keys = self.names if self.image is None else self.image
-            expected = keys if self.index is None else self.index
-            in_order = len(index) == self.n and first_difference(index, expected) is None
-            by_id = index.dtype.kind in "OU" and keys.dtype.kind in "OU"
-            if not in_order and by_id and (self.index is None or self.image is not None):
-                return self._look_up(index.tolist(), given.tolist(), name)
-            if not in_order and (self.index is not None or self._may_name_images(index)):
+        index = index_of(given)
+        if index is not None and not self._in_order(index):
+            if index.dtype.kind in "OU" and self.image is not None:
+                values = given if given.ndim == 1 else as_ids(given, name)
+                return self._look_up(index.tolist(), values.tolist(), name)
+            if self.index is not None or self._may_name_images(index):
                 raise InputError(
                     f"The index of {name} differs from the score's rows. Reindex it, or pass "
                     f"{name}.to_numpy() to pair by position or {name}.to_dict() to pair by id."
@@ -78,12 +78,17 @@ class Rows:
             )
         return ids
 
+    def _in_order(self, index: Array) -> bool:
+        return len(index) == self.n and any(
+            own is not None and first_difference(index, own) is None
+            for own in (self.index, self.image)
+        )
+
     def _may_name_images(self, index: Array) -> bool:
-        """Whether whole numbers in an index could be image ids as well as leftover row numbers."""
-        if self.image is None or index.dtype.kind not in "iu" or self.image.dtype.kind != "i":
+        """Whether the numbers in an index could be image ids as well as leftover row numbers."""
+        if self.image is None or counts_rows(index):
             return False
-        counts_rows = np.array_equal(index, np.arange(len(index)))
-        return not counts_rows and bool(np.isin(self.image, index).all())
+        return set(map(id_text, self.image.tolist())) <= set(map(id_text, index.tolist()))
 
     def _look_up(self, keys: list[object], values: list[object], name: str) -> Array:
         table: dict[str, object] = {}
@@ -97,22 +102,6 @@ class Rows:
             raise InputError(f"{name} has no entry for {absent}. Add one for every row.")
         known = list(table.values())
         return as_ids([known[position] for position in found.tolist()], name)
-
-
-def shared_index(indexes: Mapping[str, Array | None]) -> Array | None:
-    """A copy of the pandas index of equally long inputs, given by name; they must all agree."""
-    given = [(name, index) for name, index in indexes.items() if index is not None]
-    if not given:
-        return None
-    first_name, first = given[0]
-    for name, other in given[1:]:
-        if (row := first_difference(first, other)) is not None:
-            raise InputError(
-                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
-                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
-                "position."
-            )
-    return first.copy()
 
 
 @dataclass(frozen=True, eq=False)

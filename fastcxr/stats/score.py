@@ -18,7 +18,7 @@ from fastcxr.stats.engine import Subject, Workers, reweighted
 from fastcxr.stats.estimate import Estimate, label_position
 from fastcxr.stats.formulas import Alternative, Method
 from fastcxr.stats.interval import Interval
-from fastcxr.stats.measure import Measure, Values
+from fastcxr.stats.measure import Measure, NoLabels, Values
 from fastcxr.stats.options import IntervalOptions
 from fastcxr.stats.rows import Design, Rows
 
@@ -72,12 +72,17 @@ class Score(Estimate):
         self._set(_own_notes=tuple(notes), n_rows=rows.n_used)
         self._set(counts=dict(measure.counts(rows.used)))
         kept = np.flatnonzero([label not in self._left_out for label in self.labels])
-        subject = Subject(measure.select(kept) if self._left_out else measure, rows)
+        if self._left_out:
+            measure = measure.select(kept) if len(kept) else NoLabels()
+        subject = Subject(measure, rows)
         side = Side(subject, subject.estimate(), kept, len(self.labels))
         self._set(_side=side, value=float(side.estimate.overall()[0]))
         self._set(per_label=side.spread(side.estimate.per_label)[0])
         problems = self._problems()
-        self._set(notes=(*self._own_notes, *self._omissions(), *problems))
+        omissions = self._omissions()
+        if omissions and not problems and self._is_mean():
+            omissions.append(self._coverage())
+        self._set(notes=(*self._own_notes, *omissions, *problems))
         if problems and not quiet:
             warn(" ".join(problems))
 
@@ -96,7 +101,8 @@ class Score(Estimate):
         ]
         if problems and self._is_mean():
             problems.append(self._coverage())
-        if not problems and math.isnan(self.value):
+        all_left_out = self._left_out and not len(self._side.kept)
+        if not problems and not all_left_out and math.isnan(self.value):
             problems.append(f"{self.metric} is undefined{where}: no row counts toward it.")
         return problems
 
@@ -104,9 +110,7 @@ class Score(Estimate):
         reasons: dict[str, list[str]] = {}
         for label, reason in self._left_out.items():
             reasons.setdefault(reason, []).append(label)
-        notes = [f"Left out, {why}: {listing(labels, 14)}." for why, labels in reasons.items()]
-        only_cause = np.isnan(self.per_label).sum() == len(self._left_out)
-        return [*notes, self._coverage()] if notes and only_cause and self._is_mean() else notes
+        return [f"Left out, {why}: {listing(labels, 14)}." for why, labels in reasons.items()]
 
     def _is_mean(self) -> bool:
         return len(self.labels) > 1 and self._side.estimate.pooled is None
@@ -127,8 +131,9 @@ class Score(Estimate):
             quiet=quiet,
         )
 
-    def _only(self, positions: Ints) -> "Score":
+    def _only(self, positions: Ints, also_left_out: Mapping[str, str] | None = None) -> "Score":
         labels = [self.labels[position] for position in positions]
+        left_out = {**(also_left_out or {}), **self._left_out}
         return Score(
             self.metric,
             self._measure.select(positions),
@@ -136,7 +141,7 @@ class Score(Estimate):
             labels,
             settings=self.settings,
             notes=self._own_notes,
-            left_out={name: why for name, why in self._left_out.items() if name in labels},
+            left_out={name: why for name, why in left_out.items() if name in labels},
             quiet=True,
         )
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats, unpack
+from fastcxr._runtime.arrays import as_floats, index_of, pick_columns, unpack
 from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.ids import as_ids, encode, id_text
+from fastcxr._runtime.ids import as_ids, encode, id_text, shared_index
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr._tables import Table, Tabular
 from fastcxr.stats.draws import Seed, random_words, resolve_seed
-from fastcxr.stats.rows import Rows, shared_index
+from fastcxr.stats.rows import Rows
 
 _DEFAULT_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -74,7 +74,8 @@ def split_by_patient(
     y_true : (rows,) or (rows, labels)
         If given, each label's prevalence (the share of 1s) is kept close in all parts.
     labels, names
-        Names for the columns of an array `y_true`, and for the parts.
+        `labels` names the columns of an array `y_true`, or picks those of a frame. `names` are
+        those of the parts.
     rng : int, NumPy Generator or None
         The split depends on the seed and the data, and not on the order of the rows.
 
@@ -142,7 +143,8 @@ def leaking_patients(
     else:
         ids = as_ids(patient_id, "patient_id")
         given = split.assignment if isinstance(split, Split) else split
-        distinct_parts, codes = encode(Rows(len(ids)).align(given, "split"))
+        rows = Rows.named(len(ids), {"patient_id": index_of(patient_id)})
+        distinct_parts, codes = encode(rows.align(given, "split"))
         names, part = distinct_parts.tolist(), codes.astype(np.intp)
     distinct, patient = encode(ids)
     present = np.zeros((len(distinct), len(names)), bool)
@@ -168,7 +170,7 @@ def _parts(
             "such as (0.7, 0.1, 0.2)."
         )
     numbered = [f"fold{number}" for number in range(len(shares))]
-    parts = tuple(map(str, names or _DEFAULT_NAMES.get(len(shares), numbered)))
+    parts = tuple(map(str, _DEFAULT_NAMES.get(len(shares), numbered) if names is None else names))
     if len(set(parts)) != len(parts) or len(parts) != len(shares):
         raise InputError(f"names= must hold {len(shares)} different names, one for each fraction.")
     return shares, parts
@@ -180,15 +182,20 @@ def _positives(
     if y_true is None:
         return np.empty((n_rows, 0), bool), []
     given = unpack(y_true, "y_true")
+    wanted = (
+        None if labels is None else as_ids(np.atleast_1d(labels), "labels").astype(str).tolist()
+    )
+    if wanted and given.columns and given.values.ndim == 2:
+        given = pick_columns(given, wanted, "y_true")
     values = as_floats(given, "y_true")
     if values.ndim not in (1, 2) or len(values) != n_rows:
         raise InputError(f"y_true has shape {values.shape}. Pass a row for each of {n_rows:,} ids.")
-    shared_index({"patient_id": unpack(patient_id, "patient_id").index, "y_true": given.index})
+    shared_index({"patient_id": index_of(patient_id), "y_true": given.index})
     values = values.reshape(n_rows, -1)
     if (invalid := ~(np.isin(values, (-1, 0, 1)) | np.isnan(values))).any():
         row, column = np.argwhere(invalid)[0]
         raise InputError(f"y_true is {values[row, column]} in row {row}. Labels are 0, 1 and -1.")
-    names = given.columns or (range(values.shape[1]) if labels is None else labels)
+    names = wanted or given.columns or range(values.shape[1])
     if len(names) != values.shape[1]:
         raise InputError(f"labels= must hold a name for each of {values.shape[1]} columns.")
     return values == 1, [id_text(name) for name in names]

@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._runtime.arrays import Unpacked, is_missing
+from fastcxr._runtime.arrays import Unpacked, index_of, is_missing
 from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr._runtime.ids import encode
+from fastcxr._runtime.ids import encode, shared_index
 from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.confusion import FORMULAS, Confusion, Outcomes
 from fastcxr.classification.decisions import decide
@@ -98,6 +98,12 @@ def report_f1(
     notes: list[str] = []
     if protocol == "chex":
         used, notes = _chex_empty_reports(generated.values, reference_text, generated_text)
+        shared_index(
+            {"reference_labels": reference.index, "reference_text": index_of(reference_text)}
+        )
+        shared_index(
+            {"generated_labels": generated.index, "generated_text": index_of(generated_text)}
+        )
     elif reference_text is not None or generated_text is not None:
         raise InputError("Only protocol='chex' reads the reports' text. Leave the text out.")
     notes.insert(0, _policies(protocol, uncertain, missing))

@@ -155,3 +155,45 @@ def test_changing_the_inputs_afterwards_changes_nothing(order):
     score = fx.auroc(y, s, sample_weight=w)
     y[:], s[:], w[:9] = 0, 0, 7
     assert (score.bootstrap(n_resamples=64, rng=0).replicates == expected).all()
+
+
+def test_numbered_columns_are_matched_by_their_numbers():
+    truth, scores = pd.DataFrame(Y), pd.DataFrame(S)
+    assert fx.auroc(truth, scores[[2, 0, 1]]).per_label == pytest.approx(EXPECTED)
+    assert fx.auroc(truth[[2, 1, 0]], scores).per_label == pytest.approx(EXPECTED[::-1])
+    assert fx.auroc(truth, scores, labels=[2, 1, 0]).per_label == pytest.approx(EXPECTED[::-1])
+
+
+def test_a_series_of_row_ids_must_share_the_index():
+    ids = pd.Series(np.arange(len(Y)) + 100)
+    with pytest.raises(fx.InputError, match="indexes of y_true and row_ids differ"):
+        fx.auroc(pd.DataFrame(Y), S, row_ids=ids[::-1])
+    assert fx.auroc(pd.DataFrame(Y, index=ids), S, row_ids=ids).row_ids[0] == 100
+
+
+@pytest.mark.parametrize("metric", [fx.auroc, fx.partial_auroc, fx.brier])
+def test_a_label_that_is_left_out_can_be_picked(metric):
+    y, s, _, _ = random_study()
+    y[3:, 2] = 0
+    rare = metric(y, 1 / (1 + np.exp(-s)), min_positives=5)["2"]
+    assert np.isnan([rare.value, rare.bootstrap(n_resamples=64, rng=0).low]).all()
+    assert rare.notes == ("Left out, with fewer than 5 positives: 2.",)
+
+
+def test_decisions_in_place_of_regional_scores_get_a_warning():
+    truth = np.random.default_rng(0).random((40, 3, 2)) < 0.4
+    with pytest.warns(fx.FastcxrWarning, match="'0', '1' are all 0 or 1"):
+        fx.region_auroc(truth, truth)
+
+
+def test_a_series_of_thresholds_is_matched_by_its_index():
+    y, s, _, _ = random_study()
+    cuts = pd.Series({2: 0.9, 0: 0.1, 1: 0.5})
+    expected = fx.f1(y, s, threshold=[0.1, 0.5, 0.9]).per_label.tolist()
+    for given in (cuts, fx.Thresholds(cuts)):
+        assert fx.f1(y, s, threshold=given).per_label.tolist() == expected
+
+
+def test_curves_and_thresholds_list_their_labels_as_scores_do():
+    for make in (fx.auroc, fx.roc_curve, fx.choose_thresholds):
+        assert list(make(Y, S, labels=NAMES)) == NAMES

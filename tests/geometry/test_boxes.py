@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastcxr as fx
@@ -38,3 +39,10 @@ def test_boxes_are_a_copy_that_can_be_sliced_and_pickled():
 def test_bad_boxes(coords, options, message):
     with pytest.raises(fx.InputError, match=message):
         fx.Boxes(coords, format="xyxy", image="a.png", **options)
+
+
+def test_pandas_columns_must_share_their_index():
+    frame = pd.DataFrame([[0, 0, 1, 1], [2, 2, 3, 3]])
+    with pytest.raises(fx.InputError, match="indexes of coords and score differ"):
+        fx.Boxes(frame, format="xyxy", score=pd.Series([0.1, 0.9])[::-1])
+    assert len(fx.Boxes(frame.iloc[0], format="xyxy", score=pd.Series([0.1]))) == 1

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastcxr as fx
@@ -94,3 +95,9 @@ def test_scores_that_an_overlap_cannot_give():
     ]:
         with pytest.raises(fx.InputError, match=message):
             ask()
+
+
+def test_the_pandas_columns_of_masks_must_share_their_index():
+    names = pd.Series(["a", "b"])
+    with pytest.raises(fx.InputError, match="indexes of label and image differ"):
+        fx.Masks(np.ones((2, 3, 3), bool), label=names, image=names[::-1])

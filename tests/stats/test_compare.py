@@ -81,3 +81,49 @@ def test_other_rows_are_refused():
         fx.compare(fx.auroc(Y, S, row_ids=ids), fx.auroc(Y[::-1], S[::-1], row_ids=ids[::-1]))
     with pytest.raises(fx.InputError, match="not for differences"):
         fx.compare(FIRST, SECOND, method="logit")
+
+
+def test_one_label_keeps_its_adjustment_when_options_change():
+    gap = fx.compare(FIRST, SECOND, adjust="holm", simultaneous=True, **OPTIONS)
+    for label in gap:
+        one = gap[label].with_options(confidence_level=0.9)
+        assert one.p_value == gap[label].p_value
+        assert one.low == gap.with_options(confidence_level=0.9)[label].low
+
+
+def test_a_label_that_one_side_leaves_out_leaves_both_pooled_values():
+    with pytest.warns(fx.FastcxrWarning, match="No threshold"):
+        model = fx.f1(Y, S, threshold={0: 0.5, 1: 0.5, 2: np.nan}, average="micro")
+    gap = fx.compare(model, fx.f1(Y, S >= 0.5, average="micro"), **OPTIONS)
+    assert (gap.value, gap.p_value) == (0, 1)
+    assert "Left out, with no threshold: 2." in gap.notes
+
+
+def test_two_single_labels_are_named():
+    gap = fx.compare(FIRST["0"], FIRST["1"], **OPTIONS)
+    assert gap.notes == ("This is label '0' minus label '1'.",)
+
+
+def test_a_loss_of_exactly_the_margin_counts_against_non_inferiority():
+    truth, found = np.ones(20), np.arange(20)
+    worse, better = fx.sensitivity(truth, found < 15), fx.sensitivity(truth, found < 16)
+    gap = fx.compare(worse, better, margin=0.05, n_resamples=999, rng=0)
+    missed = np.round(-20 * gap.replicates)
+    assert gap.non_inferiority_p_value == ((missed >= 1).sum() + 1) / 1000
+
+
+def test_non_inferiority_without_any_variation_is_doubted():
+    reads = fx.sensitivity([1] * 8, [1] * 8)
+    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
+        fx.compare(reads, reads, margin=0.01, rng=0)
+
+
+def test_the_image_is_the_default_group_whichever_side_knows_it():
+    found = np.random.default_rng(0).random((3, 60, 14)) < 0.3
+    by_image, plain = (
+        fx.report_f1(found[0], own, labels="chexbert", example=example)["Mic-F1-14"]
+        for own, example in ((found[1], np.arange(60) // 3), (found[2], None))
+    )
+    one, other = fx.compare(by_image, plain, rng=0), fx.compare(plain, by_image, rng=0)
+    assert_allclose(one.replicates, -other.replicates)
+    assert other.settings["n_groups"] == 20

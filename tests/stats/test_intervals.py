@@ -140,3 +140,70 @@ def test_a_series_over_numbered_images_is_not_paired_by_position():
         auc.by(site)
     assert {name: own.value for name, own in auc.by(site.to_dict()).items()} == {"a": 1, "b": 0}
     assert auc.by(site.sort_index())["a"].value == 1
+
+
+def test_a_series_is_not_paired_by_position_when_only_one_side_spells_ids_as_text():
+    y, s, ids = [0, 1, 0, 1], [0.2, 0.3, 0.6, 0.1], np.array([11, 12, 13, 14])
+    site = pd.Series(["a", "b", "a", "b"], index=[11, 13, 12, 14])
+    with pytest.raises(fx.InputError, match="to_dict"):
+        fx.auroc(y, s, row_ids=ids.astype(str)).by(site)
+    for given in (site.rename(str), site.rename(str).to_frame()):
+        parts = fx.auroc(y, s, row_ids=ids).by(given)
+        assert (parts["a"].value, parts["b"].value) == (1, 0)
+
+
+def test_stratified_bca_equals_scipy_s_for_several_samples():
+    few, many = SKEWED[:15], 6 + SKEWED[15:] / 5
+    ours = fx.bootstrap(np.mean, np.r_[few, many], strata=np.arange(100) < 15, method="bca", rng=0)
+    theirs = stats.bootstrap(
+        (few, many),
+        lambda few, many: 0.15 * few.mean() + 0.85 * many.mean(),
+        n_resamples=0,
+        bootstrap_result=SimpleNamespace(bootstrap_distribution=ours.replicates),
+    )
+    assert_allclose([ours.low, ours.high], theirs.confidence_interval, rtol=1e-10)
+
+
+@pytest.mark.parametrize("size", [90, 700])
+def test_shifting_a_stratum_only_shifts_the_interval(size):
+    values, rare = np.random.default_rng(0).exponential(size=size), np.arange(size) < 12
+    plain, shifted = (
+        fx.bootstrap(np.mean, values + shift * rare, strata=rare, n_resamples=500, rng=0)
+        for shift in (0, 100)
+    )
+    assert_allclose(
+        [shifted.low - shifted.value, shifted.high - shifted.value],
+        [plain.low - plain.value, plain.high - plain.value],
+        atol=1e-3 * plain.standard_error,
+    )
+
+
+def test_bca_does_not_close_up_when_the_replicates_pass_the_estimate_by():
+    rng = np.random.default_rng(0)
+    chance = rng.beta(1, 4, (1000, 14))
+    error = fx.calibration_error(rng.random(chance.shape) < chance, chance)
+    with pytest.warns(fx.FastcxrWarning, match="one side.*overall value.*normal ones"):
+        ci = error.bootstrap(n_resamples=500, rng=0)
+    assert_allclose([ci.low, ci.high], stats.norm(ci.value, ci.standard_error).interval(0.95))
+    with pytest.warns(fx.FastcxrWarning, match="may miss the true value"):
+        assert ci.with_options(method="percentile").low > ci.value
+
+
+@pytest.mark.parametrize("metric", [fx.auroc, fx.partial_auroc])
+def test_rounding_does_not_hide_a_degenerate_interval(metric):
+    perfect = metric(np.arange(100) >= 50, np.arange(100), sample_weight=SKEWED)
+    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
+        perfect.bootstrap(rng=0)
+
+
+@pytest.mark.filterwarnings("ignore:The interval is degenerate for the overall")
+def test_a_series_of_results_is_read_by_name():
+    view = pd.Series(["AP", "PA"] * 30)
+    shares = fx.bootstrap(lambda own: own.value_counts(normalize=True), view, n_resamples=64, rng=0)
+    frontal = fx.bootstrap(np.mean, view == "AP", n_resamples=64, rng=0)
+    assert_allclose(shares["AP"].replicates, frontal.replicates)
+
+
+def test_an_option_among_the_arrays_is_refused():
+    with pytest.raises(fx.InputError, match="lambda"):
+        fx.bootstrap(np.quantile, SKEWED, 0.5)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastcxr as fx
@@ -45,3 +46,17 @@ def test_leaks_are_named():
     assert fx.leaking_patients(PATIENT, fx.split_by_patient(PATIENT, rng=0)) == {}
     assert fx.leaking_patients([7, 7, 8], ["train", "test", "test"]) == {7: ("test", "train")}
     assert fx.leaking_patients({"a": [17, 2], "b": ["17"], "c": []}) == {"17": ("a", "b")}
+
+
+def test_labels_pick_the_columns_of_a_frame():
+    frame = pd.DataFrame(Y, columns=["a", "b", "c"]).assign(path="x.png")
+    names = np.array(["fit", "tune", "test"])
+    picked = fx.split_by_patient(PATIENT, y_true=frame, labels=["c", "a"], names=names, rng=0)
+    alone = fx.split_by_patient(PATIENT, y_true=Y[:, [2, 0]], rng=0)
+    assert picked["fit"].tolist() == alone["train"].tolist()
+
+
+def test_leaks_are_not_sought_between_differently_ordered_series():
+    part = pd.Series(["train", "test", "train", "test"], index=[0, 2, 1, 3])
+    with pytest.raises(fx.InputError, match="index of split"):
+        fx.leaking_patients(pd.Series([1, 2, 1, 2]), part)

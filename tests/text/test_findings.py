@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -180,3 +181,9 @@ def test_bad_input(change, options, message):
     reference, generated = labelled(7)
     with pytest.raises(fx.InputError, match=message):
         values(reference, change(generated), **options)
+
+
+def test_texts_must_share_the_index_of_their_labels():
+    found, texts = pd.DataFrame(np.ones((2, 14))), pd.Series(["", "Clear."])
+    with pytest.raises(fx.InputError, match="reference_labels and reference_text differ"):
+        fx.report_f1(found, found, labels="chexbert", protocol="chex", reference_text=texts[::-1])
