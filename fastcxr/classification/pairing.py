@@ -60,6 +60,8 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 
 def label_names(labels: ArrayLike) -> tuple[str, ...]:
+    # A tensor's items would be spelled "tensor(0)".
+    labels = labels.tolist() if hasattr(labels, "tolist") else labels
     names = tuple(map(id_text, [labels] if isinstance(labels, str | int) else labels))
     if not names:
         raise InputError("labels= is empty. Name at least one label, or leave it out.")

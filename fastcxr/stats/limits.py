@@ -46,7 +46,8 @@ class Sample:
 
     def is_biased(self, estimates: Floats) -> Bools:
         """Where nearly all replicates fall on one side of the estimate."""
-        shares = formulas.tail_p_values(self.replicates, estimates, self.rounding(estimates))
+        by_column = np.asfortranarray(self.replicates)
+        shares = formulas.tail_p_values(by_column, estimates, self.rounding(estimates))
         return (np.minimum(*shares) < _BIASED_SHARE) & ~np.isnan(estimates)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +61,8 @@ def confidence_limits(
     estimates: Floats, sample: Sample, options: IntervalOptions, biased: Bools
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits, kept inside the metric's range. An open side is that range's end."""
-    ordered = np.sort(sample.replicates, axis=0)
+    # Contiguous columns are sorted and counted several times faster.
+    ordered = np.sort(np.asfortranarray(sample.replicates), axis=0)
 
     def limit(z: float) -> Floats:
         if options.method == "normal":

@@ -197,3 +197,7 @@ def test_a_series_of_thresholds_is_matched_by_its_index():
 def test_curves_and_thresholds_list_their_labels_as_scores_do():
     for make in (fx.auroc, fx.roc_curve, fx.choose_thresholds):
         assert list(make(Y, S, labels=NAMES)) == NAMES
+
+
+def test_a_tensor_can_name_the_labels():
+    assert fx.auroc(Y, S, labels=optional("torch").arange(3) + 1).labels == ("1", "2", "3")
