@@ -19,6 +19,9 @@ _originals: dict[str, Callable[..., Any]] = {}
 # scikit-learn's functions call one another, and may so reach a patched name.
 _handed_over = ContextVar("handed_over", default=False)
 
+# scikit-learn 1.10 warns that these defaults will change, so its own then decides.
+_UNSETTLED = {"precision_recall_fscore_support": "average"}
+
 
 class Unusual(Exception):
     """The call is left to scikit-learn. The one argument is the reason, for the report."""
@@ -50,12 +53,14 @@ def original(name: str) -> Callable[..., Any]:
 def or_sklearn(fast: Callable[P, R]) -> Callable[P, R]:
     """Where `fast` raises `Unusual`, call scikit-learn's function of the same name."""
     name = fast.__name__
-    fast_key = name, None
+    fast_key, unsettled = (name, None), _UNSETTLED.get(name)
 
     @functools.wraps(fast)
     def function(*args: P.args, **kwargs: P.kwargs) -> R:
         if not _handed_over.get():
             try:
+                if unsettled and unsettled not in kwargs and _default_differs(fast, unsettled):
+                    raise Unusual(f"no {unsettled}, whose default is changing")
                 result = fast(*args, **kwargs)
             except Unusual as unusual:
                 reason = unusual.args[0]
@@ -75,6 +80,13 @@ def or_sklearn(fast: Callable[P, R]) -> Callable[P, R]:
         return result
 
     return function
+
+
+@functools.cache
+def _default_differs(fast: Callable[..., Any], option: str) -> bool:
+    both = fast, original(fast.__name__)
+    ours, theirs = (inspect.signature(own).parameters[option].default for own in both)
+    return bool(ours != theirs)
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: Any) -> bool:

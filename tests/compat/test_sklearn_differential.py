@@ -1,5 +1,6 @@
 """Whatever is passed, our functions and scikit-learn's give the same outcome."""
 
+import contextlib
 import inspect
 import warnings
 
@@ -16,6 +17,9 @@ from fastcxr.compat import sklearn as ours
 
 CALLS_PER_EXAMPLE = 8
 CURVES = ("roc_curve", "precision_recall_curve")
+ROUNDS_TO_SCORES = (
+    theirs.precision_recall_curve([0, 1, 1], np.float16([0, 1, 2]))[0].tolist()[0] != 2 / 3
+)
 
 
 def outcome(function, args, kwargs):
@@ -41,13 +45,22 @@ def assert_same(got, expected, tolerance):
         np.testing.assert_allclose(got.astype(float), expected.astype(float), tolerance, tolerance)
 
 
+def tolerance_of(name, args):
+    """From 1.10, scikit-learn rounds precision and recall to the scores' own type."""
+    if name in ("precision_recall_curve", "average_precision_score") and ROUNDS_TO_SCORES:
+        with contextlib.suppress(Exception):
+            if (kind := np.asarray(args[1]).dtype) in (np.float16, np.float32):
+                return 4 * float(np.finfo(kind).eps)
+    return 0 if name in CURVES else 1e-12
+
+
 def check(name, *args, **kwargs):
     """Compare one call, and tell whether it took the fast path."""
     before = sklearn_report().n_fast
     got, our_warnings = outcome(getattr(ours, name), args, kwargs)
     expected, their_warnings = outcome(getattr(theirs, name), args, kwargs)
     try:
-        assert_same(got, expected, 0 if name in CURVES else 1e-12)
+        assert_same(got, expected, tolerance_of(name, args))
         assert our_warnings == their_warnings
     except AssertionError as error:
         with np.errstate(all="ignore"):
@@ -216,7 +229,10 @@ def test_any_finite_scores(rows, name):
 def test_same_signature(name):
     def described(function):
         parameters = inspect.signature(function).parameters.values()
-        return [(own.name, own.kind, own.default) for own in parameters]
+        # From 1.10, "warn" stands for the default of None and a notice that it will change.
+        defaults = {own.name: own.default for own in parameters}
+        defaults |= {"average": None} if defaults.get("average") == "warn" else {}
+        return [(own.name, own.kind, defaults[own.name]) for own in parameters]
 
     assert described(getattr(ours, name)) == described(getattr(theirs, name))
     assert not check(name, [0, 1], [0, 1], no_such_option=1)
