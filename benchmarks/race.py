@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from numpy.testing import assert_array_equal
+
 DATA = Path(os.environ.get("FASTCXR_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -32,3 +34,8 @@ class Entry(NamedTuple):
 
     title: str
     build: Callable[[], Race]
+
+
+def against_one_thread(ours: Callable[[int], Any]) -> Race:
+    """A long job on two threads and on one, which must give the same bits."""
+    return Race(ours, [Peer("fastcxr on one thread", lambda: ours(1), assert_array_equal, 1.8)])

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import rapidstats
 import scors
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import fastcxr as fx
 from benchmarks.nih import generated, nih
-from benchmarks.race import Entry, Peer, Race
+from benchmarks.race import Entry, Peer, Race, against_one_thread
 
 RESAMPLES = 1000
 
@@ -114,12 +114,10 @@ def long_job():
 
     def ours(n_threads):
         score = fx.auroc(truth, scores, n_threads=n_threads)
-        return score.bootstrap(groups=patient, n_resamples=50_000, rng=0, n_threads=n_threads)
+        interval = score.bootstrap(groups=patient, n_resamples=50_000, rng=0, n_threads=n_threads)
+        return interval.per_label_replicates
 
-    def same_bits(two, one):
-        assert_array_equal(two.per_label_replicates, one.per_label_replicates)
-
-    return Race(ours, [Peer("fastcxr on one thread", partial(ours, 1), same_bits, 1.8)])
+    return against_one_thread(ours)
 
 
 def presorted(study, draws):

@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 import fastcxr as fx
-from benchmarks.race import Entry, Peer, Race
+from benchmarks.race import Entry, Peer, Race, against_one_thread
 from tests.reference.detection import coco_documents
 
 N_IMAGES, N_LABELS, PER_IMAGE, N_RESAMPLES = 3000, 15, 50, 1000
@@ -97,6 +97,16 @@ def resamples():
     return Race(ours, [repeated])
 
 
+def long_job():
+    pair = study()
+
+    def ours(n_threads):
+        score = fx.mean_average_precision(*pair, n_threads=n_threads)
+        return score.bootstrap(n_resamples=10 * N_RESAMPLES, rng=0, n_threads=n_threads).replicates
+
+    return against_one_thread(ours)
+
+
 def comparison():
     import hotcoco
 
@@ -125,5 +135,6 @@ def comparison():
 RACES = [
     Entry("COCO mAP, 3,000 images and 150,000 detections", headline),
     Entry("1,000 resamples of that mAP", resamples),
+    Entry("10,000 resamples of it", long_job),
     Entry("1,000 paired resamples of two models' mAP", comparison),
 ]

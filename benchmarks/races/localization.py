@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import fastcxr as fx
-from benchmarks.race import Entry, Peer, Race
+from benchmarks.race import Entry, Peer, Race, against_one_thread
 
 SIDE, N_SMALL, N_FULL_SIZE, N_STORED = 1024, 984, 256, 1024
 NINE = np.arange(1, 10) / 10
@@ -128,9 +128,7 @@ def nine_thresholds(normalize):
 
 def long_job():
     ours = functools.partial(ious, *study(10 * N_SMALL, 32), image_size=SIDE, threshold=NINE)
-    return Race(
-        ours, [Peer("fastcxr on one thread", lambda: ours(1), np.testing.assert_array_equal, 1.8)]
-    )
+    return against_one_thread(ours)
 
 
 def memory_mapped():

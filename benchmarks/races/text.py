@@ -13,7 +13,7 @@ from pathlib import Path
 from numpy.testing import assert_allclose
 
 import fastcxr as fx
-from benchmarks.race import DATA, Entry, Peer, Race
+from benchmarks.race import DATA, Entry, Peer, Race, against_one_thread
 from benchmarks.races.files import WITH_PEAK, python
 from tests.text.support import different_reports, need_nltk
 
@@ -42,6 +42,14 @@ def warm_java() -> Race:
 
     peer = Peer("Java Meteor 1.5, already running", java, agrees, goal=30)
     return Race(lambda n_threads: fx.meteor(*sides, n_threads=n_threads), [peer])
+
+
+def long_job() -> Race:
+    references, others = different_reports(DATA)
+    shifted = [text for shift in range(20) for text in others[shift:] + others[:shift]]
+    return against_one_thread(
+        lambda n_threads: fx.meteor(references * 20, shifted, n_threads=n_threads).per_report
+    )
 
 
 def against_nltk(*, tokenized: bool, goal: float | None) -> Race:
@@ -90,7 +98,10 @@ def whole_command() -> Race:
 
 RACES = [
     Entry("Meteor 1.5 of 2,955 pairs, from strings", warm_java),
-    Entry("NLTK's METEOR of them, from tokens", partial(against_nltk, tokenized=True, goal=30)),
+    Entry("The same of 20 times as many pairs", long_job),
+    Entry(
+        "NLTK's METEOR of the 2,955, from tokens", partial(against_nltk, tokenized=True, goal=30)
+    ),
     Entry("NLTK's METEOR of them, from strings", partial(against_nltk, tokenized=False, goal=None)),
     Entry("fastcxr reports on them, 2,000 resamples", whole_command),
 ]

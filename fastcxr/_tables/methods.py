@@ -150,6 +150,8 @@ def _interval_in_full(one: Series, *, spell_out: bool = True) -> str:
             ", expanded with Student t quantiles (Satterthwaite degrees of freedom from the "
             "jackknife)"
         )
+    if settings.get("normal_where_biased"):
+        words += "; an estimate with over 95% of its replicates on one side has normal limits"
     if settings.get("simultaneous"):
         joint = "jointly" if settings.get("n_resamples") else "jointly, by Bonferroni's correction"
         words += f"; the labels' intervals hold {joint}"

@@ -94,6 +94,7 @@ _WORDS: dict[str, Mapping[Any, str] | Callable[[Any], str]] = {
     },
     "min_positives": _filled("labels with under {} positives left out"),
     "sample_weight": {True: "weighted examples"},
+    "example": {True: "an image's region sentences pooled into one example"},
     "multi_class": {"ovr": "each class against the rest"},
     "standardized": {True: "standardized"},
     "zero_division": {0: "0/0 scored 0", 1: "0/0 scored 1"},

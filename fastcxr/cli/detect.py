@@ -71,7 +71,7 @@ def detect(
     where: Where = None,
     metadata: Metadata = None,
     by: By = None,
-    missing_images: Annotated[str | None, option("RULE", _MISSING)] = None,
+    missing_predictions: Annotated[str | None, option("RULE", _MISSING)] = None,
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
     image_size: Annotated[
@@ -115,7 +115,7 @@ def detect(
     given["false_positives"] = numbers("--false-positives", false_positives) or None
     given["score_thresholds"] = numbers("--score-thresholds", score_thresholds) or None
     chosen = metrics.chosen_metrics(metric, given)
-    check_choice("missing_images", missing_images, ("empty", "drop", None))
+    check_choice("missing_predictions", missing_predictions, ("empty", "drop", None))
     merging = _merging(merge, merge_iou, min_votes)
     side = sides("--image-size", image_size)
     given_size = (side, side) if isinstance(side, int) else side
@@ -130,7 +130,7 @@ def detect(
         subset=subset,
         metadata=metadata or (),
         where=kept,
-        missing_images=missing_images,
+        missing_predictions=missing_predictions,
     )
     cohort = replace(cohort, truth=_merged(cohort, merging, job))
     sizes = (file.image_size for file in (cohort.truth, *cohort.models) if file.image_size)

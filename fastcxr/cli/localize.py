@@ -89,7 +89,7 @@ def localize(
         Path | None, option("FILE", "The image id, and maybe label, of each map in a stack.")
     ] = None,
     labels: Annotated[_Texts, option("A,B", "The classes of a stack, in its order.")] = None,
-    missing: Annotated[
+    missing_predictions: Annotated[
         str | None, option("RULE", "For a row without a map: raise or empty. [default: raise]")
     ] = None,
     interpolation: Annotated[
@@ -147,7 +147,7 @@ def localize(
         "region": region,
         "connectivity": connectivity,
         "candidates": candidates,
-        "missing": missing,
+        "missing_predictions": missing_predictions,
         "interpolation": interpolation,
         "align_corners": align_corners or None,
         "resize": sides("--resize", resize),

@@ -80,7 +80,7 @@ class Study:
         self._image_size: Any = None
         found = self._files[truth]
         whole = found if isinstance(found, BoxFile) else _images_of(found, str(truth))
-        self._cohort = join_boxes(whole, [], self._reader, missing_images="empty", **selection)
+        self._cohort = join_boxes(whole, [], self._reader, missing_predictions="empty", **selection)
         self._box_file = self._cohort.truth if isinstance(found, BoxFile) else None
         self._truth: Boxes | Masks = (
             self._cohort.truth.boxes

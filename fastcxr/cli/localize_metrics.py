@@ -21,8 +21,8 @@ _FLAGS = {"format": "box-format", "normalized": "box-units"}
 _COLUMN = re.compile(r"(?<= )(image|label|score)=(?=[ .,])")
 _KEYWORD = re.compile(
     r"(?<![\w-])(image_size|images|labels|threshold|top_share|normalized?|protocol|region|"
-    r"connectivity|interpolation|align_corners|resize|crop|pixel_rule|truth_unit|missing|"
-    r"candidates|format|average|skip)=('[\w-]*'|True|None|\(height, width\))?"
+    r"connectivity|interpolation|align_corners|resize|crop|pixel_rule|truth_unit|"
+    r"missing_predictions|candidates|format|average|skip)=('[\w-]*'|True|None|\(height, width\))?"
 )
 
 

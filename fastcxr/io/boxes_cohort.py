@@ -45,7 +45,7 @@ def join_boxes(
     subset: PathLike | None = None,
     metadata: Sequence[PathLike] = (),
     where: Mapping[str, Sequence[str]] | None = None,
-    missing_images: str | None = None,
+    missing_predictions: str | None = None,
 ) -> BoxCohort:
     """`images` adds images without a true box; `subset` and `where` then choose among them all."""
     tables = [reader.table(path) for path in metadata]
@@ -73,10 +73,12 @@ def join_boxes(
     models = [spelled_as(truth, model, reader) for model in models]
     for model in models:
         _check_known(model, truth, lenient=subset is not None)
-    selected &= _covered(truth, models, selected, missing_images, reader)
+    selected &= _covered(truth, models, selected, missing_predictions, reader)
     rows = np.flatnonzero(selected)
     if not len(rows):
-        raise InputError("No image is left to score. Check --subset, --where and --missing-images.")
+        raise InputError(
+            "No image is left to score. Check --subset, --where and --missing-predictions."
+        )
     kept = truth.images[rows]
     truth, *models = (_on_images(file, kept, reader) for file in (truth, *models))
     return BoxCohort(truth, models, kept, _patients(truth, sides, rows), sides, rows)
@@ -154,17 +156,17 @@ def _covered(
         fact = f"{model.name} has no row for {absent.sum():,} of the {needed.sum():,} images"
         if rule is None and model.is_submission:
             raise InputError(
-                f"{fact}, such as {listing(truth.images[absent][:2])}. Pass --missing-images empty "
-                "if it found nothing there, or choose the images with --subset."
+                f"{fact}, such as {listing(truth.images[absent][:2])}. If it found nothing there, "
+                "pass --missing-predictions empty; otherwise choose the images with --subset."
             )
-        note = f"{fact}; they count as having no detection (--missing-images)."
+        note = f"{fact}; they count as having no detection (--missing-predictions)."
         positive = needed & (locate(truth.images, _images_with_boxes(truth)) >= 0)
         suspicious = rule is None and 3 * (absent & positive).sum() > positive.sum()
         (warn if suspicious else reader.note)(note)
     if drop and (left_out := np.count_nonzero(selected & ~by_any)):
         note = (
             f"{left_out:,} of the {selected.sum():,} images have no row among the predictions, and "
-            "are left out. If nothing was found on them, pass --missing-images empty."
+            "are left out. If nothing was found on them, pass --missing-predictions empty."
         )
         (reader.note if rule else warn)(note)
     return np.asarray(by_any | (not drop))

@@ -51,7 +51,7 @@ def cam_overlap(
     pixel_rule: PixelRule = "center",
     truth_unit: TruthUnit = "each",
     gate: ArrayLike = None,
-    missing: Missing | None = None,
+    missing_predictions: Missing | None = None,
     n_threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -90,7 +90,7 @@ def cam_overlap(
         A row is one box or mask, or all those of one image and label.
     gate : booleans, one for each map
         Where False, nothing is predicted, as in `gate=probability >= 0.3`.
-    missing : "raise" or "empty"
+    missing_predictions : "raise" or "empty"
         What to do about a row that has no map.
     n_threads, executor, progress
         Where the work runs, and a function that is called as `progress(rows_done, rows)`.
@@ -117,14 +117,15 @@ def cam_overlap(
     if protocol == "wang":
         threshold, region = WANG_THRESHOLDS, "component_boxes"
     elif protocol == "chexlocalize":
-        threshold, missing = "otsu" if threshold is None else threshold, missing or "empty"
+        threshold = "otsu" if threshold is None else threshold
+        missing_predictions = missing_predictions or "empty"
     rows = Truth(truth, truth_unit)
     scale, levels, settings = _levels(threshold, top_share, normalize, rows)
     outline = protocol == "chexlocalize" and scale == "otsu"
     rules = Rules(scale, interpolation, align_corners, region or "mask", connectivity, outline)
     names = named(cams, images, labels)
     stack = as_stack(names.maps, "cams")
-    positions = pair(rows, stack.shape, names, missing or "raise", "map")
+    positions = pair(rows, stack.shape, names, missing_predictions or "raise", "map")
     return overlap_of_maps(
         rows,
         stack,

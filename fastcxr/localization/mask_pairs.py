@@ -38,7 +38,7 @@ def mask_overlap(
     connectivity: Literal[4, 8] = 8,
     pixel_rule: PixelRule = "center",
     truth_unit: TruthUnit = "each",
-    missing: Missing | None = None,
+    missing_predictions: Missing | None = None,
     n_threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -59,7 +59,7 @@ def mask_overlap(
     [1.0]
     """
     check_choice("protocol", protocol, (None, "chexlocalize"))
-    missing = missing or ("empty" if protocol else "raise")
+    missing_predictions = missing_predictions or ("empty" if protocol else "raise")
     rows, rules = (
         Truth(truth, truth_unit),
         Rules("mask", "nearest-exact", False, region, connectivity),
@@ -68,13 +68,13 @@ def mask_overlap(
     layout = Layout(image_size, names.images, None, None, pixel_rule)
     settings = {"protocol": protocol, "prediction": "mask"}
     if isinstance(names.maps, Masks):
-        positions = pair(rows, (len(names.maps),), names, missing, "mask")
+        positions = pair(rows, (len(names.maps),), names, missing_predictions, "mask")
         return _overlap_of_runs(rows, names.maps, positions, layout, rules, settings)
     stack = as_stack(names.maps, "masks")
     return overlap_of_maps(
         rows,
         stack,
-        pair(rows, stack.shape, names, missing, "mask"),
+        pair(rows, stack.shape, names, missing_predictions, "mask"),
         layout,
         rules,
         Levels(np.zeros((rows.n, 1)), (), None),

@@ -64,7 +64,7 @@ def sizes_by_image(image_size: ArrayLike, images: Array | None) -> ArrayLike:
 
 def pair(truth: Truth, shape: tuple[int, ...], names: Named, missing: Missing, what: str) -> Ints:
     """The flat position of each row's map in a stack of `shape`; -1 where it has none."""
-    check_choice("missing", missing, get_args(Missing))
+    check_choice("missing_predictions", missing, get_args(Missing))
     _, images, labels = names
     classes = shape[1] if len(shape) == 2 else 1
     on_second_axis = classes > 1 or (labels is not None and len(labels) == 1)
@@ -129,7 +129,9 @@ def _no_map(truth: Truth, rows: Ints, names: Named, what: str) -> InputError:
         ]
         if given is not None and own is not None and str(own[rows[0]]) not in given.astype(str)
     ]
-    lenient = ", or pass missing='empty' to score it as empty" if len(rows) < truth.n else ""
+    lenient = (
+        ", or pass missing_predictions='empty' to score it as empty" if len(rows) < truth.n else ""
+    )
     return InputError(
         f"{truth.describe(what, int(rows[0]))} is not among the {what}s{more}.{''.join(known)} "
         f"Add it under the truth's names{lenient}."

@@ -82,6 +82,9 @@ class Curve(Tabular):
         self._set(grid=np.broadcast_to(grid, on_grid.shape).copy(), _subject=subject)
         self._set(settings=dict(settings or {}), notes=tuple(notes))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state | {"points": [Points(*map(freeze, own)) for own in state["points"]]})
+
     def _with(self, **changes: Any) -> Self:
         changed = object.__new__(type(self))
         changed._set(**(self.__dict__ | changes))

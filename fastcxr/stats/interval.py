@@ -74,13 +74,16 @@ class Interval(Estimate):
         chosen = asdict(options)
         if not sample.paired:
             del chosen["adjust"], chosen["margin"]
-        self._set(settings={**head.settings, **settings, **chosen}, _sample=sample)
+        estimates = np.append(self.per_label, self.value)
+        biased = sample.is_biased(estimates)
+        settings = {**head.settings, **settings, **chosen, "normal_where_biased": True}
+        if not ("bca" in options.method and biased.any()):
+            del settings["normal_where_biased"]
+        self._set(settings=settings, _sample=sample)
         self._set(_options=options, seed=self.settings.get("seed"))
         inherited = head._data_notes if isinstance(head, Interval) else head.notes
         self._set(_data_notes=(*inherited, *notes))
 
-        estimates = np.append(self.per_label, self.value)
-        biased = sample.is_biased(estimates)
         low, high = confidence_limits(estimates, sample, options, biased)
         self._split(low=low, high=high, standard_error=sample.error)
         self._split(n_undefined=np.isnan(sample.replicates).sum(axis=0))
@@ -133,9 +136,8 @@ class Interval(Estimate):
                 "there (as with perfect separation), so it understates the uncertainty."
             )
         if biased.any():
-            outcome = "BCa fails there, so those limits are normal ones. " * (
-                "bca" in options.method
-            )
+            replaced = "normal_where_biased" in self.settings
+            outcome = "BCa fails there, so those limits are normal ones. " if replaced else ""
             problems.append(
                 f"Nearly all replicates lie on one side of the estimate for {self._named(biased)}. "
                 f"{outcome}The estimate is biased in a sample of this size, so its interval may "

@@ -111,6 +111,7 @@ def report_f1(
     shown = {
         "protocol": protocol,
         "zero_division": None if math.isnan(undefined) else int(undefined),
+        "example": example is not None,
     }
 
     def study(columns: list[int], usual: Uncertain) -> Study:

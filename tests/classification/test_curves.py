@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -80,3 +82,9 @@ def test_the_reliability_band_holds_its_curve():
 def test_logits_are_not_taken_for_probabilities():
     with pytest.raises(fx.InputError, match=r"-2\.0 in row 1.*sigmoid"):
         fx.brier(SMALL_Y, [0.5, -2, 0.1, 3])
+
+
+def test_a_curve_stays_immutable_through_a_pickle():
+    curve = pickle.loads(pickle.dumps(fx.roc_curve([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])))
+    with pytest.raises(ValueError, match="read-only"):
+        curve.x[0] = 1

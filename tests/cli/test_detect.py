@@ -145,7 +145,7 @@ def test_the_published_rsna_submission(detect, data):
 def test_nih_s_boxes_are_resampled_by_patient(detect, data):
     pl.read_csv(data / "nih/cam_boxes.csv").with_columns(score="width").write_csv("cams.csv")
     result = detect(
-        "cams.csv --protocol chex --labels nih8 --missing-images drop --n-resamples 10",
+        "cams.csv --protocol chex --labels nih8 --missing-predictions drop --n-resamples 10",
         data / "nih/BBox_List_2017.csv",
     )
     patients = pl.read_csv("cams.csv")["image"].str.head(8).n_unique()
@@ -231,7 +231,7 @@ def test_a_submission_that_lacks_images(detect):
     )
     line = "rsna.csv part.csv --metric rsna_score"
     assert value_of(detect(line)) == 1
-    assert value_of(detect(f"{line} --missing-images empty")) == 0.5
+    assert value_of(detect(f"{line} --missing-predictions empty")) == 0.5
     assert "part.csv has no row for 2 of the 3" in detect(f"{line} whole.csv", status=2)
 
 

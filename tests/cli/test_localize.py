@@ -221,7 +221,7 @@ def test_the_report_shows_the_maps(localize):
     [
         ("boxes.csv old.npz", "Check --image-size H,W"),
         (f"{COMMON} nan.npz", f"of image {TRUTH.image[0]} holds NaN"),
-        (f"{COMMON} few.npz", "--missing empty"),
+        (f"{COMMON} few.npz", "--missing-predictions empty"),
         (f"{COMMON} maps.pkl", "pickle"),
         (f"{COMMON} absent.npz", "absent.npz"),
         ("old.npz boxes.csv", "true boxes first"),

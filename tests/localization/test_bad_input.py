@@ -17,7 +17,7 @@ def spread(side):
     ("options", "message"),
     [
         ({"cams": {"a": CAM}}, "The Mass map of image b is not among the maps"),
-        ({"cams": {("a", "Edema"): CAM}, "missing": "empty"}, "Their labels are Edema"),
+        ({"cams": {("a", "Edema"): CAM}, "missing_predictions": "empty"}, "Their labels are Edema"),
         ({"cams": [CAM] * 3}, "3 maps for the 2 rows"),
         ({"cams": [CAM] * 3, "images": list("aba")}, "Several maps are named a"),
         ({"cams": np.ones((2, 3, 7, 7))}, "Name them, in order, with labels="),

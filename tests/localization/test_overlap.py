@@ -185,7 +185,7 @@ def test_a_gate_empties_the_mask_and_keeps_the_peak():
 
 def test_what_only_one_side_has_is_said():
     truth, mask = boxes([SQUARE] * 2, image=["a", "b"]), painted(SQUARE)
-    overlap = fx.cam_overlap(truth, {"a": mask, "c": mask}, missing="empty")
+    overlap = fx.cam_overlap(truth, {"a": mask, "c": mask}, missing_predictions="empty")
     assert (overlap.iou.tolist(), overlap.hit_rate().value) == ([1, 0], 0.5)
     assert overlap.notes == (
         "The prediction of image b is missing and taken as empty.",

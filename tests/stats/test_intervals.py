@@ -185,8 +185,11 @@ def test_bca_does_not_close_up_when_the_replicates_pass_the_estimate_by():
     with pytest.warns(fx.FastcxrWarning, match="one side.*overall value.*normal ones"):
         ci = error.bootstrap(n_resamples=500, rng=0)
     assert_allclose([ci.low, ci.high], stats.norm(ci.value, ci.standard_error).interval(0.95))
+    assert "has normal limits" in ci.methods()
     with pytest.warns(fx.FastcxrWarning, match="may miss the true value"):
-        assert ci.with_options(method="percentile").low > ci.value
+        percentile = ci.with_options(method="percentile")
+    assert percentile.low > ci.value
+    assert "normal" not in percentile.methods()
 
 
 @pytest.mark.parametrize("metric", [fx.auroc, fx.partial_auroc])
