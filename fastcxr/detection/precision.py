@@ -200,7 +200,7 @@ class Precision(_OverIous):
     def _area(
         self, table: Array, groups: Array, seen: Floats, events: kernels.Events, n_true: Floats
     ) -> Floats:
-        steps = float((self.recall_points or 1) - 1)
+        steps = np.float64((self.recall_points or 1) - 1)  # may be 0, and is divided by
         state, values = np.empty(kernels.STATE_SIZE), np.empty(len(n_true))
         kernels.average_precision(table, groups, seen, events, n_true, steps, state, values)
         return np.where(n_true > 0, values, self.absent)
