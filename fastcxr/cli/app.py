@@ -58,8 +58,10 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 
 def run_app(arguments: list[str]) -> int | str | None:
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and arguments[:1] != ["run"]:
+        # Redirected output is UTF-8 like our files, whatever the locale, so no name is lost.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         build_app(arguments)(arguments, prog_name="fastcxr")
     except SystemExit as stop:

@@ -120,7 +120,7 @@ def _find(columns: list[tuple[Array, Array]], what: str) -> Ints:
 
 
 def _no_map(truth: Truth, rows: Ints, names: Named, what: str) -> InputError:
-    more = f", and so are those of {len(rows) - 1:,} more rows" if len(rows) > 1 else ""
+    more = f", nor are those of {len(rows) - 1:,} more rows" if len(rows) > 1 else ""
     known = [
         f" Their {option}s are {listing(dict.fromkeys(given.tolist()), limit)}."
         for option, given, own, limit in [

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import subprocess
 import sys
 
@@ -365,3 +366,13 @@ def test_digits_and_percent_change_displays_only(classify, capsys, tmp_path):
     assert f"{100 * value:.1f} [" in (tmp_path / "table.md").read_text()
     assert run_app(["classify", "absent.csv", "--digits", "99"]) == 2
     assert "--digits 99 must be" in capsys.readouterr().err
+
+
+def test_names_survive_an_ascii_locale(tmp_path):
+    for name in ("truth.csv", "new.csv"):
+        path = tmp_path / name
+        path.write_text(path.read_text().replace("Mass", "Отёк"), "utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "fastcxr", "classify", "truth.csv", "new.csv"]
+    output = subprocess.check_output([*command, "--format", "csv"], env=os.environ | locale)
+    assert ",Отёк," in output.decode()
