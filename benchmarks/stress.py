@@ -139,7 +139,7 @@ def run_properties(examples: int, *selection: str) -> int:
     done = subprocess.run(
         [*command, *selection], cwd=ROOT, env=environment, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stdout[-6000:]
+    assert done.returncode == 0, done.stdout.partition("Hypothesis Statistics")[0]
     return sum(map(int, re.findall(r"(\d+) passing", done.stdout)))
 
 

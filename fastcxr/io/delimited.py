@@ -110,12 +110,15 @@ def _open_quote(name: str, line: int) -> InputError:
 def _guess_delimiter(data: bytes) -> str:
     sample = b"\n".join(data[:_SAMPLE_BYTES].split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
 
-    def fit(delimiter: str) -> tuple[int, int]:
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        """Best is the most rows split, then the fewest unsplit, then the most of one width."""
         rows = [row for row in _reader(sample, delimiter) if row and not row[0].startswith("#")]
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        if 2 * widths.total() < len(rows):
-            return 0, 0
-        return widths.total(), max(widths.values(), default=0)
+        below_titles = rows[len(rows) - widths.total() :]
+        short_table = len(below_titles) > 1 and all(len(row) > 1 for row in below_titles)
+        if 2 * widths.total() < len(rows) and not short_table:
+            return 0, 0, 0
+        return widths.total(), widths.total() - len(rows), max(widths.values(), default=0)
 
     best = max(_DELIMITERS, key=fit)
     if fit(best)[0]:

@@ -44,6 +44,7 @@ _BINARY = (b"PAR1", b"PK", b"\xd0\xcf", b"\x93NUMPY")
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
 _NAMES = re.compile(r"\w+([,;\t|]\w+)*")
 _BLANK_CELLS = re.compile(r'(""|[ ,;\t|])*')
+_NO_ID = re.compile(r" |[^\W\d]\.$|^\W+$")  # several words, the end of a sentence, or only marks
 _SAMPLE_LINES = 200
 
 
@@ -118,12 +119,14 @@ def _has_ids(sample: list[str], suffix: str) -> bool:
     for delimiter in "\t" if suffix == ".txt" else "\t,;|":
         try:
             parsed = csv.reader(sample, delimiter=delimiter)
-            rows = [row for row in parsed if "".join(row).strip()][:-1] or [[]]
+            rows = [row for row in parsed if "".join(row).strip()]
         except csv.Error:
             continue
-        if min(map(len, rows)) > 1:
+        rows = rows[:-1] if len(sample) == _SAMPLE_LINES else rows  # the sample may cut a row
+        if len(rows) > 1 and min(map(len, rows)) > 1:
             for cells in zip(*rows, strict=False):
-                if len(set(cells)) > len(cells) / 2 and not any(" " in c.strip() for c in cells):
+                texts = {cell.strip() for cell in cells}
+                if len(texts) > len(cells) / 2 and not any(map(_NO_ID.search, texts)):
                     return True
     return False
 

@@ -119,7 +119,9 @@ class Enlarged(Surface):
         return counts
 
     def histograms(self, extremes: Extremes) -> Ints:
-        above = self.count(extremes.unscale(GREY_STEPS), self._nowhere())[:, 0]
+        # The greatest pixel lies exactly on the last step, where rounding could drop it a level.
+        steps = np.minimum(GREY_STEPS, 1 - 1e-12)
+        above = self.count(extremes.unscale(steps), self._nowhere())[:, 0]
         return -np.diff(above, prepend=self.sizes.prod(axis=1, keepdims=True), append=0)
 
     def cuts_leaving(self, pixels: Ints, extremes: Extremes) -> Floats:

@@ -2,13 +2,14 @@ import csv
 import gzip
 import io
 import json
+import re
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -133,7 +134,9 @@ def test_both_sides_in_one_file(name, ids):
 
 
 @given(st.lists(st.text('ab ,;|"\t.', min_size=1).map("It is {} here.".format), min_size=1))
+@example(["It is \t here.", "It is ; here."])
 def test_punctuation_does_not_make_a_table_of_lines(texts):
+    assume(not any(re.search("\t[^\t]*[ab][^\t]*\t", text) for text in texts))  # may be an id
     write("a.txt", "\n".join(texts))
     assert_texts(read_reports("a.txt", write("b.json", texts)), texts, texts)
 

@@ -226,6 +226,10 @@ def test_what_the_csv_module_writes_is_read_back(titles, cells, delimiter, quoti
     assert sheet.numbers("x").tolist() == [number for _, number in cells]
 
 
+def test_more_titles_than_rows():
+    assert read("Results\nModel A\nTest set\nid;score\na;0,5\n").numbers("score").tolist() == [0.5]
+
+
 def test_the_default_of_rs_write_table():
     sheet = read('"id" "sex" "score"\n"1" "a b.png" "F" 0.25\n"2" "c.png" "M" 1e-04\n', "table.txt")
     assert sheet.ids("id").to_list() == ["a b.png", "c.png"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -92,6 +92,7 @@ def test_the_peak_is_a_maximum(study):
 
 
 @given(strategies.noise((5, 6)), strategies.sizes(30).map(lambda size: np.add(size, 6)))
+@example(np.random.default_rng(100318).normal(size=(5, 6)), np.array([22, 11]))  # nearly a tie
 def test_otsu_with_and_without_outlining(cam, size):
     expected = reference.otsu(reference.enlarge(cam, size))
     for options, mask in [

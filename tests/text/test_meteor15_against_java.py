@@ -1,5 +1,6 @@
 """The Java tool is the oracle, through the wrapper that papers use."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -82,13 +83,15 @@ def test_chex_puts_a_space_before_full_stops(java, data):
 
 @given(st.lists(st.tuples(st.lists(sentences, min_size=1, max_size=3), sentences), min_size=1))
 def test_any_words(java, reports):
-    # The wrapper cannot send an empty last field.
+    # The wrapper cannot send an empty last field, and references of one word each are refused.
+    reports = [*reports, (["no effusion"], "no effusion")]
     assert_agrees(java, *zip(*((own, text or "x") for own, text in reports), strict=True))
 
 
 @given(st.lists(st.lists(st.sampled_from(MARKS), min_size=1).map("".join), min_size=1))
 def test_any_punctuation(java, texts):
     texts = [f"q{text}".replace("  ", " ").replace("  ", " ") for text in texts]
+    texts = [re.sub("\v+(?=\\.[ \t\v]*$)", "", text) for text in texts]  # a documented difference
     assert_agrees(java, texts, [f"{text} a . ' , -" for text in texts])
 
 
