@@ -107,7 +107,8 @@ def test_the_report_counts_each_call_once_with_its_reason():
 
 def test_falling_back_cannot_pass_for_parity():
     for name in ours.__all__:
-        getattr(ours, name)(*{"auc": (S, S), "f1_score": (Y, Y)}.get(name, (Y, Y)))
+        options = {"average": None} if name == "precision_recall_fscore_support" else {}
+        getattr(ours, name)(*((S, S) if name == "auc" else (Y, Y)), **options)
     assert not list(shortfalls(fx.sklearn_report()))
     for _ in range(9):
         ours.roc_auc_score(np.ma.array(Y), S)
