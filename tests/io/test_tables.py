@@ -175,7 +175,7 @@ def test_overrides_replace_each_guess():
 @pytest.mark.parametrize(
     ("limit", "data"),
     [
-        ("MAX_BYTES", gzip.compress(bytes(10**6))),
+        ("MAX_BYTES", gzip.compress(bytes(10**6), mtime=0)),
         ("MAX_BYTES", zipped(a=bytes(10**6))),
         ("MAX_BYTES", b"x" * 5000),
         ("MAX_ROWS", b"id,x\n" + b"a,1\n" * 5000),

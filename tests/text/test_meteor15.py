@@ -211,6 +211,7 @@ def test_without_a_writable_cache(table, tmp_path):
 @pytest.mark.parametrize(
     "content",
     [b"", b"not compressed at all", gzip.compress(b""), gzip.compress(b"0.5\nalone\n")],
+    ids=["empty", "not compressed", "no entries", "half an entry"],
 )
 def test_a_damaged_table(table, tmp_path, content):
     table.write_bytes(content)
