@@ -16,7 +16,7 @@ from fastcxr.classification.average_precision import average_precision
 from fastcxr.classification.regions import region_auroc
 from fastcxr.classification.thresholds import Thresholds, choose_thresholds
 from fastcxr.cli.job import Job, writing_errors
-from fastcxr.cli.options import metric_names
+from fastcxr.cli.options import check_flag_is_used, metric_names
 from fastcxr.io.cohort import Cohort
 from fastcxr.io.findings import match_findings
 from fastcxr.io.ids import ranks
@@ -57,15 +57,13 @@ METRICS = {
 def chosen_metrics(
     asked: Sequence[str] | None, given: Mapping[str, Any], cutting: bool, delong: bool
 ) -> dict[str, dict[str, Any]]:
-    """Each metric with its keywords. A flag that would change nothing is a mistake."""
+    """Each metric with its keywords."""
     usual = ["sensitivity", "specificity"] if cutting else ["auroc"]
     names = metric_names(asked, METRICS) or usual
     given = {option: value for option, value in given.items() if value is not None}
     for option in given:
         users = [name for name, metric in METRICS.items() if option in metric.options]
-        if not set(users) & set(names):
-            flag = option.replace("_", "-")
-            raise InputError(f"--{flag} goes with --metric {listing(users, 6)}. Pass that too.")
+        check_flag_is_used(option, users, names)
     if cutting and all(METRICS[name].reads != "decisions" for name in names):
         raise InputError(f"{listing(names)} takes no threshold. Add a --metric such as f1.")
     if delong and set(names) != {"auroc"}:

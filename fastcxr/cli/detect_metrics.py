@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcxr import detection
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr.cli.options import metric_names, numbers, pairs
+from fastcxr.cli.options import check_flag_is_used, metric_names, numbers, pairs
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.study import NO_FINDING, is_no_finding
 from fastcxr.io.boxes_base import VINBIGDATA_CLASSES, BoxFile
@@ -44,15 +44,14 @@ METRICS = {
 def chosen_metrics(
     asked: Sequence[str] | None, given: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
-    """Each metric with its keywords. A flag that would change nothing is a mistake."""
+    """Each metric with its keywords."""
     names = metric_names(asked, METRICS) or ["mean_average_precision"]
     given = {option: value for option, value in given.items() if value is not None}
     for option, value in given.items():
         users = [name for name, metric in METRICS.items() if option in metric.options]
         implied = value == "coco" and "coco_summary" in names
-        if not set(users) & set(names) and not implied:
-            flag = option.replace("_", "-")
-            raise InputError(f"--{flag} goes with --metric {listing(users, 6)}. Pass that too.")
+        if not implied:
+            check_flag_is_used(option, users, names)
     return {
         name: _keywords(name, {key: given[key] for key in METRICS[name].options if key in given})
         for name in names

@@ -115,9 +115,7 @@ class Study:
         self._axes = {"labels": labels or None}
         if images is not None:
             sheet = self._reader.id_list(images)
-            if (column := sheet.id_column()) is None:
-                raise sheet.lacks("id")
-            self._axes["images"] = sheet.ids(column).to_list()
+            self._axes["images"] = sheet.ids(sheet.require_id()).to_list()
             if not labels and (column := sheet.find("label", LABEL_COLUMNS)):
                 self._axes["labels"] = sheet.ids(column).to_list()
 
@@ -144,8 +142,7 @@ class Study:
             "width": ["width", "image width", "columns"],
         }
         sheet = self._reader.table(path, expect=[*names["height"], *names["width"]])
-        if (column := sheet.id_column()) is None:
-            raise sheet.lacks("id")
+        column = sheet.require_id()
         sizes = np.column_stack([sheet.numbers(sheet.require(*side)) for side in names.items()])
         ids = sheet.ids(column)
         for wrong, problem in [

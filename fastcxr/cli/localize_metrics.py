@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from fastcxr._runtime.errors import InputError, check_fraction, listing
+from fastcxr._runtime.errors import InputError, check_fraction
+from fastcxr.cli.options import check_flag_is_used
 from fastcxr.localization import Overlap
 from fastcxr.localization.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.stats.score import Score
@@ -40,13 +41,13 @@ class Metrics:
 
     def scores(self, overlaps: Mapping[str, Overlap]) -> dict[str, list[Score]]:
         names = self.names or self._usual([overlap.settings for overlap in overlaps.values()])
-        for flag, given, users in [
-            ("--iou-thresholds", self.iou_thresholds, _BY_IOU),
-            ("--iobb-thresholds", self.iobb_thresholds, _BY_IOBB),
-            ("--strict", self.options["strict"], (*_BY_IOU, *_BY_IOBB)),
+        for option, given, users in [
+            ("iou_thresholds", self.iou_thresholds, _BY_IOU),
+            ("iobb_thresholds", self.iobb_thresholds, _BY_IOBB),
+            ("strict", self.options["strict"], (*_BY_IOU, *_BY_IOBB)),
         ]:
-            if given and not set(users) & set(names):
-                raise InputError(f"{flag} goes with --metric {listing(users)}. Pass that too.")
+            if given:
+                check_flag_is_used(option, users, names)
         return {
             model: [score for name in names for score in self._of(overlap, name)]
             for model, overlap in overlaps.items()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 from typer import Option
 
-from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
 from fastcxr.stats.formulas import Method
 
@@ -156,6 +156,13 @@ def metric_names(given: Iterable[str] | None, known: Collection[str]) -> list[st
     for name in names:
         check_choice("metric", name, known)
     return names
+
+
+def check_flag_is_used(option: str, users: Collection[str], metrics: Collection[str]) -> None:
+    """A flag that would change nothing is a mistake. `users` are the metrics that take it."""
+    if set(users).isdisjoint(metrics):
+        flag = option.replace("_", "-")
+        raise InputError(f"--{flag} goes with --metric {listing(users, 6)}. Pass that too.")
 
 
 def numbers(flag: str, given: Sequence[str] | None) -> list[float]:

@@ -85,9 +85,7 @@ def join_boxes(
 
 
 def _ids_of(sheet: Sheet) -> Array:
-    if (column := sheet.id_column()) is None:
-        raise sheet.lacks("id")
-    return as_array(sheet.ids(column))
+    return as_array(sheet.ids(sheet.require_id()))
 
 
 def _with_images(truth: BoxFile, sheet: Sheet, reader: Reader) -> BoxFile:

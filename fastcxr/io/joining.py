@@ -40,8 +40,7 @@ def link(sheet: Sheet, truth: Findings, sides: Sequence[Sheet] = ()) -> Link:
 def _links(sheet: Sheet, truth: Findings, sides: Sequence[Sheet]) -> Iterator[Link]:
     if truth.id_column is None:
         raise truth.sheet.lacks("id")
-    if (own := sheet.id_column()) is None:
-        raise sheet.lacks("id")
+    own = sheet.require_id()
 
     def find(ids: pl.Series, among: pl.Series = truth.ids) -> Ints:
         return match_ids(ids, among, sheet.reader, sheet.name)

@@ -114,8 +114,7 @@ def _warn_of_unlabelled(truth: Findings, model: Findings, regions: pl.Series) ->
 def _by_region(path: PathLike, reader: Reader) -> Sheet:
     """The table with an id for each region of each image."""
     sheet = reader.table(path, expect=EXPECTED)
-    if (column := sheet.id_column()) is None:
-        raise sheet.lacks("id")
+    column = sheet.require_id()
     regions = sheet.ids(sheet.require("region", REGION_COLUMNS))
     keys = regions.replace({name: name_key(name) for name in regions.unique()})
     return sheet.with_column((sheet.ids(column) + _JOINT + keys).alias(column))

@@ -94,6 +94,11 @@ class Sheet:
                 return column
         return None
 
+    def require_id(self) -> str:
+        if (column := self.id_column()) is None:
+            raise self.lacks("id")
+        return column
+
     def take(self, rows: Ints | Bools) -> "Sheet":
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(self, frame=self.frame[positions], lines=self.lines[positions])
