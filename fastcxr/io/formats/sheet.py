@@ -1,6 +1,6 @@
 """A table that was read, which knows the file, line and column of every cell."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,10 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io.formats import cells, limits
 from fastcxr.io.formats.columns import ID_COLUMNS
+from fastcxr.io.formats.contents import Content, content_of
 from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.overrides import Overrides, column_option
+from fastcxr.io.formats.readings import Reading, only_reading, undecided
 
 _BLANK = "the cell is blank, or says that its value is missing"
 
@@ -83,12 +85,35 @@ class InputSheet:
 
     def two_readings(self, role: str | None, columns: list[str], what: str = "") -> InputError:
         """The error for columns of which any could have the role."""
-        choices = " or ".join(column_option(role, name) for name in columns[:5] if role)
-        return InputError(
-            f"{self.name} has the columns {listing(map(repr, columns))}{what and ' for '}{what}. "
-            + (f"Choose with {choices}." if role else "Keep one, or write its name exactly."),
-            kind="two_columns",
-        )
+        problem = self._rivalry(columns, what)
+        if role is None:
+            return InputError(f"{problem} Keep one, or write its name exactly.", kind="two_columns")
+        return undecided(problem, self.readings(role, columns), kind="two_columns")
+
+    def _rivalry(self, columns: list[str], what: str = "") -> str:
+        return f"{self.name} has the columns {listing(map(repr, columns))}{what and ' for '}{what}."
+
+    def readings(self, role: str, columns: Iterable[str]) -> list[Reading[str]]:
+        """For each column, the reading in which it has the role."""
+        return [
+            Reading(column, f"the {role} column is {column!r}", column_option(role, column))
+            for column in columns
+        ]
+
+    @cached_property
+    def _contents(self) -> dict[str, Content]:
+        return {}
+
+    def content(self, column: str) -> Content:
+        """What the column holds, judged by its cells."""
+        if column not in self._contents:
+            self._contents[column] = content_of(self.frame[column])
+        return self._contents[column]
+
+    def holding(self, *contents: Content, besides: Collection[str | None] = ()) -> list[str]:
+        """The columns that hold any of the contents. Those `besides` are not looked at."""
+        others = (column for column in self.columns if column not in besides)
+        return [column for column in others if self.content(column) in contents]
 
     def require(self, role: str, names: Iterable[str]) -> str:
         if (column := self.find(role, names)) is None:
@@ -100,9 +125,10 @@ class InputSheet:
         found = list(dict.fromkeys(filter(None, candidates)))
         if len(found) > 1:
             ranks = [pl.Series(self.numbers(c, blanks=True, words=True)).rank() for c in found]
-            if not all(ranks[0].equals(own) for own in ranks):
-                raise self.two_readings(role, found)
-        return next(iter(found), None)
+            found = found[:1] if all(map(ranks[0].equals, ranks)) else found
+        if not found:
+            return None
+        return only_reading(self._rivalry(found), self.readings(role, found), kind="two_columns")
 
     def lacks(self, role: str, otherwise: str = "") -> InputError:
         first = self.frame.row(0, named=True) if len(self) else {}

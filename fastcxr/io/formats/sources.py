@@ -23,6 +23,7 @@ ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _CHUNK = 2**24
 _SAFE_BYTES = 2**28  # unpacked at once; more is first counted, and not kept
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_LITTER = re.compile(r"\..*|.*~|~\$.*|thumbs\.db|desktop\.ini|__macosx", re.IGNORECASE)
 _FENCE = re.compile(rb"\s*```\w*(?=\n)")
 _UTF_16 = ("utf_16", "utf_16_le", "utf_16_be")  # in which every digit and comma has a NUL
 
@@ -70,8 +71,29 @@ def opened(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def files_in(folder: PathLike) -> list[Path]:
-    """Its files in order, without the hidden ones that an operating system leaves."""
-    return sorted(own for own in Path(folder).glob("[!.]*") if own.is_file())
+    """Every file in a folder and its subfolders, in order. The caller reads each, or stops.
+
+    Only what an operating system or an editor leaves behind is left out. A broken link is listed,
+    so that reading it fails.
+    """
+    return sorted(_walk(Path(folder), frozenset()))
+
+
+def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:
+    if (real := os.path.realpath(folder)) in above:
+        raise InputError(f"{folder} links to a folder that holds it. Remove it.", kind="no_file")
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        problem = f"{folder} cannot be read: {error.strerror or error}."
+        raise InputError(problem, kind="no_file") from None
+    for entry in entries:
+        if _LITTER.fullmatch(entry.name):
+            continue
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, above | {real})
+        else:
+            yield folder / entry.name
 
 
 def read_bytes(path: PathLike) -> bytes:
