@@ -36,6 +36,9 @@ class MetricInfo:
     # A setting that is a fraction, and the title that holds it: ("max_fpr", "Area to {} FPR").
     titled_by: tuple[str, str] | None = None
     is_curve: bool = False
+    # It errs on either side of an ideal value, as a calibration slope does. A mean over labels
+    # can then look ideal when no label is, so displays print none.
+    errors_cancel: bool = False
     hidden_counts: tuple[str, ...] = ()  # left out of displays
     # For a result that is no score: its methods sentence, from the settings and the tool's name.
     sentence: Callable[[Settings, str], str] | None = None
