@@ -13,7 +13,7 @@ from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 
-_COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area")
+_COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area", "radiologist")
 
 # Normalized boxes may overhang the image, but pixel coordinates are far beyond this.
 _NORMALIZED_LIMIT = 2.0
@@ -42,6 +42,9 @@ class Boxes(Immutable):
         COCO's `iscrowd`.
     area : array-like of shape (n,), optional
         COCO's `area`, where that is not width times height.
+    radiologist : array-like of shape (n,), optional
+        Who drew each true box. Detection metrics then refuse a finding that several drew, until
+        `merge_boxes` has made it one.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class Boxes(Immutable):
     score: Floats | None
     crowd: Bools | None
     area: Floats | None
+    radiologist: Array | None
 
     def __init__(
         self,
@@ -72,6 +76,7 @@ class Boxes(Immutable):
         normalized: bool = False,
         crowd: ArrayLike = None,
         area: ArrayLike = None,
+        radiologist: ArrayLike = None,
     ) -> None:
         check_choice("format", format, ("xyxy", "xywh", "cxcywh"))
         numbers = as_floats(coords, "coords")
@@ -84,14 +89,15 @@ class Boxes(Immutable):
         if names is not None and len(names) == 4:
             numbers = frozen(numbers[:, column_order(list(map(str, names)), format)].copy())
         self._set(coords=numbers, format=format, normalized=bool(normalized))
-        for name, values in {"label": label, "image": image, "query": query}.items():
+        ids = {"label": label, "image": image, "query": query, "radiologist": radiologist}
+        for name, values in ids.items():
             self._set(**{name: self._column(name, values, as_ids)})
         for name, values in {"score": score, "crowd": crowd, "area": area}.items():
             column = self._column(name, values, as_floats)
             if column is not None:
                 self._require(~np.isnan(column), f"has no {name} (NaN). Fill it in")
             self._set(**{name: column != 0 if name == "crowd" and column is not None else column})
-        given = coords, label, image, query, score, crowd, area
+        given = coords, label, image, query, score, crowd, area, radiologist
         if len(self) > 1:  # one box may be a row of a frame, whose index names the coordinates
             shared_index(dict(zip(_COLUMNS, map(index_of, given), strict=True)))
         self._check_coords()
@@ -164,3 +170,8 @@ class Boxes(Immutable):
         given = "".join(f", {name}" for name in _COLUMNS[1:] if getattr(self, name) is not None)
         frame = ", normalized" if self.normalized else ""
         return f"Boxes({len(self):,} as {self.format}{frame}{given})"
+
+
+def with_columns(boxes: Boxes, **changes: Any) -> Boxes:
+    kept = {name: getattr(boxes, name) for name in ("format", "normalized", *_COLUMNS)}
+    return Boxes(**(kept | changes))

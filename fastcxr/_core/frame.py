@@ -1,7 +1,7 @@
 """How a model saw its images: resized, padded and cropped."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,11 @@ class Frame:
         By default the truth stays whole, so a finding that is cropped away is a miss. With this,
         the truth is cropped as the image was, and a true region is left out if a smaller share
         of it remains, or nothing. ChEX uses 0.1.
+    crop_first : bool, optional
+        True if the crop was cut in the image's own pixels and then resized, and False if it was
+        cut from the resized image, as by torchvision's `Resize` and `CenterCrop`. Rounding puts
+        the two up to one pixel of the model's input apart. By default it is True where `crop`
+        equals `resize`: the central square of ChEX and of torchxrayvision.
 
     Examples
     --------
@@ -55,11 +60,20 @@ class Frame:
     pad: bool = False
     crop: int | tuple[int, int] | None = None
     min_visible: float | None = None
+    crop_first: bool | None = None
 
     def __post_init__(self) -> None:
-        checked: dict[str, Any] = {own: _sides(own, getattr(self, own)) for own in _SIDES}
+        checked: dict[str, Any] = {name: _sides(name, getattr(self, name)) for name in _SIDES}
         if self.pad not in (True, False):
             raise InputError(f"{option('pad', self.pad)} must be True or False.", kind="option")
+        if self.crop_first is not None:
+            if self.crop_first not in (True, False) or self.crop is None or self.pad:
+                raise InputError(
+                    f"{_CROP_ORDER} says how a centre crop was cut. Pass it with "
+                    f"{option('crop')} and without {option('pad')}, or leave it out.",
+                    kind="option",
+                )
+            checked["crop_first"] = bool(self.crop_first)
         if self.min_visible is not None:
             checked["min_visible"] = check_fraction("min_visible", self.min_visible)
         for name, value in (checked | {"pad": bool(self.pad)}).items():
@@ -117,6 +131,9 @@ class Frame:
 
 
 _SIDES = ("resize", "crop")
+_CROP_ORDER = option(
+    "crop_first", python="crop_first=, True or False,", flag="--crop-first or --resize-first"
+)
 
 
 def _sides(name: str, value: Any) -> Any:
@@ -132,6 +149,13 @@ def as_frame(frame: object) -> Frame:
     if frame is not None and not isinstance(frame, Frame):
         raise InputError(f"frame is a {type(frame).__name__}. Pass fx.Frame(resize=, crop=, pad=).")
     return frame or Frame()
+
+
+def crops_first(frame: Frame) -> bool:
+    if frame.crop_first is not None:
+        return frame.crop_first
+    is_square = isinstance(frame.resize, int) and frame.crop in (frame.resize, (frame.resize,) * 2)
+    return is_square and not frame.pad
 
 
 def view(frame: Frame, sizes: Ints) -> tuple[Floats, Ints]:
@@ -158,16 +182,27 @@ def view(frame: Frame, sizes: Ints) -> tuple[Floats, Ints]:
                 f"in the pixels of the resized image, as in {option('resize', 256)} with "
                 f"{option('crop', 224)}."
             )
+        if crops_first(frame):
+            return _centred(frame, sizes, kept), kept
         first, sides = first + np.round((sides - kept) / 2), kept
     corners = np.hstack([first[:, ::-1], (first + sides)[:, ::-1]])
     return corners * as_xyxy(sizes) / as_xyxy(resized), sides
+
+
+def _centred(frame: Frame, sizes: Ints, crop: Ints) -> Floats:
+    """The crop in the image's own pixels, with equal margins on both sides."""
+    before = sizes.min(axis=1, keepdims=True) if isinstance(frame.resize, int) else sizes
+    span = np.maximum(crop * before // np.asarray(frame.resize or sizes), 1)
+    first = (sizes - span) / 2
+    return np.hstack([first[:, ::-1], (first + span)[:, ::-1]])
 
 
 def pixel_windows(frame: Frame, sizes: Ints) -> Ints:
     """(n, 4): the same place, rounded to the image's pixels."""
     if frame.crop is None and not frame.pad:
         return np.hstack([np.zeros_like(sizes), sizes[:, ::-1]])
-    window = np.round(view(frame, sizes)[0]).astype(np.int64)
+    to_pixel = np.floor if crops_first(frame) else np.round  # an odd margin's pixel goes last
+    window = to_pixel(view(frame, sizes)[0]).astype(np.int64)
     first = np.minimum(window[:, :2], sizes[:, ::-1] - 1)
     return np.hstack([first, np.maximum(window[:, 2:], first + 1)])
 
@@ -195,7 +230,7 @@ def cropped(frame: Frame, boxes: Boxes, sizes: Ints) -> tuple[Boxes, Bools]:
     corner, span = _corner_and_span(window)
     whole = (boxes.xyxy * (as_xyxy(sizes) if boxes.normalized else 1) - corner) / span
     inside = whole.clip(0, 1)
-    before, after = ((own[:, 2:] - own[:, :2]).prod(axis=1) for own in (whole, inside))
+    before, after = ((box[:, 2:] - box[:, :2]).prod(axis=1) for box in (whole, inside))
     moved = with_corners(boxes, inside if boxes.normalized else inside * as_xyxy(sides))
     return moved, ~is_hidden(frame, before, after)
 
@@ -218,15 +253,22 @@ def _sizes_of(boxes: Boxes, image_size: ArrayLike) -> Ints:
 
 
 def with_corners(boxes: Boxes, corners: Floats) -> Boxes:
-    kept = ("label", "image", "query", "score", "crowd", "normalized")
+    kept = ("label", "image", "query", "score", "crowd", "radiologist", "normalized")
     return Boxes(corners, format="xyxy", **{name: getattr(boxes, name) for name in kept})
 
 
 def frame_settings(frame: Frame) -> dict[str, Any]:
     """What a result records of its frame."""
-    given = {own.name: getattr(frame, own.name) for own in fields(frame)}
-    unused = ("pad",) * (not frame.pad) + ("min_visible",) * (frame.min_visible is None)
-    return {} if frame == Frame() else {k: v for k, v in given.items() if k not in unused}
+    if frame == Frame():
+        return {}
+    settings: dict[str, Any] = {"resize": frame.resize, "pad": True, "crop": frame.crop}
+    if not frame.pad:
+        del settings["pad"]
+    if crops_first(frame):
+        settings["crop_first"] = True
+    if frame.min_visible is not None:
+        settings["min_visible"] = frame.min_visible
+    return settings
 
 
 def _pixels(template: str) -> Callable[[Any], str]:
@@ -241,6 +283,7 @@ def frame_words(predictions: str) -> Words:
         "resize": _pixels("images resized to {} pixels"),
         "pad": {True: "images padded to keep their proportions"},
         "crop": _pixels(predictions + " covering a centre crop of {} pixels"),
+        "crop_first": {True: "the crop cut before resizing"},
         "min_visible": lambda share: (
             "true regions cropped alike"
             + (f", and left out if under {share * 100:.4g}% remained" if share else "")

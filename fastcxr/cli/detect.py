@@ -13,6 +13,7 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.cli.box_options import BoxFormats, BoxUnits, ClassOffsets, read_box_files
 from fastcxr.cli.frame_options import (
     Crop,
+    CropFirst,
     MinVisible,
     Pad,
     Radiographs,
@@ -89,6 +90,7 @@ def detect(
     resize: Resize = None,
     pad: Pad = False,
     crop: Crop = None,
+    crop_first: CropFirst = None,
     min_visible: MinVisible = None,
     radiographs: Radiographs = None,
     merge: Annotated[
@@ -140,7 +142,7 @@ def detect(
     )
     side = None if size_table else sides("--image-size", image_size)
     given_size: Any = (side, side) if isinstance(side, int) else side
-    kept, frame = kept_values(where), frame_of(resize, pad, crop, min_visible)
+    kept, frame = kept_values(where), frame_of(resize, pad, crop, min_visible, crop_first)
 
     files = read_box_files([truth, *predictions], job.reader, box_format, box_units, class_offset)
     cohort = join_boxes(

@@ -20,6 +20,14 @@ Pad: TypeAlias = Annotated[
     bool, Option("--pad", help="It saw the image letterboxed: fitted inside --resize, and padded.")
 ]
 Crop: TypeAlias = Annotated[str | None, option("SIDE|H,W", "It then saw this centre crop.")]
+CropFirst: TypeAlias = Annotated[
+    bool | None,
+    Option(
+        "--crop-first/--resize-first",
+        help="Which came first. By default the crop, if it equals --resize.",
+        show_default=False,
+    ),
+]
 MinVisible: TypeAlias = Annotated[
     float | None, option("SHARE", "Crop the truth too, and leave out what keeps a smaller share.")
 ]
@@ -28,9 +36,15 @@ Radiographs: TypeAlias = Annotated[
 ]
 
 
-def frame_of(resize: str | None, pad: bool, crop: str | None, min_visible: float | None) -> Frame:
+def frame_of(
+    resize: str | None,
+    pad: bool,
+    crop: str | None,
+    min_visible: float | None,
+    crop_first: bool | None = None,
+) -> Frame:
     sizes = {"resize": sides("--resize", resize), "crop": sides("--crop", crop)}
-    return Frame(**sizes, pad=pad, min_visible=min_visible)
+    return Frame(**sizes, pad=pad, min_visible=min_visible, crop_first=crop_first)
 
 
 def radiographs_in(

@@ -1,6 +1,7 @@
 """What happened in each case: the lines of a command's `--per-row` file."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,25 +86,37 @@ def _boxes(score: Score, measure: MatchedMeasure, prefix: str) -> Cases:
         level, iou = 0, score.settings.get("iou_threshold")
     else:
         iou, level = min(zip(measure.thresholds, measure.chosen, strict=True))
-    n_rows, at = score._rows.n, f"@{iou:g}" if iou else ""
+    n_labels, at = len(measure.matched.by_label), f"@{iou:g}" if iou else ""
 
-    def of_label(own: LabelMatches) -> Array:
-        is_hit, is_ignored = np.zeros((2, len(own.row)), bool)
-        is_hit[own.event], is_ignored[own.event] = own.hit >> level & 1, own.ignored >> level & 1
-        kinds = is_hit & ~is_ignored, ~is_hit & ~is_ignored
-        best = np.full((2, n_rows), np.nan)
-        for top, kind in zip(best, kinds, strict=True):
-            np.fmax.at(top, own.row[kind], measure.matched.score[own.box[kind]])
-        rows = own.true_row, own.row, *(own.row[kind] for kind in kinds)
-        return np.vstack([*(np.bincount(some, minlength=n_rows) for some in rows), best])
+    def of_label(label: int, matches: LabelMatches) -> tuple[Array, ...]:
+        """The case of each true and each predicted box, and the latter's outcome and score."""
+        is_hit, is_ignored = np.zeros((2, len(matches.row)), bool)
+        is_hit[matches.event] = matches.hit >> level & 1
+        is_ignored[matches.event] = matches.ignored >> level & 1
+        rows = matches.true_row, matches.row
+        keys = (row.astype(np.int64) * n_labels + label for row in rows)
+        return (
+            *keys,
+            is_hit & ~is_ignored,
+            ~is_hit & ~is_ignored,
+            measure.matched.score[matches.box],
+        )
 
-    by_label = np.stack([of_label(own) for own in measure.matched.by_label], axis=2)
-    row, label = np.nonzero(by_label[0] + by_label[1])
-    true, predicted, hits, false = by_label[:4, row, label].astype(np.int64)
+    parts = zip(*starmap(of_label, enumerate(measure.matched.by_label)), strict=True)
+    true_key, found_key, is_hit, is_false, scores = map(np.concatenate, parts)
+    cases, case = np.unique(np.concatenate([true_key, found_key]), return_inverse=True)
+    true_case, found_case = np.split(case, [len(true_key)])
+    true, predicted, hits, false = (
+        np.bincount(counted, minlength=len(cases))
+        for counted in (true_case, found_case, found_case[is_hit], found_case[is_false])
+    )
+    top_hit, top_false = np.full((2, len(cases)), np.nan)
+    np.fmax.at(top_hit, found_case[is_hit], scores[is_hit])
+    np.fmax.at(top_false, found_case[is_false], scores[is_false])
+    row, label = np.divmod(cases, n_labels)
     columns = {"true_boxes": true, "predicted_boxes": predicted}
     columns |= {f"hits{at}": hits, f"missed{at}": true - hits, f"false_boxes{at}": false}
-    columns |= {f"top_hit_score{at}": by_label[4, row, label]}
-    columns |= {f"top_false_score{at}": by_label[5, row, label]}
+    columns |= {f"top_hit_score{at}": top_hit, f"top_false_score{at}": top_false}
     named = {prefix + name: values for name, values in columns.items()}
     return Cases(score._rows, row, _labels(score, label), named)
 

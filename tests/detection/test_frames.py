@@ -91,3 +91,26 @@ def test_the_size_may_be_one_side_or_come_from_the_file(tmp_path):
     frame = fx.Frame(resize=40, crop=20)
     assert fx.grounding_iou(truth, found, frame=frame).value == 0.5
     assert fx.grounding_iou(truth.boxes, found, frame=frame, image_size=400).value == 0.5
+
+
+@pytest.mark.parametrize("size", [(3056, 2544), (2021, 2500), (1024, 1024)])
+def test_the_central_square_is_cut_in_the_images_own_pixels(size):
+    side = min(size)
+    margins = np.tile((np.array(size[::-1]) - side) / 2, 2)
+    true = np.array([[700.0, 800, 725, 825]])
+    seen = fx.Boxes((true - margins) / side * 224, format="xyxy")
+    assert fx.Frame(resize=224, crop=224).to_image(seen, size).xyxy == pytest.approx(true)
+
+
+def test_either_order_of_cropping_and_resizing_can_be_named():
+    def window(side, **frame):
+        whole = fx.Boxes([[0, 0, side, side]], format="xyxy")
+        return fx.Frame(crop=side, **frame).to_image(whole, (3056, 2544)).xyxy[0]
+
+    # torchvision makes the image 269 x 224, and leaves out the first 22 rows.
+    rows = np.array([22, 246]) * 3056 / 269
+    assert window(224, resize=224, crop_first=False)[[1, 3]] == pytest.approx(rows)
+    # hi-ml's crop has int(480 * 2544 / 512) = 2385 pixels.
+    assert window(480, resize=512, crop_first=True) == pytest.approx([79.5, 335.5, 2464.5, 2720.5])
+    with pytest.raises(fx.InputError, match="crop_first"):
+        fx.Frame(resize=224, crop_first=True)

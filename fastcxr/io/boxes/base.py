@@ -1,7 +1,7 @@
 """What every reader of boxes gives, and the checks that they share."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._core.boxes import Boxes, BoxFormat
+from fastcxr._core.boxes import with_columns as with_columns
 from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
@@ -51,7 +52,7 @@ class BoxFile:
     place: Callable[[int], str]  # where the file first names `images[i]`
     patients: Mapping[Any, str] | None = None
     image_size: Mapping[Any, tuple[float, float]] | None = None
-    radiologist: Array | None = None
+    outlines: Array | None = None  # of each box, as COCO's `segmentation` in the boxes' units
     label_names: Mapping[str, str] = field(default_factory=dict)  # by class id
     file_names: Array | None = None  # of `images`, where they have both ids and names
     sheet: InputSheet | None = None  # the table that it came from
@@ -62,9 +63,14 @@ class BoxFile:
 
     def keeping(self, kept: Bools) -> "BoxFile":
         """With some of the boxes, and all of the images."""
-        columns = (self.radiologist, self.row_of_box)
-        radiologist, rows = (None if column is None else column[kept] for column in columns)
-        return replace(self, boxes=self.boxes[kept], radiologist=radiologist, row_of_box=rows)
+        columns = (self.outlines, self.row_of_box)
+        outlines, rows = (None if column is None else column[kept] for column in columns)
+        return replace(self, boxes=self.boxes[kept], outlines=outlines, row_of_box=rows)
+
+    @property
+    def radiologist(self) -> Array | None:
+        """Who drew each box."""
+        return self.boxes.radiologist
 
     def with_columns(self, **changes: Any) -> "BoxFile":
         return replace(self, boxes=with_columns(self.boxes, **changes))
@@ -83,9 +89,9 @@ class BoxFile:
         return f"BoxFile({self.name!r}, {self.boxes!r}, {len(self.images):,} images)"
 
 
-def with_columns(boxes: Boxes, **changes: Any) -> Boxes:
-    names = ("format", "normalized", "label", "image", "score", "query", "crowd", "area")
-    return Boxes(boxes.coords, **({name: getattr(boxes, name) for name in names} | changes))
+def outline_column(outlines: Sequence[Any]) -> Array | None:
+    """For `BoxFile.outlines`. None if every entry is a plain box."""
+    return np.fromiter(outlines, object, len(outlines)) if any(outlines) else None
 
 
 def format_option(format: str, file: str = "") -> str:

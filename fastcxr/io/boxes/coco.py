@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcxr.detection.coco_records import read_coco
-from fastcxr.io.boxes.base import MAX_BOXES, BoxFile, BoxHints, checked_boxes
+from fastcxr.io.boxes.base import MAX_BOXES, BoxFile, BoxHints, checked_boxes, outline_column
 from fastcxr.io.boxes.table import TWO_PATIENTS
 from fastcxr.io.formats.limits import check_limit
 from fastcxr.io.formats.sources import SourceFile
@@ -25,13 +25,14 @@ def read_coco_file(source: SourceFile, document: Any, hints: BoxHints, reader: R
     check_limit(name, len(coords), MAX_BOXES, "boxes")
     format, image = hints.format or "xywh", columns["image"]
     boxes = checked_boxes(name, coords, format, hints, reader, annotations.place, **columns)
+    outlines = outline_column([item.get("segmentation") for item in annotations.items])
     if images is None:
         firsts = as_text(image).arg_unique().to_numpy()
         found = BoxFile(name, boxes, image[firsts], lambda at: annotations.place(int(firsts[at])))
         if annotations.all_have("file_name"):  # Ultralytics
             found = replace(found, file_names=annotations.ids("file_name")[firsts])
-        return replace(found, label_names=names)
-    found = BoxFile(name, boxes, images, listed.place, label_names=names)
+        return replace(found, label_names=names, outlines=outlines)
+    found = BoxFile(name, boxes, images, listed.place, label_names=names, outlines=outlines)
     if listed.all_have("height") and listed.all_have("width"):
         sizes = zip(*(listed.numbers(side).tolist() for side in ("height", "width")), strict=True)
         found = replace(found, image_size=dict(zip(images.tolist(), sizes, strict=True)))

@@ -64,7 +64,7 @@ class BoxCohort:
         if merging:
             one = merge_boxes(boxes, radiologist=truth.radiologist, **merging)
             reader.note(f"{truth.name}: merged {len(boxes):,} boxes into {len(one):,}.", "merged")
-            return replace(self, truth=replace(truth, boxes=one, radiologist=None, row_of_box=None))
+            return replace(self, truth=replace(truth, boxes=one, outlines=None, row_of_box=None))
         if merging is None:
             threshold = 1 - 1e-9 if truth.radiologist is None else 0.4
             distinct = merge_boxes(boxes, iou_threshold=threshold, radiologist=truth.radiologist)

@@ -27,6 +27,8 @@ from fastcxr.io.labels.names import read_names
 from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
 from fastcxr.io.reader import Reader
 
+BOX_SUFFIXES = (".txt", ".json", ".xml")
+
 _NAME_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names")
 _INNER_FOLDERS = ("", "labels", "preds")  # where Ultralytics and mmdetection write, under a run
 _NUMBER = r"\s+([-+]?[\d.]+(?:[eE][-+]?\d+)?)"

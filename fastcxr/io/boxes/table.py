@@ -171,14 +171,14 @@ def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, An
         query=ids(sheet.find("query", PHRASE_COLUMNS)),
         score=numbers(scores),
         crowd=numbers(crowd),
+        radiologist=ids(sheet.find("radiologist", _RADIOLOGISTS)),
     )
     names = (
         _label_names(sheet, id_column, str(name_column))
         if id_column and name_column not in (None, id_column)
         else {}
     )
-    radiologist = ids(sheet.find("radiologist", _RADIOLOGISTS))
-    return {"boxes": boxes, "label_names": names, "radiologist": radiologist, "row_of_box": rows}
+    return {"boxes": boxes, "label_names": names, "row_of_box": rows}
 
 
 def one_spelling(sheet: InputSheet, column: str) -> pl.Series:
