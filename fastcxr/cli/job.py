@@ -1,6 +1,5 @@
 """One run of a command: its reader, its resampling and its output."""
 
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,6 +26,7 @@ from fastcxr._runtime.types import ArrayLike
 from fastcxr.cli.comparing import Comparing, StudyColumns
 from fastcxr.cli.messages import progress, say
 from fastcxr.cli.options import FORMATS, Reading, Resampling, Writing
+from fastcxr.cli.outputs import check_apart, check_writable
 from fastcxr.stats.curve import Curve
 from fastcxr.stats.score import Score
 from fastcxr.study.cases import ModelCases, of_models
@@ -54,6 +54,8 @@ class Job:
         self.seed, self.n_threads = resampling.seed, resampling.n_threads
         self._said = 0
         self._warnings: list[str] = []
+        self.inputs: list[Path] = []  # files and folders
+        self.patterns: list[str] = []  # that find inputs, such as seed*.csv
         self._outputs: list[Path] = []
         self._scores: Mapping[str, Sequence[Score]] = {}
         self._patients: ArrayLike = None
@@ -88,15 +90,15 @@ class Job:
     def will_write(self, *paths: Path | None) -> None:
         """Fail before the work, not after it."""
         for path in filter(None, paths):
-            if path.is_dir():
-                raise InputError(f"{path} is a folder. Name a file to write.")
-            if not path.parent.is_dir():
-                raise InputError(
-                    f"{path} cannot be written: there is no folder {path.parent}. Make it."
-                )
-            if os.path.realpath(path) in map(os.path.realpath, self._outputs):
-                raise InputError(f"{path} is named for two outputs. Give each its own file.")
+            check_writable(path, self._outputs)
             self._outputs.append(path)
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
+        """Against the paths in the arguments, and all that the reader has found through them."""
+        read = self.reader.hashes if "reader" in self.__dict__ else ()
+        for output in self._outputs:
+            check_apart(output, dict.fromkeys([*self.inputs, *map(Path, read)]), self.patterns)
 
     @cached_property
     def reader(self) -> "Reader":
@@ -143,16 +145,19 @@ class Job:
     def check_reading(self) -> None:
         """Once every file is read: each override was used, and no input will be overwritten."""
         self.reader.check_overrides()
-        for output in self._outputs:
-            inputs = self.reader.hashes if output.is_file() else ()
-            if any(os.path.exists(path) and output.samefile(path) for path in inputs):
-                raise InputError(f"{output} is one of the inputs. Write to another file.")
+        self._check_outputs()
 
     def predictions(
         self, given: list[Path] | None, readers: list[str] | None = None, *, needed: bool = False
     ) -> list[Path]:
         """The files of predictions: the arguments, then those of --model and --readers."""
         paths, self.lineup = self.comparing.lineup(given, readers)
+        of_models = (text.partition("=")[2].strip() for text in self.comparing.model or ())
+        self.patterns += [
+            text for text in (*of_models, *(readers or ())) if Path(text) not in paths
+        ]
+        self.inputs += paths
+        self._check_outputs()
         if needed and not paths:
             raise InputError("There are no predictions. Pass a file after the truth, or --model.")
         return paths

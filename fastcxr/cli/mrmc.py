@@ -7,7 +7,7 @@ from typer import Argument
 
 from fastcxr.cli.comparing import Comparing
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import option, without
+from fastcxr.cli.options import Where, kept_values, option, without
 from fastcxr.study.reader_study import chosen_metrics, reader_study
 
 _ANALYSIS = ("confidence_level", "alternative", "simultaneous", "adjust", "margin", "n_threads")
@@ -35,6 +35,7 @@ def mrmc(
         str, option("KIND", "random, to conclude about readers like these, or fixed.")
     ] = "random",
     covariance: Annotated[str, option("NAME", "jackknife, or for auroc delong.")] = "jackknife",
+    where: Where = None,
 ) -> None:
     """Analyse a multi-reader multi-case study (Obuchowski-Rockette-Hillis).
 
@@ -49,7 +50,7 @@ def mrmc(
     from fastcxr.io.ratings import read_ratings
 
     metrics = chosen_metrics(metric, {"threshold": threshold})
-    study = read_ratings(ratings, job.reader)
+    study = read_ratings(ratings, job.reader, kept_values(where))
     job.check_reading()
     inputs = {"labels": study.labels, "row_ids": study.cases, "n_threads": job.n_threads}
     analysis: dict[str, Any] = {name: getattr(job.resampling, name) for name in _ANALYSIS}

@@ -37,7 +37,8 @@ TruthThreshold = Annotated[
 ]
 Subset = Annotated[Path | None, option("FILE", "The ids to score, such as test_list.txt.")]
 Where = Annotated[
-    list[str] | None, option("COLUMN=A,B", "Keep rows with these values, as split=test.")
+    list[str] | None,
+    option("CONDITION", "Keep the rows that meet it: split=test, 'view!=AP,LL' or 'age>=18'."),
 ]
 Metadata = Annotated[
     list[Path] | None, option("FILE", "A side table, such as MIMIC-CXR's metadata or split.")
@@ -207,11 +208,10 @@ def sides(flag: str, given: str | None) -> int | tuple[int, int] | None:
 
 
 def kept_values(where: Iterable[str] | None) -> dict[str, list[str]]:
-    """Each column of `--where`, with the values to keep."""
-    kept: dict[str, list[str]] = {}
-    for column, values in pairs("--where", where, "COLUMN=VALUE"):
-        kept.setdefault(column, []).extend(comma_list(values))
-    return kept
+    """Each column of `--where`, with its values and conditions."""
+    from fastcxr.io.matching.conditions import parse_conditions
+
+    return parse_conditions(where or ())
 
 
 def without(*names: str | type) -> Callable[[F], F]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -22,14 +23,21 @@ def new_app() -> typer.Typer:
     )
 
 
+def _input_paths(arguments: Mapping[str, Any]) -> list[Path]:
+    """Every path among a command's arguments is read, but those of the --save options."""
+    values = [value for name, value in arguments.items() if not name.startswith("save_")]
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+    return [item for item in items if isinstance(item, Path)]
+
+
 def with_shared_options(
     command: Callable[..., None], new_job: Callable[..., Job] = Job
 ) -> Callable[..., None]:
     """A command whose first parameter is `job` gains the shared options, and gets a `Job`."""
-    own = inspect.signature(command, eval_str=True).parameters
-    if next(iter(own), None) != "job":
+    declared = inspect.signature(command, eval_str=True).parameters
+    if next(iter(declared), None) != "job":
         return command
-    omitted = {*getattr(command, "omitted", ()), *own}
+    omitted = {*getattr(command, "omitted", ()), *declared}
     groups: dict[type, list[dataclasses.Field[Any]]] = {
         group: [f for f in dataclasses.fields(group) if omitted.isdisjoint({f.name, group})]
         for group in (Comparing, Resampling, Writing, Reading)
@@ -39,12 +47,15 @@ def with_shared_options(
         comparing, resampling, writing, reading = (
             group(**{f.name: given.pop(f.name) for f in fields}) for group, fields in groups.items()
         )
-        job = new_job(comparing, resampling, writing, reading, [own.name for own in parameters])
+        job = new_job(
+            comparing, resampling, writing, reading, [parameter.name for parameter in parameters]
+        )
+        job.inputs += _input_paths(given)
         with job.running():
             command(job, **given)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [parameter.replace(kind=keyword) for parameter in list(own.values())[1:]] + [
+    parameters = [parameter.replace(kind=keyword) for parameter in list(declared.values())[1:]] + [
         inspect.Parameter(field.name, keyword, default=field.default, annotation=field.type)
         for fields in groups.values()
         for field in fields

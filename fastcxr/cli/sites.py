@@ -76,6 +76,7 @@ def sites(
     check_choice("baseline", baseline, dict(given))
     words = {name: _own_words(job, command, name, own) for name, own in given}
     scored = {name: _scored(job, name, [*command, *own]) for name, own in words.items()}
+    job.check_reading()
     delong, groups = "--delong" in command, [own.groups for own in scored.values()]
     for one, other in combinations(scored.values(), 2):
         _check_models(one, other)
@@ -97,8 +98,11 @@ def sites(
 
 
 def _own_words(study: Job, command: Sequence[str], name: str, text: str) -> list[str]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split = True
+    lexer.commenters = lexer.escape = ""  # a backslash parts the folders of a Windows path
     try:
-        words = shlex.split(text)
+        words = list(lexer)
     except ValueError:
         raise InputError(
             f'--site {name} has a quote that is not closed. Put a file\'s name in "double quotes" '
@@ -159,12 +163,12 @@ def _check_models(one: "_SiteJob", other: "_SiteJob") -> None:
 
 def _check_patients(one: "_SiteJob", other: "_SiteJob") -> None:
     """Ids from different files may be alike by chance."""
-    same_truth = len({next(iter(own.reader.hashes.values())) for own in (one, other)}) == 1
+    same_truth = len({next(iter(site.reader.hashes.values())) for site in (one, other)}) == 1
     if same_truth and (both := one.patients & other.patients):
-        warn(
-            f"{one.name} and {other.name} have one truth, and share {len(both):,} patient ids. "
-            "Their difference counts them as different people. For parts of one test set, run "
-            "the command alone, with --by."
+        raise InputError(
+            f"{one.name} and {other.name} have one truth, and share {len(both):,} patients, whom "
+            "their difference would count as different people. Run the command alone: with --by "
+            "for parts of one test set, or with each site's predictions as a model."
         )
 
 
@@ -214,6 +218,8 @@ class _SiteJob(Job):
             if warned:
                 warn(*(self._with_flags(note).at(self.name) for note in warned))
         self._study.reader.hashes |= self.reader.hashes
+        self._study.inputs += self.inputs
+        self._study.patterns += self.patterns
 
     def will_write(self, *paths: object) -> None:
         if any(paths):

@@ -15,7 +15,9 @@ from fastcxr.cli.options import (
     Resampling,
     TruthThreshold,
     Vote,
+    Where,
     comma_list,
+    kept_values,
     option,
     without,
 )
@@ -44,6 +46,7 @@ def split(
     labels: Labels = None,
     vote: Vote = "majority",
     truth_threshold: TruthThreshold = None,
+    where: Where = None,
     save_split: Annotated[
         Path | None, option("FILE", "Write each id with its patient and part, as CSV.")
     ] = None,
@@ -71,13 +74,17 @@ def split(
                 "--fractions, --folds, --names, --labels and --save-split belong to a new split. "
                 "Leave them out of a check."
             )
-        _check(job, read_parts(truth, parts or [], job.reader))
+        if where and parts:
+            raise InputError("--where selects the rows of one table. Leave it out beside parts.")
+        _check(job, read_parts(truth, parts or [], job.reader, kept_values(where)))
         return
     options: dict[str, Any] = {"fractions": _fractions(fractions)} if fractions else {}
     job.will_write(save_split)
     if save_split and save_split.suffix.lower() not in (".csv", ".txt", ""):
         raise InputError(f"--save-split writes CSV. Name the file {save_split.stem}.csv.")
-    population = read_population(truth, comma_list(labels), vote, job.reader, truth_threshold)
+    population = read_population(
+        truth, comma_list(labels), vote, job.reader, truth_threshold, kept_values(where)
+    )
     job.check_reading()
     made = split_by_patient(
         population.patients,

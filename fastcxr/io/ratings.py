@@ -11,6 +11,8 @@ from fastcxr.io.formats.columns import ID_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
+from fastcxr.io.matching.attributes import rows_where
+from fastcxr.io.matching.conditions import Where
 from fastcxr.io.matching.ids import as_array, find_patients, positions
 from fastcxr.io.reader import Reader
 
@@ -61,8 +63,9 @@ class _Factor(NamedTuple):
         return cls(written.filter(first).to_list(), codes)
 
 
-def read_ratings(path: PathLike, reader: Reader) -> Ratings:
+def read_ratings(path: PathLike, reader: Reader, where: Where = None) -> Ratings:
     sheet = reader.table(path, expect=[name for names in _COLUMNS.values() for name in names])
+    sheet = rows_where(sheet, where)
     column = {role: _column(sheet, role) for role in _COLUMNS}
     column["case"] = column["case"] or sheet.named(ID_COLUMNS, "case")
     required = {}

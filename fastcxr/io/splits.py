@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.errors import InputError, message_of
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
 from fastcxr.io.boxes.table import TWO_PATIENTS
 from fastcxr.io.formats.overrides import column_option
@@ -17,7 +18,8 @@ from fastcxr.io.labels.label_table import Findings
 from fastcxr.io.labels.layouts import read_truth
 from fastcxr.io.labels.names import LabelNames, given_labels
 from fastcxr.io.labels.pairing import pair_findings
-from fastcxr.io.matching.attributes import value_key
+from fastcxr.io.matching.attributes import rows_where
+from fastcxr.io.matching.conditions import Where, value_key
 from fastcxr.io.matching.ids import as_array, find_patients, in_one_spelling
 from fastcxr.io.matching.joining import KeyedRows
 from fastcxr.io.reader import Reader
@@ -43,14 +45,34 @@ def _patients(sheet: InputSheet) -> pl.Series:
     return patients
 
 
+def _whole_ids_where(sheet: InputSheet, where: Where) -> InputSheet:
+    """To drop some of an image's boxes or listed findings would make it negative for them."""
+    kept = rows_where(sheet, where)
+    if where and (column := sheet.id_column()):
+        ids = sheet.ids(column)
+        parted = ids.is_in(kept.ids(column).implode()).to_numpy() & ~np.isin(
+            sheet.lines, kept.lines
+        )
+        if parted.any():
+            row = int(np.argmax(parted))
+            problem = (
+                f"{option('where')} keeps only some rows of {ids[row]!r}, which are split as one. "
+                "Save the rows that you mean as a file of their own."
+            )
+            raise sheet.error(row, None, problem, "combined_rows_differ")
+    return kept
+
+
 def read_population(
     path: PathLike,
     labels: LabelNames,
     vote: Any,
     reader: Reader,
     truth_threshold: float | None = None,
+    where: Where = None,
 ) -> Population:
-    rules, sheet = checked_rules(vote, None, truth_threshold), reader.table(path, expect=EXPECTED)
+    rules = checked_rules(vote, None, truth_threshold)
+    sheet = _whole_ids_where(reader.table(path, expect=EXPECTED), where)
     try:
         found = read_truth(sheet, rules, repeats=True)
     except InputError as error:
@@ -66,7 +88,9 @@ def read_population(
     return Population(ids, as_array(_patients(found.sheet)), y_true, names or None)
 
 
-def read_parts(path: PathLike, others: Sequence[PathLike], reader: Reader) -> dict[str, Array]:
+def read_parts(
+    path: PathLike, others: Sequence[PathLike], reader: Reader, where: Where = None
+) -> dict[str, Array]:
     """The patient of every row of each part.
 
     The parts are the values of the first file's split column; or the other files, if the first
@@ -74,7 +98,7 @@ def read_parts(path: PathLike, others: Sequence[PathLike], reader: Reader) -> di
     """
     first = reader.id_list(path, SPLIT_COLUMNS) if others else reader.table(path)
     if not others:
-        parts = _by_column(first)
+        parts = _by_column(rows_where(first, where))
     else:
         sheets = [reader.id_list(other, SPLIT_COLUMNS) for other in others]
         if (members := _looked_up(first, sheets)) is None:

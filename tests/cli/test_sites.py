@@ -125,7 +125,10 @@ def test_the_means_subtract_where_a_site_has_no_positives_of_a_finding():
 
 
 def test_other_rules_at_one_site_are_noted(sites):
-    notes = sites(f"classify {BOTH} --site Z='there.csv there/b.csv --average micro'")["notes"]
+    line = (
+        "classify --site H='here.csv here/a.csv' --site Z='there.csv there/b.csv --average micro'"
+    )
+    notes = sites(line)["notes"]
     assert sum("were scored with different settings (average)" in note for note in notes) == 1
 
 
@@ -139,13 +142,22 @@ def test_one_file_of_thresholds_is_one_rule_for_labels_in_any_order(sites):
         "T",
     )
     assert not any("different settings" in note for note in result["notes"])
-    assert not any("one truth" in note for note in result["settings"]["reading"])
 
 
-def test_patients_in_two_parts_of_one_file_get_a_warning(sites):
-    halves = (f"--site {own}='here.csv here/a.csv --where half={own}'" for own in "01")
-    said = sites(f"classify {' '.join(halves)}")["settings"]["reading"]
-    assert any("share 300 patient ids" in note for note in said)
+def test_patients_in_two_parts_of_one_file_are_refused(sites):
+    halves = (f"--site {half}='here.csv here/a.csv --where half={half}'" for half in "01")
+    assert "share 300 patients" in sites(f"classify {' '.join(halves)}", status=2)
+    apart = "--site A='here.csv here/a.csv --where id<300' --site B='here.csv here/a.csv --where id>=300'"
+    assert {row["n"] for row in sites(f"classify {apart}")["rows"] if not row.get("baseline")} == {
+        300
+    }
+
+
+def test_a_site_keeps_the_backslashes_of_a_path(sites):
+    path = Path(r"there\b.csv")  # a folder on Windows, and part of the name elsewhere
+    path.write_text(Path("there/a.csv").read_text())
+    given = sites(f"classify --site H='here.csv here/a.csv' --site T='there.csv {path}'")
+    assert given["rows"] == sites(f"classify {BOTH}")["rows"]
 
 
 def test_images_beside_patients_are_not_all_called_images():
@@ -224,7 +236,8 @@ def test_reports_are_compared_across_sites(sites):
         (f'classify {BOTH} --site "Z=it\'s.csv"', "quote that is not closed"),
         (f"classify {BOTH} --site Z='here.csv here/a.csv here/b.csv'", "Name them alike"),
         (
-            f"classify {BOTH} --site Z='here.csv here/a.csv --metric f1 --threshold 0'",
+            "classify --site H='here.csv here/a.csv' "
+            "--site Z='there.csv there/a.csv --metric f1 --threshold 0'",
             "same metrics",
         ),
     ],

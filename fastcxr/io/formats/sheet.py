@@ -35,6 +35,7 @@ class InputSheet:
     unit: str
     unnamed: tuple[str, ...]
     reader: Overrides
+    all_rows: pl.DataFrame | None = None  # the cells before `take` left some rows out
 
     def __len__(self) -> int:
         return self.frame.height
@@ -168,7 +169,9 @@ class InputSheet:
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         if np.array_equal(positions, np.arange(len(self))):
             return replace(self)
-        return replace(self, frame=self.frame[positions], lines=self.lines[positions])
+        all_rows = self.frame if self.all_rows is None else self.all_rows
+        frame, lines = self.frame[positions], self.lines[positions]
+        return replace(self, frame=frame, lines=lines, all_rows=all_rows)
 
     def take_first(self, count: int) -> "InputSheet":
         return replace(self, frame=self.frame.head(count), lines=self.lines[:count])

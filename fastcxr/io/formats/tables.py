@@ -107,7 +107,7 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False)
         sheet = _data_rows(sheet, keep_blank)
     if not len(sheet) and not sheet.has_header:
         raise limits.empty(name)
-    return replace(sheet, frame=without_missing(sheet.frame))
+    return replace(sheet, frame=without_missing(sheet.frame), all_rows=None)
 
 
 def _starts_with_units(sheet: InputSheet) -> bool:

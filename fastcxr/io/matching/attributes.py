@@ -1,7 +1,6 @@
 """What the truth and its side tables say about each row: patients and subgroups."""
 
 import itertools
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +13,9 @@ from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
-from fastcxr.io.formats.cells import NOT_AVAILABLE
 from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.matching.conditions import Where, check_signs, measurements, value_key, value_keys
+from fastcxr.io.matching.conditions import has_value as has_value
 from fastcxr.io.matching.ids import as_array, find_patients, positions
 from fastcxr.io.matching.joining import KeyedRows
 
@@ -32,9 +32,6 @@ _ALIASES = (
     ("sex", "gender", "patientsex", "patientgender", "patientsexdicom"),
     ("age", "patientage"),
     ("view", "viewposition", "appa", "projection"),
-)
-_SAME_VALUES = dict.fromkeys(NOT_AVAILABLE, "") | dict.fromkeys(
-    ("val", "valid", "validate"), "validation"
 )
 
 
@@ -132,8 +129,7 @@ class RowAttributes(NamedTuple):
 
 
 def _ranges(sheet: InputSheet, column: str, cuts: list[float]) -> pl.Series:
-    years = sheet.text(column).str.replace(r"^(\d+) ?[Yy]$", "$1")  # DICOM writes 058Y
-    numbers = sheet.with_column(years).numbers(column, blanks=True)
+    numbers = measurements(sheet, column)
     between = [f"{low:g} to <{high:g}" for low, high in itertools.pairwise(cuts)]
     ranges = pl.Series([f"<{cuts[0]:g}", *between, f">={cuts[-1]:g}", None])
     at = np.searchsorted(cuts, numbers, side="right")
@@ -147,39 +143,33 @@ def columns_called(sides: Sequence[SideTable], name: str) -> Iterator[tuple[Side
             yield side, column
 
 
-def find_column(sides: Sequence[SideTable], name: str) -> tuple[SideTable, str]:
+def find_column(
+    sides: Sequence[SideTable], name: str, *, may_add: bool = True
+) -> tuple[SideTable, str]:
+    """`may_add` says whether the user could add a side table."""
     if found := next(columns_called(sides, name), None):
+        check_signs(name, found[1])
         return found
     columns = dict.fromkeys(column for side in sides for column in side.sheet.columns)
     raise InputError(
         f"There is no column {name!r} to select or group by. The columns that can: "
-        f"{listing(map(repr, columns), 30) or 'none'}. Add a table that has it with "
-        f"{option('metadata')}.",
+        f"{listing(map(repr, columns), 30) or 'none'}."
+        + f" Add a table that has it with {option('metadata')}."
+        * may_add,
         kind="no_such_column",
     )
 
 
-def has_value(
-    sheet: InputSheet, column: str, values: str | Sequence[str], *, strict: bool = True
-) -> Bools:
-    """Which rows have one of the values, in any case. With `strict`, each must be there."""
-    listed = [values] if np.isscalar(values) else values
-    keys, wanted = value_keys(sheet, column), {value_key(str(own)): own for own in listed}
-    for key in wanted.keys() - set(keys.unique()) if strict else ():
-        present = sheet.text(column).fill_null("").unique().sort()
-        raise InputError(
-            f"{sheet.name} has no {wanted[key]!r} in the column {column!r}. It has: "
-            f"{listing(map(repr, present), 12)}.",
-            kind="no_such_value",
-        )
-    return keys.is_in(list(wanted)).to_numpy()
-
-
-def value_keys(sheet: InputSheet, column: str) -> pl.Series:
-    texts = sheet.text(column).fill_null("")
-    return texts.replace({text: value_key(text) for text in texts.unique()})
-
-
-def value_key(text: str) -> str:
-    key = unicodedata.normalize("NFKC", text).strip().casefold().rstrip(".").removesuffix(".0")
-    return _SAME_VALUES.get(key, key)
+def rows_where(sheet: InputSheet, where: Where) -> InputSheet:
+    """For a table that is read alone, with no side tables: its rows that meet the conditions."""
+    if not where:
+        return sheet
+    keep, side = np.ones(len(sheet), bool), SideTable(sheet, KeyedRows(sheet, None))
+    for name, values in where.items():
+        _, column = find_column([side], name, may_add=False)
+        keep &= has_value(sheet, column, values)
+    if not keep.any():
+        problem = f"No row of {sheet.name} is left after {option('where')}. Loosen it."
+        raise InputError(problem, kind="nothing_selected")
+    sheet.note(f"selected {keep.sum():,} of its {len(keep):,} rows.", "selected")
+    return sheet.take(keep)

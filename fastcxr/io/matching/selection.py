@@ -1,7 +1,7 @@
 """The one join: which rows of the truth are scored, and which row of each model meets them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,13 +18,13 @@ from fastcxr.io.matching.attributes import (
     SideTable,
     columns_called,
     find_column,
-    has_value,
 )
+from fastcxr.io.matching.conditions import Where as Where
+from fastcxr.io.matching.conditions import check_signs, has_value
 from fastcxr.io.matching.ids import match_ids, positions
 from fastcxr.io.matching.joining import KeyedRows, Link
 from fastcxr.io.reader import Reader
 
-Where: TypeAlias = Mapping[str, str | Sequence[str]] | None
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 
 SELECTION_PARAMETERS = """
@@ -32,8 +32,8 @@ subset : path, optional
     A file of the ids to keep. Each must have a prediction.
 metadata : path or list of paths, optional
     Side tables, which link images to studies and hold columns for `where` and `subgroups`.
-where : mapping from column to one value or several, optional
-    The rows to keep, as {"split": "test"}.
+where : mapping from column to one value or condition, or several, optional
+    The rows to keep, as {"split": "test", "view": "!=AP", "age": [">=18", "<65"]}.
 reader : Reader, optional
     Overrides for what is guessed, and the record of what was.
 """
@@ -124,7 +124,9 @@ class Join:
         rows, by_study = link or self.truth.link(sheet, self.bridges)
         keep = np.ones(len(sheet), bool)
         for name, values in self._of_models.items():
-            keep &= has_value(sheet, column, values) if (column := sheet.named([name])) else True
+            if column := sheet.named([name]):
+                check_signs(name, column)
+                keep &= has_value(sheet, column, values)
         if (rows < 0).all() or ((rows[keep] < 0).any() and not lenient):
             remedy = f"Add it there, or score only the ids that all files have with {COMMON_IDS}."
             raise self.truth.lacks(sheet, rows, remedy)
