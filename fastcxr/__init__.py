@@ -65,6 +65,7 @@ from fastcxr.stats.custom import bootstrap
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.leaks import leaking_patients
 from fastcxr.stats.own_metrics import combine, from_sums, from_values
+from fastcxr.stats.planning import SampleSize
 from fastcxr.stats.score import Score
 from fastcxr.stats.splits import Split, split_by_patient
 from fastcxr.study.evaluate import evaluate
@@ -83,6 +84,7 @@ __all__ = [
     "Interval",
     "Masks",
     "Overlap",
+    "SampleSize",
     "Score",
     "Split",
     "Table",

@@ -68,9 +68,12 @@ class MetricInfo:
 
     def title_with(self, settings: Settings) -> str:
         setting, template = self.titled_by or ("", "")
+        title = f"{self.title} ({self.unit})" if self.unit and self.unit != FRACTION else self.title
         if is_number(settings.get(setting)):
-            return template.format(f"{settings[setting] * 100:.4g}%")
-        return f"{self.title} ({self.unit})" if self.unit and self.unit != FRACTION else self.title
+            title = template.format(f"{settings[setting] * 100:.4g}%")
+        if is_number(fewest := settings.get("min_patients")):
+            return f"{title} (labels with {fewest}+ positive patients)"
+        return title
 
     def named(self, name: str, title: str | None = None) -> "MetricInfo":
         """The same metric under another name, as COCO's AP50 is a mAP."""

@@ -17,8 +17,10 @@ UNDEFINED = "n/a"
 
 _SIDES = ("first_", "second_")
 _TESTS = ("p_value", "non_inferiority_p_value", "non_inferior")
+_PLANNED = ("patients_needed", "patients_with_allowance")
 _NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "sd", "n_undefined", "part"}
 _NOT_COUNTS |= {"rank", "rank_low", "rank_high", "p_best", *_TESTS}
+_NOT_COUNTS |= {"gap_by_chance", "min_patients", *_PLANNED}
 _NOT_COUNTS |= {f"{name}_is_bound" for name in _TESTS}
 
 
@@ -122,9 +124,10 @@ def columns_of(
     for owner, strand in enumerate(strands):
         estimates = [estimate_cell(*own, style) if own else Cell() for own in strand.members]
         columns.append(Column(strand.head, estimates, "estimate", owner))
-        numbers: list[tuple[str, list[str], Kind]] = [
-            (name, strand.tests(name), "test") for name in _TESTS
-        ]
+        by_chance = [_gap_by_chance(*member, style) if member else "" for member in strand.members]
+        numbers: list[tuple[str, list[str], Kind]] = [("gap_by_chance", by_chance, "test")]
+        numbers += [(name, strand.tests(name), "test") for name in _TESTS]
+        numbers += [(name, strand.counts(name), "test") for name in _PLANNED]
         numbers += [
             (name, strand.counts(name), "count") for name in own_counts if strand.has_counts
         ]
@@ -176,6 +179,12 @@ def estimate_cell(one: Series, row: Row, style: Style) -> Cell:
     if row["value"] is None or (row["low"] is None and row["high"] is None):
         return Cell(text)
     return Cell(text, (written(row["low"]), written(row["high"])))
+
+
+def _gap_by_chance(one: Series, row: Row, style: Style) -> str:
+    if (gap := row.get("gap_by_chance")) is None:
+        return ""
+    return estimate_cell(one, {"value": gap, "low": None, "high": None}, style).text
 
 
 def probability(value: float | None, is_bound: bool | None = False) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from operator import itemgetter
 
+from fastcxr._core.wording import joined
 from fastcxr._format.blocks import WHOSE, labels_down, models_down, ranking, with_differences
 from fastcxr._format.cells import Block, Display
 from fastcxr._format.methods import summary
@@ -31,9 +32,14 @@ def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style
         blocks += [labels_down(group, style) for group in side_by_side(shown)]
     if any(cell.is_best for block in blocks for column in block.columns for cell in column.cells):
         remarks.append(f"{'*' if style.plain else 'Bold'} marks the best value in a column.")
+    if hidden := [one.info.title for one in series if one.hides_mean]:
+        remarks.append(
+            f"{joined(hidden)}: no mean is shown, since values that are too high and too low "
+            "would cancel."
+        )
     if style.caption:
         blocks = [_captioned(block, style.caption, alone=len(blocks) == 1) for block in blocks]
-    return Display(blocks, [*remarks, *repeats, *summary(series), *notes])
+    return Display(blocks, list(dict.fromkeys([*remarks, *repeats, *summary(series), *notes])))
 
 
 def _captioned(block: Block, caption: str, alone: bool) -> Block:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from fastcxr._core.wording import joined
+from fastcxr._format.names import overall_name
 from fastcxr._format.parts import Row, Settings, is_two_sided
 from fastcxr._format.rules import averaged_over, protocol, rules
 from fastcxr._format.series import Series, grouped, split
@@ -40,6 +41,14 @@ _RANKS = (
 _WORST_GAP = (
     "The lower limit and p-value of the largest gap between subgroups allow for every pair of "
     "them (Bonferroni), for each label on its own."
+)
+_BY_CHANCE = (
+    "The gap by chance is the mean largest gap of equal subgroups, under a normal distribution "
+    "with the estimated covariance."
+)
+_PLANNING = (
+    "Sample sizes scale the pilot's bootstrap variance by the number of patients, and the "
+    "allowance takes the upper 80% confidence limit of that variance (Browne 1995)."
 )
 _MODELS_NAMED = 10
 _WHOSE = ("model", "baseline", "subgroup")
@@ -83,18 +92,57 @@ def summary(series: Sequence[Series]) -> list[str]:
         if method := _ADJUSTMENTS.get(one.settings.get("adjust", "")):
             whose = "The p-values" if "adjust_across" in one.settings else "The labels' p-values"
             lines.append(f"{whose} are adjusted{_family(one)} by {method}{_overall_apart(one)}.")
-        # Results by the methods of release 0.1.0 print as they did.
-        is_new = (
-            one.settings.get("method") in _AUTOMATIC or one.settings.get("variance") == _CROSSED
-        )
-        if is_new and one.settings.get("margin") is not None:
+        if one.settings.get("margin") is not None:
             lines.append(f"Non-inferiority is tested {_margin(one.settings)}.")
         if one.has("low") and one.settings.get("threshold_resamples"):
             lines.append("Intervals at the thresholds include the uncertainty of choosing them.")
     lines += _between_members(series)
     if columns := next(filter(None, (one.settings.get("balance") for one in series)), None):
         lines.append(f"Rows are weighted to balance {joined(columns)}.")
-    return list(dict.fromkeys(lines))
+    lines += map(plan_sentence, series)
+    return list(dict.fromkeys(filter(None, lines)))
+
+
+def plan_sentence(one: Series) -> str:
+    """The size of a new study, for a result that was its pilot; otherwise nothing."""
+    row = one.rows.get(None) or next(iter(one.rows.values()))
+    is_overall = None in one.rows or len(one.rows) == 1
+    if "plan" not in one.settings or not is_overall or row.get("patients_needed") is None:
+        return ""
+    settings, aim = one.settings, one.settings["plan"]
+    what = _in_sentence(one, one.metric)
+    if len(one.labels) == 1 and one.labels != ["0"]:  # "0" is a bare vector's name
+        what += f" for {one.labels[0]}"
+    elif one.labels[1:] or "min_patients" in settings:
+        what = f"{overall_name(settings).lower()} {what}"
+    what += f" ({whose})" if (whose := one.name(["model", "baseline"])) else ""
+    what += f" in the subgroup {one.key['subgroup']}" if one.key["subgroup"] else ""
+    level = f"{(1 - settings['confidence_level']) * 100:.6g}%"
+    if "width" in aim:
+        goal = f"For a {interval_name(settings)} of width {aim['width']:g} around the {what}"
+    else:
+        kind = "relative difference" if settings.get("relative") else "difference"
+        goal = f"For {aim['power'] * 100:.6g}% power to "
+        if settings.get("margin") is None:
+            sides = "two-sided" if settings["alternative"] == "two-sided" else "one-sided"
+            goal += (
+                f"detect a {kind} of {aim['difference']:g} in {what} at a {sides} level of {level}"
+            )
+        else:
+            goal += (
+                f"show non-inferiority in {what} {_margin(settings)}, if the true {kind} is "
+                f"{aim['difference']:g}"
+            )
+    unit = settings["resampled_by"]
+    units = (
+        f"{settings.get('group_name', 'patient')}s" if unit == "group" else f"independent {unit}s"
+    )
+    together = " in the two test sets together" * (settings.get("paired") is False)
+    return (
+        f"{goal}, a study needs {row['patients_needed']:,} {units}{together} like the pilot's "
+        f"{settings['n_groups']:,}, or {row['patients_with_allowance']:,} with an allowance for "
+        "the pilot's own uncertainty."
+    )
 
 
 def _spreads(means: Sequence[Series]) -> str:
@@ -144,6 +192,9 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
     sentences += map(_test, tested)
     sentences += [_UNTESTED for one in tested if _is_partly_untested(one)]
     sentences += [_WORST_GAP] * bool(worst)
+    sentences += [_BY_CHANCE for one in worst if one.has("gap_by_chance")]
+    sentences += map(plan_sentence, series)
+    sentences += [_PLANNING] * any("plan" in one.settings for one in series)
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 

@@ -7,6 +7,8 @@ _COLUMNS = {
     "degrees_of_freedom": "df",
     "non_inferiority_p_value": "p (non-inferiority)",
     "non_inferior": "non-inferior",
+    "gap_by_chance": "by chance",
+    "patients_with_allowance": "with allowance",
 }
 _OVERALL = {"macro": "Mean", "weighted": "Weighted mean"}
 

@@ -67,6 +67,12 @@ class Series:
         return self.kind == _RELATIVE or (small and self.info.is_fraction)
 
     @property
+    def hides_mean(self) -> bool:
+        """Whether the labels' errors would cancel in their mean. A pooled value is no mean."""
+        is_mean = len(self.labels) > 1 and self.settings.get("average") != "micro"
+        return is_mean and self.info.errors_cancel
+
+    @property
     def subgroup_column(self) -> str:
         """What its subgroup is a value of, such as "Sex", if that is known."""
         column, colon, _ = str(self.key["subgroup"]).partition(": ")
@@ -219,7 +225,8 @@ def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
         metric = _simple(row["metric"]), id(rules)
         if metric not in titles:  # two metrics may share a name
             titles[metric] = describe(row["metric"], rules).title
-        return (_kind(row, rules), titles[metric], *map(_simple, map(row.get, keys)))
+        kind = _kind(row, rules), _simple(rules.get("min_patients"))
+        return (kind, titles[metric], *map(_simple, map(row.get, keys)))
 
     series = []
     for group in grouped(own, identity):
@@ -230,6 +237,9 @@ def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
         for run in [group] if fitted else runs:
             names = keys if fitted else [*keys, "threshold"]
             series += _told_apart({name: _simple(run[0][0].get(name)) for name in names}, run)
+    for one in series:
+        if one.hides_mean:
+            one.rows.pop(None, None)
     return series
 
 

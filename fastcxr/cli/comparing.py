@@ -4,6 +4,7 @@ import glob
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr.cli.options import Resampling, comma_list, option, pairs
 from fastcxr.io.formats.sources import model_names
 from fastcxr.stats.score import Score
+from fastcxr.stats.subgroups import UNKNOWN, subgroups_of
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.lineup import Lineup
 from fastcxr.study.ranking import rank
@@ -65,6 +67,19 @@ class Comparing:
     adjust_across: Annotated[
         str, option("WHAT", "For --adjust: labels, or all (models and subgroups too).")
     ] = "labels"
+    min_patients: Annotated[
+        int | None,
+        option("N", "Also give the mean over labels with this many positive patients, as 20."),
+    ] = None
+    plan_width: Annotated[
+        float | None, option("WIDTH", "Give the patients needed for intervals this wide.")
+    ] = None
+    plan_difference: Annotated[
+        float | None, option("SIZE", "Give the patients needed to detect this true difference.")
+    ] = None
+    plan_power: Annotated[
+        float | None, option("POWER", "For --plan-difference. [default: 0.8]")
+    ] = None
 
     def lineup(
         self, predictions: Iterable[Path] | None, readers: _Texts = None
@@ -95,7 +110,7 @@ class Comparing:
         if crossed := [name for name in balance if "*" in name]:
             raise InputError(f"--balance crosses all its columns. For {crossed[0]}, use a comma.")
         folds = values_of(self.folds, []) if self.folds else None
-        if folds is not None and "unknown" in (
+        if folds is not None and UNKNOWN in (
             folds.values() if isinstance(folds, Mapping) else folds
         ):
             raise InputError(
@@ -119,16 +134,22 @@ class Comparing:
             "balance": columns.balance,
             "relative": self.relative,
             "adjust_across": self.adjust_across,
+            "min_patients": self.min_patients,
+            "plan_width": self.plan_width,
+            "plan_difference": self.plan_difference,
+            "plan_power": self.plan_power,
         }
         if not self.rank:
+            _check_crossings(columns.by, next(iter(models.values()))[0])
             return evaluate(models, **chosen, **options)
         ranks_by = inspect.signature(rank).parameters
-        self.refuse_beside("--rank", "model", "folds", "rank")
+        self.refuse_beside("--rank", "model", "folds", "rank", "min_patients")
         usual = {**vars(Resampling()), "delong": False}
         _refuse(
             "--rank", (name for name in options.keys() - ranks_by if options[name] != usual[name])
         )
-        return rank(models, **{name: own for name, own in options.items() if name in ranks_by})
+        taken = {name: value for name, value in options.items() if name in ranks_by}
+        return rank(models, min_patients=self.min_patients, **taken)
 
     def refuse_beside(self, flag: str, *allowed: str) -> None:
         """A flag that makes its own comparisons takes only the `allowed` of these options."""
@@ -143,6 +164,19 @@ class Comparing:
         }
 
 
+def _check_crossings(by: Mapping[str, Any], score: Score) -> None:
+    """A single column is held to the limit as it is read."""
+    from fastcxr.io.matching.attributes import MAX_SUBGROUPS
+
+    for name, columns in by.items():
+        if "*" in name and (count := len(subgroups_of(score._rows, columns)[0])) > MAX_SUBGROUPS:
+            raise InputError(
+                f"--by '{name}' makes {count:,} subgroups, and the limit is {MAX_SUBGROUPS}. Cross "
+                f"fewer columns, or take them one at a time: --by '{name.replace('*', ',')}'.",
+                kind="many_subgroups",
+            )
+
+
 def _refuse(flag: str, others: Iterable[str]) -> None:
     for name in sorted(others):
         raise InputError(
@@ -154,13 +188,19 @@ def _refuse(flag: str, others: Iterable[str]) -> None:
 def _matching(flag: str, pattern: str) -> Sequence[Path]:
     if os.path.exists(pattern):
         return [Path(pattern)]
-    found = sorted(glob.glob(os.path.expanduser(pattern)))
+    found = sorted(glob.glob(os.path.expanduser(pattern)), key=_as_counted)
     if len(found) < 2:
         raise InputError(
             f"{flag} {pattern} matches {f'only {found[0]}' if found else 'no file'}. Name a file, "
             "or give a pattern that matches two or more."
         )
     return list(map(Path, found))
+
+
+def _as_counted(path: str) -> tuple[list[str | int], str]:
+    """Numbers in names sort as people count: seed1, seed2, seed10."""
+    pieces = re.split(r"([0-9]+)", path)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
 
 
 def _each_once(flag: str, requests: Iterable[str], values_of: _ColumnReader) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What follows for the name, bounds and direction of a sum, difference, product or ratio."""
+"""Sums, differences, products and ratios of scores, with their names, bounds and directions."""
 
 import math
 import operator
@@ -14,17 +14,26 @@ _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 
 
 @dataclass(frozen=True)
-class Operation:
-    """One operator as a formula. A side is a constant, or None for the next score's values."""
+class Expression:
+    """Any number of operations as one flat formula, so that a long sum needs no deep recursion.
 
-    symbol: str
-    left: float | None
-    right: float | None
+    The steps are in postfix order: a constant, None for the next score's values, or an operator.
+    """
+
+    steps: tuple[float | str | None, ...]
 
     def __call__(self, *values: Floats) -> Any:
-        left = values[0] if self.left is None else self.left
-        right = values[-1] if self.right is None else self.right
-        return _OPERATORS[self.symbol](left, right)
+        operands = iter(values)
+        stack: list[Any] = []
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                if isinstance(step, str):
+                    right, left = stack.pop(), stack.pop()
+                    result = _OPERATORS[step](left, right)
+                    stack.append(np.where(np.isfinite(result), result, np.nan))
+                else:
+                    stack.append(next(operands) if step is None else step)
+        return stack.pop()
 
 
 def describe_operation(
@@ -35,7 +44,7 @@ def describe_operation(
         f"{_written(left, field, symbol in '*/')} {symbol} {_written(right, field, symbol != '+')}"
         for field in ("name", "title")
     )
-    units = {own.unit for own in metrics}
+    units = {metric.unit for metric in metrics}
     keeps_unit = len(units) == 1 and (symbol in "+-" or len(metrics) == 1)
     return made_from(
         metrics,

@@ -76,6 +76,8 @@ class Combined(Measure):
             own = Patients(replace(patients.design, group=group), weight).within(operand.rows)
             operands.append(operand.measure.support(own, values, own_bounds))
         first: Support = operands[0]
+        if isinstance(self.formula, MeanOf) and self.formula.over == "folds":
+            first = first._replace(patients=np.sum([fold.patients for fold in operands], axis=0))
         return first._replace(operands=tuple(operands))
 
     @property

@@ -15,7 +15,8 @@ from fastcxr.stats.bootstrap import Resampled
 from fastcxr.stats.engine import Side, Subject
 from fastcxr.stats.measure import Measure, NoLabels
 from fastcxr.stats.members import standard_deviations
-from fastcxr.stats.rows import Rows
+from fastcxr.stats.rows import Design, Rows
+from fastcxr.stats.support import Patients
 
 
 class Measured(Resampled):
@@ -112,6 +113,20 @@ class Measured(Resampled):
         values = self._side.estimate.per_label[self._side.estimate.defined]
         text = "The overall value is the formula of the scores' means, not the mean of the labels."
         return [] if np.isclose(self.value, values.mean()) else [Message(text, "formula")]
+
+    def _positive_patients(self, design: Design) -> Ints:
+        """For each label, the patients who have it, among the rows in use."""
+        patients, truth = Patients(design).within(self._rows), self._rows.truth
+        codes = {} if truth is None else dict(zip(truth.labels, truth.codes, strict=True))
+        if truth and codes.keys() >= set(self.labels):
+            positives = (
+                np.flatnonzero(np.isin(codes[label], truth.positive)) for label in self.labels
+            )
+            return np.array([np.count_nonzero(patients.totals(rows)) for rows in positives])
+        # A label's value rests on its true boxes or regions, or on the rows that have a value.
+        estimate = Subject(self._measure, self._rows).estimate()
+        support = self._measure.support(patients, estimate, self._bounds)
+        return support.patients[: len(self.labels)].astype(np.intp)
 
     def _changed(self, **changes: Any) -> Self:
         """The same kind of score, with some of the constructor's arguments replaced."""

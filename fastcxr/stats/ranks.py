@@ -42,20 +42,22 @@ class Contest:
         largest: Floats = sizes.max(axis=1)
         return largest
 
-    def rank_limits(self, level: float, near_best: Bools | None = None) -> tuple[Ints, Ints]:
+    def rank_limits(self, level: float, beaten: Bools) -> tuple[Ints, Ints]:
         """A model ranks below those that are surely ahead, and above those surely behind.
 
-        The models `near_best` are known not to be surely behind the best.
+        The models `beaten` are those that a test at this level finds not to be the best. The test
+        alone decides who may rank first, so that the two always agree.
         """
         models = range(len(self.ranks))
         sure = np.array(
             [np.quantile(self._largest_error(one, slice(None)), level) for one in models]
         )
-        leads, best = self._lead.copy(), self.ranks.argmin()
-        if near_best is not None:
-            leads[near_best, best] = leads[best, near_best] = 0
-        ahead, behind = ((lead > sure[:, None]).sum(axis=1) for lead in (leads, -leads))
-        return 1 + ahead, len(models) - behind
+        ahead = (self._lead > sure[:, None]).sum(axis=1)
+        behind = ((-self._lead > sure[:, None]) & beaten).sum(axis=1)
+        low, high = np.where(beaten, np.maximum(1 + ahead, 2), 1), len(models) - behind
+        if np.count_nonzero(~beaten) == 1:  # no other model can be first
+            high[~beaten] = 1
+        return low, high
 
     def chances_of_best(self) -> Floats:
         """The share of resamples that each model wins. A tie is shared."""

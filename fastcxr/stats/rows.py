@@ -20,6 +20,7 @@ class RowTruth(NamedTuple):
     labels: tuple[str, ...]  # or ("",) for the row as a whole
     codes: Array  # (labels, rows)
     highest_known: float = math.inf  # a code above this could be anything
+    positive: tuple[int, ...] = (1,)  # the codes that count as having the finding
 
     def first_difference(self, other: "RowTruth") -> tuple[str, int] | None:
         """The label and the row, among the labels that both have."""
@@ -57,6 +58,7 @@ class Rows:
     used: _CompactMask = _CompactMask()  # None for all; other rows count 0 in every replicate
     index: Array | None = None  # of the truth, if it came from pandas
     truth: RowTruth | None = None
+    fold: Ints | None = None  # in a mean over folds, each row's fold; -1 for none
 
     @classmethod
     def named(
@@ -91,6 +93,11 @@ class Rows:
     @property
     def n_used(self) -> int:
         return self.n if self.used is None else int(np.count_nonzero(self.used))
+
+    @property
+    def is_used(self) -> Bools:
+        used = self.used
+        return np.ones(self.n, bool) if used is None else used
 
     def align(self, given: ArrayLike, name: str, *, to_encode: bool = False) -> Array:
         """One id per row, from an array in row order or a mapping from image id."""
@@ -163,6 +170,8 @@ class Design:
             unit, names, group = "row", rows.names, np.arange(rows.n)
         else:
             unit, (names, group) = "image" if groups is None else "group", encode(given)
+        if rows.fold is not None and groups is not None:
+            _check_folds(rows.fold, group, names)
         if strata is None:
             return cls(group, np.array([0, len(names)]), unit)
         stratum_names, stratum = encode(rows.align(strata, "strata", to_encode=True))
@@ -180,6 +189,28 @@ class Design:
         return cls(renumbered[group], edges, unit, stratified=True)
 
 
+def _check_folds(fold: Ints, group: Ints, patients: Array) -> None:
+    """A fold's model was trained on the other folds, so a patient in two was seen in training."""
+    fold, group = fold[fold >= 0], group[fold >= 0]
+    fold_of_patient = np.empty(len(patients), np.intp)
+    fold_of_patient[group] = fold
+    if len(leaking := np.unique(group[fold_of_patient[group] != fold])):
+        split = option(
+            "folds",
+            python="fx.split_by_patient(patients, folds=5)",
+            flag="fastcxr split LABELS --folds 5 --save-split folds.csv",
+        )
+        anyway = option("resample_by", "image", python="leave out groups=")
+        raise InputError(
+            f"{len(leaking):,} of {len(patients):,} patients are in more than one fold "
+            f"({listing(patients[leaking].tolist(), 3)}). Each fold's model was then tested on "
+            "patients that it was trained on, and scores too well. Train again on folds that keep "
+            f"each patient whole, from {split}. To reproduce a study that split by image, with "
+            f"that bias: {anyway}.",
+            kind="leak",
+        )
+
+
 class Designs:
     """The design of each score in a study. Scores on the same rows get the same object."""
 
@@ -189,7 +220,8 @@ class Designs:
 
     def of(self, rows: Rows) -> Design:
         for known, design in self._made:
-            names = ((getattr(known, own), getattr(rows, own)) for own in ("ids", "image", "index"))
+            fields = ("ids", "image", "index", "fold")
+            names = ((getattr(known, field), getattr(rows, field)) for field in fields)
             if known.n == rows.n and all(a is b or np.array_equal(a, b) for a, b in names):
                 return design
         self._made.append((rows, Design.of(rows, self._groups, self._strata)))

@@ -11,10 +11,11 @@ import numpy as np
 
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.arrays import as_weights, frozen, unpack_numbers
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import InputError, check_integer, listing
 from fastcxr._runtime.ids import label_names
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Progress
-from fastcxr.stats.arithmetic import Operation, describe_operation
+from fastcxr.stats.arithmetic import Expression, describe_operation
 from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES, Request, Undefined, resample
 from fastcxr.stats.combined import combination
 from fastcxr.stats.draws import Seed
@@ -24,10 +25,10 @@ from fastcxr.stats.formulas import Alternative, Method
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.measured import Measured
 from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.pairing import shared_rows
 from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.rows import Design
 from fastcxr.stats.subgroups import subgroup_name, subgroups_of
-from fastcxr.stats.user_formula import UserFormula
 
 
 class Reweighted(NamedTuple):
@@ -58,6 +59,9 @@ class Score(Measured):
     metric, settings, notes
         What was computed, by which rules, and what a reader should know.
     """
+
+    # The expression and its scores, for a score that comes straight from arithmetic.
+    _terms: "tuple[Expression, tuple[Score, ...]] | None" = None
 
     @property
     def row_ids(self) -> Array:
@@ -107,7 +111,8 @@ class Score(Measured):
         ----------
         subgroup : array-like or mapping
             A value for each of `row_ids`, or a mapping from image id to value. For
-            intersections, a dict of such columns: `{"sex": sex, "age": band}`.
+            intersections, a dict of such columns: `{"sex": sex, "age": band}`. Blanks form the
+            subgroup "unknown".
 
         Returns
         -------
@@ -133,6 +138,47 @@ class Score(Measured):
             for code, key in enumerate(keys)
             if (members := (codes == code) & used).any()
         }
+
+    def frequent_labels(self, min_patients: int = 20, *, groups: ArrayLike = None) -> Self:
+        """The score over the labels that have enough positive patients.
+
+        Rare labels leave a test of the mean over all labels with little power. This mean has
+        more, but it is another quantity: report it beside the full mean.
+
+        Parameters
+        ----------
+        min_patients : int, default 20
+            The fewest patients with the finding: with a positive label, a true box or a true
+            region. Only the truth decides, so every model keeps the same labels.
+        groups : array-like or mapping, optional
+            The patient of each row, as in `bootstrap`. Without it, each image is a patient.
+
+        Returns
+        -------
+        Score
+            Of those labels alone. Its title says how they were chosen.
+
+        Examples
+        --------
+        >>> import fastcxr as fx
+        >>> truth = [[row % 2, row < 5] for row in range(100)]
+        >>> fx.auroc(truth, truth, labels=["Edema", "Hernia"]).frequent_labels(20).labels
+        ('Edema',)
+        """
+        check_integer("min_patients", min_patients, 1)
+        if not self.labels:
+            raise InputError(
+                f"{self.metric} has no labels to choose among. Leave out {option('min_patients')}.",
+                kind="no_labels",
+            )
+        patients = self._positive_patients(Design.of(self._rows, groups))
+        if not len(frequent := np.flatnonzero(patients >= min_patients)):
+            raise InputError(
+                f"No label has {min_patients:,} positive patients: the commonest has "
+                f"{patients.max():,}. Lower {option('min_patients')}, or leave it out."
+            )
+        chosen = self._only(frequent)
+        return chosen._changed(settings={**self.settings, "min_patients": int(min_patients)})
 
     @with_parameters(RESAMPLING)
     def bootstrap(
@@ -251,10 +297,22 @@ def _operation(left: Any, symbol: str, right: Any) -> Score:
     sides = (left, right)
     if not all(isinstance(side, Score | numbers.Real) for side in sides):
         return NotImplemented  # type: ignore[no-any-return]
-    constants = [None if isinstance(side, Score) else float(side) for side in sides]
-    if not all(own is None or math.isfinite(own) for own in constants):
-        raise InputError("A Score cannot be combined with NaN or infinity. Use a finite number.")
+    steps: list[float | str | None] = []
+    scores: list[Score] = []
+    for side in sides:
+        if isinstance(side, Score):
+            expression, terms = side._terms or (Expression((None,)), (side,))
+            steps += expression.steps
+            scores += terms
+        elif math.isfinite(side):
+            steps.append(float(side))
+        else:
+            raise InputError(
+                "A Score cannot be combined with NaN or infinity. Use a finite number."
+            )
     described = (side._info if isinstance(side, Score) else float(side) for side in sides)
-    formula = UserFormula(Operation(symbol, *constants))
-    scores = [side for side in sides if isinstance(side, Score)]
-    return Score(describe_operation(symbol, *described), **combination(formula, scores))
+    expression = Expression((*steps, symbol))
+    rows = shared_rows([side for side in sides if isinstance(side, Score)])
+    result = Score(describe_operation(symbol, *described), **combination(expression, scores, rows))
+    result._set(_terms=(expression, tuple(scores)))
+    return result

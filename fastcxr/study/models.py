@@ -22,15 +22,20 @@ def scores_by_model(models: Models, taker: str) -> dict[str, list[Score]]:
         )
     keyed = {str(name): _keyed(entry) for name, entry in models.items()}
     first_name, first = next(iter(keyed.items()))
-    for name, own in keyed.items():
-        check_scores(list(own.values()), taker)
-        if not own or _metrics(own) != _metrics(first):
+    for name, scores in keyed.items():
+        check_scores(list(scores.values()), taker)
+        if not scores or _metrics(scores) != _metrics(first):
             raise InputError(
-                f"{name} has {_listed(own)}, and {first_name} has {_listed(first)}. Give every "
+                f"{name} has {_listed(scores)}, and {first_name} has {_listed(first)}. Give every "
                 "model the same metrics, in the same order or under the same keys.",
                 kind="unpaired",
             )
-    return {name: [own[key] for key in first] for name, own in keyed.items()}
+    return {name: [scores[key] for key in first] for name, scores in keyed.items()}
+
+
+def by_metric(scores: Mapping[str, Sequence[Score]]) -> list[dict[str, Score]]:
+    """For each metric, every model's score."""
+    return [dict(zip(scores, each, strict=True)) for each in zip(*scores.values(), strict=True)]
 
 
 def _keyed(entry: Any) -> Mapping[Any, Score]:
@@ -57,5 +62,10 @@ def for_each_model(names: Iterable[str], compute: Callable[[str], T]) -> dict[st
         for note in notes:
             warned.setdefault(note, {})[name] = None
     if warned:
-        warn(*(n if len(own) == len(results) else n.at(listing(own)) for n, own in warned.items()))
+        warn(
+            *(
+                note if len(models) == len(results) else note.at(listing(models))
+                for note, models in warned.items()
+            )
+        )
     return results

@@ -16,20 +16,21 @@ from fastcxr.stats.compare import Difference
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Method
 from fastcxr.stats.interval import Interval
-from fastcxr.stats.pairing import shared_rows
+from fastcxr.stats.pairing import check_same_labels, check_same_rules, shared_rows
 from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.ranks import Contest
 from fastcxr.stats.score import Score
-from fastcxr.study.models import Models, scores_by_model
+from fastcxr.study.frequent import as_frequent_mean, check_some_mean, frequent_labels, has_mean
+from fastcxr.study.models import Models, by_metric, scores_by_model
 from fastcxr.study.tasks import Plan, joined_table
 
 MAX_MODELS = 1000
 _LEAST_RESAMPLES = 20
 
 _NOTE = Message(
-    "A rank's limits hold at the level of the intervals. The chance of being best is the share of "
-    "resamples that a model wins. p tests that a model is as good as the best, allowing for all "
-    "the comparisons and for the best being picked on these data.",
+    "The limits of a rank are the places that the model may truly hold. P(best) is the share of "
+    "resamples in which it came first. A small p shows that it is not the best model, and its "
+    "limits then exclude first place; p allows for the number of models compared.",
     "ranking",
 )
 
@@ -40,6 +41,7 @@ def rank(
     *,
     groups: ArrayLike = None,
     strata: ArrayLike = None,
+    min_patients: int | None = None,
     n_resamples: int = DEFAULT_RESAMPLES,
     rng: Seed = None,
     confidence_level: float = 0.95,
@@ -54,7 +56,10 @@ def rank(
     ----------
     models : dict
         From each model's name to its Score, or to a list or dict of Scores, which are ranked one
-        metric at a time. The metric must say whether higher is better.
+        metric at a time. The metric must say whether higher is better. All the models need the
+        same labels, and the same rules apart from their thresholds.
+    min_patients : int, optional
+        Also rank by the mean over the labels that have this many positive patients, such as 20.
     method : str, optional
         For each model's own interval, as in `Score.bootstrap`.
 
@@ -64,7 +69,8 @@ def rank(
         A row for each model, the best first. `rank_low` and `rank_high` hold its true `rank` at
         the confidence level. `p_best` is the share of resamples that it wins. `p_value` tests
         that it is as good as the best, and allows for every comparison: if all the models are
-        equal, any p-value is under 0.05 in at most 5% of studies.
+        equal, any p-value is under 0.05 in at most 5% of studies. `rank_low` is 1 unless that
+        test rejects the model.
 
     References
     ----------
@@ -98,12 +104,15 @@ def rank(
             f"A ranking takes 2 to {MAX_MODELS:,} models, and there are {len(scores):,}. "
             f"Pass {'another' if len(scores) < 2 else 'fewer'}."
         )
+    check_some_mean(scores, min_patients)
     with collected_warnings() as warned:
-        tables = [
-            table
-            for of_metric in zip(*scores.values(), strict=True)
-            for table in _ranked(dict(zip(scores, of_metric, strict=True)), plan)
-        ]
+        tables = []
+        for of_metric in by_metric(scores):
+            tables += _ranked(of_metric, plan)
+            if min_patients is not None and has_mean(of_metric):
+                frequent = frequent_labels(of_metric, min_patients, dict.fromkeys(scores, groups))
+                ranked = _ranked(frequent, plan)
+                tables += [as_frequent_mean(table, frequent) for table in ranked]
     return joined_table(tables, warned).with_settings(ranked=True).with_notes(_NOTE)
 
 
@@ -112,30 +121,32 @@ def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
     sign = _direction(scores)
     names = sorted(scores, key=lambda name: -sign * scores[name].value)
     best, *others = ordered = [scores[name] for name in names]
-    results: list[Any] = [*plan.run([*ordered, *(Difference(own, best) for own in others)])]
+    differences = [Difference(score, best) for score in others]
+    results: list[Any] = [*plan.run([*ordered, *differences])]
     intervals, against_best = results[: len(names)], results[len(names) :]
 
     noise = np.random.default_rng(plan.rng)
-    values = sign * np.array([own.value for own in intervals])
-    contest = Contest(
-        values, sign * np.column_stack([_replicates(own, noise) for own in intervals])
-    )
+    values = sign * np.array([interval.value for interval in intervals])
+    replicates = np.column_stack([_replicates(interval, noise) for interval in intervals])
+    contest = Contest(values, sign * replicates)
     # One pair's own test knows more of small samples, and is a floor under a test of many.
-    tests = [{"p_value": None}, *(own.to_table().rows[-1] for own in against_best)]
-    of_pair, of_all = np.array([own["p_value"] for own in tests], float), contest.p_values()
-    low, high = contest.rank_limits(plan.confidence_level, of_pair > 1 - plan.confidence_level)
+    tests = [{"p_value": None}, *(interval.to_table().rows[-1] for interval in against_best)]
+    of_pair, of_all = np.array([test["p_value"] for test in tests], float), contest.p_values()
+    p_values = np.maximum(of_all, of_pair)
+    beaten = p_values < round(1 - plan.confidence_level, 12)
+    low, high = contest.rank_limits(plan.confidence_level, beaten)
     columns: dict[str, Any] = {"rank": contest.ranks, "rank_low": low, "rank_high": high}
-    columns |= {"p_best": contest.chances_of_best(), "p_value": np.maximum(of_all, of_pair)}
-    pair_is_bound = [bool(own.get("p_value_is_bound")) for own in tests]
+    columns |= {"p_best": contest.chances_of_best(), "p_value": p_values}
+    pair_is_bound = [bool(test.get("p_value_is_bound")) for test in tests]
     is_bound = (of_all <= contest.least_p_value) & ((of_pair <= of_all) | pair_is_bound)
     columns |= {"p_value_is_bound": is_bound.tolist()} if is_bound.any() else {}
     # Subgroups that are ranked against each other make one leaderboard.
-    apart = {"subgroup"} if len({own.settings.get("subgroup") for own in ordered}) > 1 else set()
+    apart = {"subgroup"} if len({one.settings.get("subgroup") for one in ordered}) > 1 else set()
     tables = []
     for position, (name, interval) in enumerate(zip(names, intervals, strict=True)):
         whole = interval.to_table(name)
-        place = {column: own[position] for column, own in columns.items()}
-        settings = {key: own for key, own in whole.settings.items() if key not in apart}
+        place = {column: by_model[position] for column, by_model in columns.items()}
+        settings = {key: value for key, value in whole.settings.items() if key not in apart}
         tables.append(
             Table([{**whole.rows[-1], **_totals(interval), **place}], settings, whole.notes)
         )
@@ -161,6 +172,8 @@ def _direction(scores: Mapping[str, Score]) -> int:
     """1 if higher is better, and -1 if lower is, once the scores are known to be comparable."""
     (first_name, first), *_ = scores.items()
     shared_rows(list(scores.values()))
+    check_same_labels(scores)
+    check_same_rules(scores)
     if first._info.higher_is_better is None:
         raise InputError(
             f"Neither a higher nor a lower {first.metric} is known to be better, so it cannot be "
@@ -169,12 +182,6 @@ def _direction(scores: Mapping[str, Score]) -> int:
     for name, score in scores.items():
         if np.isnan(score.value):
             raise InputError(f"{score.metric} is undefined for {name}. Leave that model out.")
-        if score.settings.get("average") != first.settings.get("average"):
-            raise InputError(
-                f"{first_name} and {name} average their labels in different ways, so they cannot "
-                f"be ranked. Give all the same {option('average')}.",
-                kind="unpaired",
-            )
         several = max(len(score.labels), len(first.labels)) > 1
         if several and (unshared := sorted(_averaged(score) ^ _averaged(first))):
             raise InputError(

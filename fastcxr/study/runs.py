@@ -2,26 +2,22 @@
 
 import uuid
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, check_choice, listing, warn
+from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.ids import as_ids, encode
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.messages import option
 from fastcxr.stats.combined import combination
 from fastcxr.stats.members import MeanOf
-from fastcxr.stats.pairing import check_same_rows, check_scores, shared_rows
+from fastcxr.stats.pairing import check_same_rows, check_same_rules, check_scores, shared_rows
 from fastcxr.stats.rows import Rows, RowTruth
 from fastcxr.stats.score import Score
+from fastcxr.stats.subgroups import UNKNOWN
 
 Over = Literal["runs", "readers", "folds", "fixed"]
-
-_SAME_TRUTH = Message(
-    "Every fold has the same truth, row for row. If these are models on one test set, the "
-    f"intervals will be too narrow: pass {option('over', 'runs')}.",
-    "implausible",
-)
 
 
 def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
@@ -36,7 +32,8 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
         Runs and readers are scored on the same rows, and stand for others that could have been
         trained or asked: intervals and tests include the variation between them. "fixed" is the
         mean of just these scores. Folds have different rows, and their intervals are for the
-        mean of the folds' own models, as in cross-validated AUROC.
+        mean of the folds' own models, as in cross-validated AUROC. No patient in `groups` may be
+        in two folds. Except with "fixed", all must be scored by the same rules.
 
     Returns
     -------
@@ -65,14 +62,19 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
             f"A mean over {over} needs two or more, to see how they vary, and got {len(members)}. "
             "Pass more, or use the one Score as it is."
         )
-    if len(titles := {own._info.title_with(own.settings): None for own in members}) > 1:
+    if len(titles := {score._info.title_with(score.settings): None for score in members}) > 1:
         raise InputError(
             f"These scores hold {listing(titles)}. Pass one metric; to average different ones, "
             "add the Scores and divide."
         )
     rows = _rows_of_folds(members) if over == "folds" else _rows_of_runs(members, over)
+    if over != "fixed":
+        numbered = {f"Score {number}": score for number, score in enumerate(members, start=1)}
+        named = dict(zip(map(str, names), members, strict=True))
+        by_name = isinstance(scores, Mapping) and over != "folds"
+        check_same_rules(named if by_name else numbered, weights=over != "folds")
     made = combination(MeanOf(over, names), members, rows)
-    settings = {name: own for name, own in made["settings"].items() if not _varies(name, own)}
+    settings = {name: value for name, value in made["settings"].items() if not _varies(name, value)}
     inner = settings.get("mean_of", {})  # as for runs that are each a mean over folds
     inner = {} if "each" in inner else inner
     settings["mean_of"] = {**inner, "scores" if over == "fixed" else over: len(members)}
@@ -108,32 +110,55 @@ def _rows_of_runs(members: Sequence[Score], over: Over) -> Rows:
 
 def _rows_of_folds(folds: Sequence[Score]) -> Rows:
     every = [fold._rows for fold in folds]
-    if all("subgroup" in fold.settings for fold in folds) and _of_one_set(every):
-        rows = shared_rows(folds)
-        if sum(own.n_used for own in every) > rows.n_used:
-            raise _overlapping("some rows")
-        return rows
+    if not (all("subgroup" in fold.settings for fold in folds) and _of_one_set(every)):
+        return _end_to_end(every)
+    if any(fold.settings["subgroup"].rpartition(", ")[2].casefold() == UNKNOWN for fold in folds):
+        raise InputError("Some rows are in no fold. Give each row one, or leave those rows out.")
+    rows = shared_rows(folds)
+    if sum(part.n_used for part in every) > rows.n_used:
+        raise _overlapping("some rows")
+    fold = np.full(rows.n, -1)
+    for number, part in enumerate(every):
+        fold[part.is_used] = number
+    return replace(rows, fold=fold)
+
+
+def _end_to_end(every: Sequence[Rows]) -> Rows:
+    """The rows of folds that were scored apart."""
 
     def joined(field: str) -> Any:
-        parts: list[Any] = [getattr(own, field) for own in every]
+        parts: list[Any] = [getattr(rows, field) for rows in every]
         if any(part is None for part in parts):
             return None
         return as_ids([item for part in parts for item in part.tolist()], "row_ids")
 
-    ids, image, n = joined("ids"), joined("image"), sum(own.n for own in every)
+    ids, image, n = joined("ids"), joined("image"), sum(rows.n for rows in every)
     distinct, codes = encode(np.arange(n) if ids is None else ids)
     if len(distinct) < n and (image is not None or ids.dtype.kind in "OU"):
         raise _overlapping(f"the row {distinct[np.argmax(np.bincount(codes))]}")
     ids = ids if len(distinct) == n else None  # a pandas index may start again in each fold
-    used = np.concatenate([np.ones(own.n, bool) if own.used is None else own.used for own in every])
-    truths = [own.truth for own in every if own.truth]
+    used = np.concatenate([rows.is_used for rows in every])
+    truths = [rows.truth for rows in every if rows.truth]
     truth: RowTruth | None = None
-    if len(truths) == len(every) and len({own.labels for own in truths}) == 1:
-        truth = truths[0]._replace(codes=np.hstack([own.codes for own in truths]))
+    if len(truths) == len(every) and len({part.labels for part in truths}) == 1:
+        truth = truths[0]._replace(codes=np.hstack([part.codes for part in truths]))
         if ids is None and _of_one_set(every):
-            warn(_SAME_TRUTH)
-    index = ids if image is None else None
-    return Rows(n, ids, image, used=None if used.all() else used, index=index, truth=truth)
+            raise InputError(
+                "Every fold has the same truth, row for row. If these are models on one test set, "
+                f"pass {option('over', 'runs')}. If the rows do differ, name them with "
+                f"{option('row_ids')}.",
+                kind="unpaired",
+            )
+    fold = np.repeat(np.arange(len(every)), [rows.n for rows in every])
+    return Rows(
+        n,
+        ids,
+        image,
+        used=None if used.all() else used,
+        index=ids if image is None else None,
+        truth=truth,
+        fold=np.where(used, fold, -1),
+    )
 
 
 def _of_one_set(every: Sequence[Rows]) -> bool:

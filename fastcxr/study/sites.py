@@ -10,7 +10,9 @@ from fastcxr._core.findings import name_key
 from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
+from fastcxr.stats.pairing import check_same_labels
 from fastcxr.stats.score import Score
+from fastcxr.study.models import by_metric
 from fastcxr.study.tasks import Plan, Task
 
 _Sites = Mapping[str, Score]  # one metric at each site
@@ -18,34 +20,22 @@ _Sites = Mapping[str, Score]  # one metric at each site
 
 def made_alike(scores: Mapping[str, Sequence[Score]]) -> dict[str, list[Score]]:
     """Each site's scores, so that their means cover the same labels and can be subtracted."""
-    by_metric = (dict(zip(scores, own, strict=True)) for own in zip(*scores.values(), strict=True))
-    alike = [_alike(sites) for sites in by_metric]
-    return {site: [own[site] for own in alike] for site in scores}
+    alike = [_alike(sites) for sites in by_metric(scores)]
+    return {site: [sites[site] for sites in alike] for site in scores}
 
 
 def _alike(sites: _Sites) -> dict[str, Score]:
     sites = _spelled_alike(sites)
-    every = dict.fromkeys(label for score in sites.values() for label in score.labels)
-    shared = [label for label in every if all(label in own.labels for own in sites.values())]
-    remedy = option("rename", python="labels=", flag="--rename OLD=NEW in a --site")
-    if every and not shared:
-        has = (f"{site} has {listing(own.labels) or 'none'}" for site, own in sites.items())
-        raise InputError(
-            f"No label is at every site: {'; '.join(has)}. Give a finding one name with {remedy}.",
-            kind="unpaired",
-        )
-    apart = [label for label in every if label not in shared]
-    notes = list(_other_rules(sites, apart))
-    if names := listing(map(repr, apart), 20):
-        text = f"Left out, since a site lacks them: {names}. Give a finding one name with {remedy}."
-        notes.append(Message(text, "left_out"))
-    if notes:
+    check_same_labels(sites, one_each=False)
+    if notes := list(_other_rules(sites)):
         warn(*notes)
-    if shared:
-        sites = {site: own[shared] for site, own in sites.items()}
-        without = _in_no_mean(sites)
-        sites = {site: own._only(np.arange(len(shared)), without) for site, own in sites.items()}
-    return {site: own._changed(notes=[*own._own_notes, *notes]) for site, own in sites.items()}
+    if labels := next(iter(sites.values())).labels:
+        sites = {site: score[labels] for site, score in sites.items()}
+        without, every = _in_no_mean(sites), np.arange(len(labels))
+        sites = {site: score._only(every, without) for site, score in sites.items()}
+    return {
+        site: score._changed(notes=[*score._own_notes, *notes]) for site, score in sites.items()
+    }
 
 
 def _spelled_alike(sites: _Sites) -> _Sites:
@@ -72,24 +62,27 @@ def _in_no_mean(sites: _Sites) -> dict[str, str]:
     }
 
 
-def _other_rules(sites: _Sites, apart: Sequence[str]) -> Iterator[Message]:
-    """A setting that goes by label, as thresholds do, counts only for the labels that are kept."""
-    dropped = set(map(name_key, apart))
+def _other_rules(sites: _Sites) -> Iterator[Message]:
+    """Each site may have its own thresholds, and its own rule for uncertain or blank labels."""
 
-    def kept(setting: Any) -> Any:
+    def comparable(setting: Any) -> Any:
         if not isinstance(setting, Mapping):
             return setting
-        return {
-            key: own for name, own in setting.items() if (key := name_key(str(name))) not in dropped
-        }
+        kept = {name_key(label) for score in sites.values() for label in score.labels}
+        by_label = {name_key(str(name)): value for name, value in setting.items()}
+        return {key: by_label[key] for key in kept & by_label.keys()} or setting
 
-    (first, ours), *others = ((site, own.settings) for site, own in sites.items())
+    (first, ours), *others = ((site, score.settings) for site, score in sites.items())
     for site, theirs in others:
-        names = {**ours, **theirs}
-        if differing := [own for own in names if kept(ours.get(own)) != kept(theirs.get(own))]:
+        differing = [
+            name
+            for name in {**ours, **theirs}
+            if comparable(ours.get(name)) != comparable(theirs.get(name))
+        ]
+        if differing:
             yield Message(
-                f"{first} and {site} were scored with different settings ({listing(differing)}), "
-                "so their difference is not that of the test sets alone.",
+                f"{first} and {site} were scored with different settings ({listing(differing)}). "
+                "Their difference includes the effect of those settings.",
                 "other_rules",
             )
 
@@ -102,7 +95,7 @@ def tables_by_site(plan: Plan, tasks: Sequence[Task], sites: Sequence[str]) -> I
             "different ones. Leave it out.",
             kind="option",
         )
-    by_site = {name: _one_each(name, getattr(plan, name), sites) for name in ("groups", "strata")}
+    by_site = {name: one_each(name, getattr(plan, name), sites) for name in ("groups", "strata")}
     for number, task in enumerate(tasks):
         sides = [task.columns[name] for name in ("model", "baseline") if name in task.columns]
         own: dict[str, Any] = {
@@ -115,7 +108,7 @@ def tables_by_site(plan: Plan, tasks: Sequence[Task], sites: Sequence[str]) -> I
         )
 
 
-def _one_each(name: str, given: Any, sites: Sequence[str]) -> dict[str, Any]:
+def one_each(name: str, given: Any, sites: Sequence[str]) -> dict[str, Any]:
     if given is None:
         return {}
     if not isinstance(given, tuple | list) or len(given) != len(sites):

@@ -1,7 +1,7 @@
 """A score's subgroups: their gaps from a reference group, the worst gap, and rebalancing."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -11,15 +11,16 @@ import numpy as np
 from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import ArrayLike
+from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.stats.combined import total_weight
 from fastcxr.stats.compare import Difference
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.score import Score
-from fastcxr.stats.subgroups import subgroup_name, subgroups_of
+from fastcxr.stats.subgroups import is_unknown, subgroup_name, subgroups_of
 from fastcxr.study.tasks import Task
 
 MAX_FOR_WORST_GAP = 50  # subgroups, of which every pair is compared
+_CHANCE_DRAWS = 10_000  # which give the gap by chance to within 1%
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,40 @@ class Subgroups:
         values = self.by[column]
         by_key = self.balanced(score, within=values).by(values)
         parts = {subgroup_name(key): by_key[key] for key in sorted(by_key, key=_order)}
-        place, reference = {"model": model, "by": column}, self._reference(column, parts)
+        blank = {subgroup_name(key) for key in by_key if is_unknown(key)}
+        known = {name: part for name, part in parts.items() if name not in blank}
+        place = {"model": model, "by": column}
         for name, part in parts.items():
             yield Task([part], place | {"subgroup": name})
-        if len(parts) == 1:
-            warn(f"Every row has the same {column}, {reference}, so there is no gap to show.")
+        if len(known) < 2:
+            warn(
+                f"Fewer than two subgroups have a known {column}, so there is no gap between them."
+            )
+        if not known:
+            return
+        reference = self._reference(column, parts, known)
         for name, part in parts.items():
             if name != reference:
                 gap = Difference(part, parts[reference], relative=self.relative)
                 yield Task([gap], place | {"subgroup": name, "baseline_subgroup": reference})
-        if self.worst_gap and len(parts) > 1:
-            yield Task(_pairs(column, parts), place | {"subgroup": "worst gap"}, _worst_gap)
+        if self.worst_gap and len(known) > 1:
+            yield Task(_pairs(column, known), place | {"subgroup": "worst gap"}, _worst_gap)
 
-    def _reference(self, column: str, parts: Mapping[str, Score]) -> str:
+    def notes(self, score: Score) -> Iterator[Message]:
+        """What a table of the subgroups of these rows needs said."""
+        for column, values in self.by.items():
+            if any(map(is_unknown, subgroups_of(score._rows, values)[0])):
+                yield Message(
+                    f"Rows with no {column} are shown as unknown. They are a mix of the other "
+                    "subgroups, so they are neither the default reference nor in the worst gap.",
+                    "unknown_subgroup",
+                )
+        if self.worst_gap:
+            yield _WORST_GAP_NOTE
+
+    def _reference(self, column: str, parts: Mapping[str, Score], known: Iterable[str]) -> str:
         if column not in self.reference:
-            return max(parts, key=lambda name: parts[name].n_rows)
+            return max(known, key=lambda name: parts[name].n_rows)
         if (name := subgroup_name(self.reference[column])) not in parts:
             raise InputError(
                 f"No row has the {column} {name!r} that {option('reference')} names. Use one of "
@@ -84,16 +104,25 @@ class Subgroups:
         kinds, kind = subgroups_of(rows, self.balance)
         names, subgroup = ([""], 0) if within is None else subgroups_of(rows, within)
         weight = total_weight(score._side.subject)
-        cell, used = subgroup * len(kinds) + kind, True if rows.used is None else rows.used
-        sizes = np.bincount(cell, weight * used, len(names) * len(kinds)).reshape(len(names), -1)
+        cell = subgroup * len(kinds) + kind
+        sizes = np.bincount(cell, weight * rows.is_used, len(names) * len(kinds))
+        # A blank is no value to balance, so its rows keep their weight.
+        is_value = np.array([not is_unknown(key) for key in kinds])
+        sizes = sizes.reshape(len(names), -1) * is_value
         even = ratio(sizes.sum(axis=1), np.count_nonzero(sizes, axis=1), 0.0)[:, None]
-        notes = list(score._own_notes)
-        if len(empty := np.argwhere((sizes == 0) & sizes.any(axis=0) & (even > 0))):
+        is_compared = np.array([[not is_unknown(name)] for name in names])
+        if len(empty := np.argwhere((sizes == 0) & sizes.any(axis=0) & (even > 0) & is_compared)):
             cells = (f"{subgroup_name(kinds[k])} in {subgroup_name(names[s])}" for s, k in empty)
-            text = f"The subgroups are not fully balanced: there is no row of {listing(cells)}."
+            raise InputError(
+                f"The subgroups cannot be balanced: there is no row of {listing(cells)}. Give "
+                f"{option('balance')} fewer or wider values, or leave those rows out of all.",
+                kind="unbalanced",
+            )
+        notes = list(score._own_notes)
+        if not is_value.all():
+            text = f"Rows with no {' or '.join(self.balance)} keep their weight in the balancing."
             notes.append(Message(text, "unbalanced"))
-            warn(notes[-1])
-        factor = ratio(even, sizes, 0.0).ravel()[cell]
+        factor = ratio(even, sizes, 1.0).ravel()[cell]
         return score._changed(
             rows=replace(rows, weight=factor if rows.weight is None else factor * rows.weight),
             settings={**score.settings, "balance": list(self.balance)},
@@ -121,12 +150,32 @@ def _pairs(column: str, parts: Mapping[str, Score]) -> list[Difference]:
     return [Difference(*pair) for pair in combinations(parts.values(), 2)]
 
 
-WORST_GAP_NOTE = Message(
-    "The worst gap is the best subgroup's value minus the worst's. Noise alone puts it above 0, "
-    "so its lower limit and p-value allow for every pair of subgroups (Bonferroni), for each "
-    "label on its own.",
+_WORST_GAP_NOTE = Message(
+    "The worst gap is the best subgroup's value minus the worst's. Even subgroups that are truly "
+    "alike show one: the gap by chance is its usual size in subgroups as large as these. The "
+    "worst gap's lower limit and p-value allow for that.",
     "worst_gap",
 )
+
+
+def _gap_by_chance(errors: Floats) -> float:
+    """The mean worst gap of equal subgroups, from the standard error of each pair's gap.
+
+    Those errors are distances between the subgroups' estimates, and so give their covariance up
+    to a shift that they all share, which no gap sees (Gower 1966).
+    """
+    count = round((1 + np.sqrt(1 + 8 * len(errors))) / 2)
+    variances = np.zeros((count, count))
+    variances[np.triu_indices(count, 1)] = errors**2
+    variances += variances.T
+    defined = np.isfinite(variances).sum(axis=1) > 1
+    variances = variances[np.ix_(defined, defined)]
+    if not defined.any() or np.isnan(variances).any():
+        return np.nan
+    centring = np.eye(len(variances)) - 1 / len(variances)
+    scales, axes = np.linalg.eigh(-centring @ variances @ centring / 2)
+    noise = np.random.default_rng(0).standard_normal((_CHANCE_DRAWS, len(variances)))
+    return float(np.ptp(noise * np.sqrt(scales.clip(0)) @ axes.T, axis=1).mean())
 
 
 def _worst_gap(pairs: Sequence[Any]) -> Table:
@@ -138,13 +187,13 @@ def _worst_gap(pairs: Sequence[Any]) -> Table:
         )
 
     first, count = pairs[0], len(pairs)
-    gaps = np.array([[*own.per_label, own.value] for own in pairs])
+    gaps = np.array([[*pair.per_label, pair.value] for pair in pairs])
     columns = {"value": np.fmax.reduce(np.abs(gaps))}
     if level := first.settings.get("confidence_level"):
         plain = {"alternative": "two-sided", "adjust": None, "margin": None}
-        single = [own.with_options(**plain) for own in pairs]
+        single = [pair.with_options(**plain) for pair in pairs]
         with collected_warnings() as warned:
-            joint = [own.with_options(confidence_level=1 - (1 - level) / count) for own in single]
+            joint = [gap.with_options(confidence_level=1 - (1 - level) / count) for gap in single]
         if warned and first.settings["method"] != "auto":  # whose far limits need no more resamples
             warn(*warned)
         surely = np.fmax(each(joint, "low"), -each(joint, "high"))
@@ -152,16 +201,18 @@ def _worst_gap(pairs: Sequence[Any]) -> Table:
         at_most = np.fmax(each(single, "high"), -each(single, "low"))
         columns["low"] = np.clip(np.fmax.reduce(surely), 0, columns["value"])
         columns["high"] = np.fmax.reduce(at_most)
+        errors = np.where(np.isnan(gaps), np.nan, each(single, "standard_error"))
+        columns["gap_by_chance"] = np.array([*map(_gap_by_chance, errors.T)])
         p_values = each(single, "p_value")
         least = np.fmin.reduce(p_values)
         columns["p_value"] = np.minimum(least * count, 1)
-        bounds = [[row.get("p_value_is_bound") for row in own.to_table().rows] for own in single]
+        bounds = [[row.get("p_value_is_bound") for row in gap.to_table().rows] for gap in single]
         if (is_bound := (np.array(bounds, bool) & (p_values == least)).any(axis=0)).any():
             columns["p_value_is_bound"] = is_bound.tolist()
         first = single[0]
     rows = [
-        {"metric": first.metric, "label": label} | {name: own[at] for name, own in columns.items()}
+        {"metric": first.metric, "label": label} | {name: got[at] for name, got in columns.items()}
         for at, label in enumerate([*first.labels, None])
     ]
-    settings = {name: own for name, own in first.to_table().settings.items() if name != "subgroup"}
+    settings = {key: value for key, value in first.to_table().settings.items() if key != "subgroup"}
     return Table(rows, settings)

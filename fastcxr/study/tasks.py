@@ -20,7 +20,7 @@ from fastcxr.stats.engine import Workers
 from fastcxr.stats.estimate import Estimate
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.rows import Designs
+from fastcxr.stats.rows import Design, Designs
 from fastcxr.stats.score import Score
 
 # Scores and differences on one pass, and their stored values. More start another pass, so that
@@ -93,6 +93,9 @@ class Plan:
                 kind="option",
             )
         if self.delong or not self.n_resamples:
+            for head in heads:
+                if isinstance(head, Score) and head._rows.fold is not None:
+                    Design.of(head._rows, self.groups)  # which refuses folds that share patients
             yield from map(self._by_delong, heads) if self.delong else heads
             return
         largest = self.n_resamples * max((own._n_stored for own in heads), default=1)

@@ -8,6 +8,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr.cli.app import run_app
+from fastcxr.cli.comparing import Comparing
 from tests.conftest import optional
 
 RNG = np.random.default_rng(0)
@@ -180,3 +181,47 @@ def test_a_report_draws_the_decision_curve_at_the_default_thresholds(tmp_path):
 def test_text_is_not_written_into_a_word_file(capsys):
     assert run_app(["classify", "y.csv", "a1.csv", "--format", "latex", "-o", "t.docx"]) == 2
     assert "Leave it out" in capsys.readouterr().err
+
+
+def test_folds_that_share_patients_stop_and_both_remedies_work(capsys, classify):
+    pl.DataFrame({"id": np.arange(600), "part": np.arange(600) % 2}).write_csv("parts.csv")
+    words = "a1.csv --metadata parts.csv --folds part"
+    assert run_app(f"classify y.csv {words} --n-resamples 0".split()) == 2
+    said = capsys.readouterr().err
+    assert "--resample-by image" in said
+    by_image = fx.mean(score("a1").by(np.arange(600) % 2), over="folds")
+    assert classify(f"{words} --resample-by image")[-1]["value"] == by_image.value
+    assert "fastcxr split LABELS --folds 5 --save-split folds.csv" in said
+    assert run_app(["split", "y.csv", "--folds", "5", "--save-split", "folds.csv"]) == 0
+    capsys.readouterr()
+    assert classify("a1.csv --metadata folds.csv --folds split")[-1]["n"] == 600
+
+
+def test_the_runs_of_a_pattern_are_in_the_order_of_their_numbers(tmp_path):
+    for seed in (10, 1, 2):
+        (tmp_path / f"seed{seed}.csv").touch()
+    paths, _ = Comparing(model=["m=seed*.csv"]).lineup(None)
+    assert [path.stem for path in paths] == ["seed1", "seed2", "seed10"]
+
+
+def test_crossed_columns_are_held_to_the_limit_of_subgroups(capsys):
+    assert run_app(["classify", "y.csv", "a1.csv", "--by", "sex*age*fold"]) == 2
+    assert "the limit is 100" in capsys.readouterr().err
+
+
+def test_frequent_labels_and_planning(classify):
+    expected = fx.evaluate(
+        {"a1": score("a1"), "b1": score("b1")},
+        baseline="a1",
+        min_patients=20,
+        plan_width=0.03,
+        plan_difference=0.02,
+        plan_power=0.9,
+        **DRAWS,
+    )
+    flags = "--min-patients 20 --plan-width 0.03 --plan-difference 0.02 --plan-power 0.9"
+    rows = classify(f"a1.csv b1.csv {flags}")
+    assert_same(rows, expected)
+    needed = [row["patients_needed"] for row in rows]
+    assert all(needed)
+    assert needed == [row["patients_needed"] for row in expected.rows]

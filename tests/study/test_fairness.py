@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -51,7 +52,7 @@ def test_balancing_weights_each_subgroup_on_its_own():
 
     values = [row["value"] for row in audit(balance={"old": OLD}) if row["label"] is None]
     assert_allclose(values[:4], [expected(SITE >= 0), *(expected(k == SITE) for k in range(3))])
-    with pytest.warns(fx.FastcxrWarning, match="no row of True in 0"):
+    with pytest.raises(fx.InputError, match="no row of True in 0"):
         audit(balance={"old": OLD & (SITE > 0)})
 
 
@@ -115,3 +116,38 @@ def test_a_warning_for_every_subgroup_is_not_given_for_the_whole_set():
         for name, notes in ((None, []), ("F", ["Few."]), ("M", ["Few."]))
     ]
     assert fx.Table.concat(tables).notes == ("subgroup F, M: Few.",)
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, "", "Unknown"])
+@pytest.mark.parametrize("form", [list, pd.Series, lambda values: dict(enumerate(values))])
+def test_blanks_are_shown_but_are_no_reference_and_in_no_worst_gap(blank, form):
+    race = [blank] * 500 + ["A"] * 250 + ["B"] * 150
+    score = fx.from_values(np.repeat([0.1, 0.8, 0.7], [500, 250, 150]), name="v")
+    for by in (form(race), {"race": form(race), "all": ["x"] * 900}):
+        rows = fx.evaluate({"m": score}, by={"race": by}, worst_gap=True, n_resamples=0).rows
+        assert [row["n"] for row in rows[1:4]] == [250, 150, 500]
+        assert {row["baseline_subgroup"][0] for row in gaps(rows)} == {"A"}
+        assert rows[-1]["value"] == pytest.approx(0.1)
+
+
+def test_a_few_blanks_do_not_weigh_as_much_as_a_sex():
+    sex = ["F"] * 60 + ["M"] * 38 + [None] * 2
+    score = fx.from_values(np.repeat([1.0, 0.0, 9.0], [60, 38, 2]), name="v")
+    row = fx.evaluate({"m": score}, balance={"sex": sex}, n_resamples=0).rows[-1]
+    assert row["value"] == pytest.approx((49 * 1 + 49 * 0 + 2 * 9) / 100)
+
+
+def test_the_gap_by_chance_is_that_of_shuffled_subgroups():
+    rng, site = np.random.default_rng(1), np.repeat(range(4), [500, 250, 100, 50])
+    values = rng.normal(size=900)
+    shuffled = [
+        np.ptp(np.bincount(site, rng.permutation(values)) / np.bincount(site)) for _ in range(2000)
+    ]
+    score = fx.from_values(values + site, name="v")  # a true gap changes nothing
+    table = fx.evaluate({"m": score}, by={"site": site}, worst_gap=True, n_resamples=500, rng=0)
+    chance = table.rows[-1]["gap_by_chance"]
+    assert chance == pytest.approx(np.mean(shuffled), rel=0.12)
+    assert f"{chance:.4f}" in table.to_text()
+    assert audit(worst_gap=True, delong=True)[-1]["gap_by_chance"] == pytest.approx(
+        audit(worst_gap=True)[-1]["gap_by_chance"], rel=0.1
+    )

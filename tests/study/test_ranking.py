@@ -49,7 +49,7 @@ def test_equal_models_are_seldom_told_apart():
     for _ in range(200):
         values = rng.normal(size=20)
         contest = Contest(values, values + rng.normal(size=(400, 20)))
-        low, high = contest.rank_limits(0.95)
+        low, high = contest.rank_limits(0.95, contest.p_values() < 0.05)
         false_wins += contest.p_values().min() < 0.05
         missed += low[0] > 1 or high[0] < 20
     assert 2 <= false_wins <= 18
@@ -69,7 +69,7 @@ def test_what_cannot_be_ranked_is_refused():
     with pytest.raises(fx.InputError, match="2 to 1,000"):
         fx.rank(models([0]))
     wide = fx.from_values(NOISE, name="v", higher_is_better=True)
-    with pytest.raises(fx.InputError, match="has a value for 2, 3"):
+    with pytest.raises(fx.InputError, match="b lacks '2', '3'"):
         fx.rank({"a": wide, "b": wide[["0", "1"]]})
 
 
@@ -98,7 +98,7 @@ def test_a_ranking_speaks_of_uncertain_labels_only_if_there_are_some():
 
 def test_values_that_cover_other_things_are_not_ranked():
     macro, micro = (fx.auroc(TRUTH, NOISE, average=own) for own in ("macro", "micro"))
-    for other, cause in ((macro, "average="), (micro[[0, 1]], "labels=")):
+    for other, cause in ((macro, "average="), (micro[[0, 1]], "lacks")):
         with pytest.raises(fx.InputError, match=cause):
             fx.rank({"a": micro, "b": other}, rng=0)
 
@@ -106,3 +106,25 @@ def test_values_that_cover_other_things_are_not_ranked():
 def test_subgroups_make_one_leaderboard():
     sites = fx.auroc(TRUTH, TRUTH + NOISE).by(np.arange(400) % 3)
     assert fx.rank(sites, n_resamples=50, rng=0).to_text().count("ranked") == 1
+
+
+@pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_rank_limits_agree_with_the_test_against_the_best(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, level = rng.choice([4, 30, 200]), rng.choice([0.8, 0.95])
+    gains = rng.uniform(0, 5, rng.integers(2, 9)) / np.sqrt(n_rows)
+    values = gains + rng.normal(size=(n_rows, len(gains))) * rng.uniform(0.3, 1.5, len(gains))
+    truth = np.ones(n_rows, int)
+    scores = {
+        f"m{k}": fx.from_values(column, name="v", higher_is_better=True)
+        if seed % 2
+        else fx.sensitivity(truth, column > 0)
+        for k, column in enumerate(values.T)
+    }
+    rows = fx.rank(scores, confidence_level=level, n_resamples=199, rng=seed).rows
+    beaten = [row["p_value"] is not None and row["p_value"] < round(1 - level, 9) for row in rows]
+    assert [row["rank_low"] > 1 for row in rows] == beaten
+    assert all(row["rank_low"] <= row["rank"] <= row["rank_high"] for row in rows)
+    assert rows[0]["rank_high"] >= beaten.count(False)
+    assert (rows[0]["rank_high"] == 1) == all(beaten[1:])

@@ -112,7 +112,7 @@ def test_a_mistake_is_named(make, cause):
 
 
 def test_runs_that_are_passed_as_folds_are_noticed():
-    with pytest.warns(fx.FastcxrWarning, match="over='runs'"):
+    with pytest.raises(fx.InputError, match="over='runs'"):
         fx.mean(OURS, over="folds")
     truth = pd.Series(TRUTH, [f"image {row}" for row in range(600)])
     with pytest.raises(fx.InputError, match="over='runs'"):
