@@ -19,6 +19,20 @@ _PATIENCE_SECONDS = 30  # the other thread may be waiting for the one that forks
 
 KERNEL_LOADING = threading.RLock()
 
+_process_using_polars: int | None = None
+
+
+def claim_polars() -> None:
+    """Call before Polars works. A forked child lacks its threads, and would wait for ever."""
+    global _process_using_polars
+    if _process_using_polars not in (None, os.getpid()):
+        raise RuntimeError(
+            "This process was forked from one that had read files with fastcxr, and the reader's "
+            "threads do not survive a fork. Use multiprocessing.get_context('spawn'), or read the "
+            "files in the parent and pass the arrays."
+        )
+    _process_using_polars = os.getpid()
+
 
 def _holds_a_lock(frame: FrameType | None) -> bool:
     """Whether this stack is in an import or a cached property that one of our calls began."""

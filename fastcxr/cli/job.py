@@ -103,6 +103,7 @@ class Job:
     @cached_property
     def reader(self) -> "Reader":
         reader = self._reading.reader()
+        reader.needs_patients = self.resampling.resample_by != "image"
         if not self.writing.quiet:
             reader.announce = say
         return reader
@@ -203,11 +204,13 @@ class Job:
         """Say what is resampled, and give its `groups`."""
         self._patients = patients
         self.check_reading()
+        if self.reader.has_no_patients:
+            patients = None
         if self.resampling.resample_by == "patient" and patients is None:
             raise InputError("The truth names no patients. Pass --column patient=NAME.")
         if self.resampling.resample_by == "image":
             patients = None
-        elif self.resampling.n_resamples or delong:
+        elif (self.resampling.n_resamples or delong) and not self.reader.has_no_patients:
             self.say(
                 f"{'The variance is clustered' if delong else 'Resampling'} by patient."
                 if patients is not None
@@ -236,8 +239,9 @@ class Job:
         options = self.resampling
         if not options.n_resamples:
             return curve
+        by_image = options.resample_by == "image" or self.reader.has_no_patients
         return curve.bootstrap(
-            groups=None if options.resample_by == "image" else patients,
+            groups=None if by_image else patients,
             n_resamples=options.n_resamples,
             rng=options.seed,
             confidence_level=options.confidence_level,

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._core.findings import name_key
+from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array
 from fastcxr.io.formats import json_files, numpy_files, sources
@@ -43,6 +44,7 @@ class Reader(Overrides):
     columns : mapping, optional
         From a role, such as "id" or "patient", to a column's name, or to several names of which
         each file has one. Several "score" columns of one file are several models.
+        {"patient": "none"} says that the images are independent.
     rename : mapping, optional
         From a finding's name in a file to the name that it stands for.
     exact_ids : bool
@@ -70,15 +72,18 @@ class Reader(Overrides):
 
     def record(self, path: PathLike) -> None:
         """Keep the hash of a file that is read in some other way."""
+        forks.claim_polars()
         self.hashes[os.fspath(path)] = _digest(path).hex()
 
     def record_folder(self, path: PathLike, files: Mapping[str, PathLike]) -> None:
         """Keep one hash of the names and the content of the files that are used."""
+        forks.claim_polars()
         parts = (os.fsencode(key) + b"\0" + _digest(files[key]) for key in sorted(files))
         self.hashes[os.fspath(path)] = hashlib.sha256(b"".join(parts)).hexdigest()
 
     def source(self, path: PathLike | SourceFile) -> SourceFile:
         """A file's bytes. Every other method takes the result too, so a pipe is read once."""
+        forks.claim_polars()
         if isinstance(path, SourceFile):
             return path
         data = sources.read_bytes(path)
@@ -137,7 +142,7 @@ class Reader(Overrides):
     def id_list(self, path: PathLike, expect: Iterable[str] = ()) -> InputSheet:
         """A table with a column of ids, a bare list of them, or the names in a folder."""
         if os.path.isdir(path):
-            names = [file.name for file in sources.files_in(path)]
+            names = [file.relative_to(path).as_posix() for file in sources.files_in(path)]
             lines, frame = np.arange(len(names)) + 1, pl.DataFrame({"id": names}, {"id": pl.String})
             return InputSheet(os.fspath(path), frame, lines, "file", (), self)
         sheet = self.table(path, expect=expect, header_optional=True)

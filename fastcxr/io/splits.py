@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, message_of
+from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
 from fastcxr.io.boxes.table import TWO_PATIENTS
-from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.overrides import NO_COLUMN, column_option
+from fastcxr.io.formats.readings import only_reading
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, model_names
 from fastcxr.io.labels.cohort import EXPECTED, checked_rules
@@ -40,8 +41,13 @@ class Population(NamedTuple):
 
 
 def _patients(sheet: InputSheet) -> pl.Series:
+    if sheet.reader.has_no_patients:
+        return KeyedRows(sheet, sheet.id_column()).ids
     if (patients := find_patients(sheet, sheet.id_column())) is None:
-        raise sheet.lacks("patient")
+        independent = (
+            f"If each image has its own patient, pass {column_option('patient', NO_COLUMN)}."
+        )
+        raise sheet.lacks("patient", independent)
     return patients
 
 
@@ -112,7 +118,7 @@ def read_parts(
             )
         parts = dict(zip(model_names(others), members, strict=True))
     if reader.exact_ids:
-        return {name: np.array(own.to_list(), str) for name, own in parts.items()}
+        return {name: np.array(patients.to_list(), str) for name, patients in parts.items()}
     return _spelled_alike(parts)
 
 
@@ -120,12 +126,25 @@ def _spelled_alike(parts: dict[str, pl.Series]) -> dict[str, Array]:
     """Files differ in case and leading zeros, and a leak must not hide behind those."""
     patients = pl.concat(list(parts.values()))
     spelled = as_array(in_one_spelling(patients))
-    ends = np.cumsum([len(own) for own in parts.values()])
+    ends = np.cumsum([len(part) for part in parts.values()])
     return dict(zip(parts, np.split(spelled, ends[:-1]), strict=True))
 
 
+def _split_column(sheet: InputSheet) -> str:
+    """The name "split" settles it. Under its other names, only one column may divide the rows."""
+    if column := sheet.find("split", SPLIT_COLUMNS[:1]):
+        return column
+    named = [column for name in SPLIT_COLUMNS if (column := sheet.named([name], "split"))]
+    if not named:
+        few = [column for column in sheet.columns if 2 <= sheet.frame[column].n_unique() <= 20]
+        raise sheet.lacks("split", candidates=[name for name in few if name != sheet.id_column()])
+    dividing = [column for column in named if sheet.frame[column].n_unique() > 1] or named[:1]
+    problem = f"{sheet.name} has the columns {listing(map(repr, dividing))} for the parts."
+    return only_reading(problem, sheet.readings("split", dividing), kind="two_columns")
+
+
 def _by_column(sheet: InputSheet) -> dict[str, pl.Series]:
-    column = sheet.require("split", SPLIT_COLUMNS)
+    column = _split_column(sheet)
     part, patients = sheet.ids(column), _patients(sheet)
     spellings: dict[str, list[str]] = {}
     for name in part.unique(maintain_order=True):
@@ -136,14 +155,17 @@ def _by_column(sheet: InputSheet) -> dict[str, pl.Series]:
             f"takes 2 to 1,000 parts. Name another column with {column_option('split')}.",
             kind="parts",
         )
-    return {own[0]: patients.filter(part.is_in(own)) for own in spellings.values()}
+    return {names[0]: patients.filter(part.is_in(names)) for names in spellings.values()}
 
 
 def _looked_up(whole: InputSheet, parts: Sequence[InputSheet]) -> list[pl.Series] | None:
     """The parts' patients from the table of all images, if that is what `whole` is."""
     column = whole.id_column()
     patients = _patients(whole)
-    if column is None or whole.ids(column).equals(patients) or len(whole.columns) == 1:
+    is_of_patients = (
+        column and whole.ids(column).equals(patients) and not whole.reader.has_no_patients
+    )
+    if column is None or is_of_patients or len(whole.columns) == 1:
         return None
     table = KeyedRows(whole, column)
     links = [table.link(part).rows for part in parts]
@@ -163,6 +185,6 @@ def _looked_up(whole: InputSheet, parts: Sequence[InputSheet]) -> list[pl.Series
 
 def _agree(part: InputSheet, patients: pl.Series) -> bool:
     """Whether these are the part's patients, if it names any."""
-    own = find_patients(part, None)
-    both = in_one_spelling(pl.concat([patients, patients if own is None else own]))
+    named = find_patients(part, None, by_content=False)
+    both = in_one_spelling(pl.concat([patients, patients if named is None else named]))
     return both.head(len(part)).equals(both.tail(len(part)))

@@ -98,7 +98,7 @@ def changed(column, value):
         ),
         (TABLE.drop(index=range(60)), "", "unaided has no ratings by reader A"),
         (TABLE.drop(columns="Modality"), "", "--column treatment=NAME"),
-        (TABLE.assign(score=0.5), "", "--column rating=score"),
+        (TABLE.assign(score=-TABLE["Rating"]), "", "--column rating=score"),
         (
             changed("Truth", 1),
             "",

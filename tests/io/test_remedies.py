@@ -30,10 +30,12 @@ def kinds_raised(path):
     for call in ast.walk(ast.parse(path.read_text())):
         name = isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2]
         if name == "InputError" and "message_of" not in ast.unparse(call):
-            [kind] = [own.value for own in call.keywords if own.arg == "kind"]
-            yield getattr(kind, "value", None)
+            [kind] = [keyword.value for keyword in call.keywords if keyword.arg == "kind"]
         elif name in ("error", "refuse") and len(call.args) > 3:
-            yield getattr(call.args[3], "value", None)
+            kind = call.args[3]
+        else:
+            continue
+        yield kind.value if isinstance(kind, ast.Constant) else None
 
 
 def test_every_kind_of_error_is_followed():

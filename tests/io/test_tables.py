@@ -6,7 +6,10 @@ import gzip
 import io
 import json
 import lzma
+import os
 import pickle
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -14,6 +17,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from fastcxr import InputError
 from fastcxr.io import Reader
@@ -71,7 +75,6 @@ FORMS = {
     "windows.csv": ("\ufeff" + PLAIN).replace("\n", "\r\n"),
     "old_mac.csv": PLAIN.replace("\n", "\r"),
     "utf16.csv": PLAIN.encode("utf-16"),
-    "utf16_unmarked.csv": PLAIN.encode("utf-16-be"),
     "cp1252.csv": PLAIN.encode("cp1252"),
     "titles.csv": "Results of run 7,,\n,,\n# Exported: today, by me\n" + PLAIN,
     "blank_rows.csv": "\n" + PLAIN.replace("\n", "\n\n") + ",,\n  \n",
@@ -84,7 +87,6 @@ FORMS = {
     "joined.csv": PLAIN.replace("c.png", "id,score,label\nc.png"),
     "savetxt.csv": "# " + PLAIN,
     "r.txt": '"id","score","label"\n' + "".join(f'"7",{row}\n' for row in PLAIN.split()[1:]),
-    "fenced.csv": f"```csv\n{PLAIN}```\n",
     "a.csv.gz": gzip.compress(PLAIN.encode()),
     "a.csv.bz2": bz2.compress(PLAIN.encode()),
     "a.csv.xz": lzma.compress(PLAIN.encode()),
@@ -92,7 +94,7 @@ FORMS = {
     "a.zip": zipped(**{"a.csv": PLAIN, "__MACOSX/._a.csv": "x"}),
     "a.parquet": saved(pl.DataFrame(COLUMNS).write_parquet),
     "a.npz": saved(lambda stream: np.savez(stream, **COLUMNS)),
-    "a.jsonl": "// a comment\n" + "\n".join(map(json.dumps, RECORDS)),
+    "a.jsonl": "\n".join(map(json.dumps, RECORDS)),
     "records.json": json.dumps({"model": "x", "predictions": RECORDS}),
     "columns.json": json.dumps(COLUMNS),
     "pandas.json": json.dumps({key: dict(enumerate(own)) for key, own in COLUMNS.items()}),
@@ -147,7 +149,7 @@ def test_an_error_cell_of_a_workbook_is_not_a_blank():
         ("id,x,x\na,1,2\n", "two different columns named 'x'"),
         ("id,x\n", "no rows"),
         (" \n", "is empty"),
-        ("id,x\n肺水肿,1\n".encode("gb18030"), "not text in UTF-8.*encoding="),
+        ("id,x\na,1\n".encode("utf-16")[:-1], "cannot be read as text"),
         (pickle.dumps([1]), "pickled"),
         (saved(lambda stream: np.save(stream, np.array([{}]))), "pickled"),
         (saved(lambda stream: np.save(stream, np.zeros(9)))[:-8], "cut short"),
@@ -246,7 +248,7 @@ def test_tensors_as_torch_prints_them():
 
 
 @pytest.mark.parametrize("text", ["≥1cm", "\u22121", "Œdème", "肺水肿", "“No change” \u2013 5 µm"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_unicode_is_never_taken_for_another_encoding(text, encoding):
     assert read(f"id;{text}\na;{text}\n".encode(encoding)).text(text).to_list() == [text]
 
@@ -254,3 +256,91 @@ def test_unicode_is_never_taken_for_another_encoding(text, encoding):
 def test_a_line_break_in_quotes_is_no_open_quote():
     sheet = read('id,text\na,"No change since\n2019, heart size normal."\nb,Clear.\n')
     assert (sheet.ids("id").to_list(), sheet.lines.tolist()) == (["a", "b"], [2, 4])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_table_full_of_symbols_is_utf8(encoding):
+    data = ("id,label\n" + "".join(f"{at},✓\n" for at in range(20))).encode(encoding)
+    assert set(read(data).text("label")) == {"✓"}
+
+
+@pytest.mark.parametrize(
+    ("data", "name"),
+    [
+        (bytes(128) + b"DICM" + bytes(9), "DICOM"),
+        (gzip.compress((348).to_bytes(4, "little") + bytes(340) + b"n+1\0"), "NIfTI"),
+        (lambda stream: optional("h5py").File(stream, "w").close(), "HDF5"),
+        (lambda stream: optional("scipy.io").savemat(stream, {"x": 1}), "MATLAB"),
+        (lambda stream: optional("docx").Document().save(stream), "Word"),
+        (lambda stream: optional("pandas").DataFrame({"x": [1]}).to_stata(stream), "Stata"),
+        (pl.DataFrame(COLUMNS).write_ipc, "Feather"),
+        *(
+            (lambda stream, kind=kind: Image.new("L", (2, 2)).save(stream, kind), kind)
+            for kind in ("PNG", "JPEG", "TIFF", "BMP", "GIF")
+        ),
+        (gzip.compress(b"X\n\0\0\0\3"), "R data"),
+        (b"$FL2@(#) IBM SPSS", "SPSS"),
+        (b"%PDF-1.4\n1 0 obj", "PDF"),
+        (b"<!DOCTYPE html>\n<p>Sign in, then try again", "HTML"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_format_that_is_not_read_is_called_by_its_name(data, name, tmp_path):
+    (tmp_path / "t.csv").write_bytes(saved(data) if callable(data) else data)
+    with pytest.raises(InputError, match=rf"t\.csv is an? .*{name}"):
+        Reader().table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("last", "n_rows"),
+    [
+        (["mean", "std"], 2),
+        (["count", "mean", "std", "min", "25%", "50%", "75%", "max"], 2),
+        (["Total", "S.D."], 2),
+        (["Max"], 3),
+    ],
+)
+def test_last_rows_of_summaries_are_skipped(last, n_rows):
+    names = ["a", "b", *last]
+    assert len(read("id,x\n" + "".join(f"{name},1\n" for name in names))) == n_rows
+    assert len(read("x,id\n" + "".join(f"1,{name}\n" for name in names))) == n_rows
+
+
+def test_columns_that_share_a_name_matter_only_if_they_are_used():
+    sheet = read("id,x,y,x\na,1,2,3\n")
+    assert sheet.numbers("y").tolist() == [2]
+    for use in (sheet.numbers, sheet.text, sheet.ids):
+        with pytest.raises(InputError, match="two different columns named 'x'"):
+            use("x")
+
+
+def test_a_folder_is_listed_with_its_subfolders(tmp_path):
+    for name in ("a.txt", "deep/b.txt", ".DS_Store", "deep/Thumbs.db", "__MACOSX/a.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "linked").symlink_to("deep")
+    assert Reader().id_list(tmp_path).ids("id").to_list() == ["a.txt", "deep/b.txt", "linked/b.txt"]
+
+
+FORKING = """
+import multiprocessing, sys
+from fastcxr.io import read_labels
+
+def count(path):
+    return len(read_labels(path).ids)
+
+def in_a_child():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(count, sys.argv[1:]).get(60)
+
+assert in_a_child() == count(sys.argv[1]) == 2
+in_a_child()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_reads_or_advises_spawn(tmp_path):
+    (tmp_path / "t.csv").write_text("id,Edema\na,0\nb,1\n")
+    command = [sys.executable, "-c", FORKING, tmp_path / "t.csv"]
+    last_line = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert last_line.startswith("RuntimeError") and "spawn" in last_line

@@ -26,8 +26,8 @@ _AS_WRITTEN = [case(own) for own in NOT_AVAILABLE for case in (str.lower, str.up
 _AS_WRITTEN += ["NaN", "-NaN", "NaT"]
 
 _TRUTH_VALUES = {
-    **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present", "wahr", "vrai"), "1"),
-    **dict.fromkeys(("false", "f", "no", "n", "negative", "neg", "absent", "falsch", "faux"), "0"),
+    **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "negative", "neg", "absent"), "0"),
     **dict.fromkeys(("uncertain", "u"), "-1"),
 }
 # As Python prints a number: [0.5], np.float32(0.5), or tensor([0.5], device='cuda:0').

@@ -13,14 +13,11 @@ from fastcxr.io.formats import limits
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.header import is_image_name
 
-_COMMENT = re.compile(rb"^[ \t]*//.*", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 
 
 def parse_documents(name: str, data: bytes) -> tuple[list[Any], list[int]]:
     """The values that follow one another in a file, and the line on which each starts."""
-    if data[:256].lstrip().startswith(b"//") or b"\n//" in data or b"  //" in data:
-        data = _COMMENT.sub(b"", data)
     limits.check_limit(name, _depth(data), limits.MAX_JSON_DEPTH, "levels of nesting")
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import Message, option
 
 EVERY_FILE = "*"
+NO_COLUMN = "none"  # as the column of patients: the images are independent
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -58,6 +59,11 @@ class Overrides:
             role: [names] if isinstance(names, str) else list(names)
             for role, names in (columns or {}).items()
         }
+        self.has_no_patients = self.columns.get("patient") == [NO_COLUMN]
+        if self.has_no_patients:
+            self.columns["patient"] = []
+        self.needs_patients = True  # a command that resamples images has no use for them
+        self.read_as_numbers: set[tuple[str, str]] = set()  # files and columns
         self._unused = {
             (role, name): f"no file has a column {name!r}"
             for role, names in self.columns.items()

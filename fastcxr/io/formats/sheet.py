@@ -1,5 +1,6 @@
 """A table that was read, which knows the file, line and column of every cell."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._core.findings import name_key
+from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
@@ -19,6 +21,8 @@ from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.overrides import Overrides, column_option
 from fastcxr.io.formats.readings import Reading, only_reading, undecided
 
+_CODE = re.compile(r"(?=.*\d)(?=.*[^\W\d_])[\w./\\-]+")  # letters and digits, as in CXR_0017
+_IDENTIFIERS = (Content.UNIQUE_IDS, Content.REPEATING_IDS)
 _BLANK = "the cell is blank, or says that its value is missing"
 
 
@@ -35,6 +39,7 @@ class InputSheet:
     unit: str
     unnamed: tuple[str, ...]
     reader: Overrides
+    repeated: tuple[str, ...] = ()  # names that head different columns, which cannot be used
     all_rows: pl.DataFrame | None = None  # the cells before `take` left some rows out
 
     def __len__(self) -> int:
@@ -79,6 +84,12 @@ class InputSheet:
     def chosen(self, role: str, most: int | None = None) -> list[str]:
         """The columns that the user gave this role."""
         return self.reader.chosen_columns(role, lambda name: self.named([name], role), most)
+
+    def used_columns(self) -> set[str]:
+        """Those that the user gave a role, and those that were read as numbers."""
+        given = {name_key(name) for names in self.reader.columns.values() for name in names}
+        numbers = {column for file, column in self.reader.read_as_numbers if file == self.name}
+        return numbers | {column for column in self.columns if name_key(column) in given}
 
     def find(self, role: str, names: Iterable[str]) -> str | None:
         """The column that the user gave this role, or else the first of `names`."""
@@ -131,34 +142,46 @@ class InputSheet:
             return None
         return only_reading(self._rivalry(found), self.readings(role, found), kind="two_columns")
 
-    def lacks(self, role: str, otherwise: str = "") -> InputError:
+    def lacks(self, role: str, otherwise: str = "", candidates: Iterable[str] = ()) -> InputError:
+        """The error for a role that no name settles. `candidates` fit it by their content."""
         first = self.frame.row(0, named=True) if len(self) else {}
         shown = (
-            f"{own!r} (such as {str(first.get(own) or '')[:40]!r})"
-            if own in self.unnamed
-            else repr(own)
-            for own in self.columns
+            f"{column!r} (such as {str(first.get(column) or '')[:40]!r})"
+            if column in self.unnamed
+            else repr(column)
+            for column in self.columns
         )
         remedy = f"Name it with {column_option(role)}, or the line of the names with "
         remedy += f"{option('header_row')}."
         if self.is_unsplit:
             remedy = f"If spaces separate its columns, pass {option('delimiter', 'space')}."
-        return InputError(
+        elif role == "id":
+            candidates = self.holding(Content.UNIQUE_IDS, Content.REPEATING_IDS)
+        problem = (
             f"{self.name} has no {role} column that is known by its name. Its columns: "
-            f"{listing(shown, 20)}. {remedy} {otherwise}".strip(),
-            kind="no_column",
+            f"{listing(shown, 20)}. {remedy} {otherwise}"
         )
+        return undecided(problem.strip(), self.readings(role, candidates), kind="no_column")
 
     def id_column(self) -> str | None:
-        """The column of image or study ids: by name, unnamed and first, or of file names."""
+        """The column of image or study ids: by name, unnamed and first, or by content."""
         if column := self.find("id", ID_COLUMNS):
             return column
-        texts = [own for own in self.columns if self.frame[own].dtype == pl.String and len(self)]
-        files = next((own for own in texts if is_image_name(self.frame[own][0] or "")), None)
+        texts = [name for name, kind in self.frame.schema.items() if kind == pl.String]
+        starts = {name: self.frame[name][0] or "" for name in texts if len(self)}
+        files = [name for name, start in starts.items() if is_image_name(start)]
         first = self.columns[0]
-        if first not in self.unnamed or len(self.columns) == 1 or files in self.unnamed:
-            return files
-        return files if self.is_numeric(first, words=True) else first
+        is_index = first in self.unnamed and len(self.columns) > 1
+        if is_index and not (
+            set(files[:1]) & {*self.unnamed} or self.is_numeric(first, words=True)
+        ):
+            return first
+        if files:
+            return files[0]
+        coded = [name for name, start in starts.items() if _CODE.fullmatch(start)]
+        found = [name for name in coded if self.content(name) in _IDENTIFIERS]
+        is_safe = len(found) == 1 and self.content(found[0]) is Content.UNIQUE_IDS
+        return found[0] if is_safe and self.has_header else None
 
     def require_id(self) -> str:
         if (column := self.id_column()) is None:
@@ -191,6 +214,16 @@ class InputSheet:
 
     def text(self, column: str) -> pl.Series:
         """A column as text, with null for blanks."""
+        forks.claim_polars()
+        self._check_single(column)
+        return self._text(column)
+
+    def _check_single(self, column: str) -> None:
+        if column in self.repeated:
+            problem = f"{self.name} has two different columns named {column!r}. Rename one."
+            raise InputError(problem, kind="repeated_column")
+
+    def _text(self, column: str) -> pl.Series:
         series = self.frame[column]
         if series.dtype.is_float():
             return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
@@ -232,7 +265,7 @@ class InputSheet:
         """Whether most of the first values of a column are numbers."""
         if self.frame[column].dtype.is_numeric():
             return True
-        sample = self.text(column).drop_nulls().head(200)
+        sample = self._text(column).drop_nulls().head(200)
         if not sample.cast(pl.Float64, strict=False).has_nulls():
             return True
         sample = cells.tidy(sample).drop_nulls()
@@ -245,6 +278,8 @@ class InputSheet:
         With `blanks`, a blank or NA is NaN and not an error. With `words`, yes and true are 1,
         no and false are 0, and uncertain is -1.
         """
+        self._check_single(column)
+        self.reader.read_as_numbers.add((self.name, column))
         series = self.frame[column]
         if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
             series = self._parse(column, words)

@@ -13,7 +13,7 @@ from xopen import xopen
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
-from fastcxr.io.formats import limits
+from fastcxr.io.formats import limits, signatures
 from fastcxr.io.formats.overrides import Overrides
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -23,9 +23,8 @@ ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _CHUNK = 2**24
 _SAFE_BYTES = 2**28  # unpacked at once; more is first counted, and not kept
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_DOCUMENTS = {"word/document.xml": "a Word document", "ppt/presentation.xml": "a PowerPoint file"}
 _LITTER = re.compile(r"\..*|.*~|~\$.*|thumbs\.db|desktop\.ini|__macosx", re.IGNORECASE)
-_FENCE = re.compile(rb"\s*```\w*(?=\n)")
-_UTF_16 = ("utf_16", "utf_16_le", "utf_16_be")  # in which every digit and comma has a NUL
 
 
 class SourceFile(NamedTuple):
@@ -143,6 +142,9 @@ def _unzip(source: SourceFile) -> SourceFile:
         size = sum(member.file_size for member in members)
         limits.check_bytes(source.name, size)
         names = [member.filename for member in members]
+        for part, what in _DOCUMENTS.items():
+            if part in names:
+                raise signatures.foreign(source.name, what, "Copy its table into a spreadsheet.")
         if "[Content_Types].xml" in names or "mimetype" in names:
             return source._replace(suffix=".xlsx")
         if names and all(name.endswith(".npy") for name in names):
@@ -173,42 +175,35 @@ def to_utf8(source: SourceFile, reader: Overrides) -> bytes:
     name, _, data = source
     if data.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise pickle_refusal(name)
-    if reader.option("encoding", name) or not data.isascii() or b"\0" in data:
+    signatures.refuse_foreign(name, data)
+    if reader.option("encoding", name) or not data.isascii():
         data = _decoded(source, reader).lstrip("\ufeff").encode(errors="replace")
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
-        problem = f"{name}, line {line:,} has a NUL byte. Save it as CSV, Parquet or xlsx."
-        raise InputError(problem, kind="not_text")
+        raise InputError(
+            f"{name}, line {line:,} has a NUL byte. Save it as CSV, Parquet or xlsx. If it is "
+            f"UTF-16 without a byte-order mark, pass {option('encoding', 'utf-16-le')}.",
+            kind="not_text",
+        )
     if b"\r" in data:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if fence := _FENCE.match(data[:64]):  # pasted from Markdown
-        data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(b"```")
     return data
 
 
 def _decoded(source: SourceFile, reader: Overrides) -> str:
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
     name, _, data = source
-    if encoding := reader.option("encoding", name):
-        try:
-            return data.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            problem = f"{name} cannot be read with {option('encoding', encoding)}: {error}."
-            raise InputError(f"{problem} Name another.", kind="encoding") from None
-    # Its own ranking can take signs such as \u2265 for Windows-1252, so valid UTF-8 comes first.
-    fits = from_bytes(
-        data, cp_isolation=["utf_8", "cp1252", *(_UTF_16 if b"\0" in data else ())], threshold=1
-    )
-    best = max(fits, key=lambda fit: fit.encoding == "utf_8" and fit.multi_byte_usage, default=None)
-    if best is None:
+    given = reader.option("encoding", name)
+    try:
+        text, encoding = (data.decode(given), given) if given else guess_bytes(data)
+    except (LookupError, UnicodeError) as error:
         raise InputError(
-            f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV, Parquet or "
-            f"xlsx, or name its encoding, as in {option('encoding', 'gb18030')}.",
+            f"{name} cannot be read as text ({error}). Copy it again, or name its encoding, as in "
+            f"{option('encoding', 'gb18030')}.",
             kind="encoding",
-        )
-    if best.encoding != "utf_8" and not best.bom:
-        reader.note(
-            f"{name} is not UTF-8; read as {best.encoding} ({option('encoding')}).", "encoding"
-        )
-    return str(best)
+        ) from None
+    if not given and not encoding.startswith("utf"):
+        shown = encoding.removeprefix("sloppy-")
+        reader.note(f"{name} is not UTF-8; read as {shown} ({option('encoding')}).", "encoding")
+    return text

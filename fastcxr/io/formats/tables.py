@@ -9,28 +9,40 @@ import polars as pl
 
 from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Ints
 from fastcxr.io.formats import json_files, limits
 from fastcxr.io.formats.array_tables import read_arrays
 from fastcxr.io.formats.cells import stripped, without_missing
+from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.delimited import read_delimited
 from fastcxr.io.formats.grids import Grid
 from fastcxr.io.formats.header import Hints, is_number
 from fastcxr.io.formats.numpy_files import NPY
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.formats.signatures import foreign
 from fastcxr.io.formats.sources import ZIP, SourceFile, to_utf8
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _JSON = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(rb'{|\[\s*[\[\]{"]')
 _UNIT = re.compile(r"[^\w?]{1,3}|[(\[].{1,20}[)\]]|years?|yrs|days|mm|cm|px|pixels?|kg|0/1")
-_SUMMARIES = {"total", "totals", "grandtotal", "sum", "mean", "average"}
+_MARKUP = re.compile(rb"\s*<(?:(\?xml)|!doctype html|html|table)\b", re.IGNORECASE)
+_CENTRES = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median"}
+# These may be ids, such as Max, so they count as summaries only beside one of the above.
+_SPREADS = {
+    *("std", "sd", "stdev", "stddev", "standarddeviation", "sem", "se", "var", "variance"),
+    *("min", "max", "minimum", "maximum", "count", "n", "iqr"),
+}
+_QUARTILES = ("25%", "50%", "75%")  # of pandas' describe
 
 
 def read_table(source: SourceFile, reader: Overrides, hints: Hints) -> InputSheet:
     name, suffix, data = source
     if data.startswith(b"PAR1"):
         grid = _read_parquet(name, data)
+    elif data.startswith(_OLD_EXCEL) and suffix == ".doc":  # which starts as an old workbook does
+        raise foreign(name, "a Word document", "Copy its table into a spreadsheet.")
     elif data.startswith(_OLD_EXCEL) or (suffix == ".xlsx" and data.startswith(b"PK")):
         from fastcxr.io.formats.workbooks import read_workbook
 
@@ -41,6 +53,8 @@ def read_table(source: SourceFile, reader: Overrides, hints: Hints) -> InputShee
         grid = _read_json(name, to_utf8(source, reader))
     else:
         text = to_utf8(source, reader)
+        if markup := _MARKUP.match(text):
+            raise foreign(name, "an XML file" if markup[1] else "an HTML page")
         grid = read_delimited(name, text, reader.option("delimiter", name), hints)
     return as_sheet(name, grid, reader, hints.keep_blank_rows)
 
@@ -54,8 +68,7 @@ def holds_json(source: SourceFile) -> bool:
         return False
     # Whatever the encoding, the first sign that is not a space tells.
     start = source.data[:1024].translate(None, b"\0\xef\xbb\xbf\xfe\xff").lstrip()
-    start = start.partition(b"\n")[2].lstrip() if start.startswith(b"```") else start
-    return bool(_JSON_START.match(start) or (start[:1] in b"[/" and source.suffix in _JSON))
+    return bool(_JSON_START.match(start) or (start[:1] == b"[" and source.suffix in _JSON))
 
 
 def _read_parquet(name: str, data: bytes) -> Grid:
@@ -89,7 +102,7 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False)
     for note in grid.notes:
         reader.note(note)
     columns: dict[str, pl.Series] = {}
-    unnamed = []
+    unnamed, repeated = [], []
     names = grid.names or [""] * grid.cells.width
     for position, (given, series) in enumerate(
         zip(names, map(stripped, grid.cells), strict=True), 1
@@ -100,9 +113,9 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False)
                 continue
             unnamed.append(title := f"column {position}")
         if not columns.setdefault(title, series).equals(series):
-            problem = f"{name} has two different columns named {title!r}. Rename one."
-            raise InputError(problem, kind="repeated_column")
-    sheet = InputSheet(name, pl.DataFrame(columns), grid.lines, grid.unit, tuple(unnamed), reader)
+            repeated.append(title)
+    frame = pl.DataFrame(columns)
+    sheet = InputSheet(name, frame, grid.lines, grid.unit, tuple(unnamed), reader, tuple(repeated))
     if len(sheet):
         sheet = _data_rows(sheet, keep_blank)
     if not len(sheet) and not sheet.has_header:
@@ -141,11 +154,22 @@ def _data_rows(sheet: InputSheet, keep_blank: bool) -> InputSheet:
                 f"skipped a repeated header on {sheet.unit} {sheet.lines[again][0]:,}.", "skipped"
             )
             drop |= again
-    if first.dtype == pl.String and frame.width > 1 and len(kept := np.flatnonzero(~drop)) > 1:
-        last = int(kept[-1])
-        if name_key(first[last] or "") in _SUMMARIES and (first == first[last]).sum() == 1:
-            sheet.note(
-                f"skipped the row {first[last]!r} on {sheet.unit} {sheet.lines[last]:,}.", "skipped"
-            )
-            drop[last] = True
+    ids = [column for column in sheet.columns[1:] if name_key(column) in ID_KEYS][:1]
+    for column in (first.name, *ids) if frame.width > 1 else ():
+        for row in _summary_rows(frame[column], np.flatnonzero(~drop)):
+            title, place = frame[column][row], f"{sheet.unit} {sheet.lines[row]:,}"
+            sheet.note(f"skipped the row {title!r} on {place}.", "skipped")
+            drop[row] = True
     return sheet.take(~drop) if drop.any() else sheet
+
+
+def _summary_rows(titles: pl.Series, kept: Ints) -> list[int]:
+    """The last rows, if they are headed by words such as mean and std, each once."""
+    keys: dict[int, str] = {}
+    for row in map(int, kept[:0:-1] if titles.dtype == pl.String else ()):
+        title = titles[row] or ""
+        is_summary = name_key(title) in _CENTRES | _SPREADS or title in _QUARTILES
+        if not is_summary or (titles == title).sum() > 1:
+            break
+        keys[row] = name_key(title)
+    return [] if _CENTRES.isdisjoint(keys.values()) else sorted(keys)

@@ -97,12 +97,14 @@ class RowAttributes(NamedTuple):
     rows: Ints
 
     def patients(self) -> Array | None:
-        """From the first table that names them, and before all from a column the user chose."""
+        """From the user's column, from the first table that names them, or else by content."""
         chosen = [side for side in self.sides if side.sheet.find("patient", ())]
-        for side in chosen or self.sides:
-            if side.sheet is side.truth.sheet:
-                patients = find_patients(side.sheet.take(self.rows), side.truth.id_column)
-            elif (patients := find_patients(side.sheet, side.sheet.id_column())) is not None:
+        for by_content, side in itertools.product((False, True), chosen or self.sides):
+            is_truth = side.sheet is side.truth.sheet
+            sheet = side.sheet.take(self.rows) if is_truth else side.sheet
+            id_column = side.truth.id_column if is_truth else sheet.id_column()
+            patients = find_patients(sheet, id_column, by_content=by_content)
+            if patients is not None and not is_truth:
                 patients = side.for_rows(patients, self.rows, "patient")
             if patients is not None:
                 return as_array(patients)

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastcxr._core.findings import name_key
+from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.io.formats.columns import PATIENT_COLUMNS
-from fastcxr.io.formats.overrides import Overrides, column_option
+from fastcxr.io.formats.overrides import NO_COLUMN, Overrides, column_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.matching.patient_columns import is_named_for_patients, possible_patients
 
 _EXACT_IDS = option("exact_ids", True)
 _PATIENT = column_option("patient")
@@ -161,39 +165,77 @@ def in_one_spelling(patients: pl.Series) -> pl.Series:
     return distinct.gather(positions(plain, plain)[positions(patients, distinct)])
 
 
+def find_patients(
+    sheet: InputSheet, id_column: str | None, *, by_content: bool = True
+) -> pl.Series | None:
+    """Each row's patient: from a named column, from the paths or ids, or else `by_content`."""
+    if sheet.reader.has_no_patients:
+        return None
+    if column := sheet.find("patient", PATIENT_COLUMNS):
+        patients = _patients_in(sheet, column)
+        _check_one_grouping(sheet, column)
+        return patients
+    for column in (id_column, sheet.named(["path", "image path", "file path"])):
+        if column and (found := patients_in_ids(sheet.text(column))) is not None:
+            sheet.note(f"took the patients from the names in {column!r} ({_PATIENT}).", "patients")
+            return found
+    column = _column_by_content(sheet, id_column) if by_content else None
+    return _patients_in(sheet, column) if column else None
+
+
+def _column_by_content(sheet: InputSheet, id_column: str | None) -> str | None:
+    """It is safe to go on if a column's name says patient too, and every rival lies within it."""
+    if "patient" in sheet.reader.columns or not sheet.reader.needs_patients:
+        return None
+    candidates = possible_patients(sheet, id_column)
+    for column in filter(is_named_for_patients, candidates):
+        if all(_lies_within(sheet, other, column) for other in candidates if other != column):
+            return column
+    independent = Reading(None, "the images are independent", column_option("patient", NO_COLUMN))
+    readings: list[Reading[Any]] = [*sheet.readings("patient", candidates), independent]
+    problem = (
+        f"{sheet.name} has identifiers that repeat in {listing(map(repr, candidates))}. If they "
+        "name patients, the images of each must be kept together."
+    )
+    if candidates:
+        raise undecided(problem, readings, kind="two_columns")
+    return None
+
+
+def _lies_within(sheet: InputSheet, inner: str, outer: str) -> bool:
+    """Whether each value of `inner` has one value of `outer`, as a study has one patient."""
+    pairs = sheet.frame.select(inner, outer).drop_nulls().unique()
+    return pairs[inner].n_unique() == len(pairs)
+
+
 def _check_one_grouping(sheet: InputSheet, column: str) -> None:
-    named = (sheet.named([name], "patient") for name in PATIENT_COLUMNS)
-    for other in () if sheet.find("patient", ()) else filter(None, named):
+    if sheet.find("patient", ()):
+        return
+    known = [sheet.named([name], "patient") for name in PATIENT_COLUMNS]
+    for other in (*filter(None, known), *filter(is_named_for_patients, sheet.columns)):
         if other == column or sheet.frame[other].has_nulls():
             continue
-        ours, theirs = (in_one_spelling(sheet.ids(own)) for own in (column, other))
+        ours, theirs = (in_one_spelling(sheet.ids(name)) for name in (column, other))
+        # Namesakes, and a name that was blanked out, are no second reading of the ids.
+        if name_key(other).endswith("name") and _lies_within(sheet, column, other):
+            continue
         if (positions(ours, ours) != positions(theirs, theirs)).any():
             raise sheet.two_readings("patient", [column, other])
 
 
-def find_patients(sheet: InputSheet, id_column: str | None) -> pl.Series | None:
-    """Each row's patient, from a column or else from the paths or ids."""
-    if column := sheet.find("patient", PATIENT_COLUMNS):
-        sheet.note(f"patients are in the column {column!r} ({_PATIENT}).", "patients")
-        written = sheet.ids(column)
-        if len(cut := written.str.contains(_ROUNDED).arg_true()):
-            problem = (
-                f"{written[cut[0]]!r} is a long id that a spreadsheet has rounded, so patients "
-                "may have merged. Take the ids from the original file, as text."
-            )
-            raise sheet.error(cut[0], column, problem)
-        _check_one_grouping(sheet, column)
-        if sheet.is_unsplit and not sheet.has_header:
-            raise sheet.lacks("patient")  # whole lines, each of which would pass for a patient
-        merged = written if sheet.reader.exact_ids else in_one_spelling(written)
-        if len(rows := (merged != written).arg_true()):
-            pair = f"{written[rows[0]]!r} and {merged[rows[0]]!r}"
-            sheet.note(
-                f"spellings such as {pair} count as one patient ({_EXACT_IDS}).", "matched_ids"
-            )
-        return merged
-    for column in (id_column, sheet.named(["path", "image path", "file path"])):
-        if column and (patients := patients_in_ids(sheet.text(column))) is not None:
-            sheet.note(f"took the patients from the names in {column!r} ({_PATIENT}).", "patients")
-            return patients
-    return None
+def _patients_in(sheet: InputSheet, column: str) -> pl.Series:
+    sheet.note(f"patients are in the column {column!r} ({_PATIENT}).", "patients")
+    written = sheet.ids(column)
+    if len(cut := written.str.contains(_ROUNDED).arg_true()):
+        problem = (
+            f"{written[cut[0]]!r} is a long id that a spreadsheet has rounded, so patients "
+            "may have merged. Take the ids from the original file, as text."
+        )
+        raise sheet.error(cut[0], column, problem)
+    if sheet.is_unsplit and not sheet.has_header:
+        raise sheet.lacks("patient")  # whole lines, each of which would pass for a patient
+    merged = written if sheet.reader.exact_ids else in_one_spelling(written)
+    if len(rows := (merged != written).arg_true()):
+        pair = f"{written[rows[0]]!r} and {merged[rows[0]]!r}"
+        sheet.note(f"spellings such as {pair} count as one patient ({_EXACT_IDS}).", "matched_ids")
+    return merged

@@ -12,13 +12,15 @@ from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
-from fastcxr.io.formats.columns import IMAGE_COLUMNS, STUDY_COLUMNS
+from fastcxr.io.formats.columns import IMAGE_COLUMNS, ROW_COLUMNS, STUDY_COLUMNS
+from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.matching.ids import match_ids, studies_in_ids
+from fastcxr.io.matching.ids import match_ids, positions, studies_in_ids
 
 _IMAGE_KEYS = set(map(name_key, IMAGE_COLUMNS))
 _STUDY_KEYS = set(map(name_key, STUDY_COLUMNS))
+_ROW_KEYS = _IMAGE_KEYS | _STUDY_KEYS | set(map(name_key, ROW_COLUMNS))
 
 
 class Link(NamedTuple):
@@ -53,7 +55,7 @@ class KeyedRows:
             del notes[before:]
             if (candidate.rows >= 0).all():
                 break
-        best, its_notes = max(tried, key=lambda own: (own[0].rows >= 0).sum())
+        best, its_notes = max(tried, key=lambda attempt: (attempt[0].rows >= 0).sum())
         notes.extend(its_notes)
         return best
 
@@ -75,19 +77,19 @@ class KeyedRows:
 def _links(sheet: InputSheet, truth: KeyedRows, sides: Sequence[InputSheet]) -> Iterator[Link]:
     if truth.id_column is None:
         raise truth.sheet.lacks("id")
-    own = sheet.require_id()
+    column = sheet.require_id()
 
     def find(ids: pl.Series, among: pl.Series = truth.ids) -> Ints:
         return match_ids(ids, among, sheet.reader, sheet.name)
 
     per_study = name_key(truth.id_column) in _STUDY_KEYS
     truth_names = (truth.id_column, *(STUDY_COLUMNS if per_study else ()))
-    ids = sheet.ids(own)
+    ids = sheet.ids(column)
     shared = sheet.find("study", truth_names)
-    twin = truth.sheet.named([own])
+    twin = truth.sheet.named([column])
     # Numbers of different kinds can agree by chance, so columns of one name decide alone.
     numbered = not ids.head(100).cast(pl.Int64, strict=False).has_nulls()
-    if shared and shared != own:
+    if shared and shared != column:
         yield Link(find(sheet.ids(shared)), name_key(truth.id_column) not in _IMAGE_KEYS)
         if numbered:
             return
@@ -97,7 +99,7 @@ def _links(sheet: InputSheet, truth: KeyedRows, sides: Sequence[InputSheet]) -> 
             yield Link(find(ids, theirs))
         elif numbered or ids.is_in(theirs.implode()).any():
             raise InputError(
-                f"{sheet.name} has a row for each {own!r}, and {truth.sheet.name} has several. "
+                f"{sheet.name} has a row for each {column!r}, and {truth.sheet.name} has several. "
                 f"Give it the column {truth.id_column!r}.",
                 kind="coarser_ids",
             )
@@ -107,12 +109,15 @@ def _links(sheet: InputSheet, truth: KeyedRows, sides: Sequence[InputSheet]) -> 
         (side, image, study)
         for side in sides
         if (study := side.find("study", truth_names))
-        and (image := side.named([own, *IMAGE_COLUMNS]) or side.id_column())
+        and (image := side.named([column, *IMAGE_COLUMNS]) or side.id_column())
         and image != study
     ]
-    bridged = bridges and name_key(own) in _IMAGE_KEYS
+    bridged = bridges and name_key(column) in _IMAGE_KEYS
     if not bridged:
-        yield Link(find(ids))
+        rows = find(ids)
+        if twin != truth.id_column:
+            _check_one_link(sheet, truth, rows)
+        yield Link(rows)
     for side, image, study in bridges:
         at = find(ids, side.ids(image))
         yield Link(np.where(at >= 0, find(side.ids(study))[at], -1), True)
@@ -120,3 +125,28 @@ def _links(sheet: InputSheet, truth: KeyedRows, sides: Sequence[InputSheet]) -> 
         yield Link(find(ids))
     if (studies := studies_in_ids(ids)) is not None:
         yield Link(find(studies), True)
+
+
+def _check_one_link(sheet: InputSheet, truth: KeyedRows, rows: Ints) -> None:
+    """Ids under different names may agree by chance, so no other column may pair rows otherwise."""
+    if "id" in sheet.reader.columns or (rows < 0).all():
+        return
+    column = sheet.require_id()
+    for rival in _other_ids(sheet, column):
+        other = positions(sheet.text(rival), truth.ids)
+        if (other >= 0).all() and (other != rows).any():
+            raise sheet.two_readings("id", [column, rival], "the ids")
+    for rival in _other_ids(truth.sheet, truth.id_column):
+        other = positions(sheet.ids(column), truth.sheet.text(rival))
+        if (other >= 0).all() and (other != rows).any():
+            raise truth.sheet.two_readings("id", [str(truth.id_column), rival], "the ids")
+
+
+def _other_ids(sheet: InputSheet, id_column: str | None) -> Iterator[str]:
+    """Its other columns that are named as the ids of rows, or hold names of files, one for each."""
+    for column in sheet.columns if len(sheet) else ():
+        if column == id_column or sheet.frame[column].dtype.is_nested():
+            continue
+        is_id = name_key(column) in _ROW_KEYS or is_image_name(str(sheet.frame[column][0]))
+        if is_id and sheet.frame[column].is_unique().all():
+            yield column

@@ -12,6 +12,7 @@ FORMATS = [
     edited("empty_file", "id,Edema\n"),
     edited("archive", zipped(a=MODEL, b=MODEL)),
     edited("damaged_file", gzip.compress(MODEL.encode())[:-9]),
+    edited("not_text", b"%PDF-1.7\n"),
     edited("pickle", pickle.dumps([0.2])),
     edited("not_text", MODEL.replace("a,", "a\0,") + " " * 5000),
     edited("bad_json", '{"a": .2}'),
@@ -34,6 +35,14 @@ FORMATS = [
         TRUTH,
         table("id,Edema,肺", S, "肺水肿 " * 4).encode("gb18030"),
         ("--encoding gb18030", 0.75),
+        flags="--encoding utf-8",
+    ),
+    labels("not_text", TRUTH, MODEL.encode("utf-16-le"), ({"m.csv": MODEL.encode("utf-16")}, 0.75)),
+    Fault(
+        "not_text",
+        "classify t.csv",
+        {"t.csv": table("id,Edema,Edema_pred", Y, S).encode("utf-16-le")},
+        [("--encoding utf-16-le", 0.75)],
     ),
     labels("header_row", TRUTH, MODEL, ("--header-row <1>", 0.75), flags="--header-row 9"),
     labels(

@@ -18,7 +18,12 @@ SPLITS = [
         {"p.csv": table("id,patient,Edema", "1 2 3 4", S)},
         [("--truth-threshold 0.5", 4)],
     ),
-    Fault("no_column", "split l.txt", {"l.txt": PEOPLE}, [("--column 'patient=<column 1>'", 6)]),
+    Fault(
+        "two_columns",
+        "split l.txt",
+        {"l.txt": PEOPLE},
+        [("--column 'patient=column 1'", 6), ("--column patient=none", 12)],
+    ),
     Fault(
         "shifted_cells",
         "split l.txt --column 'patient=column 1'",

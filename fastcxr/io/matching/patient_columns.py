@@ -1,0 +1,109 @@
+"""The columns that may name patients, in a table where no flag or known layout says which does.
+
+Patients make many small groups of images. So do ages, dates and sizes, and the tests here tell
+those apart. A column that passes them is never taken for the patients on its content alone.
+"""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from fastcxr._core.findings import name_key, words
+from fastcxr.io.formats.contents import Content
+from fastcxr.io.formats.sheet import InputSheet
+
+_SAMPLE = 200
+_MOST_IMAGES = 50  # of the average patient
+_LEAST_REPEATED = 0.05  # of the rows; fewer repeats are chance, and leave an interval as it is
+
+_OF_A_PATIENT = re.compile(
+    r"(anon|anonymi[sz]ed|deid|hashed)?(patient|pat|pt|subject|subj|participant|person)"
+    r"(id|identifier|uid|number|num|no|nr|code|key|hash|name|index|idx)"
+)
+_IDENTIFIER_WORDS = {"id", "uid", "number", "no", "nr", "num", "key", "code", "case", "accession"}
+# Content cannot tell these from numbered patients. A word that is missing here costs one stop.
+_DESCRIBING_WORDS = {
+    *("age", "year", "years", "day", "days", "date", "time", "follow", "followup", "visit"),
+    *("width", "height", "rows", "columns", "size", "area", "weight", "count"),
+    *("site", "hospital", "center", "centre", "scanner", "device", "station", "view", "fold"),
+    *("label", "labels", "class", "category", "finding", "findings", "diagnosis", "region"),
+    *("reader", "rater", "rad", "radiologist", "annotator", "batch"),
+}
+_DAY = r"(1[89]|2[0-2])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+# Dates, times, amounts with a unit or with decimals, and sizes.
+_MEASUREMENT = (
+    rf"^({_DAY}([ T_]?\d{{4,6}})?|\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}([ T].*)?|\d{{4}}-\d\d"
+    r"|\d{1,2}[- ]?\p{L}{3,9}\.?[- ]?\d{2,4}( .*)?|\p{L}{3,9}\.? \d{1,2},? \d{4}"
+    r"|\d{1,2}:\d\d.*|\d{1,3} ?(?i:[ymwd]|yo|yrs?|years?|kg|cm|mm|kv|kvp|%)"
+    r"|[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?|\d+ ?[xX*] ?\d+)$"
+)
+
+
+def is_named_for_patients(column: str) -> bool:
+    return _OF_A_PATIENT.fullmatch(name_key(column)) is not None
+
+
+def possible_patients(sheet: InputSheet, id_column: str | None) -> list[str]:
+    """The unused columns of identifiers that repeat, and that give each id one value."""
+    step = max(len(sheet) // _SAMPLE, 1)
+    used = {id_column, *sheet.used_columns(), *sheet.repeated}
+    found = []
+    for column in (column for column in sheet.columns if column not in used):
+        named = is_named_for_patients(column)
+        if not named and not _may_identify(column, sheet.frame[column].gather_every(step)):
+            continue
+        values = _one_for_each_id(sheet, column, id_column)
+        if values is not None and (values.n_unique() > 1 if named else _groups(sheet, values)):
+            found.append(column)
+    return found
+
+
+def _may_identify(column: str, sample: pl.Series) -> bool:
+    """A quick look, which ends at every column of labels, scores, dates or ages."""
+    if sample.dtype.is_nested() or sample.dtype.is_temporal() or sample.n_unique() < 5:
+        return False
+    if not _DESCRIBING_WORDS.isdisjoint(words(column)):
+        return False
+    texts = sample.cast(pl.String, strict=False).drop_nulls()
+    numbers = texts.cast(pl.Float64, strict=False)
+    if not numbers.has_nulls() and ((numbers != numbers.round()) | (numbers < 0)).any():
+        return False
+    unlike = texts.str.contains(_MEASUREMENT) | texts.str.contains(r"[|;\[]")  # or lists
+    return 2 * int(unlike.sum()) < len(texts)
+
+
+def _one_for_each_id(sheet: InputSheet, column: str, id_column: str | None) -> pl.Series | None:
+    """An id may have a row for each box, finding or reader, and has one patient in them all."""
+    values = sheet.text(column)
+    if id_column is None:
+        return values.drop_nulls()
+    pairs = pl.DataFrame([values, sheet.text(id_column)]).unique(maintain_order=True)
+    return pairs[column].drop_nulls() if pairs[id_column].is_unique().all() else None
+
+
+def _groups(sheet: InputSheet, values: pl.Series) -> bool:
+    """Whether the values make many small groups, and are identifiers rather than amounts."""
+    n_rows, n_groups = len(values), values.n_unique()
+    is_many = n_groups > 10 or (n_groups >= 5 and n_rows <= 3 * n_groups)
+    if not (is_many and n_rows / _MOST_IMAGES <= n_groups <= (1 - _LEAST_REPEATED) * n_rows):
+        return False
+    sizes = values.unique_counts().to_numpy()
+    # Classes and follow-up numbers have one value that is far commoner than the others.
+    is_even = sizes.max() <= max(n_rows / 10, 3 * n_rows / n_groups)
+    content = sheet.content(values.name)
+    if content is not Content.NUMBERS:
+        is_text = content in (Content.CLASSES, Content.REPEATING_IDS)
+        return is_text and bool(is_even or values.str.contains(r"\d").all())
+    numbers = values.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    if not len(numbers):
+        return False
+    low, high = numbers.min(), numbers.max()
+    is_called_id = not _IDENTIFIER_WORDS.isdisjoint(words(values.name))
+    is_long = np.median(numbers) >= 10_000
+    # Numbered from 0 or 1, or from a start above any age, with hardly a gap. 100 ends a percentage.
+    is_counter = n_groups >= 0.9 * (high - low + 1) and not 1 < low <= 120 and high != 100
+    is_in_runs = np.count_nonzero(np.diff(numbers)) + 1 == n_groups  # a patient's rows adjoin
+    return bool(
+        is_called_id or is_long or (n_groups > 10 and is_even and (is_counter or is_in_runs))
+    )
