@@ -1,6 +1,6 @@
 """Settings in words: the line under a table, and the sentences of a methods section."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from fastcxr._core.wording import joined
 from fastcxr._format.names import overall_name
@@ -47,9 +47,11 @@ _BY_CHANCE = (
     "with the estimated covariance."
 )
 _PLANNING = (
-    "Sample sizes scale the pilot's bootstrap variance by the number of patients, and the "
-    "allowance takes the upper 80% confidence limit of that variance (Browne 1995)."
+    "Sample sizes scale the pilot's bootstrap variance by the number of patients, and provide "
+    "for at least 50 positive patients; the allowance takes the upper 80% confidence limit of that "
+    "variance (Browne 1995)."
 )
+_MEMBERS_METHOD = " (Obuchowski-Rockette variance, Satterthwaite degrees of freedom)"
 _MODELS_NAMED = 10
 _WHOSE = ("model", "baseline", "subgroup")
 _CROSSED = "obuchowski_rockette"  # the variance of a fully crossed reader study
@@ -86,7 +88,7 @@ def summary(series: Sequence[Series]) -> list[str]:
             lines.append(f"{which}: the mean over {over}.")
     if means := [one for one in series if one.has("sd") and "mean_of" in one.settings]:
         lines.append(f"The SD is between {_spreads(means)}.")
-    for which, group in _intervals(series):
+    for which, group in _intervals(series, _interval_in_brief):
         lines.append(f"Intervals{which}: {_interval_in_brief(group[0])}.")
     for one in series:
         if method := _ADJUSTMENTS.get(one.settings.get("adjust", "")):
@@ -115,7 +117,10 @@ def plan_sentence(one: Series) -> str:
         what += f" for {one.labels[0]}"
     elif one.labels[1:] or "min_patients" in settings:
         what = f"{overall_name(settings).lower()} {what}"
-    what += f" ({whose})" if (whose := one.name(["model", "baseline"])) else ""
+    if one.key["baseline"]:
+        what += f" between {one.key['model']} and {one.key['baseline']}"
+    elif one.key["model"]:
+        what += f" of {one.key['model']}"
     what += f" in the subgroup {one.key['subgroup']}" if one.key["subgroup"] else ""
     level = f"{(1 - settings['confidence_level']) * 100:.6g}%"
     if "width" in aim:
@@ -179,13 +184,13 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
         estimates = [one for one in computed if not one.is_difference]
         sentences += _definitions(_without_single_readers(estimates or computed), tool)
     spelled_out = set()
-    for which, (one, *_) in _intervals(series):
+    for which, (one, *_) in _intervals(series, _interval_in_full):
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
         sentences.append(f"Uncertainty{which} is given as {how}.")
         spelled_out.add(one.settings["method"])
     if any(one.key["subgroup"] and one.settings.get("n_resamples") for one in series):
         sentences.append("Subgroups were scored within resamples of the whole data.")
-    sentences += _between_members(series)
+    sentences += _between_members(series, _MEMBERS_METHOD)
     tested = [one for one in series if one.has("p_value")]
     worst = [one for one in tested if str(one.key["subgroup"]).endswith(": worst gap")]
     tested = [one for one in tested if one not in worst]
@@ -208,17 +213,14 @@ def _without_single_readers(series: Sequence[Series]) -> list[Series]:
     ]
 
 
-def _between_members(series: Sequence[Series]) -> list[str]:
+def _between_members(series: Sequence[Series], method: str = "") -> list[str]:
     resampled = (one for one in series if one.settings.get("variance") != _CROSSED)
     counts = [one.settings.get("mean_of") or {} for one in resampled if one.has("low")]
     sides = [own for both in counts for own in (both.values() if is_two_sided(both) else [both])]
     kinds = [kind for kind in ("runs", "readers") if any(kind in (own or ()) for own in sides)]
     if not kinds:
         return []
-    return [
-        f"Intervals and tests of a mean include the variation between {joined(kinds)} "
-        "(Obuchowski-Rockette variance, Satterthwaite degrees of freedom)."
-    ]
+    return [f"Intervals and tests of a mean include the variation between {joined(kinds)}{method}."]
 
 
 def _definitions(series: Sequence[Series], tool: str) -> list[str]:
@@ -266,10 +268,12 @@ def _in_sentence(one: Series, name: str) -> str:
     return name[0].lower() + name[1:] if first.isalpha() and first.istitle() else name
 
 
-def _intervals(series: Sequence[Series]) -> list[tuple[str, list[Series]]]:
+def _intervals(
+    series: Sequence[Series], worded: Callable[[Series], str]
+) -> list[tuple[str, list[Series]]]:
     """The series whose intervals were made alike, with words for them if there are several."""
     with_limits = [one for one in series if one.has("low") and "method" in one.settings]
-    groups = grouped(with_limits, _interval_in_full)
+    groups = grouped(with_limits, worded)
     estimates = {one for one in with_limits if not one.is_difference}
 
     def which(group: Sequence[Series]) -> str:
@@ -302,13 +306,12 @@ def _method(one: Series, names: Mapping[str, str]) -> str:
 
 
 def _interval_in_brief(one: Series) -> str:
+    """The default goes unnamed here: the methods paragraph describes it."""
     settings = one.settings
+    if settings["method"] in _AUTOMATIC:
+        return f"{interval_name(settings)}s from {_source(settings)}"
     name = f"{_method(one, _METHODS)} {interval_name(settings)}s"
-    if settings["method"] in _OF_PROPORTIONS:
-        return name
-    rare = ", widened where patients or events are few" * (settings["method"] in _AUTOMATIC)
-    name = "bias-corrected " * bool(settings.get("allows_for_bias")) + name
-    return f"{name} from {_source(settings)}{rare}"
+    return name if settings["method"] in _OF_PROPORTIONS else f"{name} from {_source(settings)}"
 
 
 def _interval_in_full(one: Series, *, spell_out: bool = True) -> str:

@@ -148,34 +148,36 @@ def merge_notes(
         for note in notes:
             places.setdefault(note, []).append(place)
 
-    def where(note: str, own: Sequence[Row]) -> str:
+    def where(note: str, results: Sequence[Row]) -> str:
         # A comparison repeats the notes of both its sides, under the name of the first.
-        own = [place for place in own if place["baseline"] is None] or own
-        metrics = dict.fromkeys(place["metric"] for place in own)
+        results = [place for place in results if place["baseline"] is None] or results
+        metrics = dict.fromkeys(place["metric"] for place in results)
         if None in metrics or seen[None]["metric"] <= {None, *metrics}:
-            return _place(own, seen[None])
+            return _place(note, results, seen[None])
         names: dict[str, list[str]] = {}
         for metric in metrics:
-            at = _place([one for one in own if one["metric"] == metric], seen[metric])
+            at = _place(note, [one for one in results if one["metric"] == metric], seen[metric])
             names.setdefault(at, []).extend([] if metric in note.split() else [titles[metric]])
         return "; ".join(
             filter(None, (", ".join(filter(None, [*them, at])) for at, them in names.items()))
         )
 
     return condensed(
-        note.at(at) if (at := where(note, own)) else note for note, own in places.items()
+        note.at(at) if (at := where(note, results)) else note for note, results in places.items()
     )
 
 
-def _place(own: Sequence[Row], seen: Mapping[str, set[str | None]]) -> str:
+def _place(note: str, results: Sequence[Row], seen: Mapping[str, set[str | None]]) -> str:
+    """What tells these results from the others, unless the note says so itself."""
     words = []
     for name, start in _PLACES.items():
-        values = dict.fromkeys(place[name] for place in own)
+        values = dict.fromkeys(place[name] for place in results)
         # The results without a subgroup are those of the whole set, which is a place too.
         others = seen[name] - values.keys() - (set() if name == "subgroup" else {None})
-        if None not in values and others:
-            words.append(start + listing(values, 10))
-            if name == "model" and (baseline := _only_value(own, "baseline")):
+        place = start + listing(values, 10)
+        if None not in values and others and not (start and f" in {place} " in note):
+            words.append(place)
+            if name == "model" and (baseline := _only_value(results, "baseline")):
                 words[-1] += f" against {baseline}"
     return ", ".join(words)
 

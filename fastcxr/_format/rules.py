@@ -49,6 +49,7 @@ def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]
     settings, found = one.settings, []
     for name, words in one.info.words.items():
         is_average = one.is_ranked or (len(one.labels) > 1 and None in one.rows)
+        is_average |= len(settings.get("frequent_labels", ())) > 1
         if name == "average" and not is_average:
             continue
         if name == "average" and one.info.words_of and not one.is_difference:

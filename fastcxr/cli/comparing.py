@@ -25,6 +25,17 @@ from fastcxr.study.ranking import rank
 _Texts = list[str] | None
 _ColumnReader = Callable[[str, list[float]], Any]
 
+MinPatients = Annotated[
+    int | None, option("N", "Also give the mean over labels with N positive patients, such as 20.")
+]
+PlanWidth = Annotated[
+    float | None, option("WIDTH", "Give the patients needed for intervals this wide.")
+]
+PlanDifference = Annotated[
+    float | None, option("SIZE", "Give the patients needed to detect this true difference.")
+]
+PlanPower = Annotated[float | None, option("POWER", "For --plan-difference. [default: 0.8]")]
+
 
 class StudyColumns(NamedTuple):
     """The values of the columns that the options name, for each row or by image."""
@@ -67,19 +78,10 @@ class Comparing:
     adjust_across: Annotated[
         str, option("WHAT", "For --adjust: labels, or all (models and subgroups too).")
     ] = "labels"
-    min_patients: Annotated[
-        int | None,
-        option("N", "Also give the mean over labels with this many positive patients, as 20."),
-    ] = None
-    plan_width: Annotated[
-        float | None, option("WIDTH", "Give the patients needed for intervals this wide.")
-    ] = None
-    plan_difference: Annotated[
-        float | None, option("SIZE", "Give the patients needed to detect this true difference.")
-    ] = None
-    plan_power: Annotated[
-        float | None, option("POWER", "For --plan-difference. [default: 0.8]")
-    ] = None
+    min_patients: MinPatients = None
+    plan_width: PlanWidth = None
+    plan_difference: PlanDifference = None
+    plan_power: PlanPower = None
 
     def lineup(
         self, predictions: Iterable[Path] | None, readers: _Texts = None

@@ -21,7 +21,14 @@ from fastcxr._runtime.errors import (
     warn,
 )
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.cli.comparing import Comparing, StudyColumns
+from fastcxr.cli.comparing import (
+    Comparing,
+    MinPatients,
+    PlanDifference,
+    PlanPower,
+    PlanWidth,
+    StudyColumns,
+)
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import Reading, Resampling, Writing, option, pairs, without
 from fastcxr.cli.shared import new_app, with_shared_options
@@ -54,6 +61,10 @@ def sites(
     relative: Annotated[
         bool, Option("--relative", help="Give differences as shares of the baseline's value.")
     ] = False,
+    min_patients: MinPatients = None,
+    plan_width: PlanWidth = None,
+    plan_difference: PlanDifference = None,
+    plan_power: PlanPower = None,
 ) -> None:
     """Score a model on several test sets, and compare each with the first.
 
@@ -86,6 +97,8 @@ def sites(
     for start, scores in _by_model(scored).items():
         with job.resampling_keywords() as options:
             options |= {"groups": groups, "delong": delong, "relative": relative}
+            options |= {"min_patients": min_patients, "plan_width": plan_width}
+            options |= {"plan_difference": plan_difference, "plan_power": plan_power}
             tables.append(evaluate(scores, paired=False, baseline=start + baseline, **options))
     table = Table.concat(tables)
     table = table.with_notes(*(note for own in scored.values() for note in own.notes))

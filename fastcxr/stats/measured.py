@@ -111,7 +111,7 @@ class Measured(Resampled):
         if not (is_macro and self._side.estimate.operands) or math.isnan(self.value):
             return []
         values = self._side.estimate.per_label[self._side.estimate.defined]
-        text = "The overall value is the formula of the scores' means, not the mean of the labels."
+        text = "The overall value applies the formula to the scores' means, not to each label."
         return [] if np.isclose(self.value, values.mean()) else [Message(text, "formula")]
 
     def _positive_patients(self, design: Design) -> Ints:

@@ -150,8 +150,8 @@ class Aim:
 
 
 _NOT_PLANNED = Message(
-    f"A study size is given only where the pilot has {FEWEST_IN_A_PILOT} or more positive "
-    "patients for each label, and the result varies with them.",
+    f"No study size is given for a label that has under {FEWEST_IN_A_PILOT} positive patients in "
+    "this pilot, or shows no variation, nor for a mean that holds such a label.",
     "not_planned",
 )
 

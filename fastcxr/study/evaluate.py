@@ -5,12 +5,10 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
-import numpy as np
-
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._format import Table
-from fastcxr._runtime.errors import InputError, check_choice, collected_warnings, listing, warn
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.errors import InputError, check_choice, collected_warnings
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES, Undefined
 from fastcxr.stats.compare import Difference
@@ -21,7 +19,14 @@ from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.planning import DEFAULT_POWER, Aim
 from fastcxr.stats.score import Score
 from fastcxr.study.families import AdjustAcross, adjusted_together
-from fastcxr.study.frequent import as_frequent_mean, check_some_mean, frequent_labels, has_mean
+from fastcxr.study.label_means import (
+    as_frequent_mean,
+    check_some_mean,
+    frequent_labels,
+    has_mean,
+    lacking_values,
+    without_mean,
+)
 from fastcxr.study.models import Models, by_metric, scores_by_model
 from fastcxr.study.sites import made_alike, one_each, tables_by_site
 from fastcxr.study.subgroups import Subgroups
@@ -246,14 +251,13 @@ def _model_tasks(
             table: Table = results[0].to_table()
             if aim:  # where there is a mean of frequent labels, that one must have a plan
                 table = aim.table(results[0], needs_overall=is_frequent or not frequent)
-            if lacking:
-                table = _without_mean(table, lacking)
+            table = without_mean(table, lacking)
             return as_frequent_mean(table, frequent) if frequent and is_frequent else table
 
         return Task([head], columns, as_table)
 
     for scores in filter(None, (whole, frequent)):
-        lacking = _lacking_values(scores)
+        lacking = lacking_values(scores)
         yield [task(score, {"model": model}, lacking[model]) for model, score in scores.items()]
         if baseline is not None:
             yield [
@@ -265,37 +269,3 @@ def _model_tasks(
                 for model, score in scores.items()
                 if model != baseline
             ]
-
-
-def _lacking_values(scores: Mapping[str, Score]) -> dict[str, list[str]]:
-    """The labels that each model's mean lacks and another's holds, as a PPV with no call does."""
-    valued = {
-        model: {
-            label
-            for label, value in zip(score.labels, score.per_label, strict=True)
-            if not np.isnan(value)
-        }
-        for model, score in scores.items()
-    }
-    of_any = set().union(*valued.values())
-    return {
-        model: [
-            label for label in score.labels if score._is_mean() and label in of_any - valued[model]
-        ]
-        for model, score in scores.items()
-    }
-
-
-def _without_mean(table: Table, lacking: Sequence[str]) -> Table:
-    """A mean that skips a model's hardest labels would flatter it beside the others."""
-    *by_label, overall = table.rows
-    kept = ("model", "metric", "label", "n")
-    note = Message(
-        f"There is no mean, since it would lack {listing(lacking, 14)}, which another model's "
-        "holds. Differences cover the labels that both models have. To compare the means "
-        f"themselves, choose those labels with {option('labels')}.",
-        "no_mean",
-    )
-    warn(note)
-    notes = [*(said for said in table.notes if said.kind != "coverage"), note]
-    return Table([*by_label, {name: overall[name] for name in kept}], table.settings, notes)

@@ -114,8 +114,8 @@ def mrmc(
     notes, names = [], [*map(repr, head.labels), "the overall value"]
     if len(thin := np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates[0]))):
         text = (
-            f"The variance is undefined for {listing((names[at] for at in thin), 14)}: without "
-            f"one {design.unit}, {head.metric} has no value. Each class needs two or more."
+            f"There is no interval for {listing((names[at] for at in thin), 14)}. It needs at "
+            "least two cases with the finding, and two without."
         )
         notes.append(Message(text, "undefined"))
         warn(*notes)

@@ -20,7 +20,7 @@ from fastcxr.stats.pairing import check_same_labels, check_same_rules, shared_ro
 from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.ranks import Contest
 from fastcxr.stats.score import Score
-from fastcxr.study.frequent import as_frequent_mean, check_some_mean, frequent_labels, has_mean
+from fastcxr.study.label_means import as_frequent_mean, check_some_mean, frequent_labels, has_mean
 from fastcxr.study.models import Models, by_metric, scores_by_model
 from fastcxr.study.tasks import Plan, joined_table
 

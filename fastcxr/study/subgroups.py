@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +18,7 @@ from fastcxr.stats.compare import Difference
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.score import Score
 from fastcxr.stats.subgroups import is_unknown, subgroup_name, subgroups_of
+from fastcxr.study.label_means import lacking_values, without_mean
 from fastcxr.study.tasks import Task
 
 MAX_FOR_WORST_GAP = 50  # subgroups, of which every pair is compared
@@ -58,8 +60,9 @@ class Subgroups:
         blank = {subgroup_name(key) for key in by_key if is_unknown(key)}
         known = {name: part for name, part in parts.items() if name not in blank}
         place = {"model": model, "by": column}
+        lacking = lacking_values(parts)
         for name, part in parts.items():
-            yield Task([part], place | {"subgroup": name})
+            yield Task([part], place | {"subgroup": name}, partial(_as_table, lacking[name]))
         if len(known) < 2:
             warn(
                 f"Fewer than two subgroups have a known {column}, so there is no gap between them."
@@ -130,6 +133,10 @@ class Subgroups:
         )
 
 
+def _as_table(lacking: Sequence[str], results: Sequence[Any]) -> Table:
+    return without_mean(results[0].to_table(), lacking)
+
+
 def _order(key: object) -> list[tuple[bool, float, bool, str]]:
     """Numbers and their ranges rise, as in <40, 40 to <60, >=60. Words follow."""
 
@@ -137,7 +144,7 @@ def _order(key: object) -> list[tuple[bool, float, bool, str]]:
         found = re.fullmatch(r"(<|>=)?(-?\d+(?:\.\d+)?)(?: to <.*)?", text)
         return (False, float(found[2]), found[1] != "<", "") if found else (True, 0, True, text)
 
-    return [place(str(own)) for own in (key if isinstance(key, tuple) else [key])]
+    return [place(str(value)) for value in (key if isinstance(key, tuple) else [key])]
 
 
 def _pairs(column: str, parts: Mapping[str, Score]) -> list[Difference]:
@@ -170,7 +177,7 @@ def _gap_by_chance(errors: Floats) -> float:
     variances += variances.T
     defined = np.isfinite(variances).sum(axis=1) > 1
     variances = variances[np.ix_(defined, defined)]
-    if not defined.any() or np.isnan(variances).any():
+    if not defined.any() or np.isnan(variances).any() or not variances.any():
         return np.nan
     centring = np.eye(len(variances)) - 1 / len(variances)
     scales, axes = np.linalg.eigh(-centring @ variances @ centring / 2)
@@ -200,7 +207,8 @@ def _worst_gap(pairs: Sequence[Any]) -> Table:
         # The pair that is truly worst has an upper limit of its own, so this needs no correction.
         at_most = np.fmax(each(single, "high"), -each(single, "low"))
         columns["low"] = np.clip(np.fmax.reduce(surely), 0, columns["value"])
-        columns["high"] = np.fmax.reduce(at_most)
+        columns["high"] = np.max(np.where(np.isnan(gaps), -np.inf, at_most), axis=0)
+        columns["high"][np.isnan(columns["value"])] = np.nan
         errors = np.where(np.isnan(gaps), np.nan, each(single, "standard_error"))
         columns["gap_by_chance"] = np.array([*map(_gap_by_chance, errors.T)])
         p_values = each(single, "p_value")

@@ -143,8 +143,13 @@ class Plan:
 
 def joined_table(tables: Sequence[Table], warned: Sequence[Message]) -> Table:
     """One table. What was warned of is said again here, once, with its model and subgroup."""
-    placed = [(own.rows, own.settings, [n for n in own.notes if n in warned]) for own in tables]
+    placed = [
+        (table.rows, table.settings, [note for note in table.notes if note in warned])
+        for table in tables
+    ]
     said = {note for _, _, notes in placed for note in notes}
-    if warned:
-        warn(*merge_notes(placed), *dict.fromkeys(note for note in warned if note not in said))
+    # A note on what a mean covers goes where that mean does.
+    others = dict.fromkeys(note for note in warned if note not in said and note.kind != "coverage")
+    if said or others:
+        warn(*merge_notes(placed), *others)
     return Table.concat(tables)

@@ -36,7 +36,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def sites(capsys):
-    def run(line, status=0):
+    def run(line, status=0, labels="--labels Edema,Mass"):
+        line += f" {labels}" * (line.startswith("classify") and "--labels" not in line)
         words = shlex.split(f"sites {line} --n-resamples 100 --format json")
         assert run_app(words) == status
         output = capsys.readouterr()
@@ -61,14 +62,10 @@ def assert_holds(rows, expected, model, baseline=None):
 
 def test_the_command_and_python_give_each_site_and_the_unpaired_difference(sites):
     result = sites(f"classify {BOTH} --adjust holm")
-    whole = {
-        site[0].upper(): fx.auroc(TRUTH[site], SCORES[site, "a"], labels=LABELS[site])
-        for site in TRUTH
-    }
-    with pytest.warns(fx.FastcxrWarning, match="a site lacks them: 'Nodule'"):
-        table = fx.evaluate(
-            whole, baseline="H", paired=False, groups=[*PATIENT.values()], adjust="holm", **DRAWS
-        )
+    scores = {"H": score("here"), "T": score("there")}
+    table = fx.evaluate(
+        scores, baseline="H", paired=False, groups=[*PATIENT.values()], adjust="holm", **DRAWS
+    )
     gap = fx.compare(score("there"), score("here"), adjust="holm", **APART, **DRAWS)
     for rows in (result["rows"], table.rows):
         assert_holds(rows, score("here").bootstrap(groups=PATIENT["here"], **DRAWS), "H")
@@ -76,7 +73,6 @@ def test_the_command_and_python_give_each_site_and_the_unpaired_difference(sites
         assert_holds(rows, gap, "T", "H")
     assert len(result["settings"]["inputs"]) == 4
     for notes in (result["notes"], table.notes):
-        assert any("'Nodule'" in note for note in notes)
         assert not any("different settings" in note for note in notes)
 
 
@@ -124,12 +120,26 @@ def test_the_means_subtract_where_a_site_has_no_positives_of_a_finding():
     assert "Left out, with no value at T: Mass." in table.notes
 
 
-def test_other_rules_at_one_site_are_noted(sites):
-    line = (
-        "classify --site H='here.csv here/a.csv' --site Z='there.csv there/b.csv --average micro'"
-    )
-    notes = sites(line)["notes"]
-    assert sum("were scored with different settings (average)" in note for note in notes) == 1
+def test_a_site_may_read_its_truth_in_its_own_way_but_not_the_metric(sites):
+    line = "classify --site H='here.csv here/a.csv' --site Z='there.csv there/b.csv {}'"
+    notes = sites(line.format("--uncertain positive"))["notes"]
+    assert sum("were scored with different settings (uncertain)" in note for note in notes) == 1
+    assert "average" in sites(line.format("--average micro"), status=2)
+
+
+def test_a_site_that_lacks_a_finding_stops_until_labels_are_chosen(sites):
+    assert "--labels Edema,Mass" in sites(f"classify {BOTH}", status=2, labels="")
+
+
+def test_a_frequent_label_is_frequent_at_every_site_and_plans_cover_both(sites):
+    positives = [len(set(PATIENT["there"][column == 1])) for column in TRUTH["there"].T]
+    assert positives[0] != positives[1]
+    label = LABELS["there"][np.argmax(positives)]
+    rows = sites(f"classify {BOTH} --min-patients {max(positives)} --plan-difference 0.05")["rows"]
+    gap = fx.compare(score("there")[label], score("here")[label], **APART, **DRAWS)
+    assert rows[-1]["value"] == pytest.approx(gap.value)
+    expected = 400 * ((1.96 + 0.8416) * gap.standard_error / 0.05) ** 2
+    assert rows[-1]["patients_needed"] == pytest.approx(expected, rel=0.01)
 
 
 def test_one_file_of_thresholds_is_one_rule_for_labels_in_any_order(sites):
@@ -229,7 +239,7 @@ def test_reports_are_compared_across_sites(sites):
         (
             "classify --site H='here.csv here/a.csv --labels Edema' "
             "--site T='there.csv there/a.csv --labels Mass'",
-            "No label is at every site: H has Edema; T has Mass",
+            "H lacks 'Mass'",
         ),
         (f"classify {BOTH} --site Z='here.csv here/b.csv --delong'", "--delong is for all"),
         (f"classify {BOTH} --site Z='here.csv gone.csv'", "Z: gone.csv"),

@@ -70,6 +70,15 @@ def test_a_model_gains_no_mean_by_never_calling_a_hard_label():
     assert [row["value"] for row in rows if row["label"] is None] == [full.value, None, 0]
 
 
+@pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
+def test_a_subgroup_without_a_label_has_a_gap_but_no_mean():
+    late = PATIENT >= 50
+    rows = fx.evaluate({"m": AUC}, by={"late": late}, n_resamples=0).rows
+    early, shared = AUC.by(late)[False], AUC[LABELS[:2]].by(late)
+    expected = [AUC.value, early.value, None, shared[False].value - shared[True].value]
+    assert [row["value"] for row in rows if row["label"] is None] == pytest.approx(expected)
+
+
 def test_folds_that_share_patients_are_refused():
     def apart(fold):
         parts = [np.flatnonzero(fold == k) for k in range(2)]
@@ -117,7 +126,7 @@ def test_frequent_labels_of_boxes_are_those_with_true_boxes():
     truth, found = fx.Boxes([[0, 0, 9, 9]] * 33, **boxes), [[0, 0, 9, 8]] * 33
     for score in (
         fx.mean_average_precision(truth, fx.Boxes(found, score=range(33), **boxes), protocol="voc"),
-        fx.box_overlap(truth, fx.Boxes(found, **boxes)).mean_iou(),
+        fx.box_overlap(truth, fx.Boxes(found, **boxes), candidates="best").mean_iou(),
     ):
         assert score.frequent_labels(3).labels == ("Mass",)
         assert score.frequent_labels(2).labels == ("Mass", "Nodule")

@@ -1,9 +1,11 @@
-"""A study's second mean: that over the labels with enough positive patients."""
+"""Which labels a study's means cover: the frequent ones on request, and the same ones for all."""
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from fastcxr._format import Table
-from fastcxr._runtime.errors import InputError, check_integer, listing
+from fastcxr._runtime.errors import InputError, check_integer, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.stats.score import Score
@@ -57,3 +59,37 @@ def as_frequent_mean(table: Table, frequent: Mapping[str, Score]) -> Table:
     )
     row = {**table.rows[-1], "min_patients": fewest}
     return Table([row], {**table.settings, "frequent_labels": labels}, [*table.notes, note])
+
+
+def lacking_values(scores: Mapping[str, Score]) -> dict[str, list[str]]:
+    """The labels that each score's mean lacks and another's holds, as with no positive patient."""
+    valued = {
+        name: {score.labels[at] for at in np.flatnonzero(~np.isnan(score.per_label))}
+        for name, score in scores.items()
+    }
+    of_any = set().union(*valued.values())
+    return {
+        name: [label for label in score.labels if label in of_any and label not in valued[name]]
+        if score._is_mean()
+        else []
+        for name, score in scores.items()
+    }
+
+
+def without_mean(table: Table, lacking: Sequence[str]) -> Table:
+    """Beside the others, a mean that skips the hardest labels would flatter its model."""
+    if not lacking:
+        return table
+    *by_label, overall = table.rows
+    zero = f", or score 0/0 with {option('zero_division', 0)}"
+    note = Message(
+        f"No mean is given, since it would lack {listing(lacking, 14)}, which the means beside it "
+        "hold. Each difference covers the labels that both its sides have. For means that can be "
+        f"compared, choose the labels with {option('labels')}"
+        f"{zero * ('zero_division' in table.settings)}.",
+        "no_mean",
+    )
+    warn(note)
+    notes = [*(said for said in table.notes if said.kind != "coverage"), note]
+    empty = {name: overall[name] for name in ("model", "metric", "label", "n")}
+    return Table([*by_label, empty], table.settings, notes)
