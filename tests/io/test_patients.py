@@ -114,3 +114,10 @@ def test_ids_are_found_by_content_unless_they_have_a_rival():
     model.select("Edema", case=pl.Series([3, 2, 1]), image=pl.Series([1, 2, 3])).write_csv("m.csv")
     assert "--column id=case" in refusal("classify t.csv m.csv")
     assert run("classify t.csv m.csv --column id=case --column id=id")["rows"][0]["value"] == 1
+
+
+def test_an_id_that_is_called_patient_does_not_hide_the_real_ones():
+    labels, _, patient, _ = study(40, 2)
+    labels.rename({"id": "patientId"}).with_columns(who=patient).write_csv("t.csv")
+    with pytest.raises(InputError, match="'who'"):
+        read_labels("t.csv")

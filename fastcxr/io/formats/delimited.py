@@ -173,6 +173,7 @@ def _irregular_cells(
     needed, most = widths
     schema = {str(position): pl.String for position in range(most)}
     blocks, lines, short = [pl.DataFrame(schema=schema)], [], []
+    lacking_one = []
     while block := list(itertools.islice(records, 20_000)):
         for line, _, fields in block:
             if "".join(fields[most:]).strip():
@@ -184,6 +185,7 @@ def _irregular_cells(
                 )
             if len(fields) < needed and "".join(fields).strip():
                 short.append(line)
+                lacking_one += [line] * (len(fields) == needed - 1)
             fields[most:] = []
             fields.extend([""] * (most - len(fields)))
             lines.append(line)
@@ -194,7 +196,26 @@ def _irregular_cells(
             f"{name} ends in the middle of line {short[0]:,}. Copy or export the whole file again.",
             kind="damaged_file",
         )
+    cells = pl.concat(blocks, rechunk=True)
+    if lacking_one and _is_full_of_numbers(cells[:, :needed], len(short)):
+        raise InputError(
+            f"{name}, line {lacking_one[0]:,} has one cell too few, so its numbers may stand in "
+            "the wrong columns. Add the cell, with NA if it has no value.",
+            kind="shifted_cells",
+        )
     if short:
         text = f"{name}: {len(short):,} of the rows end early, the first on line {short[0]:,}"
         notes.append(Message(f"{text}; their last cells were read as blank.", "short_rows"))
-    return pl.concat(blocks, rechunk=True), np.array(lines, np.int64)
+    return cells, np.array(lines, np.int64)
+
+
+def _is_full_of_numbers(cells: pl.DataFrame, n_short: int) -> bool:
+    """Whether it ends in two columns of numbers, and has no blanks but the ends of a few rows.
+
+    Programs that leave out a row's last blanks write the blanks inside a row.
+    """
+    whole = cells.filter(cells[:, -1] != "")
+    if cells.width < 3 or len(whole) < len(cells) - n_short or len(whole) <= n_short:
+        return False
+    has_blanks = any((column == "").any() for column in whole)
+    return not has_blanks and all(map(is_number, whole.row(0)[-2:]))

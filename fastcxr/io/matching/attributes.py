@@ -13,6 +13,7 @@ from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr.io.formats.columns import PATIENT_COLUMNS
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.conditions import Where, check_signs, measurements, value_key, value_keys
 from fastcxr.io.matching.conditions import has_value as has_value
@@ -103,7 +104,8 @@ class RowAttributes(NamedTuple):
             is_truth = side.sheet is side.truth.sheet
             sheet = side.sheet.take(self.rows) if is_truth else side.sheet
             id_column = side.truth.id_column if is_truth else sheet.id_column()
-            patients = find_patients(sheet, id_column, by_content=by_content)
+            named_as_ids = id_column is not None and id_column == sheet.named(PATIENT_COLUMNS)
+            patients = find_patients(sheet, id_column, by_content=by_content or named_as_ids)
             if patients is not None and not is_truth:
                 patients = side.for_rows(patients, self.rows, "patient")
             if patients is not None:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, listing, message_of
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.io.formats.cells import NOT_AVAILABLE
@@ -32,7 +32,7 @@ _FORMS = option(
 _SAME_VALUES = dict.fromkeys(NOT_AVAILABLE, "") | dict.fromkeys(
     ("val", "valid", "validate"), "validation"
 )
-_DICOM_AGE = r"^(\d+ ?[Yy]|\d{3}[MWD])$"
+_DICOM_AGE = r"^(\d{1,3}) ?([YyMWD])$"
 _IN_A_YEAR = {"M": 12.0, "W": 365.25 / 7, "D": 365.25}
 
 
@@ -78,7 +78,7 @@ def has_value(
     keys, keep = value_keys(sheet, column), np.ones(len(sheet), bool)
     # Another condition may have taken the rows of a value away already.
     present = set(keys.unique()) | _keys_before_narrowing(sheet, column)
-    wanted = []
+    wanted, excluded = [], []
     for condition in given:
         sign, value = _sign_and_value(condition, present)
         if sign in _COMPARISONS:
@@ -90,6 +90,9 @@ def has_value(
             wanted.append(value_key(value))
         else:
             keep &= (keys != value_key(value)).to_numpy()
+            excluded.append(value_key(value))
+    if excluded and not wanted and (keep & (keys == "").to_numpy()).any():
+        sheet.note(f"rows with a blank {column!r} are kept. To drop them, add !=NA.", "selected")
     return keep & keys.is_in(wanted).to_numpy() if wanted or not given else keep
 
 
@@ -127,11 +130,10 @@ def _compared(sheet: InputSheet, column: str, sign: str, value: str) -> Bools:
         bound = math.nan
     if not math.isfinite(bound):
         raise InputError(f"{column}{sign}{value} is not understood. {only_numbers}", kind="option")
-    try:
-        numbers = measurements(sheet, column)
-    except InputError as error:
-        message = message_of(error)
-        raise InputError(f"{message.marked} {only_numbers}", kind=message.kind) from None
+    if not sheet.with_column(_without_age_units(sheet.text(column))).is_numeric(column):
+        problem = f"{sheet.name} has text in the column {column!r}. {only_numbers}"
+        raise InputError(problem, kind="option")
+    numbers = measurements(sheet, column)
     if np.isnan(numbers).any():
         sheet.note(f"rows with a blank {column!r} do not meet {sign}{value}.", "selected")
     return np.asarray(_COMPARISONS[sign](numbers, bound))
@@ -140,11 +142,13 @@ def _compared(sheet: InputSheet, column: str, sign: str, value: str) -> Bools:
 def measurements(sheet: InputSheet, column: str) -> Floats:
     """Its numbers, with NaN for blanks. DICOM's ages, such as 058Y and 006M, become years."""
     texts = sheet.text(column)
-    ages = texts.filter(texts.str.contains(_DICOM_AGE)).unique()
-    units = {age: _IN_A_YEAR.get(age[-1], 1.0) for age in ages}
-    counts = texts.replace({age: age[:-1].strip() for age in ages}) if units else texts
-    numbers = sheet.with_column(counts).numbers(column, blanks=True)
-    return numbers / texts.replace_strict(units, default=1.0).to_numpy() if units else numbers
+    numbers = sheet.with_column(_without_age_units(texts)).numbers(column, blanks=True)
+    units = texts.str.extract(_DICOM_AGE, 2)
+    return numbers / units.replace_strict(_IN_A_YEAR, default=1.0).cast(pl.Float64).to_numpy()
+
+
+def _without_age_units(texts: pl.Series) -> pl.Series:
+    return texts.str.replace(_DICOM_AGE, "$1")
 
 
 def value_keys(sheet: InputSheet, column: str) -> pl.Series:

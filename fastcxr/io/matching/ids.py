@@ -172,6 +172,9 @@ def find_patients(
     if sheet.reader.has_no_patients:
         return None
     if column := sheet.find("patient", PATIENT_COLUMNS):
+        # Some files call each image a patient, as RSNA's do, and name the real ones beside it.
+        if by_content and column == id_column and (real := _column_by_content(sheet, id_column)):
+            return _patients_in(sheet, real)
         patients = _patients_in(sheet, column)
         _check_one_grouping(sheet, column)
         return patients

@@ -19,6 +19,7 @@ FORMATS = [
     edited("array_shape", array([[[0.2]]])),
     edited("array_type", array([1j])),
     edited("limit", "[" * 100),
+    edited("shifted_cells", table("id,Edema,Mass", S, S).replace("b,.3,", "b,")),
     edited("open_quote", MODEL.replace("a,", 'a,"')),
     edited("repeated_column", table("id,Edema,Edema", S, Y)),
     edited("cell", MODEL.replace(".3", "high")),
