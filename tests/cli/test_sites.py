@@ -157,10 +157,9 @@ def test_one_file_of_thresholds_is_one_rule_for_labels_in_any_order(sites):
 def test_patients_in_two_parts_of_one_file_are_refused(sites):
     halves = (f"--site {half}='here.csv here/a.csv --where half={half}'" for half in "01")
     assert "share 300 patients" in sites(f"classify {' '.join(halves)}", status=2)
-    apart = "--site A='here.csv here/a.csv --where id<300' --site B='here.csv here/a.csv --where id>=300'"
-    assert {row["n"] for row in sites(f"classify {apart}")["rows"] if not row.get("baseline")} == {
-        300
-    }
+    first, second = (f"'here.csv here/a.csv --where {ids}'" for ids in ("id<300", "id>=300"))
+    rows = sites(f"classify --site A={first} --site B={second}")["rows"]
+    assert {row["n"] for row in rows if not row.get("baseline")} == {300}
 
 
 def test_a_site_keeps_the_backslashes_of_a_path(sites):
