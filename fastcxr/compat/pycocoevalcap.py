@@ -44,14 +44,14 @@ class Bleu(_Scored, adapters.BleuMethods, host_bleu.Bleu):  # type: ignore[misc]
     """In place of `pycocoevalcap.bleu.bleu.Bleu`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
-        return bleu(references, hypotheses, order=self._n)
+        return bleu(references, hypotheses, order=self._n, prepare="none")
 
 
 class Meteor(_Scored, adapters.MeteorMethods, host_meteor.Meteor):  # type: ignore[misc]
     """In place of `pycocoevalcap.meteor.meteor.Meteor`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
-        return meteor(references, hypotheses)
+        return meteor(references, hypotheses, prepare="none")
 
 
 class Rouge(_Scored, adapters.RougeMethods, host_rouge.Rouge):  # type: ignore[misc]
@@ -60,7 +60,7 @@ class Rouge(_Scored, adapters.RougeMethods, host_rouge.Rouge):  # type: ignore[m
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
         if self.beta != 1.2:
             raise InputError("There is a Score only for beta=1.2. Leave it as it is made.")
-        return rouge(references, hypotheses)
+        return rouge(references, hypotheses, prepare="none")
 
 
 class Cider(_Scored, adapters.CiderMethods, host_cider.Cider):  # type: ignore[misc]
@@ -69,4 +69,4 @@ class Cider(_Scored, adapters.CiderMethods, host_cider.Cider):  # type: ignore[m
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
         if (self._n, self._sigma) != (4, 6):
             raise InputError("There is a Score only for n=4 and sigma=6. Use Cider().")
-        return cider(references, hypotheses)
+        return cider(references, hypotheses, prepare="none")

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
+
 from fastcxr._core.findings import name_key
 from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, listing
@@ -13,13 +15,12 @@ from fastcxr._runtime.types import Array, Floats
 from fastcxr.stats.own_metrics import from_values
 from fastcxr.stats.score import Score
 from fastcxr.study.choice import metric_names
-from fastcxr.text.bleu_score import ORDERS
-from fastcxr.text.radgraph import RadGraphVariant
-from fastcxr.text.rouge_score import variants_of
-from fastcxr.text.table import OF_WORDS, protocols_by_metric, protocols_of
+from fastcxr.text.corpus import DEFAULT_PROTOCOLS, Corpus
+from fastcxr.text.radgraph import RadGraphVariant, radgraph_scores
+from fastcxr.text.table import OF_WORDS, forms_of, protocols_by_metric, protocols_of
 
 WHOLE_TABLE = "all"
-_USUAL = ("report_f1", "meteor")
+_USUAL = ("report_f1", "meteor", "radgraph_f1")
 
 # Whether higher is better, for the scores of other tools that we know by name.
 _DIRECTIONS = {"green": True, "bertscore": True, "radgraph": True, "radcliq": False}
@@ -28,12 +29,25 @@ _DIRECTIONS = {"green": True, "bertscore": True, "radgraph": True, "radcliq": Fa
 class ModelReports(NamedTuple):
     """All that is known of one model's reports."""
 
-    sides: Mapping[str, tuple[Any, Any]]  # the references' and its own, by what metrics need
+    sides: Mapping[str, tuple[Any, Any]]  # the references' and the model's, by what metrics need
     scores: Mapping[str, Floats]  # by other tools
 
 
 def asked_metrics(given: Sequence[str] | None) -> list[str]:
     return metric_names(given, [*metrics_of("text"), WHOLE_TABLE])
+
+
+def needs_of(asked: Sequence[str], protocols: Sequence[str]) -> list[str]:
+    """What the metrics read from the files; empty for all that they hold."""
+    if WHOLE_TABLE in asked:
+        return []
+    needs = [metrics_of("text")[name].needs for name in asked]
+    return [*needs, "text"] if needs and "chex" in protocols else needs
+
+
+def follows_a_tool(protocols: Sequence[str]) -> bool:
+    """Whether a protocol other than the defaults is named."""
+    return not set(protocols) <= set(DEFAULT_PROTOCOLS)
 
 
 def chosen_metrics(
@@ -57,8 +71,8 @@ def chosen_metrics(
         names = possible
         given = {**given, "precision_recall": True} if "report_f1" in names else given
     given = {keyword: value for keyword, value in given.items() if value is not None}
-    own_protocols = protocols_by_metric(protocols, known)
-    users = {option(own): [name for name in known if known[name].takes(own)] for own in given}
+    by_metric = protocols_by_metric(protocols, known)
+    users = {option(key): [name for name in known if known[name].takes(key)] for key in given}
     for protocol in protocols:
         users[option("protocol", protocol)] = [
             name for name in known if protocol in protocols_of(name)
@@ -71,7 +85,7 @@ def chosen_metrics(
             raise InputError(f"{problem} {remedy}", kind="option")
     return {
         name: known[name].taken_from(given)
-        | ({"protocol": own_protocols[name]} if name in own_protocols else {})
+        | ({"protocol": by_metric[name]} if name in by_metric else {})
         for name in names
     }
 
@@ -81,13 +95,21 @@ def generator_scores(
 ) -> list[Score]:
     """One model's scores. Those of the `shared` keywords that a metric takes override its own."""
     scores: list[Score] = []
+    rows, corpus = (shared["example"], shared["row_ids"]), None
     for name, keywords in chosen.items():
         metric = metrics_of("text")[name]
-        for more in _forms(name, keywords.get("protocol"), reports):
-            result = metric(
-                *reports.sides[metric.needs], **{**keywords, **metric.taken_from(shared)}, **more
-            )
-            scores += result.values() if isinstance(result, dict) else [result]
+        sides, options = reports.sides[metric.needs], {**keywords, **metric.taken_from(shared)}
+        if name in OF_WORDS:
+            corpus = corpus or Corpus(*sides, options.get("prepare"), *rows)
+            scores += forms_of(name, corpus, options)
+        elif name == "radgraph_f1":
+            keep_case = options.get("keep_case", False)
+            scores += radgraph_scores(*sides, get_args(RadGraphVariant), keep_case, *rows)
+        else:
+            if options.get("protocol") == "chex" and "text" in reports.sides:
+                references, options["generated_text"] = reports.sides["text"]
+                options["reference_text"] = list(map("".join, references))
+            scores += metric(*sides, **options).values()
     ours = {name_key(name) for score in scores for name in (score.metric, score._info.title)}
     for name, values in reports.scores.items():
         shown = f"{name} (given)" if name_key(name) in ours else name
@@ -95,18 +117,21 @@ def generator_scores(
     return scores
 
 
-def _forms(name: str, protocol: str | None, reports: ModelReports) -> list[dict[str, Any]]:
-    """The further keywords of each call of a metric, for all the forms that papers print."""
-    if name == "bleu":
-        return [{"order": order} for order in ORDERS]
-    if name == "rouge":
-        return [{"variant": variant} for variant in variants_of(protocol)]
-    if name == "radgraph_f1":
-        return [{"variant": variant} for variant in get_args(RadGraphVariant)]
-    if name == "report_f1" and protocol == "chex" and "text" in reports.sides:
-        references, hypotheses = reports.sides["text"]
-        return [{"reference_text": list(map("".join, references)), "generated_text": hypotheses}]
-    return [{}]
+def check_same_findings(models: Mapping[str, Sequence[Score]]) -> None:
+    """A mean leaves out a finding whose value is 0/0, which would flatter only some models."""
+    for scores in zip(*models.values(), strict=True):
+        if scores[0].settings.get("average") != "macro":
+            continue
+        undefined = np.isnan([score.per_label for score in scores])
+        if (uneven := undefined & ~undefined.all(axis=0)).any():
+            model, finding = np.argwhere(uneven)[0].tolist()
+            raise InputError(
+                f"{list(models)[model]} never states {scores[0].labels[finding]}, so its "
+                f"{scores[0].metric} there is 0/0, and its mean would cover fewer findings than "
+                f"another model's. Count 0/0 as 0 with {option('zero_division', 0)}, as most "
+                f"papers do, or as 1 with {option('zero_division', 1)}.",
+                kind="unpaired",
+            )
 
 
 def _given_score(name: str, values: Floats, row_ids: Array | None, example: Array | None) -> Score:

@@ -15,6 +15,7 @@ from fastcxr.text.ngrams import clipped_matches
 from fastcxr.text.pairs import Batch
 from fastcxr.text.preparation import Prepare
 from fastcxr.text.report_score import Formula, ReportScore, ReportSums
+from fastcxr.text.styles import OF_WHOLE_WORDS
 from fastcxr.text.words import as_mteval_13a, at_white_space
 
 BleuProtocol = Literal["coco", "sacrebleu", "chex"]
@@ -76,6 +77,8 @@ def bleu(
 
 def bleu_scores(corpus: Corpus, protocol: str, orders: list[int]) -> list[ReportScore]:
     """A report's statistics are its length, its reference's, and each order's matches and total."""
+    corpus.check_spaces()
+    corpus.check_style(protocol, OF_WHOLE_WORDS)
     texts = corpus.words(protocol, as_mteval_13a if protocol == "sacrebleu" else at_white_space)
     batch, hypotheses = corpus.batch, corpus.batch.hypotheses
     columns = [texts.lengths[hypotheses], _closest_lengths(texts.lengths, batch)]

@@ -11,9 +11,9 @@ import numpy as np
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._core.metrics import PLAIN, MetricInfo, metric
 from fastcxr._core.wording import filled
-from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
+from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.ngrams import NGrams, NumberedTexts, within
@@ -21,6 +21,7 @@ from fastcxr.text.pairs import as_list
 from fastcxr.text.preparation import Prepare, as_chex, prepared
 from fastcxr.text.ragged import Ragged, number
 from fastcxr.text.report_score import ReportScore, ReportSums
+from fastcxr.text.styles import OF_WHOLE_WORDS
 from fastcxr.text.words import Worded, at_white_space, cut_at_spaces, respelled
 
 CiderProtocol = Literal["coco", "chex"]
@@ -110,6 +111,8 @@ def cider_of(
             "reports go in a list, not a mapping.",
             kind="option",
         )
+    corpus.check_spaces()
+    corpus.check_style(protocol, OF_WHOLE_WORDS)
     texts, batch = corpus.words(protocol, at_white_space), corpus.batch
     if frequencies is None:
         used = corpus.used(protocol)
@@ -121,6 +124,13 @@ def cider_of(
     else:
         n_documents = check_integer("n_documents", n_documents, 1)
         counts = _stored_counts(texts, frequencies, n_documents)
+    if n_documents == 1:
+        weights_from = option("document_frequencies", flag="document_frequencies= in Python")
+        raise InputError(
+            "CIDEr weighs words by how few reports hold them, so with one report it is always 0. "
+            f"Score more reports at once, leave CIDEr out, or pass {weights_from}.",
+            kind="one_report",
+        )
 
     similarity = np.zeros(len(batch.pairs))
     for order, count in zip(_ORDERS, counts, strict=True):
@@ -134,16 +144,11 @@ def cider_of(
     similarity *= np.exp(-((of_hypothesis - of_reference) ** 2) / (2 * _SIGMA**2))
     mean = np.add.reduceat(similarity, batch.edges[:-1]) / np.diff(batch.edges) / len(_ORDERS)
 
-    notes = []
-    if n_documents == 1:
-        advice = f"Score more reports at once, or pass {option('document_frequencies')}."
-        notes.append(Message(f"With one report, CIDEr is always 0. {advice}", "implausible"))
-        warn(*notes)
     settings: dict[str, Any] = {"document_frequencies": "references"}
     if frequencies is not None:
         settings = {"document_frequencies": "given", "n_documents": n_documents}
     sums = ReportSums.mean_of(_SCALE * np.minimum(mean, 1))
-    return corpus.score(CIDER, sums, protocol, settings=settings, notes=notes)
+    return corpus.score(CIDER, sums, protocol, settings=settings)
 
 
 def _documents_holding(texts: NumberedTexts, documents: Ints) -> Iterator[Array]:

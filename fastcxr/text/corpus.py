@@ -1,6 +1,6 @@
 """The reports of one call, checked and prepared once for all the metrics of their words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -25,8 +25,10 @@ from fastcxr.text.preparation import (
 )
 from fastcxr.text.ragged import edges_of
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
+from fastcxr.text.styles import Habit, check_one_style, check_spaces
 from fastcxr.text.words import Splitter, Worded, as_bytes, as_mteval_13a, cut_at_spaces, respelled
 
+DEFAULT_PROTOCOLS = ("coco", "meteor1.5")
 TEXT_WORDS: Words = {**COMMON_WORDS, **PREPARATION_WORDS}
 
 TEXT_PARAMETERS = """
@@ -35,10 +37,13 @@ references : array-like of shape (reports,), or mapping
 hypotheses : array-like of shape (reports,), or mapping
     The generated reports. Both sides may hold lists of tokens in place of strings, and both may
     be mappings from id, which are then joined.
-prepare : {"lower", "spaced_stops"}, callable or a list of these, optional
+prepare : str, callable or a list of these, optional
     Applied in order to the text of both sides, and recorded in the settings. "lower" lowers the
-    case, and "spaced_stops" puts a space before each full stop and removes double spaces. A
-    function takes and returns one string. By default the text is scored as it is.
+    case, "spaced_stops" puts a space before each full stop and removes double spaces,
+    "single_spaces" makes one space of all white space, and "characters" makes a word of each
+    character of a script such as Chinese. A function takes and returns one string. By default the
+    text is scored as it is, unless the two sides are written in different styles or without
+    spaces, which is an error. "none" scores it as it is even then.
 example : array-like of shape (reports,), optional
     The image of each row, where rows are sentences about regions. It is then the default group
     of a bootstrap, and the key of a mapping in `groups`.
@@ -54,7 +59,7 @@ progress : callable, optional
 
 # A text's fingerprint adds these up, so that case, spaces and punctuation do not change it.
 _WEIGHT_OF_BYTE = np.array(
-    [ord(own.lower()) ** 3 * own.isalnum() for own in map(chr, range(128))] + [1] * 128
+    [ord(sign.lower()) ** 3 * sign.isalnum() for sign in map(chr, range(128))] + [1] * 128
 )
 
 
@@ -81,12 +86,35 @@ class Corpus:
             texts = list(map(str.split, self._strings)) if self.tokenized else self._strings
             batch = batch._replace(texts=texts)
         self.batch = batch
+        self._is_prepared_by_choice = bool(prepare)
+        self._habits_checked: set[Habit] = set()
         self._pieces: dict[str, Worded] = {}
         self._words: dict[tuple[str, Splitter | None], NumberedTexts] = {}
 
+    def check_style(self, protocol: str, habits: Sequence[Habit]) -> None:
+        """`habits` are those that change a metric's words. Only the default protocols ask."""
+        if protocol not in DEFAULT_PROTOCOLS or self._is_prepared_by_choice:
+            return
+        if unchecked := [habit for habit in habits if habit not in self._habits_checked]:
+            check_one_style(*self._sides, unchecked)
+            self._habits_checked.update(unchecked)
+
+    def check_spaces(self) -> None:
+        """For a metric that needs spaces between words. Only "none" goes without the check."""
+        if self.steps or not self._is_prepared_by_choice:
+            check_spaces(*self._sides)
+
+    @property
+    def _sides(self) -> tuple[list[str], list[str]]:
+        return self._strings[: len(self.batch.pairs)], self._strings[self.batch.hypotheses]
+
+    @cached_property
+    def _as_chex(self) -> list[str]:
+        return list(map(as_chex, self._strings))
+
     def strings(self, protocol: str) -> list[str]:
         """The references and then the hypotheses, as that protocol's tool is given them."""
-        return list(map(as_chex, self._strings)) if protocol == "chex" else self._strings
+        return self._as_chex if protocol == "chex" else self._strings
 
     def words(self, protocol: str, splitter: Splitter | None) -> NumberedTexts:
         """Without a splitter, the words are what lies between single spaces."""

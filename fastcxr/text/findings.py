@@ -46,7 +46,10 @@ _FORMULAS = {
     "R": (sensitivity.formula, "with no positive in the reference"),
     "F1": (F1_FORMULA, "with no positive on either side"),
 }
-_NAMES = ("Mic-{}-14", "Mac-{}-14", "Mic-{}-5+", "Mac-{}-5+", "Example-{}-14", "Ex-{}-14")
+_NAMES = (
+    *("Mic-{}-14", "Mac-{}-14", "Mic-{}-5+", "Mac-{}-5+", "Mic-{}-5", "Mac-{}-5"),
+    *("Example-{}-14", "Ex-{}-14"),
+)
 _INFOS = {
     name: register(REPORT_F1.named(name))
     for name in ("Exact-14", "Exact-5+", *starmap(str.format, product(_NAMES, _FORMULAS)))
@@ -107,7 +110,8 @@ def report_f1(
     dict of Score
         Mic-F1-14 and Mac-F1-14, the micro and macro averages over the 14 findings; Mic-F1-5+
         and Mac-F1-5+ over the CheXpert competition's five; Exact-14, the share of examples with
-        all 14 right; and Example-F1-14, the mean of each example's F1.
+        all 14 right; and Example-F1-14, the mean of each example's F1. The "+" says that
+        uncertain counts as positive: under another rule the keys are Mic-F1-5 and Mac-F1-5.
 
     References
     ----------
@@ -167,10 +171,11 @@ def report_f1(
 
     fourteen = study(list(range(14)), "positive" if protocol == "f1chexbert" else "negative")
     five = study(_FIVE, "positive")
+    five_called = "5+" if uncertain in (None, "positive") else "5"
     letters = list(_FORMULAS) if precision_recall else ["F1"]
     scores = [
-        _over_findings(f"{prefix}-{letter}-{suffix}", letter, own, average, undefined)
-        for suffix, own in (("14", fourteen), ("5+", five))
+        _over_findings(f"{prefix}-{letter}-{suffix}", letter, findings, average, undefined)
+        for suffix, findings in (("14", fourteen), (five_called, five))
         for prefix, average in (("Mic", "micro"), ("Mac", "macro"))
         for letter in letters
     ]

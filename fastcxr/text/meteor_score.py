@@ -17,6 +17,7 @@ from fastcxr.text.meteor15 import statistics
 from fastcxr.text.meteor15.language import load_language
 from fastcxr.text.preparation import Prepare
 from fastcxr.text.report_score import ReportScore, ReportSums
+from fastcxr.text.styles import STOPS_BEFORE_SMALL_LETTERS
 
 MeteorProtocol = Literal["meteor1.5", "chex", "nltk"]
 
@@ -81,6 +82,10 @@ def meteor_of(
     n_threads: int | None,
     progress: Progress | None,
 ) -> ReportScore:
+    # Meteor 1.5 lowers the case, and splits off Chinese characters and most full stops itself.
+    if protocol == "nltk":
+        corpus.check_spaces()
+    corpus.check_style(protocol, [STOPS_BEFORE_SMALL_LETTERS])
     whole = corpus.batch
     if protocol != "nltk":
         language, whole = load_language(meteor_dir), whole._replace(texts=corpus.strings(protocol))

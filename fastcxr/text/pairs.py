@@ -1,6 +1,7 @@
 """Checking references and hypotheses, and pairing each hypothesis with its references."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -171,17 +172,21 @@ def _hypotheses(items: list[Any], names: Array) -> tuple[list[Text], bool]:
 def _references(groups: list[Any], tokenized: bool, names: Array) -> tuple[list[Text], Ints]:
     if not tokenized and set(map(type, groups)) == {str}:
         return groups, np.arange(len(groups) + 1)
+    if not tokenized and set(map(type, groups)) == {list} and all(groups):
+        texts = list(chain.from_iterable(groups))
+        if set(map(type, texts)) == {str}:
+            return texts, edges_of(map(len, groups))
     flat: list[Text] = []
     counts = []
     for row, group in enumerate(groups):
         several = _is_list(group) and (not tokenized or (len(group) and _is_list(group[0])))
-        own: Sequence[Any] = group if several else [group]
-        if not len(own):
+        of_report: Sequence[Any] = group if several else [group]
+        if not len(of_report):
             raise InputError(f"references has none for report {names[row]}. Give it at least one.")
-        for text in own:
+        for text in of_report:
             _check(text, tokenized, "references", names, row)
-        flat.extend(own)
-        counts.append(len(own))
+        flat.extend(of_report)
+        counts.append(len(of_report))
     return flat, edges_of(counts)
 
 

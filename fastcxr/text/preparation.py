@@ -11,6 +11,12 @@ from fastcxr._runtime.messages import option
 Step: TypeAlias = str | Callable[[str], str]
 Prepare: TypeAlias = Step | Sequence[Step] | None
 
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese, with their punctuation.
+WITHOUT_SPACES = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff"
+    "\uff01-\uff9f\U00020000-\U0003ffff"
+)
+
 _RUNS_OF_SPACES = re.compile("  +")
 
 
@@ -25,12 +31,31 @@ def as_chex(text: str) -> str:
     return spaced_stops(text.strip().replace("\n", " ").replace("\t", " ").replace("\r", ""))
 
 
-STEPS: dict[str, Callable[[str], str]] = {"lower": str.lower, "spaced_stops": spaced_stops}
-_IN_WORDS = {"lower": "lower case", "spaced_stops": "a space before each full stop"}
+def single_spaces(text: str) -> str:
+    return " ".join(text.split())
+
+
+def characters(text: str) -> str:
+    """Each character of a script without spaces is a word. "CT" and "3.5" among them stay whole."""
+    return " ".join(re.findall(rf"[{WITHOUT_SPACES}]|[^\s{WITHOUT_SPACES}]+", text))
+
+
+STEPS: dict[str, Callable[[str], str]] = {
+    "lower": str.lower,
+    "spaced_stops": spaced_stops,
+    "single_spaces": single_spaces,
+    "characters": characters,
+}
+_IN_WORDS = {
+    "lower": "lower case",
+    "spaced_stops": "a space before each full stop",
+    "single_spaces": "single spaces",
+    "characters": "each character as a word",
+}
 
 
 def _in_words(recorded: str) -> str:
-    return "text prepared with " + joined(_IN_WORDS.get(own, own) for own in recorded.split(","))
+    return "text prepared with " + joined(_IN_WORDS.get(step, step) for step in recorded.split(","))
 
 
 PREPARATION_WORDS: Words = {"prepare": _in_words}
@@ -42,8 +67,8 @@ def steps_of(prepare: Prepare) -> list[Step]:
     given: Sequence[Any] = prepare if isinstance(prepare, list | tuple) else [prepare]
     for step in given:
         if not callable(step):
-            check_choice("prepare", step, STEPS)
-    return list(given)
+            check_choice("prepare", step, [*STEPS, "none"])
+    return [step for step in given if step != "none"]
 
 
 def recorded(steps: Sequence[Step]) -> str:

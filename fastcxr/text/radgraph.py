@@ -84,6 +84,19 @@ def radgraph_f1(
     0.667
     """
     check_choice("variant", variant, get_args(RadGraphVariant))
+    return radgraph_scores(
+        reference_graphs, generated_graphs, [variant], keep_case, example, row_ids
+    )[0]
+
+
+def radgraph_scores(
+    reference_graphs: ArrayLike,
+    generated_graphs: ArrayLike,
+    variants: Iterable[str],
+    keep_case: bool,
+    example: ArrayLike,
+    row_ids: ArrayLike,
+) -> list[ReportScore]:
     names = ("reference_graphs", "generated_graphs")
     *sides, rows = paired_lists(reference_graphs, generated_graphs, row_ids, names)
     references, generated = (
@@ -93,24 +106,55 @@ def radgraph_f1(
         ]
         for side, name in zip(sides, names, strict=True)
     )
-    sizes = []
-    for pair in zip(references, generated, strict=True):
-        true, said = (_facts(entities, variant, keep_case) for entities in pair)
-        sizes.append((len(true), len(said), len(true & said)))
-    n_true, n_said, n_shared = np.transpose(sizes)
+    _check_one_scheme(references, generated)
     notes = [
-        *count_note("References without an entity, which score 0", n_true == 0, "empty"),
-        *count_note("Generated reports without an entity, which score 0", n_said == 0, "empty"),
+        note
+        for what, side in (("References", references), ("Generated reports", generated))
+        for note in count_note(
+            f"{what} without an entity, which score 0", np.array([not e for e in side]), "empty"
+        )
     ]
     rows = replace(rows, truth=RowTruth(("the graph",), np.array([[*map(_digest, references)]])))
     if example is not None:
         rows = replace(rows, image=rows.align(example, "example"))
-    sums = ReportSums.mean_of(ratio(2 * n_shared, n_true + n_said, 0.0))
-    settings = {"keep_case": bool(keep_case)}
-    return ReportScore(_INFOS[variant], sums, rows, settings=settings, notes=notes)
+    scores = []
+    for variant in variants:
+        sizes = []
+        for pair in zip(references, generated, strict=True):
+            true, said = (_facts(entities, variant, keep_case) for entities in pair)
+            sizes.append((len(true) + len(said), len(true & said)))
+        n_facts, n_shared = np.transpose(sizes)
+        sums = ReportSums.mean_of(ratio(2 * n_shared, n_facts, 0.0))
+        settings = {"keep_case": bool(keep_case)}
+        scores.append(ReportScore(_INFOS[variant], sums, rows, settings=settings, notes=notes))
+    return scores
+
+
+def _check_one_scheme(references: list[list[_Entity]], generated: list[list[_Entity]]) -> None:
+    """RadGraph writes "OBS-DP" where RadGraph-XL writes "Observation::definitely present"."""
+    labels = [
+        next((entities[0][1] for entities in side if entities), None)
+        for side in (references, generated)
+    ]
+    if labels[0] and labels[1] and ("::" in labels[0]) != ("::" in labels[1]):
+        raise InputError(
+            f"The references have labels such as {labels[0]!r}, and the generated reports such as "
+            f"{labels[1]!r}, so no entity can match. Annotate both with the same RadGraph model.",
+            kind="two_styles",
+        )
+
+
+def unwrapped(graph: Any) -> Any:
+    """Given one report at a time, RadGraph returns each annotation as `{"0": annotation}`."""
+    if isinstance(graph, Mapping) and len(graph) == 1 and "entities" not in graph:
+        [(key, inner)] = graph.items()
+        if str(key) == "0" and isinstance(inner, Mapping) and "entities" in inner:
+            return inner
+    return graph
 
 
 def _entities(graph: Any, place: str) -> list[_Entity]:
+    graph = unwrapped(graph)
     if not isinstance(graph, Mapping) or not isinstance(graph.get("entities"), Mapping):
         held = "nothing" if is_missing(graph) else f"{graph!r:.60}"
         raise InputError(

@@ -15,6 +15,7 @@ from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.ngrams import NGrams, NumberedTexts, clipped_matches, within
 from fastcxr.text.preparation import Prepare
 from fastcxr.text.report_score import ReportScore, ReportSums
+from fastcxr.text.styles import OF_WHOLE_WORDS, WIDE_SPACING
 from fastcxr.text.words import letters_and_digits, porter_stems
 
 RougeVariant = Literal["rouge1", "rouge2", "rougeL"]
@@ -85,6 +86,9 @@ def variants_of(protocol: str | None) -> tuple[str, ...]:
 
 
 def rouge_of(corpus: Corpus, variant: str, protocol: str, stem: bool) -> ReportScore:
+    if protocol != "rouge_score":
+        corpus.check_spaces()
+    corpus.check_style(protocol, (*OF_WHOLE_WORDS, WIDE_SPACING))
     sums = ReportSums.mean_of(f_scores(corpus, variant, protocol, stem))
     if protocol != "rouge_score":
         if_empty = "score 0, or 1 against another empty one" if protocol == "coco" else "score 0"
@@ -92,7 +96,10 @@ def rouge_of(corpus: Corpus, variant: str, protocol: str, stem: bool) -> ReportS
     notes = []
     wordless = (_words(corpus, protocol, stem).lengths == 0) & ~corpus.is_blank
     if count := np.count_nonzero(np.logical_or(*corpus.batch.by_report(wordless))):
-        advice = f"Other scripts need {option('protocol', 'coco')}."
+        advice = (
+            f"Other scripts need {option('protocol', 'coco')}, and those without spaces also "
+            f"{option('prepare', 'characters')}."
+        )
         text = f"Reports with no letter a to z or digit on one side, which score 0: {count:,}."
         notes.append(Message(f"{text} {advice}", "implausible"))
         if 2 * count > corpus.rows.n:

@@ -2,8 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import get_args, get_type_hints
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args, get_type_hints
 
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._core.metrics import metrics_of
@@ -69,25 +69,44 @@ def report_scores(
     for name in names or [""]:
         check_choice("metrics", name, OF_WORDS)
     protocols = protocols_by_metric(asked, OF_WORDS)
-    only_for = {own: metric for metric, own in protocols.items() if own not in ("coco", "chex")}
+    only_for = {tool: name for name, tool in protocols.items() if tool not in ("coco", "chex")}
     _check_used(
         names,
-        *((option("protocol", own), metric, True) for own, metric in only_for.items()),
+        *((option("protocol", tool), name, True) for tool, name in only_for.items()),
         (option("stem"), "rouge", stem),
         (option("document_frequencies"), "cider", document_frequencies is not None),
         (option("n_documents"), "cider", n_documents is not None),
         (option("meteor_dir"), "meteor", meteor_dir is not None),
     )
-    protocols = dict.fromkeys(OF_WORDS, "coco") | {"meteor": "meteor1.5"} | protocols
     corpus = Corpus(references, hypotheses, prepare, example, row_ids)
-    scores = bleu_scores(corpus, protocols["bleu"], list(ORDERS)) if "bleu" in names else []
-    if "meteor" in names:
-        scores.append(meteor_of(corpus, protocols["meteor"], meteor_dir, n_threads, progress))
-    for variant in variants_of(protocols["rouge"]) if "rouge" in names else ():
-        scores.append(rouge_of(corpus, variant, protocols["rouge"], stem))
-    if "cider" in names:
-        scores.append(cider_of(corpus, protocols["cider"], document_frequencies, n_documents))
-    return {score._info.title: score for score in scores}
+    options = {
+        "stem": stem,
+        "document_frequencies": document_frequencies,
+        "n_documents": n_documents,
+        "meteor_dir": meteor_dir,
+        "n_threads": n_threads,
+        "progress": progress,
+    }
+    return {
+        score._info.title: score
+        for name in OF_WORDS
+        if name in names
+        for score in forms_of(name, corpus, options | {"protocol": protocols.get(name)})
+    }
+
+
+def forms_of(name: str, corpus: Corpus, options: Mapping[str, Any]) -> list[ReportScore]:
+    """One metric in all the forms that papers print. `options` are keywords of its function."""
+    given = options.get
+    protocol = given("protocol") or ("meteor1.5" if name == "meteor" else "coco")
+    if name == "bleu":
+        return bleu_scores(corpus, protocol, list(ORDERS))
+    if name == "rouge":
+        stem = given("stem", False)
+        return [rouge_of(corpus, variant, protocol, stem) for variant in variants_of(protocol)]
+    if name == "cider":
+        return [cider_of(corpus, protocol, given("document_frequencies"), given("n_documents"))]
+    return [meteor_of(corpus, protocol, given("meteor_dir"), given("n_threads"), given("progress"))]
 
 
 def _listed(given: str | Iterable[str]) -> list[str]:

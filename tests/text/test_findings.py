@@ -70,6 +70,7 @@ def test_each_rule_against_scikit_learn(seed, n):
     usual, _ = by_scikit_learn(*sides, [1])
     assert values(*sides, zero_division=0) == pytest.approx(usual, abs=1e-12)
     strict, _ = by_scikit_learn(*sides, [1], [1])
+    strict = {name.removesuffix("+"): value for name, value in strict.items()}
     assert values(*sides, zero_division=0, uncertain="negative") == pytest.approx(strict, abs=1e-12)
     lenient, exact_five = by_scikit_learn(*sides, [1, -1])
     expected = lenient | {"Exact-5+": exact_five}

@@ -81,3 +81,13 @@ def test_references_in_different_orders_are_not_compared():
 def test_bad_annotations(generated, message):
     with pytest.raises(fx.InputError, match=message):
         fx.radgraph_f1([REFERENCE], [generated])
+
+
+def test_annotations_made_one_report_at_a_time():
+    wrapped = fx.radgraph_f1([{"0": REFERENCE}], [{"0": GENERATED}])
+    assert wrapped.value == pytest.approx(2 * 3 / 9)
+
+
+def test_two_models_of_radgraph_are_not_mixed():
+    with pytest.raises(fx.InputError, match="same RadGraph model"):
+        fx.radgraph_f1([REFERENCE], [graph(("effusion", "Observation::definitely present"))])

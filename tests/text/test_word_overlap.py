@@ -18,7 +18,7 @@ from fastcxr.text import numbering
 from tests.conftest import optional
 from tests.text.support import different_reports, need_meteor_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:With one report", "ignore:Reports with no letter")
+pytestmark = pytest.mark.filterwarnings("ignore:Reports with no letter")
 
 PIECES = [
     *["no", "No", "effusion", "effusions", "heart", "a", "3", "3.5", "1,000", "2-", "x-ray"],
@@ -59,9 +59,10 @@ def assert_equals(score, value, per_report):
 def test_pycocoevalcap(reports):
     both = sides(reports)
     for order, expected in enumerate(zip(*by_coco("bleu", *both), strict=True), 1):
-        assert_equals(fx.bleu(*both, order=order), *expected)
-    assert_equals(fx.rouge(*both), *by_coco("rouge", *both))
-    assert_equals(fx.cider(*both), *by_coco("cider", *both))
+        assert_equals(fx.bleu(*both, order=order, prepare="none"), *expected)
+    assert_equals(fx.rouge(*both, prepare="none"), *by_coco("rouge", *both))
+    if len(reports) > 1:
+        assert_equals(fx.cider(*both, prepare="none"), *by_coco("cider", *both))
 
 
 @given(REPORTS, st.integers(1, 4))
@@ -72,7 +73,8 @@ def test_sacrebleu(reports, order):
     pooled = tool(max_ngram_order=order).corpus_score(hypotheses, streams).score / 100
     alone = tool(max_ngram_order=order, effective_order=True).sentence_score
     each = [own.score / 100 for own in map(alone, hypotheses, references)]
-    assert_equals(fx.bleu(references, hypotheses, order=order, protocol="sacrebleu"), pooled, each)
+    score = fx.bleu(references, hypotheses, order=order, protocol="sacrebleu", prepare="none")
+    assert_equals(score, pooled, each)
 
 
 @given(REPORTS, st.sampled_from(["rouge1", "rouge2", "rougeL"]), st.booleans())
@@ -242,13 +244,18 @@ def test_references_in_different_orders_are_not_paired(function):
     with pytest.raises(fx.InputError, match="truths that differ in row 0"):
         fx.compare(first, function(REFERENCES[::-1], HYPOTHESES[::-1]))
     tidied = [" ".join(text.upper().replace(".", " .").split()) for text in REFERENCES]
-    second = function(tidied, HYPOTHESES)
+    second = function(tidied, HYPOTHESES, prepare="none")
     assert (first - second).value == pytest.approx(first.value - second.value)
 
 
-def test_results_that_are_probably_slips_warn():
-    with pytest.warns(fx.FastcxrWarning, match="document_frequencies="):
-        assert fx.cider(["a b"], ["a b"]).value == 0
+def test_cider_of_one_report_needs_other_weights():
+    with pytest.raises(fx.InputError, match="document_frequencies="):
+        fx.cider(["a b c d"], ["a b c d"])
+    score = fx.cider(["a b c d"], ["a b c d"], document_frequencies=["e", "f"])
+    assert score.value == pytest.approx(10)
+
+
+def test_rouge_score_drops_other_scripts_as_its_tool_does():
     with pytest.warns(fx.FastcxrWarning, match="protocol='coco'"):
         assert fx.rouge(["心臓 拡大"], ["心臓 拡大"], protocol="rouge_score").value == 0
     assert fx.rouge(["心臓 拡大"], ["心臓 拡大"], protocol="coco").value == pytest.approx(1)

@@ -73,7 +73,7 @@ class BleuMethods:
             raise Unusual("n-grams of more than 4 words")
 
         def compute(references: list[list[str]], hypotheses: list[str]) -> _Answer:
-            scores = bleu_scores(Corpus(references, hypotheses), "coco", list(ORDERS[: self._n]))
+            scores = bleu_scores(Corpus(references, hypotheses, "none"), "coco", list(ORDERS[: self._n]))
             sums = scores[-1]._measure.statistics.sum(axis=0)  # type: ignore[attr-defined]
             length, closest, *counts = map(int, sums[: 2 + 2 * self._n])
             totals = {"testlen": length, "reflen": closest}
@@ -93,7 +93,7 @@ class RougeMethods:
 
 
 def _rouge(references: list[list[str]], hypotheses: list[str]) -> _Answer:
-    values = f_scores(Corpus(references, hypotheses), "rougeL", "coco", False)
+    values = f_scores(Corpus(references, hypotheses, "none"), "rougeL", "coco", False)
     return _Answer((values.mean(), values))
 
 
@@ -107,7 +107,7 @@ class CiderMethods:
 def _cider(references: list[list[str]], hypotheses: list[str]) -> _Answer:
     if not any(text.strip() for own in references for text in own):
         raise Unusual("only empty references")
-    values = cider_of(Corpus(references, hypotheses), "coco").per_report.copy()
+    values = cider_of(Corpus(references, hypotheses, "none"), "coco").per_report.copy()
     return _Answer((values.mean(), values))
 
 
@@ -191,7 +191,7 @@ def _meteor(references: list[list[str]], hypotheses: list[str]) -> _Answer:
     every = " ".join([*hypotheses, *map(" ".join, references)])
     if any(separator in every for separator in ("|||", "\n", "\r")):
         raise Unusual("a line break or |||, which Java takes for a separator")
-    score = meteor(references, hypotheses)
+    score = meteor(references, hypotheses, prepare="none")
     return _Answer((score.value, score.per_report.tolist()))
 
 
