@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from fastcxr._runtime.errors import InputError, message_of
 from fastcxr.cli.job import Job
 from fastcxr.cli.messages import progress
 from fastcxr.cli.options import (
@@ -22,7 +23,10 @@ from fastcxr.study import reports as study
 from fastcxr.study.models import for_each_model
 from fastcxr.text.labels import FINDINGS
 
-_METRICS = "all, for a paper's whole table. " + metric_help("text", "report_f1 and meteor")
+_METRICS = "all, for a paper's whole table. " + metric_help(
+    "text", "report_f1, meteor and radgraph_f1"
+)
+_PREPARE = "Done to all text first: lower, spaced_stops, single_spaces, characters; or none."
 _PROTOCOLS = (
     "Whose rules to follow: chex (every metric), f1chexbert (F1), nltk (METEOR), sacrebleu "
     "(BLEU), rouge_score (ROUGE). List several, as f1chexbert,nltk. [default: pycocoevalcap's]"
@@ -45,8 +49,9 @@ def reports(
         list[str] | None,
         option("[MODEL=]FILE", "Add another tool's score of each report, such as GREEN."),
     ] = None,
-    prepare: Annotated[
-        list[str] | None, option("A,B", "Done to all text first: lower, spaced_stops.")
+    prepare: Annotated[list[str] | None, option("A,B", _PREPARE)] = None,
+    empty_references: Annotated[
+        str | None, option("RULE", "A pair whose reference is empty: drop or score.")
     ] = None,
     stem: Annotated[bool, Option("--stem", help="Porter stems, for rouge_score.")] = False,
     keep_case: Annotated[
@@ -88,8 +93,9 @@ def reports(
 ) -> None:
     """Score generated reports, and compare each model with the first.
 
-    Gives the F1 scores where the files hold a labeller's 14 findings, and METEOR where they hold
-    text. Files are tables, JSON or one report per line, and are joined by id if they have one.
+    Gives the F1 scores where the files hold a labeller's 14 findings, METEOR where they hold text,
+    and RadGraph F1 where they hold its entities. Files are tables, JSON or one report per line, and
+    are joined by id if they have one.
 
     \b
     Examples:
@@ -112,6 +118,8 @@ def reports(
         "zero_division": zero_division,
         "meteor_dir": meteor_dir,
     }
+    protocols = [name.lower() for name in comma_list(protocol)]
+    empty_rule: Any = empty_references or ("score" if study.follows_a_tool(protocols) else None)
     found = read_reports(
         reference,
         *job.predictions(generated),
@@ -123,10 +131,11 @@ def reports(
         where=kept_values(where),
         by_position=by_position,
         lines=lines,
+        empty_references=empty_rule,
+        only=study.needs_of(asked, protocols),
         reader=job.reader,
     )
     job.check_reading()
-    protocols = [name.lower() for name in comma_list(protocol)]
     chosen = study.chosen_metrics(asked, found._lacking, protocols, given)
     columns = job.comparing.columns(
         lambda name, cuts: study.by_example(found.subgroups(name, cuts), found.example, name)
@@ -138,10 +147,19 @@ def reports(
     def scores_of(model: str) -> list[Score]:
         with progress(f"METEOR of {model}") as report:
             shown = None if job.writing.quiet else report
-            return study.generator_scores(found._of(model), chosen, shared | {"progress": shown})
+            try:
+                return study.generator_scores(
+                    found._of(model), chosen, shared | {"progress": shown}
+                )
+            except InputError as error:
+                if message_of(error).kind == "option":
+                    raise
+                raise InputError(message_of(error).at(model)) from None
 
+    by_model = for_each_model(found.scores, scores_of)
+    study.check_same_findings(by_model)
     table = job.evaluate(
-        for_each_model(found.scores, scores_of),
+        by_model,
         patients=study.by_example(found.patients, found.example, "patient"),
         columns=columns,
     )

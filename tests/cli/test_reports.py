@@ -110,6 +110,17 @@ def test_the_rules_of_f1(reports, flags, options):
     }
 
 
+def test_means_over_different_findings_are_not_compared(reports, capsys):
+    frame("old").with_columns(Edema=0).write_csv("mute.csv")
+    line = "truth.csv mute.csv labels.csv --metric report_f1 --precision-recall"
+    assert run_app(["reports", *line.split()]) == 2
+    assert "--zero-division 0" in capsys.readouterr().err
+    rows = averages(reports(f"{line} --zero-division 0 --n-resamples 0"), model="mute")
+    true, said = (LABELS[name] == 1 for name in ("truth", "old"))
+    precisions = (true & said).sum(axis=0) / said.sum(axis=0) * (np.array(FINDINGS) != "Edema")
+    assert rows["Mac-P-14"]["value"] == pytest.approx(precisions.mean())
+
+
 def test_a_protocol_for_each_metric(reports):
     need_nltk()
     rows = averages(reports("truth.csv old.csv --protocol chex,nltk --n-resamples 0"))

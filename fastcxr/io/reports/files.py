@@ -6,21 +6,22 @@ from typing import Any
 
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import listing
 from fastcxr._runtime.types import Bools, Ints
 from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import only_reading
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.label_columns import REGION_COLUMNS
 from fastcxr.io.matching.joining import KeyedRows
-from fastcxr.io.reports.findings import label_columns
-from fastcxr.io.reports.layouts import (
-    GRAPH_COLUMN,
-    NAME_THE_LABELS,
+from fastcxr.io.reports.columns import (
+    GRAPH_KEY,
     Role,
+    graph_columns,
     holds_vectors,
-    is_id_and_text,
+    side_of,
 )
-from fastcxr.io.reports.texts import text_columns
+from fastcxr.io.reports.findings import label_columns
+from fastcxr.io.reports.texts import NAME_THE_LABELS
 from fastcxr.text.labels import FINDINGS
 
 
@@ -39,22 +40,27 @@ class ReportFile:
         return cls(sheet, id_column, id_column and sheet.find("region", REGION_COLUMNS))
 
     @classmethod
-    def of(cls, sheet: InputSheet, role: Role, beside: "ReportFile | None" = None) -> "ReportFile":
+    def of(
+        cls, sheet: InputSheet, role: Role, texts: list[str], beside: "ReportFile | None" = None
+    ) -> "ReportFile":
         """`beside` is the reference's part of a file that has both sides."""
-        if not len(sheet):
-            problem = f"{sheet.name} has a column's name and no reports. Export it again."
-            raise InputError(problem, kind="empty_file")
-        sheet = _without_image_lists(sheet)
-        texts = text_columns(sheet, role, beside.text_columns if beside else None)
         labels = label_columns(sheet, role, beside.label_columns.values() if beside else ())
-        if sheet.id_column() is None and is_id_and_text(sheet):
-            sheet = replace(sheet, frame=sheet.frame.rename({sheet.columns[0]: "id"}))
         keyed = cls(sheet) if sheet.id_column() in texts else cls.keyed_by_id(sheet)
-        graphs = None if beside else sheet.named([GRAPH_COLUMN])
+        graphs = _graph_column(sheet, role, beside.graph_column if beside else None)
         return replace(keyed, text_columns=texts, label_columns=labels, graph_column=graphs)
 
     def take(self, rows: Ints | Bools) -> "ReportFile":
         return replace(self, sheet=self.sheet.take(rows))
+
+    @property
+    def holds(self) -> list[str]:
+        """What it has a column of."""
+        held = {
+            "text": self.text_columns,
+            "labels": self.label_columns,
+            "graphs": self.graph_column,
+        }
+        return [what for what, columns in held.items() if columns]
 
     @property
     def keyed(self) -> KeyedRows:
@@ -65,24 +71,24 @@ class ReportFile:
         ids = self.keyed.ids if ids is None else ids
         return ids + "/" + self.sheet.ids(self.region_column) if self.region_column else ids
 
-    def lacking(self) -> dict[str, str]:
+    def lacking(self, role: Role) -> dict[str, str]:
         """Why it cannot give each of the things that metrics need."""
         name, why = self.sheet.name, {}
         if not self.text_columns:
             why["text"] = (
-                f"{name} has no column of text that is known by its name. Its columns: "
+                f"{name} has no column that seems to hold {role} reports. Its columns: "
                 f"{listing(map(repr, self.sheet.columns), 20)}. Name it with "
-                f"{column_option('text')}."
+                f"{column_option(role)}."
             )
         if absent := [finding for finding in FINDINGS if finding not in self.label_columns]:
             which = listing(absent, 14) if self.label_columns else "the 14 findings"
             remedy = f"Pass a labeller's output, or pair the names with {rename_option()}."
-            vectors = any(holds_vectors(self.sheet, own) for own in self.sheet.columns)
+            vectors = any(holds_vectors(self.sheet, column) for column in self.sheet.columns)
             if vectors or len(self.sheet.unnamed) >= len(FINDINGS):
                 remedy = NAME_THE_LABELS
             why["labels"] = f"{name} has no labels for {which}. {remedy}"
         if not self.graph_column:
-            why["graphs"] = f"{name} has no {GRAPH_COLUMN!r}. Pass RadGraph's output for each side."
+            why["graphs"] = f"{name} has no {GRAPH_KEY!r}. Pass RadGraph's output for each side."
         return why
 
     def graphs(self) -> list[dict[str, Any]]:
@@ -98,10 +104,12 @@ class ReportFile:
         return graphs
 
 
-def _without_image_lists(sheet: InputSheet) -> InputSheet:
-    """A report's list of images, as in Open-i's annotations, is not its id if it has another."""
-    if (column := sheet.id_column()) and (sheet.text(column)[0] or "").startswith("["):
-        rest = replace(sheet, frame=sheet.frame.drop(column))
-        if rest.columns and rest.id_column():
-            return rest
-    return sheet
+def _graph_column(sheet: InputSheet, role: Role, taken: str | None) -> str | None:
+    found = [name for name in graph_columns(sheet) if name != taken]
+    if len(found) > 1 or taken:
+        found = [name for name in found if side_of(name) in (role, None)]
+    found = [name for name in sheet.chosen("graph") if name in found] or found
+    if not found:
+        return None
+    problem = f"{sheet.name} has RadGraph's entities in {listing(map(repr, found))}."
+    return only_reading(problem, sheet.readings("graph", found), kind="two_columns")

@@ -7,12 +7,12 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import CHEXPERT_14, name_key, words
+from fastcxr._core.findings import CHEXPERT_14, name_key
 from fastcxr._runtime.arrays import is_missing
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
@@ -25,46 +25,14 @@ from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
 from fastcxr.io.reader import Reader
+from fastcxr.io.reports.columns import GRAPH_KEY, is_id_and_text, names_text, side_of
+from fastcxr.io.reports.parts import with_named_parts, with_objects_opened
+from fastcxr.text.radgraph import unwrapped
 
-Role = Literal["reference", "generated"]
-
-TEXT_COLUMNS = {
-    "reference": (
-        *("reference", "references", "reference report", "reference text", "ref", "refs"),
-        *("ground truth", "ground truth report", "gt", "gts", "gt report", "true report"),
-        *("report gt", "report ref", "truth", "target", "target report", "original report"),
-    ),
-    "generated": (
-        *("generated", "generated report", "generated text", "generation", "gen", "hypothesis"),
-        *("hypotheses", "hyp", "prediction", "predictions", "predicted", "predicted report"),
-        *("pred", "preds", "pred report", "report pred", "candidate", "output", "response", "res"),
-        *("model prediction", "model output", "model response"),
-    ),
-    "text": (
-        *("report", "reports", "report text", "text", "report impression", "caption", "captions"),
-        *("sentence", "value", "answer"),
-    ),
-}
-SECTION_COLUMNS = ("findings", "impression", "section findings", "section impression")
-# A word of a longer name, such as "pred_findings", that shows whose text the column holds.
-TEXT_MARKS = {
-    "reference": {"gt", "ref", "reference", "target", "true", "truth"},
-    "generated": {"gen", "generated", "hyp", "output", "pred", "predicted", "prediction"},
-}
-GRAPH_COLUMN = "entities"
-NAME_THE_LABELS = (
-    f"If its numbers are labels of the 14 findings, give their order with "
-    f"{option('labels', 'chexbert')}, as for F1CheXbert's, or as a list of the names."
-)
-
-_TEXT_NAMES = (*SECTION_COLUMNS, *(name for names in TEXT_COLUMNS.values() for name in names))
-_KNOWN_NAMES = (*_TEXT_NAMES, *CHEXPERT_14)
-_TEXT_KEYS = frozenset(map(name_key, _TEXT_NAMES))
 _FINDING_KEYS = frozenset(map(name_key, CHEXPERT_14))
 _NAMES = re.compile(r"\w+([,;\t|]\w+)*")
 _NO_ID = re.compile(r" |[^\W\d]\.$|^\W+$")  # several words, the end of a sentence, or only marks
-_NUMBER = r"(-?\d+\.?\d*|nan|NaN|null|None)"
-_VECTOR = rf"^[\[(]?\s*(?:{_NUMBER}?\s*[,;]\s*|{_NUMBER}\s+){{3,}}{_NUMBER}?\s*[\])]?$"
+_SPLIT = re.compile("(train|val|dev|test)[a-z_]*$", re.IGNORECASE)
 _SAMPLE_LINES = 200
 _HEADER_ROW = option("header_row", python="Reader(header_row=)")
 
@@ -74,9 +42,27 @@ def read_sheet(path: PathLike, reader: Reader, lines: bool) -> InputSheet:
 
     A sheet without ids keeps its blank rows, since order is all that pairs them.
     """
-    source = reader.source(path)
+    sheet = _as_saved(reader.source(path), reader, lines)
+    if not len(sheet):
+        problem = f"{sheet.name} has a column's name and no reports. Export it again."
+        raise InputError(problem, kind="empty_file")
+    if sheet.id_column() is None and is_id_and_text(sheet):
+        sheet = replace(sheet, frame=sheet.frame.rename({sheet.columns[0]: "id"}))
+    return with_named_parts(with_objects_opened(_without_image_lists(sheet)))
+
+
+def _without_image_lists(sheet: InputSheet) -> InputSheet:
+    """A report's list of images, as in Open-i's annotations, is not its id if it has another."""
+    if (column := sheet.id_column()) and (sheet.text(column)[0] or "").startswith("["):
+        rest = replace(sheet, frame=sheet.frame.drop(column))
+        if rest.columns and rest.id_column():
+            return rest
+    return sheet
+
+
+def _as_saved(source: SourceFile, reader: Reader, lines: bool) -> InputSheet:
     if is_binary(source):
-        return _table(source, reader, _KNOWN_NAMES, header_optional=True)
+        return _from_binary(source, reader)
     text = reader.text(source)
     if lines:
         return _from_texts(source.name, _lines(text), "line", reader)
@@ -88,21 +74,34 @@ def read_sheet(path: PathLike, reader: Reader, lines: bool) -> InputSheet:
     told = header_row or reader.option("delimiter", source.name)
     if names or told or _has_ids(sample, source.suffix):
         # Without a header, a report such as "Pleural effusion" must not be taken for one.
-        expect = [*_KNOWN_NAMES, *filter(_is_marked, names)] if names else []
+        expect = [*CHEXPERT_14, *filter(_heads_text, names)] if names else []
         sheet = _table(source, reader, expect, header_optional=not names)
         if is_id_and_text(sheet):  # the id has fewer spaces, and comes first from here on
-            order = sorted(sheet.columns, key=lambda own: sheet.text(own).str.contains(" ").sum())
+            order = sorted(sheet.columns, key=lambda name: sheet.text(name).str.contains(" ").sum())
             sheet = replace(sheet, frame=sheet.frame.select(order))
         if not sheet.has_header and header_row is None:
             _check_no_heading(sheet, sheet.columns[-1])
         return sheet
     sheet = _from_texts(source.name, _one_column(text, source), "line", reader)
-    if header_row is None and name_key(heading := sheet.frame.item(0, 0) or "") in _TEXT_KEYS:
+    if header_row is None and _heads_text(heading := sheet.frame.item(0, 0) or ""):
         sheet = sheet.take(np.arange(1, len(sheet)))
         return replace(sheet, frame=sheet.frame.rename({"report": heading}))
     if header_row is None:
         _check_no_heading(sheet, "report")
     sheet.note(f"read one report from each line ({_HEADER_ROW}, if it is a table).", "guess")
+    return sheet
+
+
+def _from_binary(source: SourceFile, reader: Reader) -> InputSheet:
+    sheet = _table(source, reader, (), header_optional=True)
+    if sheet.has_header or reader.option("header_row", source.name) is not None:
+        return sheet
+    for row in sheet.frame.head(20).rows():
+        names = [cell for cell in row if isinstance(cell, str)]
+        if _are_names(names) or any(map(_heads_text, names)):
+            return _table(source, reader, names, header_optional=True)
+    if not sheet.is_numeric(sheet.columns[-1]):
+        _check_no_heading(sheet, sheet.columns[-1])
     return sheet
 
 
@@ -120,12 +119,6 @@ def _header_option(file: str, line: int) -> str:
     return option("header_row", python=f"Reader(header_row={{{file!r}: {line}}})", flag=typed)
 
 
-def holds_vectors(sheet: InputSheet, column: str) -> bool:
-    """Whether every filled cell is a list of numbers."""
-    cells = sheet.text(column).drop_nulls()
-    return bool(len(cells) and all(own.str.contains(_VECTOR).all() for own in (cells[:1], cells)))
-
-
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n")
 
@@ -139,13 +132,15 @@ def _are_names(names: list[str]) -> bool:
         return False
     keys = set(map(name_key, names))
     findings = sum(any(finding in key for key in keys) for finding in _FINDING_KEYS)
-    is_known = bool(keys & (ID_KEYS | _TEXT_KEYS)) or any(map(_is_marked, names))
+    is_known = bool(keys & ID_KEYS) or any(map(_heads_text, names))
     return is_known or (findings > 10 and len(names) > 10)
 
 
-def _is_marked(name: str) -> bool:
-    is_one_word = "_" in name and " " not in name
-    return is_one_word and any(marks & set(words(name)) for marks in TEXT_MARKS.values())
+def _heads_text(cell: str) -> bool:
+    """Whether a cell is a name such as "Report Impression" or "llava_output", and no report."""
+    if len(cell) > 64 or cell.endswith((".", ":")):
+        return False
+    return names_text(cell) or ("_" in cell and " " not in cell and side_of(cell) is not None)
 
 
 def _has_ids(sample: list[str], suffix: str) -> bool:
@@ -206,9 +201,21 @@ def _from_json(source: SourceFile, text: str, reader: Reader) -> InputSheet:
         return _from_texts(source.name, texts, "record", reader)
     if isinstance(document, dict) and (records := _records(document)) is not None:
         document, source = records, source._replace(data=json.dumps(records).encode())
-    if f'"{GRAPH_COLUMN}"' in text:
-        source = source._replace(data=json.dumps(_with_graphs_as_text(document)).encode())
+    if f'"{GRAPH_KEY}"' in text:
+        is_listed = isinstance(document, list)
+        document = _with_graphs_as_text(_keyed_graphs(document) if is_listed else document)
+        source = source._replace(data=json.dumps(document).encode())
     return _table(source._replace(suffix=".json"), reader, (), header_optional=False)
+
+
+def _keyed_graphs(records: list[Any]) -> Any:
+    """Records that are each `{id: annotation}` are one mapping from id."""
+    if all(isinstance(record, dict) and len(record) == 1 for record in records):
+        by_id = {key: value for record in records for key, value in record.items()}
+        are_graphs = all(isinstance(value, dict) and GRAPH_KEY in value for value in by_id.values())
+        if are_graphs and len(by_id) == len(records) > 1:
+            return by_id
+    return records
 
 
 def _with_graphs_as_text(item: Any) -> Any:
@@ -217,8 +224,9 @@ def _with_graphs_as_text(item: Any) -> Any:
         return list(map(_with_graphs_as_text, item))
     if not isinstance(item, dict):
         return item
-    if isinstance(item.get(GRAPH_COLUMN), dict):
-        return item | {GRAPH_COLUMN: json.dumps(item[GRAPH_COLUMN])}
+    item = unwrapped(item)
+    if isinstance(item.get(GRAPH_KEY), dict):
+        return item | {GRAPH_KEY: json.dumps(item[GRAPH_KEY])}
     return dict(zip(item, map(_with_graphs_as_text, item.values()), strict=True))
 
 
@@ -232,14 +240,13 @@ def _records(document: dict[str, Any]) -> list[Any] | None:
     if all(isinstance(item, dict) for part in parts for item in part):
         if all("caption" in item for part in parts for item in part):  # pycocoevalcap's, by id
             return [item | {"image_id": key} for key, part in document.items() for item in part]
-        return [{"split": split} | item for split, part in document.items() for item in part]
-    if len(set(map(len, parts))) == 1 and any(name_key(key) in _TEXT_KEYS for key in document):
+        has_ids = any(ID_KEYS & set(map(name_key, part[0])) for part in parts if part)
+        if has_ids or len(parts) == 1 or any(map(_SPLIT.match, document)):
+            return [{"split": split} | item for split, part in document.items() for item in part]
+        return [{"id": key, "report": part} for key, part in document.items()]  # its sentences
+    if len(set(map(len, parts))) == 1 and any(map(_heads_text, document)):
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
     return None
-
-
-def is_id_and_text(sheet: InputSheet) -> bool:
-    return not sheet.has_header and len(sheet.columns) == 2
 
 
 def _table(

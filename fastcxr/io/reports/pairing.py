@@ -1,20 +1,26 @@
 """How the rows of report files meet: by id, by id and region, or by their order."""
 
+import shlex
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Bools
 from fastcxr.io.formats.columns import PATIENT_COLUMNS
+from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.matching.ids import match_ids, positions
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.reports.files import ReportFile
 from fastcxr.io.reports.layouts import filled_rows
 
 _BY_POSITION = option("by_position", True)
+_MAY_BE_IDS = (Content.UNIQUE_IDS, Content.NUMBERS, Content.LABELS, Content.PROSE)
 
 
 def joins_by_id(truth: ReportFile, others: Sequence[ReportFile]) -> bool:
@@ -46,7 +52,8 @@ def lined_up(files: Sequence[ReportFile], asked: bool) -> list[ReportFile]:
         counts = listing(f"{file.sheet.name} has {len(file.sheet):,}" for file in files)
         raise InputError(
             f"The files differ in their number of reports: {counts}. Without ids they are paired "
-            "by position, so give each the same reports, with a blank line for an empty one.",
+            "by position, so give each the same reports, with a blank line for an empty one. If "
+            f"they have ids, name the column with {column_option('id')}.",
             kind="row_counts",
         )
     for file, rows in zip(files, kept, strict=True):
@@ -61,41 +68,110 @@ def lined_up(files: Sequence[ReportFile], asked: bool) -> list[ReportFile]:
 
 
 def _check_orders(files: Sequence[ReportFile], asked: bool) -> None:
-    """Ids show that a file was shuffled, and so does the index that pandas saves."""
-    first: dict[str, tuple[str, pl.Series]] = {}
-    for file in files:
-        sheet = file.sheet
-        is_indexed = sheet.has_header and "column 1" in sheet.unnamed and not asked
-        if column := file.id_column or ("column 1" if is_indexed else None):
-            own = sheet.text(column)
-            name, other = first.setdefault(column, (sheet.name, own))
-            if not own.equals(other) and own.sort().equals(other.sort()):
-                fact = f"The column {column!r} of {sheet.name} is in another order than in {name}."
-                if not asked:
-                    advice = (
-                        f"Join on it with {column_option('id', column)}, or pass {_BY_POSITION}."
-                    )
-                    raise InputError(f"{fact} {advice}", kind="two_readings")
-                warn(Message(f"{fact} {_BY_POSITION} pairs different ids.", "implausible"))
+    """Ids under any name show that a file was shuffled, and so does a copy of the references."""
+    (truth, of_truth), *others = ((file, _telling_columns(file, asked)) for file in files)
+    of_truth += [] if asked else truth.text_columns
+    for file, columns in others:
+        if file.sheet is truth.sheet:
+            continue
+        for theirs, ours in product(of_truth, columns):
+            expected, found = truth.sheet.text(theirs), file.sheet.text(ours)
+            if found.equals(expected) or not found.sort().equals(expected.sort()):
+                continue
+            problem = (
+                f"The column {ours!r} of {file.sheet.name} is in another order than {theirs!r} in "
+                f"{truth.sheet.name}."
+            )
+            if asked:
+                remedy = f"Leave out {_BY_POSITION}, which would pair different ids."
+                raise InputError(f"{problem} {remedy}", kind="two_readings")
+            readings = [Reading(None, "the rows belong together in their order", _BY_POSITION)]
+            if truth.sheet.content(theirs) is not Content.PROSE:
+                flags = column_option("id", *dict.fromkeys([theirs, ours]))
+                readings.insert(0, Reading(None, "it holds the reports' ids", flags))
+            raise undecided(problem, readings)
+
+
+def _telling_columns(file: ReportFile, asked: bool) -> list[str]:
+    """Those that could tell its rows apart. Once the user has `asked`, only its ids count."""
+    if asked:
+        return [file.id_column] if file.id_column else []
+    sheet, scored = file.sheet, [*file.text_columns, *file.label_columns.values()]
+    return [
+        column
+        for column in sheet.holding(*_MAY_BE_IDS, besides=scored)
+        if sheet.content(column) is Content.PROSE or sheet.frame[column].is_unique().all()
+    ]
+
+
+def _first_repeat(keys: pl.Series) -> int | None:
+    return next(iter((~keys.is_first_distinct()).arg_true()), None)
+
+
+def _separating_columns(file: ReportFile) -> list[str]:
+    """Those of a few values, such as a checkpoint or a section, that tell repeated ids apart."""
+    sheet, keys = file.sheet, file.keys().to_frame("key")
+    scored = [file.id_column, *file.text_columns, *file.label_columns.values()]
+    most = keys["key"].unique_counts().max()
+    assert isinstance(most, int)
+    return [
+        column
+        for column in sheet.columns
+        if column not in scored
+        and sheet.frame[column].n_unique() <= 2 * most
+        and keys.with_columns(value=sheet.text(column)).is_unique().all()
+    ]
+
+
+def _repeated(file: ReportFile, row: int, *more: Reading[None]) -> InputError:
+    sheet, readings = file.sheet, list(more)
+    for column in _separating_columns(file)[:1]:
+        for value in sheet.text(column).drop_nulls().unique(maintain_order=True):
+            flag = f"--where {shlex.quote(f'{column}={value}')}"
+            where = option("where", python=f"where={{{column!r}: {value!r}}}", flag=flag)
+            readings.append(Reading(None, f"only the rows of {value!r} are meant", where))
+    problem = (
+        f"{sheet.place(row, file.id_column)}: the id {file.keys()[row]!r} is repeated. Keep one "
+        f"row for each report, or name what tells them apart with {column_option('id')} or "
+        f"{column_option('region')}."
+    )
+    return undecided(problem, readings, kind="repeated_id")
+
+
+def check_each_once(file: ReportFile) -> None:
+    """In a file of both sides or of scores, a repeated id would count one report twice."""
+    is_keyed = file.id_column and file.id_column != file.sheet.named(PATIENT_COLUMNS)
+    if is_keyed and (row := _first_repeat(file.keys())) is not None:
+        raise _repeated(file, row, Reading(None, "each row is a report of its own", _BY_POSITION))
+
+
+def without_unselected_repeats(truth: ReportFile, selected: Bools) -> ReportFile:
+    """Of the rows of one id, those that are selected, or else the first."""
+    first = positions(truth.keys(), truth.keys())
+    has_selected = np.bincount(first, selected, len(first))[first] > 0
+    return truth.take(np.where(has_selected, selected, first == np.arange(len(first))))
 
 
 def merged_references(
     truth: ReportFile, texts: list[list[str]], may_repeat: bool
 ) -> tuple[ReportFile, list[list[str]]]:
-    """Rows with one id are several references of one report."""
-    keys = truth.keys()
-    first = positions(keys, keys)
-    if not len(repeats := np.flatnonzero(first != np.arange(len(first)))):
+    """Rows with one id are several references, unless a column gives them another meaning."""
+    keys, writer = truth.keys(), truth.sheet.find("radiologist", ())
+    if (row := _first_repeat(keys)) is None:
         return truth, texts
     if not may_repeat or truth.id_column == truth.sheet.named(PATIENT_COLUMNS):
-        problem = (
-            f"the report {keys[int(repeats[0])]!r} is repeated. Keep one row for each, or name "
-            f"what tells them apart with {column_option('id')} or {column_option('region')}."
-        )
-        raise truth.sheet.error(repeats[0], truth.id_column, problem, "repeated_id")
-    for row in repeats:
-        texts[first[row]] += texts[row]
-    truth.sheet.note(f"{len(repeats):,} rows repeat an id, and count as its further references.")
+        raise _repeated(truth, row)
+    first = positions(keys, keys)
+    repeats = np.flatnonzero(first != np.arange(len(first)))
+    # A study's report may be listed once for each of its images.
+    further = [row for row in repeats if texts[row] != texts[first[row]]]
+    if further and not writer and (columns := _separating_columns(truth)):
+        flags = column_option("radiologist", columns[0])
+        raise _repeated(truth, row, Reading(None, "each row is one more reference", flags))
+    for row in further:
+        texts[first[row]] = texts[first[row]] + texts[row]
+    if further:
+        truth.sheet.note(f"{len(further):,} rows repeat an id, and are its further references.")
     distinct = np.unique(first)
     return truth.take(distinct), [texts[row] for row in distinct]
 

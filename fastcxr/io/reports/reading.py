@@ -1,17 +1,19 @@
 """Reference and generated reports from files, with their finding labels, joined by id."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from itertools import repeat
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, Floats
+from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, model_names
 from fastcxr.io.labels.names import given_labels
@@ -21,14 +23,25 @@ from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paths, Where
 from fastcxr.io.reader import Reader
 from fastcxr.io.reports.files import ReportFile
-from fastcxr.io.reports.findings import read_finding_labels, with_labels_named
+from fastcxr.io.reports.findings import is_marked, read_finding_labels, with_labels_named
 from fastcxr.io.reports.layouts import read_sheet
-from fastcxr.io.reports.pairing import joins_by_id, lined_up, link_by_region, merged_references
+from fastcxr.io.reports.pairing import (
+    check_each_once,
+    joins_by_id,
+    lined_up,
+    link_by_region,
+    merged_references,
+    without_unselected_repeats,
+)
+from fastcxr.io.reports.roles import settle_texts
 from fastcxr.io.reports.scores import ScorePaths, read_score_files, scores_of_models
-from fastcxr.io.reports.texts import prose_columns, read_hypotheses, read_texts
+from fastcxr.io.reports.texts import check_is_text, read_hypotheses, read_texts
 from fastcxr.study.reports import ModelReports
 from fastcxr.text.findings import ClassCodes
 from fastcxr.text.labels import FINDINGS
+
+# What files can hold, and the metric that scores it by default.
+_METRICS_OF = {"text": "meteor", "labels": "report_f1", "graphs": "radgraph_f1"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +110,7 @@ class ReportSet:
             "labels": (self.reference_labels, self.generated_labels.get(model)),
             "graphs": (self.reference_graphs, self.generated_graphs.get(model)),
         }
-        held = {what: own for what, own in sides.items() if what not in self._lacking}
+        held = {what: both for what, both in sides.items() if what not in self._lacking}
         return ModelReports(held, self.scores[model])
 
     def __repr__(self) -> str:
@@ -116,6 +129,8 @@ def read_reports(
     where: Where = None,
     by_position: bool = False,
     lines: bool = False,
+    empty_references: Literal["drop", "score"] | None = None,
+    only: str | Sequence[str] = (),
     reader: Reader | None = None,
 ) -> ReportSet:
     """Read reference reports, their labels or their graphs, and join each model's file to them.
@@ -125,7 +140,8 @@ def read_reports(
     reference : path or None
         A table, a JSON file or one report on each line. None reads only `scores`.
     *generated : path
-        A file for each model. With none, the reference's file holds both sides.
+        A file for each model. With none, the reference's file holds both sides. If it holds both
+        sides anyway, it is the first model.
     scores : path, or list of paths and (model, path) pairs, optional
         Tables of the scores that other tools gave each report.
     labels : "chexbert" or list of str, optional
@@ -136,6 +152,10 @@ def read_reports(
         Pair rows by their order, even if a file has ids. Files without any are paired so anyway.
     lines : bool, default False
         Each line of a text file is a report, even if it looks like a table's row.
+    empty_references : {"drop", "score"}, optional
+        Leave out the pairs whose reference is empty, or keep them. By default they are an error.
+    only : {"text", "labels", "graphs"} or a list of these, optional
+        What to read. By default, all that the files hold; every model must then hold the same.
 
     Returns
     -------
@@ -149,29 +169,47 @@ def read_reports(
     >>> fx.bleu(found.references, found.hypotheses["model"], row_ids=found.ids)  # doctest: +SKIP
     """
     check_choice("class_codes", class_codes, (*get_args(ClassCodes), None))
+    check_choice("empty_references", empty_references, ("drop", "score", None))
+    only = [only] if isinstance(only, str) else only
+    for what in only:
+        check_choice("only", what, _METRICS_OF)
     reader = reader or Reader()
-    truth, models = _open(reference, generated, bool(scores), labels, lines, reader)
+    wanted = only or _METRICS_OF
+    truth, models = _open(reference, generated, bool(scores), labels, lines, wanted, reader)
     parts = read_score_files(scores, list(models), reader)
     truth = truth or parts[0].file
-    lacking = _lacking(truth, list(models.values()), has_scores=bool(parts))
+    lacking = _lacking(truth, list(models.values()), only, has_scores=bool(parts))
     others = [*models.values(), *(part.file for part in parts)]
+    sheets = [file.sheet for file in others]
     by_id = not by_position and joins_by_id(truth, others)
     if not by_id:
         truth, *others = lined_up([truth, *others], by_position)
+    elif where and not truth.keys().is_unique().all():
+        n_notes = len(reader.notes)
+        selected = Join(truth.keyed, reader, None, metadata, where, models=sheets).selected
+        truth = without_unselected_repeats(truth, selected)
+        del reader.notes[n_notes:]  # the join below makes them again
     references = read_texts(truth.sheet, truth.text_columns) if "text" not in lacking else []
     if by_id:
-        only_text = {"text", "labels", "graphs"} - lacking.keys() == {"text"}
-        truth, references = merged_references(truth, references, only_text)
+        is_apart = all(file.sheet.name != truth.sheet.name for file in models.values())
+        may_repeat = is_apart and _METRICS_OF.keys() - lacking.keys() == {"text"}
+        truth, references = merged_references(truth, references, may_repeat)
 
-    join = Join(truth.keyed, reader, subset, metadata, where, models=[f.sheet for f in others])
+    join = Join(truth.keyed, reader, subset, metadata, where, models=sheets)
+    is_empty = np.fromiter(map(len, references), int) == 0
+    if empty_references == "drop" and (count := np.count_nonzero(is_empty)):
+        join.selected &= ~is_empty
+        truth.sheet.note(f"left out {count:,} reports whose reference is empty.", "left_out")
     for file in others:
         link = link_by_region(file, truth) if by_id else Link(np.arange(len(truth.sheet)))
         join.add(file.keyed, link)
     about, pairs = join.finish()
-    truth, joined = (
-        truth.take(about.rows),
-        (f.take(p.own) for f, p in zip(others, pairs, strict=True)),
-    )
+    truth = truth.take(about.rows)
+    if not by_position:
+        check_each_once(truth)
+    if references and not empty_references and is_empty[about.rows].any():
+        raise _empty_references(truth, is_empty[about.rows])
+    joined = (file.take(rows) for file, (rows, _) in zip(others, pairs, strict=True))
     models = {name: next(joined) for name in models}
     parts = [part._replace(file=next(joined)) for part in parts]
 
@@ -186,10 +224,11 @@ def read_reports(
     }
     if references:
         references = [references[row] or [""] for row in about.rows]
-        if several := sum(len(own) > 1 for own in references):
+        if several := sum(len(texts) > 1 for texts in references):
             truth.sheet.note(f"{several:,} reports have several references.")
         for name, texts in hypotheses.items():
-            _check_not_copied(models[name], texts, truth, references)
+            if all(map(list.__contains__, references, texts)):
+                models[name].sheet.note("its reports all equal their references.", "implausible")
     keys = truth.keys()
     example = truth.sheet.find("example", ()) or (truth.region_column and truth.id_column)
     return ReportSet(
@@ -201,7 +240,7 @@ def read_reports(
         generated_labels={name: labels_of(f, "generated") for name, f in having("labels").items()},
         reference_graphs=truth.graphs() if having("graphs") else None,
         generated_graphs={name: file.graphs() for name, file in having("graphs").items()},
-        scores=scores_of_models(parts, models or dict.fromkeys(str(own.model) for own in parts)),
+        scores=scores_of_models(parts, models or dict.fromkeys(str(part.model) for part in parts)),
         patients=about.patients(),
         example=as_array(truth.sheet.ids(example)) if example else None,
         notes=tuple(reader.notes),
@@ -216,6 +255,7 @@ def _open(
     has_scores: bool,
     labels: str | Sequence[str] | None,
     lines: bool,
+    wanted: Collection[str],
     reader: Reader,
 ) -> tuple[ReportFile | None, dict[str, ReportFile]]:
     """The reference's file and each model's. With scores, there need be neither."""
@@ -225,83 +265,111 @@ def _open(
                 f"Pass a file of references, or only {option('scores')}.", kind="option"
             )
         return None, {}
-    names = FINDINGS if labels in ("chexbert", ["chexbert"]) else given_labels(labels, reader)
-    were_named = []
-
-    def sheet_of(path: PathLike) -> InputSheet:
-        sheet = read_sheet(path, reader, lines)
-        named = with_labels_named(sheet, names) if names else sheet
-        were_named.append(named.columns != sheet.columns)
-        return named
-
-    truth, models = ReportFile.of(sheet_of(reference), "reference"), {}
-    for name, path in zip(
-        model_names(generated or [reference]), generated or [reference], strict=True
-    ):
-        if os.fspath(path) != os.fspath(reference):
-            models[name] = ReportFile.of(sheet_of(path), "generated")
-        elif (
-            own := ReportFile.of(truth.sheet, "generated", truth)
-        ).text_columns or own.label_columns:
-            models[name] = own
-        elif generated:
-            truth.sheet.note("it holds one side only, so it is scored against itself.")
-            models[name] = truth
-        elif not has_scores:
+    is_reference = [os.fspath(path) == os.fspath(reference) for path in generated]
+    paths = [reference, *(path for path in generated if os.fspath(path) != os.fspath(reference))]
+    sheets = [read_sheet(path, reader, lines) for path in paths]
+    first, *others = _with_labels(sheets, labels, reader)
+    holds_both = any(is_reference) or not generated
+    texts = settle_texts(first, others, holds_both, "text" in wanted)
+    truth = ReportFile.of(first, "reference", texts.references)
+    beside = ReportFile.of(first, "generated", texts.beside if texts.references else [], truth)
+    apart = (ReportFile.of(*model) for model in zip(others, repeat("generated"), texts.generated))
+    if holds_both and not beside.holds:
+        if generated:
+            first.note("it holds one side only, so it is scored against itself.")
+            beside = truth
+        elif has_scores:
+            return truth, {}
+        else:
             raise InputError(
-                f"{truth.sheet.name} has no generated reports beside its references. Its columns: "
-                f"{listing(map(repr, truth.sheet.columns), 20)}. Pass their file too, or name "
+                f"{first.name} has no generated reports beside its references. Its columns: "
+                f"{listing(map(repr, first.columns), 20)}. Pass their file too, or name "
                 f"their column with {column_option('generated')}.",
                 kind="no_column",
             )
-    if names and not any(were_named):
+    files = [beside if is_first else next(apart) for is_first in is_reference]
+    if not any(is_reference) and (holds_both or _is_a_model(beside, wanted)):
+        if generated:
+            first.note("it holds generated reports too, so it is the first model.", "guess")
+        generated, files = [reference, *generated], [beside, *files]
+    return truth, _model_for_each_column(dict(zip(model_names(generated), files, strict=True)))
+
+
+def _is_a_model(beside: ReportFile, wanted: Collection[str]) -> bool:
+    """Whether the references' file, followed by other models', holds a model itself."""
+    labels = beside.label_columns.values()
+    has_labels = len(labels) == len(FINDINGS) and all(is_marked(c, "generated") for c in labels)
+    return any(what in wanted and (what != "labels" or has_labels) for what in beside.holds)
+
+
+def _with_labels(
+    sheets: list[InputSheet], labels: str | Sequence[str] | None, reader: Reader
+) -> list[InputSheet]:
+    is_chexbert = labels in ("chexbert", ["chexbert"])
+    if not (names := FINDINGS if is_chexbert else given_labels(labels, reader)):
+        return sheets
+    named = [with_labels_named(sheet, names) for sheet in sheets]
+    if all(new.columns == old.columns for new, old in zip(named, sheets, strict=True)):
         problem = f"{option('labels')} names labels that have no names, and no file has such."
         raise InputError(f"{problem} Leave it out.", kind="unused_override")
-    return truth, _model_for_each_column(models)
+    return named
 
 
 def _model_for_each_column(files: Mapping[str, ReportFile]) -> dict[str, ReportFile]:
     """Where several columns of generated reports were named. The file's labels fit none of them."""
     models = {}
     for name, file in files.items():
-        if len(columns := file.sheet.chosen("generated")) < 2:
+        if len(columns := file.sheet.chosen("generated")) < 2 or file.text_columns != columns:
             models[name] = file
             continue
         for column in columns:
-            own = replace(file, text_columns=[column], label_columns={}, graph_column=None)
-            models[f"{name}/{column}" if len(files) > 1 else column] = own
+            model = replace(file, text_columns=[column], label_columns={}, graph_column=None)
+            models[f"{name}/{column}" if len(files) > 1 else column] = model
     return models
 
 
-def _lacking(truth: ReportFile, models: Sequence[ReportFile], has_scores: bool) -> dict[str, str]:
+def _lacking(
+    truth: ReportFile, models: Sequence[ReportFile], only: Collection[str], has_scores: bool
+) -> dict[str, str]:
     """Why text, labels or graphs cannot be scored. It is an error if nothing can."""
     if not models:
-        return dict.fromkeys(("text", "labels", "graphs"), "Pass a file of generated reports.")
-    files = [truth, *models]
-    why = {what: cause for file in reversed(files) for what, cause in file.lacking().items()}
-    if len(why) == 3 and not has_scores:
+        return dict.fromkeys(_METRICS_OF, "Pass a file of generated reports.")
+    of_truth, of_models = truth.lacking("reference"), [f.lacking("generated") for f in models]
+    why = {what: cause for causes in (*of_models[::-1], of_truth) for what, cause in causes.items()}
+    if only:
+        why = {what: "It was not read." for what in _METRICS_OF if what not in only} | why
+    if "text" not in why:
+        for file in (truth, *models):
+            for column in file.text_columns:
+                check_is_text(file.sheet, column)
+    if only:
+        return why
+    if len(why) == len(_METRICS_OF) and not has_scores:
         problem = f"There is neither text nor labels to score. {why['text']} {why['labels']}"
         raise InputError(problem, kind="no_column")
-    for what, held in (("text", "text_columns"), ("labels", "label_columns")):
-        if what in why and any(getattr(file, held) for file in files):
-            truth.sheet.reader.note(f"The {what} cannot be scored: {why[what]}", "not_scored")
+    for what, cause in why.items():
+        if what not in of_truth and any(what in file.holds for file in models):
+            raise _uneven(what, cause, [other for other in _METRICS_OF if other not in why])
+        if what != "graphs" and any(what in file.holds for file in (truth, *models)):
+            truth.sheet.reader.note(f"The {what} cannot be scored: {cause}", "not_scored")
     return why
 
 
-def _check_not_copied(
-    model: ReportFile, texts: list[str], truth: ReportFile, references: list[list[str]]
-) -> None:
-    """A model's file may repeat the references, beside its own text under an unknown name."""
-    sheet, is_copy = model.sheet, map(list.__contains__, references, texts)
-    if model.text_columns == truth.text_columns and sheet.name == truth.sheet.name:
-        return
-    if all(is_copy) and not (sheet.chosen("generated") or sheet.chosen("text")):
-        others = prose_columns(
-            sheet, [own for own in sheet.columns if own not in truth.sheet.columns]
-        )
-        if others := [column for column in others if column not in model.text_columns]:
-            what = (
-                f"the generated reports, of which {model.text_columns[0]!r} equals the references"
-            )
-            raise sheet.two_readings("generated", [*others, *model.text_columns], what)
-        sheet.note("its reports all equal their references.", "implausible")
+def _uneven(what: str, cause: str, shared: Sequence[str]) -> InputError:
+    """The error for a model that lacks what the references, and the other models, have."""
+    problem = f"The {what} cannot be scored for every model. {cause}"
+    if shared:
+        metrics = ",".join(_METRICS_OF[other] for other in shared)
+        flags = option("only", python=f"only={list(shared)!r}", flag=f"--metric {metrics}")
+        problem += f" To score only what every model has, pass {flags}."
+    return InputError(problem, kind="no_column")
+
+
+def _empty_references(truth: ReportFile, is_empty: Bools) -> InputError:
+    problem = (
+        f"{truth.sheet.place(int(is_empty.argmax()), truth.text_columns[0])}: the reference is "
+        f"empty ({is_empty.sum():,} of {len(is_empty):,} are), so no report can match it."
+    )
+    rules = {"drop": "such pairs are to be left out", "score": "they are to count as misses"}
+    readings = (Reading(None, rules[rule], option("empty_references", rule)) for rule in rules)
+    return undecided(problem, readings, kind="blank")

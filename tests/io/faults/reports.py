@@ -79,7 +79,7 @@ REPORTS = [
     Fault(
         "no_column",
         "reports truth.csv --metric rouge --column reference=findings",
-        sides("findings,impression,llava\nno effusion,normal study,no effusion\n"),
+        sides("findings,impression\nno effusion,normal study\n"),
         [({"truth.csv": "findings,impression,pred\nno effusion,normal study,no effusion\n"}, 1)],
     ),
     # A copy of the references.
@@ -89,12 +89,48 @@ REPORTS = [
         sides(model="id,report,llava\na,no effusion,no effusion\nb,clear lungs,large heart\n"),
         [("--column generated=llava", 0.5), ("--column generated=report", 1)],
     ),
-    # An unknown column.
+    # A column whose name says that it is no report.
     Fault(
         "no_column",
         ROUGE,
-        sides(model=MODEL.replace("report", "llava")),
-        [("--column text=<llava>", 0.5)],
+        sides(model=MODEL.replace("report", "notes")),
+        [("--column generated=<notes>", 0.5)],
+    ),
+    # An empty reference.
+    Fault(
+        "blank",
+        ROUGE,
+        sides("id,report\na,no effusion\nb,\n"),
+        [("--empty-references drop", 1), ("--empty-references score", 0.5)],
+    ),
+    # Two checkpoints in one file.
+    Fault(
+        "repeated_id",
+        "reports truth.csv --metric rouge",
+        sides(f"id,step,gt,pred\na,old,{SAID},{UNSAID}\na,new,{SAID},{SAID}\n"),
+        [("--where step=old", 0), ("--where step=new", 1), ("--by-position", 0.5)],
+    ),
+    # A row for each section.
+    texts(
+        "repeated_id",
+        {"t.csv": f"id,part,text\na,findings,{SAID}\na,impression,{UNSAID}\n"},
+        ("--where part=findings", 1),
+        ("--where part=impression", 0),
+        ("--column radiologist=part", 1),
+    ),
+    # A repeated id among scores.
+    Fault(
+        "repeated_id",
+        "reports --scores green.csv",
+        {"green.csv": "id,green\na,1\na,1\nb,0\n"},
+        [({"green.csv": "id,green\na,1\nb,0\n"}, 0.5)],
+    ),
+    # Ids under unknown names, in two orders.
+    Fault(
+        "two_readings",
+        ROUGE,
+        sides(TRUTH.replace("id", "nr"), "key,report\nb,large heart\na,no effusion\n"),
+        [("--column id=nr --column id=key", 0.5), ("--by-position", 0)],
     ),
     # Ids on one side.
     Fault("no_column", ROUGE, sides(model=LINES), [("--by-position", 0.5)]),

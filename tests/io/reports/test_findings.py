@@ -120,6 +120,11 @@ GRAPHS = [
             {key: own | {"text": "a b"} for key, own in zip(IDS, GRAPHS, strict=True)},
         ),
         ("list.json", GRAPHS),
+        ("singly.json", [{"0": graph} for graph in GRAPHS]),
+        ("singly_by_id.json", {key: {"0": graph} for key, graph in zip(IDS, GRAPHS, strict=True)}),
+        ("keyed.json", [{key: graph} for key, graph in zip(IDS, GRAPHS, strict=True)]),
+        ("nested.json", [{"id": row, "radgraph": graph} for row, graph in enumerate(GRAPHS)]),
+        ("whole.csv", as_csv([("id", "radgraph"), *enumerate(map(json.dumps, GRAPHS))])),
         ("lines.jsonl", "\n".join(map(json.dumps, GRAPHS))),
         (
             "a.csv",
@@ -130,3 +135,33 @@ GRAPHS = [
 def test_radgraphs_annotations(name, content):
     found = read_reports(write(f"a{name}", content), write(f"b{name}", content))
     assert [found.reference_graphs, *found.generated_graphs.values()] == [GRAPHS] * 2
+
+
+def test_both_sides_annotations_in_one_file():
+    records = [{"pred": said, "gt": true} for true, said in zip(GRAPHS, GRAPHS[::-1], strict=True)]
+    found = read_reports(write("a.json", records))
+    assert (found.reference_graphs, found.generated_graphs) == (GRAPHS, {"a": GRAPHS[::-1]})
+
+
+@pytest.mark.parametrize("dropped", [["Edema"], FINDINGS])
+def test_a_model_that_lacks_findings_which_another_has(dropped):
+    whole = labelled(LABELS[1], report=HYPOTHESES)
+    paths = [write("a.csv", labelled(LABELS[0], report=REFERENCES)), write("b.csv", whole)]
+    paths.append(write("c.csv", whole.drop(dropped)))
+    with pytest.raises(fx.InputError, match=r"c\.csv has no labels for .*only=\['text'\]"):
+        read_reports(*paths)
+    assert read_reports(*paths, only=["text"]).hypotheses == {"b": HYPOTHESES, "c": HYPOTHESES}
+
+
+def test_text_need_not_be_settled_to_score_labels():
+    reference = write("a.csv", labelled(LABELS[0], findings=REFERENCES, impression=HYPOTHESES))
+    for columns, only in (({}, ()), ({"report": HYPOTHESES}, "labels")):
+        found = read_reports(reference, write("b.csv", labelled(LABELS[1], **columns)), only=only)
+        assert found.references is None
+        assert_array_equal([found.reference_labels, found.generated_labels["b"]], LABELS)
+
+
+def test_one_marked_column_does_not_displace_a_plain_one():
+    generated = write("b.csv", labelled(LABELS[1], pred_Edema=[1, 1, 1, 1]))
+    with pytest.raises(fx.InputError, match="'Edema', 'pred_Edema'"):
+        read_reports(write("a.csv", labelled(LABELS[0])), generated)

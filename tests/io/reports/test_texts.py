@@ -219,7 +219,7 @@ def test_references_that_no_model_has_are_left_out():
         (
             "id,findings,impression\n1,a b,c d\n",
             "id,text\n1,a\n",
-            "'reference': 'findings'.*'impression'",
+            "(?s)'reference': 'findings'.*'impression'",
         ),
         ("id,Edema\n1,1\n", "id,Edema\n1,0\n", "neither text nor labels"),
         ("subject_id,report\n1,a b\n1,c d\n", "subject_id,report\n1,a\n", "repeated"),
@@ -255,23 +255,6 @@ def test_each_sides_text_is_known_by_a_word_of_its_name(reference, generated, ot
     assert_texts(read_reports(write("a.csv", pl.DataFrame(columns))))
 
 
-@pytest.mark.parametrize(
-    ("columns", "is_alone"),
-    [
-        ({"ground_truth": REFERENCES, "impression": OTHER_TEXT}, True),
-        ({"ground_truth": REFERENCES, "text": OTHER_TEXT}, True),
-        ({"report": REFERENCES}, False),
-        ({"findings": OTHER_TEXT, "pred_impression": OTHER_TEXT}, False),
-    ],
-)
-def test_other_text_is_never_taken_for_the_models(columns, is_alone):
-    paths = [write("a.json", dict(zip(IDS, REFERENCES, strict=True)))] * (not is_alone)
-    paths.append(write("b.csv", pl.DataFrame({"id": IDS, "llava": HYPOTHESES} | columns)))
-    with pytest.raises(fx.InputError, match=r"Reader\(columns=\{'generated'"):
-        read_reports(*paths)
-    assert_texts(read_reports(*paths, reader=Reader(columns={"generated": "llava"})))
-
-
 @pytest.mark.parametrize("spelling", ["NA", "nan", "NULL", "None", "#N/A"])
 @pytest.mark.parametrize("name", ["lines.txt", "heading.csv", "pandas.csv", "list.json"])
 def test_a_missing_report_is_empty(name, spelling):
@@ -286,9 +269,9 @@ def test_a_line_break_before_a_comma():
     assert_texts(read_reports(path, path), texts, texts)
 
 
-def test_pairing_by_position_against_the_ids_warns():
+def test_pairing_by_position_against_the_ids_is_refused():
     table = pl.DataFrame({"id": IDS, "report": REFERENCES})
-    with pytest.warns(fx.FastcxrWarning, match="another order"):
+    with pytest.raises(fx.InputError, match="another order"):
         read_reports(write("a.csv", table), write("b.csv", table[::-1]), by_position=True)
 
 

@@ -1,0 +1,110 @@
+"""The parts of a report: keys of the objects in a cell, and sections under headings."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from fastcxr._core.findings import words
+from fastcxr.io.formats.cells import parsed_list
+from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.reports.columns import GRAPH_KEY, OTHER_SECTIONS, SECTIONS
+from fastcxr.text.radgraph import unwrapped
+
+OBJECTS = r"""^(?:\{\s*['"]|\[\s*\{|\[\s*[\[(]\s*['"])"""  # how a cell of them starts
+
+_SAMPLE = 100
+_MOST_KEYS = 50
+_HEADINGS = (*SECTIONS, *OTHER_SECTIONS)
+_LAST_HEADINGS = ("recommendation", r"recommendation\(s\)", "notification", "conclusion")
+
+
+def with_objects_opened(sheet: InputSheet) -> InputSheet:
+    """A column of objects becomes one for each key of text, such as "report.findings"."""
+    for column in sheet.columns:
+        if sheet.frame[column].dtype.is_numeric() or words(column)[-1:] == [GRAPH_KEY]:
+            continue
+        cells = sheet.text(column)
+        if not cells.drop_nulls().head(_SAMPLE).str.contains(OBJECTS).any():
+            continue
+        rows = [row for row in map(_texts_by_key, cells) if row is not None]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        if len(rows) < len(cells) or not 0 < len(keys) <= _MOST_KEYS:
+            continue  # to read it as reports is an error, which names the cell
+        opened = (
+            pl.Series(column + key, [row.get(key) or None for row in rows], pl.String)
+            for key in keys
+        )
+        sheet = replace(sheet, frame=sheet.frame.drop(column).with_columns(opened))
+    return sheet
+
+
+def _texts_by_key(cell: str | None) -> dict[str, str] | None:
+    """Each text by what its column's name gains, such as ".findings". None if it is no object."""
+    items = parsed_list(f"[{cell}]" if cell and cell.startswith("{") else cell or "[]")
+    if items is None:
+        return None
+    texts: dict[str, list[str]] = {}
+    for item in map(unwrapped, items):
+        if isinstance(item, list | tuple) and len(item) == 2 and not isinstance(item[1], str):
+            item = {"text": item[0]}  # a sentence with its boxes
+        if not isinstance(item, dict):
+            return None
+        for key, text in _texts_of(item).items():
+            texts.setdefault(key, []).append(text.strip())
+    # The sentences of a list are one report, but each of COCO's captions is a reference.
+    return {
+        key: json.dumps(parts) if key == ".caption" else " ".join(filter(None, parts))
+        for key, parts in texts.items()
+    }
+
+
+def _texts_of(item: dict[Any, Any]) -> dict[str, str]:
+    for speaker, said in (("from", "value"), ("role", "content")):  # a turn of a conversation
+        if speaker in item and isinstance(item.get(said), str):
+            return {f".{item[speaker]}": item[said]}
+    if isinstance(item.get(GRAPH_KEY), dict):
+        item = item | {GRAPH_KEY: json.dumps(item[GRAPH_KEY])}
+    elif isinstance(item.get("text"), str) and not item.keys().isdisjoint(("boxes", "box", "bbox")):
+        return {"": item["text"]}  # a grounded sentence, whose other keys describe it
+    return {f".{key}": value for key, value in item.items() if isinstance(value, str)}
+
+
+def _heading(*names: str) -> str:
+    return rf"(?is)\b(?:{'|'.join(names)})s?\**\s*:\**"
+
+
+def headings_in(texts: pl.Series) -> list[str]:
+    """The headings, such as FINDINGS:, that most of the reports have."""
+    sample = texts.drop_nulls().gather_every(len(texts) // _SAMPLE + 1)
+    if not sample.str.contains(":", literal=True).any():
+        return []
+    return [
+        name for name in _HEADINGS if 2 * sample.str.contains(_heading(name)).sum() > len(sample)
+    ]
+
+
+def with_named_parts(sheet: InputSheet) -> InputSheet:
+    """Make the columns that the user named as "report.findings" or "findings+impression"."""
+    for role in ("reference", "generated", "text"):
+        for name in sheet.reader.columns.get(role, ()):
+            if name in sheet.columns:
+                continue
+            wanted = name.split("+")
+            parts = [part for each in wanted if (part := _part(sheet, each)) is not None]
+            if len(parts) == len(wanted) and sheet.named([name]) is None:
+                joined = pl.concat_str(parts, separator=" ", ignore_nulls=True).replace("", None)
+                sheet = sheet.with_column(pl.select(joined.alias(name)).to_series())
+    return sheet
+
+
+def _part(sheet: InputSheet, name: str) -> pl.Series | None:
+    if column := sheet.named([name]):
+        return sheet.text(column)
+    whole, _, section = name.rpartition(".")
+    if section.lower() not in _HEADINGS or not (column := sheet.named([whole])):
+        return None
+    ending = _heading(*_HEADINGS, *_LAST_HEADINGS)
+    texts = sheet.text(column).str.extract(rf"{_heading(section)}(.*?)(?:{ending}|$)")
+    return texts.str.strip_chars(" \t\n*#").replace("", None) if texts.count() else None
