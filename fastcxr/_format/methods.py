@@ -115,7 +115,7 @@ def plan_sentence(one: Series) -> str:
     what = _in_sentence(one, one.metric)
     if len(one.labels) == 1 and one.labels != ["0"]:  # "0" is a bare vector's name
         what += f" for {one.labels[0]}"
-    elif one.labels[1:] or "min_patients" in settings:
+    elif (one.labels[1:] or "min_patients" in settings) and not one.info.name.startswith("mean"):
         what = f"{overall_name(settings).lower()} {what}"
     if one.key["baseline"]:
         what += f" between {one.key['model']} and {one.key['baseline']}"

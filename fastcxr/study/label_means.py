@@ -58,7 +58,11 @@ def as_frequent_mean(table: Table, frequent: Mapping[str, Score]) -> Table:
         "frequent_labels",
     )
     row = {**table.rows[-1], "min_patients": fewest}
-    return Table([row], {**table.settings, "frequent_labels": labels}, [*table.notes, note])
+    # The full result has the notes on these labels. They are repeated only to explain a blank.
+    is_complete = all(row.get(column, 0) is not None for column in ("value", "p_value"))
+    is_complete &= "standard_error" not in row or None not in (row["low"], row["high"])
+    reasons = () if is_complete or row.get("rank") else table.notes
+    return Table([row], {**table.settings, "frequent_labels": labels}, [*reasons, note])
 
 
 def lacking_values(scores: Mapping[str, Score]) -> dict[str, list[str]]:
