@@ -48,13 +48,23 @@ def possible_patients(sheet: InputSheet, id_column: str | None) -> list[str]:
     """The unused columns of identifiers that repeat, and that give each id one value."""
     step = max(len(sheet) // _SAMPLE, 1)
     used = {id_column, *sheet.used_columns(), *sheet.repeated}
+    columns = [
+        column
+        for column in sheet.columns
+        if column not in used
+        and (
+            is_named_for_patients(column)
+            or _may_identify(column, sheet.frame[column].gather_every(step))
+        )
+    ]
+    # An id may have a row for each box, finding or reader.
+    ids_repeat = columns and id_column and sheet.frame[id_column].n_unique() < len(sheet)
     found = []
-    for column in (column for column in sheet.columns if column not in used):
-        named = is_named_for_patients(column)
-        if not named and not _may_identify(column, sheet.frame[column].gather_every(step)):
+    for column in columns:
+        values = _one_for_each_id(sheet, column, id_column if ids_repeat else None)
+        if values is None:
             continue
-        values = _one_for_each_id(sheet, column, id_column)
-        if values is not None and (values.n_unique() > 1 if named else _groups(sheet, values)):
+        if values.n_unique() > 1 if is_named_for_patients(column) else _groups(sheet, values):
             found.append(column)
     return found
 
@@ -74,7 +84,7 @@ def _may_identify(column: str, sample: pl.Series) -> bool:
 
 
 def _one_for_each_id(sheet: InputSheet, column: str, id_column: str | None) -> pl.Series | None:
-    """An id may have a row for each box, finding or reader, and has one patient in them all."""
+    """None if the rows of one id differ, which they never do in their patient."""
     values = sheet.text(column)
     if id_column is None:
         return values.drop_nulls()
