@@ -12,14 +12,16 @@ from fastcxr._core.wording import without
 from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification._input_kernels import POSITIVE
-from fastcxr.classification.confusion import Confusion, Formula, Outcomes
-from fastcxr.classification.decisions import decide
-from fastcxr.classification.inputs import Missing, Uncertain, input_options
+from fastcxr.classification._input_kernels import MISSING, POSITIVE
+from fastcxr.classification.confusion import Formula, Outcomes
+from fastcxr.classification.decisions import decide, score_decisions
+from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
 from fastcxr.classification.measure import LabelMeasure
+from fastcxr.classification.multiclass import overall_kappa
 from fastcxr.classification.parameters import DECISIONS, INPUTS
+from fastcxr.classification.snapshot import count_codes
 from fastcxr.classification.thresholds import Threshold
-from fastcxr.classification.wording import DECISION_WORDS
+from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
 from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.score import Score
 from fastcxr.stats.sums import SumMeasure, Term
@@ -46,21 +48,25 @@ def kappa(
     y_pred: ArrayLike,
     *others: ArrayLike,
     threshold: Threshold | None = None,
+    cut_as_given: bool = False,
     labels: ArrayLike = None,
     sample_weight: ArrayLike = None,
     uncertain: Uncertain | None = None,
     missing: Missing | None = None,
     min_positives: int = 0,
+    multi_class: MultiClass | None = None,
     row_ids: ArrayLike = None,
     n_threads: int | None = None,
 ) -> Score:
     """Agreement beyond chance on each label: Cohen's kappa of two readers, Fleiss' of more.
 
+    Where each row has one class, the overall value is the kappa over all the classes.
+
     Parameters
     ----------
     y_true : array-like of shape (rows,) or (rows, labels)
-        The first reader's decisions, or the truth: 1 or 0. A cell that is dropped here, as
-        uncertain (-1) or missing (NaN), is dropped for every reader.
+        The first reader's decisions, or the truth: 1 or 0, or each row's class. A cell that is
+        dropped for one reader, as uncertain (-1) or missing (NaN), is dropped for them all.
     y_pred : array-like of the same shape
         The second reader's decisions; or a model's scores, if there is a `threshold`.
     *others : array-like of the same shape
@@ -84,32 +90,39 @@ def kappa(
     >>> round(fx.kappa([1, 1, 0, 0], [1, 0, 0, 0], [1, 1, 0, 0]).value, 4)
     0.6571
     """
-    options = input_options({**locals(), "multi_class": None})
+    options = input_options(locals())
     if others and threshold is not None:
         raise InputError(
             f"{option('threshold')} is for one model against one reader. With more readers, pass "
             "decisions, as Thresholds.apply gives them.",
             kind="option",
         )
-    study = decide(y_true, y_pred, threshold, options)
+    study = decide(y_true, y_pred, threshold, options, cut_as_given, may_have_gaps=True)
     # No reader is the truth, so two kappas of different readers may be compared.
     study, columns = replace(study, rows=replace(study.rows, truth=None)), study.columns
-    settings = {"average": "macro", "n_readers": 2 + len(others)}
     if not others:
-        return study.score(KAPPA, Confusion(columns, _COHEN, "macro"), **settings)
-    votes = columns.scores + (columns.truth == POSITIVE).astype(np.int32)
+        return score_decisions(KAPPA, _COHEN, study, "macro", np.nan, overall_kappa, n_readers=2)
+    votes, first = columns.scores + (columns.truth == POSITIVE).astype(np.int32), columns.truth
     for number, reader in enumerate(others, start=3):
         try:
-            own = decide(y_true, reader, None, options)
+            further = decide(y_true, reader, None, options, may_have_gaps=True)
         except InputError as error:
             raise InputError(message_of(error).at(f"Reader {number}")) from None
-        if set(own.labels) != set(study.labels):
+        unshared = set(further.labels) ^ set(study.labels)
+        if unshared and not (study.one_class and unshared <= set(study.labels)):
             raise InputError(
                 f"Reader {number} names the labels otherwise. Pass data frames or arrays for all, "
-                f"or name the columns with {option('labels')}."
+                f"or list the labels with {option('labels')}."
             )
-        votes += own.columns.scores[[own.labels.index(label) for label in study.labels]]
-    return study.score(KAPPA, _Fleiss(columns, votes, 2 + len(others)), **settings)
+        positions = [study.labels.index(label) for label in further.labels]
+        votes[positions] += further.columns.scores
+        dropped = np.zeros(first.shape, bool)
+        dropped[positions] = further.columns.truth > POSITIVE
+        first = np.where(dropped.any(axis=0) if study.one_class else dropped, MISSING, first)
+    columns = replace(columns, truth=first, tally=count_codes(first))
+    n_readers, average = 2 + len(others), OVER_CLASSES if study.one_class else "macro"
+    measure = _Fleiss(columns, votes, n_readers, study.one_class)
+    return study.score(KAPPA, measure, average=average, n_readers=n_readers)
 
 
 def _cohen(n: Outcomes) -> tuple[Floats, Floats]:
@@ -124,6 +137,7 @@ _COHEN = Formula(_cohen, _ALL_ALIKE)
 class _Fleiss(LabelMeasure, SumMeasure):
     votes: Array  # (labels, rows): how many readers said yes
     n_readers: int
+    one_class: bool
 
     def terms(self) -> Iterator[Term]:
         for truth, votes in zip(self.columns.truth, self.votes, strict=True):
@@ -134,7 +148,9 @@ class _Fleiss(LabelMeasure, SumMeasure):
 
     def formula(self, sums: Floats) -> Values:
         yes, no, differing_pairs = sums[:, 0::3], sums[:, 1::3], sums[:, 2::3]
-        return Values(1 - ratio(differing_pairs * (yes + no), (self.n_readers - 1) * yes * no))
+        seen, by_chance = differing_pairs * (yes + no), (self.n_readers - 1) * yes * no
+        pooled = 1 - ratio(seen.sum(axis=1), by_chance.sum(axis=1)) if self.one_class else None
+        return Values(1 - ratio(seen, by_chance), pooled=pooled)
 
     def select(self, labels: Ints) -> Self:
         return replace(self, columns=self.columns.select(labels), votes=self.votes[labels])

@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer, listing
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.classification._input_kernels import POSITIVE
-from fastcxr.classification._totals_kernels import TOLERANCE
-from fastcxr.classification.confusion import Outcomes
+from fastcxr.classification.criteria import Criterion, best_position
 from fastcxr.classification.inputs import (
     Missing,
     MultiClass,
@@ -24,17 +23,21 @@ from fastcxr.classification.measure import LabelMeasure
 from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.placement import rank_labels
 from fastcxr.classification.ranked import noting_coarse_scores
-from fastcxr.classification.refits import ThresholdFit, rows_key
-from fastcxr.classification.summaries import F1_FORMULA, mcc
+from fastcxr.classification.refits import (
+    Folding,
+    ThresholdFit,
+    are_probabilities,
+    order_key,
+    rows_key,
+    scores_key,
+)
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.thresholds import Thresholds
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import SharedDraws, Subject, Workers
-from fastcxr.stats.measure import Evaluator, Values, ratio
+from fastcxr.stats.measure import Evaluator, Values
 from fastcxr.stats.ranking import Scanner
 from fastcxr.stats.rows import Design
-
-Criterion = Literal["youden", "f1", "mcc", "sensitivity", "specificity"]
 
 _MAX_RESAMPLES = 5000
 
@@ -58,7 +61,10 @@ def choose_thresholds(
     row_ids: ArrayLike = None,
     n_threads: int | None = None,
 ) -> Thresholds:
-    """Choose each label's threshold. Use validation data, never the test data.
+    """Choose each label's threshold, best on validation data.
+
+    A metric that is given them for these same rows cross-fits: it splits the patients into five
+    folds, and scores each fold at the thresholds that are best for the other four.
 
     Parameters
     ----------
@@ -72,9 +78,10 @@ def choose_thresholds(
         Also choose them again in this many resamples, such as 200. The intervals of any metric at
         these thresholds then include their uncertainty. `Thresholds.save` keeps it.
     groups : array-like or mapping, optional
-        For those resamples, the patient of each row.
+        The patient of each row, for those resamples and for the folds.
     rng : int or numpy.random.Generator, optional
-        Their seed. Give two models the same one, so that a comparison of them is paired.
+        Their seed. Give two models the same one, so that a comparison of them is paired. Without
+        one, the folds are those of seed 0.
 
     Returns
     -------
@@ -100,58 +107,47 @@ def choose_thresholds(
         )
     target = None if target is None else check_fraction("target", target)
     n_resamples = check_integer("n_resamples", n_resamples, 0, _MAX_RESAMPLES)
-    if not n_resamples and (groups is not None or rng is not None):
-        raise InputError(
-            f"{option('groups')} and {option('rng')} are for resamples. Pass "
-            f"{option('n_resamples', 200)} too.",
-            kind="option",
-        )
     study = noting_coarse_scores(prepare(y_true, y_score, "values", **input_options(locals())))
 
     def choose(sweep: ThresholdSweep) -> float:
         if not sweep.has_both_classes:
             return math.nan
-        best = _best(sweep.true[:, None], sweep.false[:, None], criterion, target or 0.0)
+        best = best_position(sweep.true[:, None], sweep.false[:, None], criterion, target or 0.0)
         return float(sweep.thresholds[best[0]])
 
     chosen = dict(zip(study.labels, sweep_labels(study, choose), strict=True))
     chosen |= dict.fromkeys(study.left_out, math.nan)
-    lacking = [name for name, own in chosen.items() if math.isnan(own)]
+    lacking = [name for name, threshold in chosen.items() if math.isnan(threshold)]
     if lacking := [repr(name) for name in lacking if name not in study.left_out]:
         study.noting(
             f"No threshold can be chosen for {listing(lacking, 14)}: only one class.", "undefined"
         )
     settings = {"criterion": criterion, "target": target, "n": study.rows.n, **study.settings}
     again = np.empty((0, len(study.labels)))
+    seed = resolve_seed(rng)
     if n_resamples:
+        design = Design.of(study.rows, groups)
         subject = Subject(_Chosen(study.columns, criterion, target or 0.0), study.rows)
-        design, seed = Design.of(study.rows, groups), resolve_seed(rng)
         draws = SharedDraws([(subject, design)], n_resamples, seed, Workers(n_threads))
         again = draws.replicates(subject, design).per_label
         settings |= {"n_resamples": n_resamples, "seed": seed, "n_groups": design.n_groups}
-    each = zip(study.labels, study.columns.truth, study.columns.scores, again.T, strict=True)
+    columns = study.columns
+    of_all = are_probabilities(columns.scores), groups is not None
+    each = zip(study.labels, columns.truth, columns.scores, again.T.tolist(), strict=True)
     fits = {
-        label: ThresholdFit(rows_key(scores[truth == POSITIVE], len(truth)), tuple(own.tolist()))
-        for label, truth, scores, own in each
+        label: ThresholdFit(
+            rows_key(scores[truth == POSITIVE], len(truth)),
+            tuple(replicates),
+            scores_key(scores),
+            *of_all,
+        )
+        for label, truth, scores, replicates in each
     }
-    return Thresholds(chosen, settings)._fitted(fits)
-
-
-def _best(tp: Floats, fp: Floats, criterion: Criterion, target: float) -> Ints:
-    """In each column, the position of the best of falling thresholds. The first finds nothing."""
-    sensitivity, specificity = ratio(tp, tp[-1]), 1 - ratio(fp, fp[-1])
-    if criterion == "youden":
-        merit = sensitivity + specificity
-    elif criterion == "sensitivity":
-        merit = np.where(sensitivity >= target - TOLERANCE, specificity, -1.0)
-    elif criterion == "specificity":
-        merit = np.where(specificity >= target - TOLERANCE, sensitivity, -1.0)
-    else:
-        formula = F1_FORMULA if criterion == "f1" else mcc.formula
-        merit = ratio(*formula.fraction(Outcomes(fp[-1] - fp, fp, tp[-1] - tp, tp)), 0)
-    if criterion != "specificity":
-        merit[0] = -np.inf  # calling nothing positive is a last resort, for a target alone
-    return np.asarray(np.argmax(merit >= merit.max(axis=0) - TOLERANCE, axis=0))
+    folding = Folding(0 if rng is None else seed)
+    if groups is not None:
+        patient = Design.of(study.rows, groups).group
+        folding = Folding(folding.seed, patient, order_key(columns.scores[0]))
+    return Thresholds(chosen, settings)._with(_fits=fits, _folding=folding)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,9 +166,9 @@ class _Chosen(LabelMeasure):
 
         def evaluate(table: Array) -> Values:
             chosen = []
-            for own, totals in zip(levels, scan(table), strict=True):
+            for falling, totals in zip(levels, scan(table), strict=True):
                 fp, tp = (np.pad(part.astype(np.float64), ((1, 0), (0, 0))) for part in totals[1:])
-                best = own[_best(tp, fp, self.criterion, self.target)]
+                best = falling[best_position(tp, fp, self.criterion, self.target)]
                 chosen.append(np.where((tp[-1] > 0) & (fp[-1] > 0), best, np.nan))
             return Values(np.column_stack(chosen))
 

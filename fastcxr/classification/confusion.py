@@ -36,6 +36,15 @@ class Outcomes(NamedTuple):
 Fraction: TypeAlias = Callable[[Outcomes], tuple[Floats, Floats]]
 
 
+def f1_fraction(n: Outcomes) -> tuple[Floats, Floats]:
+    return 2 * n.tp, 2 * n.tp + n.fp + n.fn
+
+
+def mcc_fraction(n: Outcomes) -> tuple[Floats, Floats]:
+    spread = np.sqrt((n.tp + n.fp) * (n.tn + n.fn)) * np.sqrt((n.tp + n.fn) * (n.tn + n.fp))
+    return np.clip(n.tp * n.tn - n.fp * n.fn, -spread, spread), spread
+
+
 class Formula(NamedTuple):
     fraction: Fraction
     undefined_when: str

@@ -1,7 +1,7 @@
 """From a reader's 0/1 decisions, or a model's scores and a threshold, to a metric of them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, get_args
 
@@ -10,11 +10,14 @@ import numpy as np
 from fastcxr._core.docstrings import with_parameters
 from fastcxr._core.metrics import MetricInfo, metric
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import ArrayLike, Floats
+from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.threads import map_threads
+from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.classification._input_kernels import POSITIVE
 from fastcxr.classification.confusion import Confusion, ConfusionAverage, Formula, Fraction
+from fastcxr.classification.criteria import Criterion, HeldOut, held_out
 from fastcxr.classification.inputs import (
+    Columns,
     InputOptions,
     LabelStudy,
     Missing,
@@ -23,15 +26,28 @@ from fastcxr.classification.inputs import (
     input_options,
     prepare,
 )
+from fastcxr.classification.multiclass import ClassConfusion, ClassFraction, only_class
 from fastcxr.classification.parameters import DECISIONS, INPUTS
 from fastcxr.classification.ranked import Average
-from fastcxr.classification.refits import Refits, cut, rows_key
+from fastcxr.classification.refits import (
+    Refits,
+    ThresholdFit,
+    are_probabilities,
+    cut,
+    order_key,
+    rows_key,
+    scores_key,
+)
 from fastcxr.classification.thresholds import (
     Threshold,
+    Thresholds,
     fits_per_label,
     json_number,
     threshold_per_label,
 )
+from fastcxr.classification.wording import OVER_CLASSES
+from fastcxr.stats.folds import N_FOLDS
+from fastcxr.stats.rows import Design
 from fastcxr.stats.score import Score
 
 
@@ -46,6 +62,7 @@ class DecisionMetric(Protocol):
         y_pred: ArrayLike,
         *,
         threshold: Threshold | None = ...,
+        cut_as_given: bool = ...,
         average: Average = ...,
         zero_division: float = ...,
         labels: ArrayLike = ...,
@@ -60,9 +77,16 @@ class DecisionMetric(Protocol):
 
 
 def decision_metric(
-    info: MetricInfo, undefined_when: str, *, needs_true_negatives: bool = True
+    info: MetricInfo,
+    undefined_when: str,
+    *,
+    needs_true_negatives: bool = True,
+    over_classes: ClassFraction | None = None,
 ) -> Callable[[Fraction], DecisionMetric]:
-    """Turn a formula of the four outcomes into a public metric, with its name and docstring."""
+    """Turn a formula of the four outcomes into a public metric, with its name and docstring.
+
+    `over_classes` is its overall value where each row has one class, if that is no average.
+    """
 
     def make(fraction: Fraction) -> DecisionMetric:
         formula = Formula(fraction, undefined_when, needs_true_negatives)
@@ -72,6 +96,7 @@ def decision_metric(
             y_pred: ArrayLike,
             *,
             threshold: Threshold | None = None,
+            cut_as_given: bool = False,
             average: Average = "macro",
             zero_division: float = math.nan,
             labels: ArrayLike = None,
@@ -84,8 +109,8 @@ def decision_metric(
             n_threads: int | None = None,
         ) -> Score:
             check_choice("average", average, get_args(Average))
-            study = decide(y_true, y_pred, threshold, input_options(locals()))
-            return score_decisions(info, formula, study, average, zero_division)
+            study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
+            return score_decisions(info, formula, study, average, zero_division, over_classes)
 
         public: Any = function
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
@@ -106,6 +131,8 @@ def score_decisions(
     study: LabelStudy,
     average: ConfusionAverage,
     zero_division: float,
+    over_classes: ClassFraction | None = None,
+    **settings: Any,
 ) -> Score:
     if not isinstance(zero_division, int | float) or not (
         zero_division in (0, 1) or math.isnan(zero_division)
@@ -114,53 +141,157 @@ def score_decisions(
             f"{option('zero_division', zero_division)} is not known. Use 0, 1 or math.nan.",
             kind="option",
         )
-    measure = Confusion(study.columns, formula, average, zero_division)
-    shown = None if math.isnan(zero_division) else int(zero_division)
-    return study.score(info, measure, average=average, zero_division=shown)
+    if "zero_division" in info.words:
+        settings["zero_division"] = None if math.isnan(zero_division) else int(zero_division)
+    if study.one_class and over_classes:
+        measure = ClassConfusion.of(study.columns, formula, over_classes, zero_division)
+        return noting_undecided(study).score(info, measure, average=OVER_CLASSES, **settings)
+    confusion = Confusion(study.columns, formula, average, zero_division)
+    return study.score(info, confusion, average=average, **settings)
+
+
+def noting_undecided(study: LabelStudy) -> LabelStudy:
+    """For an overall value over classes, which counts a row as right only if it names its own."""
+    columns = study.columns
+    scored = (columns.truth == POSITIVE).any(axis=0)
+    if not (count := np.count_nonzero(scored & (only_class(columns.scores) == len(study.labels)))):
+        return study
+    note = f"Rows with no predicted class, or with several, count as wrong overall: {count:,}."
+    return replace(study, notes=(*study.notes, Message(note, "undecided")))
 
 
 def decide(
-    y_true: ArrayLike, y_pred: ArrayLike, threshold: Threshold | None, options: InputOptions
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    threshold: Threshold | None,
+    options: InputOptions,
+    cut_as_given: bool = False,
+    *,
+    may_have_gaps: bool = False,
 ) -> LabelStudy:
     """A study whose predictions are uint8 decisions."""
     if threshold is None:
-        return prepare(y_true, y_pred, "decisions", **options)
+        return prepare(y_true, y_pred, "reads" if may_have_gaps else "decisions", **options)
     study = prepare(y_true, y_pred, "values", **options)
     cuts = threshold_per_label(threshold, study.labels, optional=study.left_out)
-    lacking = [label for label, own in zip(study.labels, cuts, strict=True) if np.isnan(own)]
+    lacking = [study.labels[label] for label in np.flatnonzero(np.isnan(cuts))]
     if len(lacking) == len(cuts):
         raise InputError("No label has a threshold. Choose them on data that has both classes.")
     if lacking := [label for label in lacking if label not in study.left_out]:
         names = listing(map(repr, lacking), 14)
         study = study.noting(f"No threshold could be chosen for {names}.", "left_out")
-    study = _with_fits(study, threshold, cuts)
-    shown = [json_number(own) for own in cuts.tolist()]
+    shown = list(map(json_number, cuts.tolist()))
     record = shown[0] if len(set(shown)) == 1 else dict(zip(study.labels, shown, strict=True))
-    return replace(
+    study = replace(
         study,
-        columns=replace(study.columns, scores=cut(study.columns.scores, cuts)),
         settings=study.settings | {"threshold": record},
         left_out=study.left_out | dict.fromkeys(lacking, "with no threshold"),
     )
-
-
-def _with_fits(study: LabelStudy, threshold: Threshold, cuts: Floats) -> LabelStudy:
-    """Warn of thresholds that were chosen on these rows, and take on their uncertainty."""
     fits, columns = fits_per_label(threshold, study.labels), study.columns
-    each = zip(fits, columns.truth, columns.scores, strict=True)
-    if any(
-        fit.rows_key and fit.rows_key == rows_key(scores[truth == POSITIVE], len(truth))
-        for fit, truth, scores in each
-        if POSITIVE in truth
-    ):
-        study = study.noting(
-            "The thresholds were chosen on these rows, so the values at them are optimistic. "
-            "Choose them on validation data.",
-            "optimistic",
+    if isinstance(threshold, Thresholds) and _were_chosen_on(columns, fits):
+        return _cross_fitted(study, threshold, fits)
+    if not cut_as_given:
+        _check_scale(columns.scores, cuts, fits)
+    if n_refits := max(len(fit.replicates) for fit in fits):
+        again = np.array([np.resize(fit.replicates or np.nan, n_refits) for fit in fits])
+        refits = Refits(columns.scores, np.where(np.isnan(again), cuts[:, None], again))
+        columns = replace(columns, refits=refits)
+        study = replace(study, settings=study.settings | {"threshold_resamples": n_refits})
+    return replace(study, columns=replace(columns, scores=cut(columns.scores, cuts)))
+
+
+def _check_scale(scores: Array, cuts: Floats, fits: Sequence[ThresholdFit]) -> None:
+    """A threshold for probabilities cuts logits or percentages too, but at the wrong point."""
+    if not len(cuts := cuts[np.isfinite(cuts)]):
+        return
+    of_probabilities = are_probabilities(scores)
+    for_probabilities = next((fit.probabilities for fit in fits if fit.rows_key), None)
+    if for_probabilities is None and of_probabilities:
+        for_probabilities = are_probabilities(cuts)
+    elif for_probabilities is None:  # 0 is the usual cut for logits, and 1 is one for grades
+        for_probabilities = are_probabilities(cuts) and not np.isin(cuts, (0, 1)).all()
+    if for_probabilities == of_probabilities:
+        return
+    low, high, as_given = scores.min(), scores.max(), option("cut_as_given", True)
+    if of_probabilities:
+        problem = "look like probabilities, but the threshold is for another scale"
+        remedy = "Pass a threshold for probabilities"
+    else:
+        problem = "are not probabilities, but the threshold is one"
+        remedy = "Turn the scores into probabilities"
+    if len(set(cuts.tolist())) == 1 and 0 < (risk := float(cuts[0])) < 1 and not of_probabilities:
+        logit = float(f"{math.log(risk / (1 - risk)):.9g}")
+        remedy = (
+            f"If they are logits, pass {option('threshold', logit)}"
+            f"{f' {as_given}' * (0 < logit < 1)} for a probability of {risk:g}"
         )
-    if not (n_refits := max(len(own.replicates) for own in fits)):
-        return study
-    again = np.array([np.resize(own.replicates or np.nan, n_refits) for own in fits])
-    refits = Refits(columns.scores, np.where(np.isnan(again), cuts[:, None], again))
-    settings = study.settings | {"threshold_resamples": n_refits}
-    return replace(study, columns=replace(columns, refits=refits), settings=settings)
+        if low >= 0 and high <= 100:
+            remedy += f"; if percentages, {option('threshold', round(100 * risk, 9))}"
+    raise InputError(
+        f"The scores run from {low:.3g} to {high:.3g}, so they {problem}: "
+        f"{listing(dict.fromkeys(f'{value:.3g}' for value in cuts))}. {remedy}. If you do mean "
+        f"to cut these scores there, add {as_given}.",
+        kind="threshold_scale",
+    )
+
+
+def _were_chosen_on(columns: Columns, fits: Sequence[ThresholdFit]) -> bool:
+    each = [
+        (fit, truth, scores)
+        for fit, truth, scores in zip(fits, columns.truth, columns.scores, strict=True)
+        if fit.rows_key and POSITIVE in truth
+    ]
+    if not each or any(fit.scores_key not in (None, scores_key(scores)) for fit, _, scores in each):
+        return False
+    same_positives = (
+        fit.rows_key == rows_key(scores[truth == POSITIVE], len(truth))
+        for fit, truth, scores in each
+    )
+    # With all the same scores, a label's positives may still differ by the rule for uncertain ones.
+    return any(same_positives) if each[0][0].scores_key else all(same_positives)
+
+
+def _cross_fitted(
+    study: LabelStudy, thresholds: Thresholds, fits: Sequence[ThresholdFit]
+) -> LabelStudy:
+    """Thresholds flatter the rows that chose them, so each fold gets those of the other folds."""
+    columns, (seed, patient, order) = study.columns, thresholds._folding
+    chosen_by = {name: thresholds.settings.get(name) for name in ("criterion", "target")}
+    criterion, target = chosen_by["criterion"], chosen_by["target"] or 0.0
+    if order is not None and order not in map(order_key, columns.scores):
+        patient = None
+    if criterion not in get_args(Criterion) or (
+        patient is None and any(f.by_patient for f in fits)
+    ):
+        raise InputError(
+            "These thresholds were chosen on these same rows, so the values at them would be too "
+            "good. Score other rows, or cross-fit by choosing them again here, with "
+            f"{option('choose_thresholds', criterion, python='choose_thresholds(..., groups=)')}.",
+            kind="optimistic",
+        )
+    groups = Design.of(study.rows).group if patient is None else patient
+
+    def of_label(label: int) -> HeldOut | None:
+        truth, scores = columns.truth[label], columns.scores[label]
+        return held_out(truth, scores, study.rows.weight, groups, seed, criterion, target)
+
+    decisions, too_rare = np.zeros_like(columns.truth), {}
+    of_folds = np.full((len(fits), N_FOLDS), np.inf)
+    for label, found in enumerate(map_threads(of_label, range(len(fits)), columns.threads)):
+        if found is None:
+            too_rare[study.labels[label]] = "with too few patients of one class to cross-fit"
+        else:
+            decisions[label], of_folds[label] = found
+    note = (
+        f"The thresholds were chosen on these rows, so the values are cross-fitted: the "
+        f"{'rows' if patient is None else 'patients'} form {N_FOLDS} folds, and each fold is cut "
+        "at the thresholds that are best for the others."
+    )
+    return replace(
+        study,
+        # The folds' thresholds differ from those of all the rows, and intervals allow for that.
+        columns=replace(columns, scores=decisions, refits=Refits(columns.scores, of_folds)),
+        settings=study.settings | {"choose_thresholds": chosen_by | {"folds": N_FOLDS}},
+        left_out=too_rare | study.left_out,
+        notes=(*study.notes, Message(note, "cross_fitted")),
+    )

@@ -16,6 +16,7 @@ from fastcxr.classification._input_kernels import INVALID, MISSING, NEGATIVE, PO
 from fastcxr.classification.pairing import pair_columns
 from fastcxr.classification.refits import Refits
 from fastcxr.classification.snapshot import count_codes, label_values, score_values, snapshot
+from fastcxr.classification.wording import BY_MAXIMUM
 from fastcxr.stats.curve import Curve, Points
 from fastcxr.stats.measure import Measure
 from fastcxr.stats.rows import Rows, RowTruth
@@ -23,9 +24,15 @@ from fastcxr.stats.score import Score
 
 Uncertain = Literal["drop", "positive", "negative"]
 Missing = Literal["drop", "negative"]
-MultiClass = Literal["ovr"]
+MultiClass = Literal["ovr", False]
+
+# What a metric reads from the predictions. "reads" are a reader's decisions, which may have gaps.
+Needs = Literal["order", "values", "decisions", "reads"]
 
 MAX_ROWS = 2**31 - 1
+
+# Findings that are free to occur together, or not at all, do not give exactly one in so many rows.
+_ROWS_THAT_SHOW_CLASSES = 20
 
 _UNCERTAIN_CHOICES = (*get_args(Uncertain), None)
 _MISSING_CHOICES = (*get_args(Missing), None)
@@ -116,6 +123,7 @@ class LabelStudy:
     settings: dict[str, Any]
     left_out: dict[str, str]
     notes: tuple[str, ...] = ()
+    one_class: bool = False  # the labels are classes, of which each row has one
 
     def noting(self, problem: str, kind: str) -> "LabelStudy":
         """Warn of a problem, and keep it for the result's notes."""
@@ -175,7 +183,7 @@ class LabelStudy:
 def prepare(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    needs: Literal["order", "values", "decisions"] = "order",
+    needs: Needs = "order",
     /,
     *,
     labels: ArrayLike = None,
@@ -188,21 +196,43 @@ def prepare(
     n_threads: int | None = None,
 ) -> LabelStudy:
     """Check both inputs. `needs` says what the metric reads from the predictions."""
-    score_name = "y_pred" if needs == "decisions" else "y_score"
+    deciding = needs in ("decisions", "reads")
+    score_name = "y_pred" if deciding else "y_score"
     check_choice("uncertain", uncertain, _UNCERTAIN_CHOICES)
     check_choice("missing", missing, _MISSING_CHOICES)
-    check_choice("multi_class", multi_class, ("ovr", None))
+    if multi_class is not False:
+        check_choice("multi_class", multi_class, ("ovr", None))
     min_positives = check_integer("min_positives", min_positives, 0)
-    truth, predicted, names = pair_columns(y_true, y_score, score_name, labels, multi_class)
+    truth, predicted, names, one_class = pair_columns(
+        y_true, y_score, score_name, labels, bool(multi_class)
+    )
+    one_class &= multi_class is not False
     rows = _rows(truth, predicted, score_name, sample_weight, row_ids)
 
     def place(label: int, row: int) -> str:
         name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
         return f"row {row}{name}, label {names[label]!r}"
 
-    if needs == "decisions":
+    by_maximum = False
+    if deciding:
         codes, tally, _, _ = snapshot(label_values(truth), None, n_threads)
-        scores, any_nan = _decisions(predicted, codes, uncertain, missing, n_threads, place), False
+        is_one_hot = multi_class is None and not one_class and _is_one_hot(codes, tally)
+        scores, predicted_tally, _, _ = snapshot(label_values(predicted), None, n_threads)
+        by_maximum = (one_class or is_one_hot) and bool(predicted_tally[:, INVALID].any())
+        if by_maximum:
+            scores = _highest(predicted, place)
+        elif predicted_tally[:, UNCERTAIN:].any():
+            scores = apply_policies(scores, predicted_tally.sum(axis=0), uncertain, missing)
+            dropped = _dropped(scores, uncertain, missing) & (
+                (needs == "reads") | (codes == scores)
+            )
+            if predicted.mask is not None:
+                dropped |= predicted.mask.T & (codes == MISSING) & (scores == MISSING)
+            codes = np.where(dropped & (codes != INVALID), scores, codes)
+            scores[dropped], tally = NEGATIVE, count_codes(codes)
+            _check_decisions(scores, predicted, place)
+        one_class |= is_one_hot and bool(np.count_nonzero(scores, axis=0).max() <= 1)
+        any_nan = False
     else:
         given_scores = score_values(predicted, truth.mask, order_only=needs == "order")
         codes, tally, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
@@ -235,43 +265,65 @@ def prepare(
         )
     decided = apply_policies(codes, totals, uncertain, missing)
     decided_tally = tally if decided is codes else count_codes(decided)
+    if one_class and (several := np.count_nonzero(decided == POSITIVE, axis=0) > 1).any():
+        raise InputError(
+            f"y_true has several classes in row {np.argmax(several)}, and "
+            f"{option('multi_class', 'ovr')} is for one in each row. Pass "
+            f"{option('multi_class', False)} to score each label on its own."
+        )
     columns = Columns(decided, scores, codes, decided_tally, tally, n_threads)
     settings = {
         "uncertain": uncertain or "drop",
         "missing": missing or ("drop" if totals[MISSING] else None),
         "min_positives": min_positives,
         "sample_weight": rows.weight is not None,
-    } | ({"multi_class": multi_class} if multi_class else {})
+    }
+    settings |= {"multi_class": "ovr"} if one_class else {}
+    settings |= {"threshold": BY_MAXIMUM} if by_maximum else {}
     rows = replace(rows, truth=RowTruth(names, codes, POSITIVE))
-    return LabelStudy(columns, rows, names, settings, _rare_labels(columns, names, min_positives))
+    rare = _rare_labels(columns, names, min_positives)
+    return LabelStudy(columns, rows, names, settings, rare, one_class=one_class)
 
 
-def _decisions(
-    predicted: Unpacked,
-    truth_codes: Array,
-    uncertain: Uncertain | None,
-    missing: Missing | None,
-    n_threads: int | None,
-    place: Callable[[int, int], str],
-) -> Array:
-    """0/1 predictions. A labeller's -1 and blanks follow the policies that make them 0 or 1."""
-    codes, tally, _, _ = snapshot(label_values(predicted), None, n_threads)
-    if not tally[:, UNCERTAIN:].any():
-        return codes
-    codes = apply_policies(codes, tally.sum(axis=0), uncertain, missing)
-    if predicted.mask is not None and missing != "negative":
-        codes[predicted.mask.T & (truth_codes == MISSING)] = NEGATIVE  # dropped in any case
-    if (codes > POSITIVE).any():
-        label, row = first_cell(codes > POSITIVE)
-        remedy = {
-            UNCERTAIN: f"Pass {option('uncertain', 'positive')} or 'negative' for what -1 means.",
-            MISSING: f"Fix it, or pass {option('missing', 'negative')} if a blank means no.",
-            INVALID: f"Pass decisions (0 or 1), or scores together with {option('threshold')}.",
-        }[int(codes[label, row])]
-        masked = predicted.mask is not None and predicted.mask[row, label]
-        value = "masked" if masked else predicted.values[row, label]
-        raise InputError(f"y_pred is {value} in {place(label, row)}. {remedy}")
-    return codes
+def _is_one_hot(codes: Array, tally: Ints) -> bool:
+    """Whether every row that is not blank has exactly one of several labels."""
+    n_known, positives = tally[0, NEGATIVE] + tally[0, POSITIVE], tally[:, POSITIVE]
+    if not positives.sum() == n_known >= _ROWS_THAT_SHOW_CLASSES or positives.max() == n_known:
+        return False
+    return bool(np.count_nonzero(codes == POSITIVE, axis=0).max() == 1)
+
+
+def _highest(predicted: Unpacked, place: Callable[[int, int], str]) -> Array:
+    """Decisions (labels, rows) for each row's highest score; of equal ones, the first."""
+    scores = score_values(predicted, None, order_only=True)
+    if (blank := np.isnan(scores)).any():
+        raise InputError(
+            f"y_pred is NaN or masked in {place(*first_cell(blank.T))}. Fix the prediction, or "
+            "leave that row out of both inputs."
+        )
+    decisions: Array = np.arange(scores.shape[1])[:, None] == scores.argmax(axis=1)
+    return decisions.view(np.uint8)
+
+
+def _dropped(decisions: Array, uncertain: Uncertain | None, missing: Missing | None) -> Bools:
+    """The uncertain and blank decisions that the user chose to drop."""
+    blank = (decisions == MISSING) & (missing == "drop")
+    return np.asarray(blank | ((decisions == UNCERTAIN) & (uncertain == "drop")))
+
+
+def _check_decisions(codes: Array, predicted: Unpacked, place: Callable[[int, int], str]) -> None:
+    if not (codes > POSITIVE).any():
+        return
+    label, row = first_cell(codes > POSITIVE)
+    remedy = {
+        UNCERTAIN: f"Pass {option('uncertain', 'positive')} or 'negative' for what -1 means.",
+        MISSING: f"Fix it, or pass {option('missing', 'negative')} if a blank means no.",
+        INVALID: f"Pass decisions (0 or 1), or scores together with {option('threshold')}. If "
+        f"each row has one class, pass {option('multi_class', 'ovr')}.",
+    }[int(codes[label, row])]
+    masked = predicted.mask is not None and predicted.mask[row, label]
+    value = "masked" if masked else predicted.values[row, label]
+    raise InputError(f"y_pred is {value} in {place(label, row)}. {remedy}")
 
 
 def apply_policies(

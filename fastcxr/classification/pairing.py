@@ -8,9 +8,10 @@ import numpy as np
 from fastcxr._core.findings import respelled, with_sets_listed
 from fastcxr._runtime.arrays import Unpacked, pick_columns, unpack, unpack_numbers
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr._runtime.ids import as_ids, encode, label_names, locate
+from fastcxr._runtime.ids import encode, label_names
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike
+from fastcxr.classification.class_names import RowClasses, holds_names, is_one_column
 
 
 def pair_columns(
@@ -18,15 +19,40 @@ def pair_columns(
     y_score: ArrayLike,
     score_name: str,
     labels: ArrayLike,
-    multi_class: str | None,
-) -> tuple[Unpacked, Unpacked, tuple[str, ...]]:
-    """Both inputs as numbers of one shape (rows, labels), and the labels' names."""
+    has_classes: bool,
+) -> tuple[Unpacked, Unpacked, tuple[str, ...], bool]:
+    """Both inputs as numbers (rows, labels), the labels' names, and whether these are classes.
+
+    They are if the truth names each row's class, or if `has_classes` says so. Predictions can
+    name classes only as "y_pred".
+    """
     wanted = None if labels is None else tuple(with_sets_listed(label_names(labels)))
-    predicted = as_matrix(y_score, score_name, wanted)
-    if multi_class:
-        truth = _one_hot(y_true, wanted or predicted.columns, predicted.values.shape[1])
+    truth, predicted = unpack(y_true, "y_true"), unpack(y_score, score_name)
+    if holds_names(predicted) and score_name != "y_pred":
+        raise InputError(
+            f"{score_name} holds the names of classes, and scores are needed here. Pass a column "
+            "of scores for each class, or use a metric such as accuracy without a threshold."
+        )
+    if holds_names(truth) or (has_classes and is_one_column(truth)):
+        classes = RowClasses.of(truth, "y_true")
+        numbered = has_classes and score_name == "y_pred" and _holds_whole_numbers(predicted)
+        if holds_names(predicted) or numbered:
+            chosen = RowClasses.of(predicted, score_name)
+            wanted, classes, chosen = _named_on_both_sides(classes, chosen, wanted)
+            predicted = chosen.columns(wanted)
+        else:
+            predicted = as_matrix(predicted, score_name, wanted)
+            wanted, classes, predicted = _classes_of_columns(classes, predicted, wanted)
+        truth, has_classes = classes.columns(wanted), set(classes.names) <= set(wanted)
     else:
-        truth = as_matrix(y_true, "y_true", wanted)
+        truth = as_matrix(truth, "y_true", wanted)
+        if holds_names(predicted) and truth.values.shape[1] > 1 and (wanted or truth.columns):
+            names = wanted or truth.columns or ()
+            chosen = RowClasses.of(predicted, score_name).spelled_as(names)
+            _check_shared(names, chosen.names)
+            predicted, has_classes = chosen.columns(names), True
+        else:
+            predicted = as_matrix(predicted, score_name, wanted)
     (n_rows, n_labels), (n_scored, n_predicted) = truth.values.shape, predicted.values.shape
     if n_rows != n_scored:
         raise InputError(
@@ -54,7 +80,8 @@ def pair_columns(
             f"y_true has {n_labels} columns and {score_name} has {n_predicted}. "
             "Pass one column for each label in both."
         )
-    return truth, predicted, wanted or truth.columns or predicted.columns or _numbered(n_labels)
+    names = wanted or truth.columns or predicted.columns or _numbered(n_labels)
+    return truth, predicted, names, has_classes and n_labels > 1
 
 
 @functools.lru_cache(maxsize=8)
@@ -85,7 +112,7 @@ def as_matrix(data: ArrayLike, name: str, wanted: Sequence[str] | None) -> Unpac
 def _spelled_as(names: Sequence[str], frame: Unpacked) -> Unpacked:
     """Columns such as prob_Oedema under the names that they stand for."""
     new = respelled(frame.columns or (), names)
-    return frame._replace(columns=tuple(new.get(own, own) for own in frame.columns or ()))
+    return frame._replace(columns=tuple(new.get(name, name) for name in frame.columns or ()))
 
 
 def _titled(given: Unpacked, names: Sequence[str] | None) -> Unpacked:
@@ -97,20 +124,62 @@ def _titled(given: Unpacked, names: Sequence[str] | None) -> Unpacked:
     return given
 
 
-def _one_hot(y_true: ArrayLike, names: tuple[str, ...] | None, n_classes: int) -> Unpacked:
-    """Classes are the columns' names or their numbers; failing both, they are in sorted order."""
-    classes = as_ids(y_true, "y_true")
-    column = locate(classes, np.array(names or _numbered(n_classes)))
-    if names is None and (column < 0).any() and len(encode(classes)[0]) == n_classes:
-        distinct, column = encode(classes)
-        names = tuple(map(str, distinct.tolist()))
-    elif names and classes.dtype.kind == "i" and not any(name.isdecimal() for name in names):
-        column = np.where(classes < n_classes, classes, -1)
-    if (column < 0).any():
-        row = int(np.argmax(column < 0))
+def _holds_whole_numbers(given: Unpacked) -> bool:
+    values = given.values
+    if not is_one_column(given) or values.dtype.kind not in "iuf":
+        return False
+    return values.dtype.kind != "f" or np.array_equal(values, values.round(), equal_nan=True)
+
+
+def _named_on_both_sides(
+    truth: RowClasses, chosen: RowClasses, wanted: tuple[str, ...] | None
+) -> tuple[tuple[str, ...], RowClasses, RowClasses]:
+    """By default, every class that either side names, in sorted order."""
+    if wanted:
+        truth, chosen = truth.spelled_as(wanted), chosen.spelled_as(wanted)
+        _check_shared(truth.names, wanted, option("labels"))
+    elif truth.are_numbers == chosen.are_numbers:
+        chosen = chosen.spelled_as(truth.names)
+    if not (truth.are_numbers and chosen.are_numbers):
+        _check_shared((*truth.names, *(wanted or ())), chosen.names)
+    return wanted or tuple(encode(np.array(truth.names + chosen.names))[0].tolist()), truth, chosen
+
+
+def _check_shared(classes: Sequence[str], named: Sequence[str], where: str = "y_pred") -> None:
+    if set(classes).isdisjoint(named):
         raise InputError(
-            f"y_true is {classes[row]} in row {row}, which names none of the {n_classes} columns "
-            f"of scores. List the class of each column with {option('labels')}."
+            f"y_true has the classes {listing(dict.fromkeys(classes))}, and {where} has "
+            f"{listing(named)}. Name them alike, or for class numbers list the names in order with "
+            f"{option('labels')}."
         )
-    index = unpack(y_true, "y_true").index
-    return Unpacked(column[:, None] == np.arange(n_classes), None, names, index)
+
+
+def _classes_of_columns(
+    truth: RowClasses, predicted: Unpacked, wanted: tuple[str, ...] | None
+) -> tuple[tuple[str, ...], RowClasses, Unpacked]:
+    """Classes are the columns' names or their numbers; failing both, they are in sorted order."""
+    n_columns, names = predicted.values.shape[1], wanted
+    if n_columns == 1 and not truth.are_numbers:  # the scores of one class, which must be named
+        names = wanted or _spelled_as(truth.names, predicted).columns
+        if not names or names[0] not in truth.spelled_as(names).names:
+            choices = listing(option("labels", [name]) for name in truth.names)
+            raise InputError(
+                "y_true names classes, and there is one column of predictions. Say which class it "
+                f"is for, with one of {choices}.",
+                kind="two_readings",
+            )
+        return names, truth.spelled_as(names), predicted
+    if not wanted and not truth.are_numbers:
+        predicted = _spelled_as(truth.names, predicted)
+    if not (names := wanted or predicted.columns):
+        names = _numbered(n_columns)
+        if len(truth.names) == n_columns and not set(truth.names) <= set(names):
+            names = truth.names
+    truth = truth.spelled_as(names)
+    if unknown := [name for name in truth.names if name not in names]:
+        raise InputError(
+            f"y_true is {unknown[0]} in row {truth.first_row_of(unknown[0])}, which names none of "
+            f"the {n_columns} columns of scores. List the class of each column with "
+            f"{option('labels')}."
+        )
+    return names, truth, predicted

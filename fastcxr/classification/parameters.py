@@ -3,7 +3,8 @@
 INPUTS = """
 y_true : array-like of shape (rows,) or (rows, labels)
     1 is positive, 0 negative, -1 uncertain and NaN missing. Lists, arrays, pandas and Polars
-    frames and torch tensors are accepted; the columns of two frames are matched by name.
+    frames and torch tensors are accepted; the columns of two frames are matched by name. Or the
+    name of each row's one class.
 y_score : array-like of the same shape
     Higher means more likely positive: probabilities, logits or any other scale.
 average : {"macro", "weighted", "micro"}, default "macro"
@@ -19,8 +20,10 @@ missing : {"negative", "drop"}, optional
     What a NaN label becomes; needed if there is one. Masked labels are dropped by default.
 min_positives : int, default 0
     Labels with fewer positives are left out of every value.
-multi_class : {"ovr"}, optional
-    `y_true` holds one class for each row, and each class is scored against the rest.
+multi_class : {"ovr", False}, optional
+    "ovr" says that each row has one class, given by number or in one-hot columns; names say so
+    themselves. Each class is scored against the rest, and the overall accuracy, balanced accuracy,
+    MCC and kappa are the multi-class ones. False keeps those four as means over the labels.
 row_ids : array-like of shape (rows,), optional
     Image ids. `compare` checks them, and `groups` may then be a mapping from image id.
 n_threads : int, optional
@@ -34,9 +37,13 @@ y_score : array-like of the same shape
 
 DECISIONS = """
 y_pred : array-like of the same shape
-    Decisions, 0 or 1; or scores, if there is a `threshold`.
+    Decisions, 0 or 1; or scores, if there is a `threshold`. Where each row has one class, also the
+    predicted classes, or scores of which the highest decides.
 threshold : float, list of float, mapping or Thresholds, optional
     A score at or above it is positive. One for all labels, or one for each, in order or by name.
+cut_as_given : bool, default False
+    Cut the scores even though the threshold looks like a probability and they do not, or the
+    reverse. By default that is an error, since 0.5 is the wrong cut for logits.
 zero_division : {NaN, 0, 1}, default NaN
     The value where the denominator is 0. NaN leaves that label out of the average.
 """

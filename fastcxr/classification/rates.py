@@ -7,6 +7,7 @@ from fastcxr._core.metrics import fraction
 from fastcxr._runtime.types import Floats
 from fastcxr.classification.confusion import Outcomes
 from fastcxr.classification.decisions import decision_metric
+from fastcxr.classification.multiclass import overall_accuracy
 from fastcxr.classification.wording import DECISION_WORDS
 
 
@@ -156,11 +157,13 @@ def false_negative_rate(n: Outcomes) -> tuple[Floats, Floats]:
 @decision_metric(
     fraction("accuracy", "Accuracy", words=DECISION_WORDS, key="classification.accuracy"),
     "no rows are left",
+    over_classes=overall_accuracy,
 )
 def accuracy(n: Outcomes) -> tuple[Floats, Floats]:
     """The share of a label's rows that are decided correctly, (TP + TN) / all.
 
-    For the share of rows that have every label right, use `exact_match`.
+    Where each row has one class, the overall value is the share of rows whose class is right.
+    For the share of rows that have all of several labels right, use `exact_match`.
 
     Returns
     -------
@@ -172,5 +175,7 @@ def accuracy(n: Outcomes) -> tuple[Floats, Floats]:
     >>> import fastcxr as fx
     >>> fx.accuracy([1, 1, 0, 0], [1, 0, 0, 0]).value
     0.75
+    >>> fx.accuracy(["A", "B", "C", "C"], ["A", "C", "B", "C"]).value
+    0.5
     """
     return n.tp + n.tn, n.tp + n.tn + n.fp + n.fn

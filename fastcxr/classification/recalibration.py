@@ -36,7 +36,12 @@ _STEEPEST_USUAL_SLOPE = 1.5
 _FEW_ROWS = 128  # up to here, nodes save nothing
 
 SLOPE = MetricInfo(
-    "calibration_slope", "Calibration slope", unit=PLAIN, words=LABEL_WORDS, reference="Cox 1958"
+    "calibration_slope",
+    "Calibration slope",
+    unit=PLAIN,
+    words=LABEL_WORDS,
+    reference="Cox 1958",
+    errors_cancel=True,
 )
 INTERCEPT = replace(SLOPE, name="calibration_intercept", title="Calibration intercept")
 

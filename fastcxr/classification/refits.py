@@ -1,18 +1,45 @@
 """What a chosen threshold remembers of its validation data: which rows, and how firm it is."""
 
 import hashlib
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcxr._runtime.types import Array, Floats, Ints
 
+_ROUNDING = 1e-3  # by which a mean or a sum of half-precision probabilities may pass 1
+
 
 class ThresholdFit(NamedTuple):
-    """For one label."""
+    """For one label. None is for what a file does not say."""
 
     rows_key: str = ""
     replicates: tuple[float, ...] = ()  # chosen again in resamples of the validation patients
+    scores_key: str | None = None
+    probabilities: bool | None = None  # whether the scores, of all labels, were
+    by_patient: bool | None = None  # whether the rows had patients
+
+
+class Folding(NamedTuple):
+    """What cross-fitting needs, should thresholds meet the rows that chose them. Never saved."""
+
+    seed: int = 0
+    patient: Ints | None = None  # numbered from 0
+    order_key: int | None = None  # of the rows that `patient` goes with, unless that is certain
+
+
+def order_key(scores: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(scores, "<f4").data)
+
+
+def scores_key(scores: Array) -> str:
+    """Of one label's scores, in whatever order. Few positives can score alike by chance."""
+    return f"{scores.astype('<f4').view('<u4').sum(dtype=np.uint64):x}"
+
+
+def are_probabilities(values: Array) -> bool:
+    return bool(values.min() >= -_ROUNDING and values.max() <= 1 + _ROUNDING)
 
 
 def rows_key(positive_scores: Array, n_rows: int) -> str:

@@ -1,6 +1,8 @@
 """Metrics of decisions that weigh misses against false alarms in one number."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -10,31 +12,40 @@ from fastcxr._core.metrics import fraction, metric
 from fastcxr._core.wording import without
 from fastcxr._runtime.errors import check_choice
 from fastcxr._runtime.types import ArrayLike, Floats
-from fastcxr.classification.confusion import Confusion, ConfusionAverage, Formula, Outcomes
-from fastcxr.classification.decisions import decide, decision_metric, score_decisions
+from fastcxr.classification.confusion import (
+    Confusion,
+    ConfusionAverage,
+    Formula,
+    Outcomes,
+    f1_fraction,
+    mcc_fraction,
+)
+from fastcxr.classification.decisions import (
+    decide,
+    decision_metric,
+    noting_undecided,
+    score_decisions,
+)
 from fastcxr.classification.inputs import (
     Missing,
     MultiClass,
     Uncertain,
     input_options,
 )
+from fastcxr.classification.multiclass import IsOverall, only_class, overall_mcc
 from fastcxr.classification.parameters import DECISIONS, INPUTS
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.rates import accuracy, sensitivity, specificity
 from fastcxr.classification.thresholds import Threshold
-from fastcxr.classification.wording import DECISION_WORDS
+from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
 from fastcxr.stats.combined import combination
 from fastcxr.stats.score import Score
 
 _NO_FALLBACK_WORDS = without(DECISION_WORDS, "zero_division")
 
 
-def _f1_fraction(n: Outcomes) -> tuple[Floats, Floats]:
-    return 2 * n.tp, 2 * n.tp + n.fp + n.fn
-
-
 F1 = fraction("f1", "F1", words=DECISION_WORDS)
-F1_FORMULA = Formula(_f1_fraction, "no positives, true or predicted", needs_true_negatives=False)
+F1_FORMULA = Formula(f1_fraction, "no positives, true or predicted", needs_true_negatives=False)
 
 
 @metric(F1, needs="decisions")
@@ -44,6 +55,7 @@ def f1(
     y_pred: ArrayLike,
     *,
     threshold: Threshold | None = None,
+    cut_as_given: bool = False,
     average: ConfusionAverage = "macro",
     zero_division: float = math.nan,
     labels: ArrayLike = None,
@@ -75,16 +87,19 @@ def f1(
     0.5
     """
     check_choice("average", average, get_args(ConfusionAverage))
-    study = decide(y_true, y_pred, threshold, input_options(locals()))
+    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
     return score_decisions(F1, F1_FORMULA, study, average, zero_division)
 
 
 @decision_metric(
     fraction("mcc", "MCC", words=DECISION_WORDS, bounds=(-1.0, 1.0)),
     "the truth or the predictions have only one class",
+    over_classes=overall_mcc,
 )
 def mcc(n: Outcomes) -> tuple[Floats, Floats]:
     """Matthews' correlation between truth and decisions, from -1 to 1.
+
+    Where each row has one class, the overall value is the multi-class one, as in scikit-learn.
 
     Returns
     -------
@@ -101,8 +116,7 @@ def mcc(n: Outcomes) -> tuple[Floats, Floats]:
     >>> fx.mcc([1, 1, 0, 0], [0, 0, 1, 1]).value
     -1.0
     """
-    spread = np.sqrt((n.tp + n.fp) * (n.tn + n.fn)) * np.sqrt((n.tp + n.fn) * (n.tn + n.fp))
-    return np.clip(n.tp * n.tn - n.fp * n.fn, -spread, spread), spread
+    return mcc_fraction(n)
 
 
 BALANCED_ACCURACY = fraction("balanced_accuracy", "Balanced accuracy", words=_NO_FALLBACK_WORDS)
@@ -112,6 +126,10 @@ def _midway(first: Floats, second: Floats) -> Floats:
     return (first + second) / 2
 
 
+def _by_class(found: Floats, cleared: Floats, recall: Floats, is_overall: Floats) -> Floats:
+    return _midway(found, cleared) * (1 - is_overall) + recall * is_overall
+
+
 @metric(BALANCED_ACCURACY, needs="decisions")
 @with_parameters(INPUTS, DECISIONS)
 def balanced_accuracy(
@@ -119,6 +137,7 @@ def balanced_accuracy(
     y_pred: ArrayLike,
     *,
     threshold: Threshold | None = None,
+    cut_as_given: bool = False,
     average: Average = "macro",
     labels: ArrayLike = None,
     sample_weight: ArrayLike = None,
@@ -130,6 +149,8 @@ def balanced_accuracy(
     n_threads: int | None = None,
 ) -> Score:
     """The mean of sensitivity and specificity. It is undefined for a label with one class.
+
+    Where each row has one class, the overall value is the mean of the classes' sensitivities.
 
     Returns
     -------
@@ -148,12 +169,22 @@ def balanced_accuracy(
     0.625
     """
     check_choice("average", average, get_args(Average))
-    study = decide(y_true, y_pred, threshold, input_options(locals()))
-    measures = (
-        Confusion(study.columns, own.formula, average) for own in (sensitivity, specificity)
-    )
-    rates = [study.score(BALANCED_ACCURACY, own, average=average) for own in measures]
-    return Score(BALANCED_ACCURACY, **combination(_midway, rates), quiet=True)  # the rates warned
+    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
+    formula: Callable[..., Floats] = _midway
+    shown: str = average
+    if study.one_class:
+        study, formula, average, shown = noting_undecided(study), _by_class, "macro", OVER_CLASSES
+    columns = study.columns
+    measures = [Confusion(columns, rate.formula, average) for rate in (sensitivity, specificity)]
+    if study.one_class:
+        answers = np.arange(len(study.labels))[:, None] == only_class(columns.scores)
+        answered = replace(columns, scores=answers.view(np.uint8))
+        measures += [
+            Confusion(answered, sensitivity.formula, average),
+            IsOverall(columns, accuracy.formula, average),
+        ]
+    rates = [study.score(BALANCED_ACCURACY, measure, average=shown) for measure in measures]
+    return Score(BALANCED_ACCURACY, **combination(formula, rates), quiet=True)  # the rates warned
 
 
 EXACT_MATCH = fraction("exact_match", "Exact match", words=_NO_FALLBACK_WORDS)
@@ -172,6 +203,7 @@ def exact_match(
     y_pred: ArrayLike,
     *,
     threshold: Threshold | None = None,
+    cut_as_given: bool = False,
     labels: ArrayLike = None,
     sample_weight: ArrayLike = None,
     uncertain: Uncertain | None = None,
@@ -194,5 +226,5 @@ def exact_match(
     >>> fx.exact_match([[1, 0], [0, 1]], [[1, 0], [1, 1]]).value
     0.5
     """
-    study = decide(y_true, y_pred, threshold, input_options(locals()))
+    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
     return study.score(EXACT_MATCH, _ExactMatch(study.columns, accuracy.formula, "samples"))

@@ -22,12 +22,13 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr._runtime.version import __version__
 from fastcxr.classification.inputs import first_cell
 from fastcxr.classification.pairing import as_matrix
-from fastcxr.classification.refits import ThresholdFit, cut
+from fastcxr.classification.refits import Folding, ThresholdFit, cut
 from fastcxr.classification.snapshot import score_values
 from fastcxr.classification.wording import criterion_words
 
 _FORMAT, _FORMAT_VERSION = "fastcxr-thresholds", 1
 _MAX_FILE_BYTES = 16 * 2**20
+_REMEDY = "Pass a file that Thresholds.save wrote."
 
 
 def _sentence(settings: Settings, tool: str) -> str:
@@ -61,6 +62,8 @@ class Thresholds(Tabular):
         The thresholds. NaN means that none could be chosen.
     settings : mapping
         How they were chosen.
+    model : str or None
+        The model that their file was saved for.
 
     Examples
     --------
@@ -72,7 +75,9 @@ class Thresholds(Tabular):
     labels: tuple[str, ...]
     per_label: Floats
     settings: Mapping[str, Any]
+    model: str | None = None
     _fits: Mapping[str, ThresholdFit] = FrozenDict()
+    _folding: Folding = Folding()
 
     def __init__(
         self, thresholds: Mapping[str, float], settings: Mapping[str, Any] | None = None
@@ -81,15 +86,15 @@ class Thresholds(Tabular):
         self._set(labels=label_names([label for label, _ in pairs]), settings=dict(settings or {}))
         self._set(per_label=as_floats([value for _, value in pairs], "thresholds"))
 
-    def _fitted(self, fits: Mapping[str, ThresholdFit]) -> "Thresholds":
-        fitted = Thresholds({label: self[label] for label in self}, self.settings)
-        fitted._set(_fits=dict(fits))
-        return fitted
+    def _with(self, **changes: Any) -> "Thresholds":
+        changed = object.__new__(Thresholds)
+        changed._set(**vars(self) | changes)
+        return changed
 
     def _renamed(self, old_names: Mapping[str, str]) -> "Thresholds":
-        renamed = Thresholds({new: self[old] for new, old in old_names.items()}, self.settings)
-        pairs = old_names.items()
-        return renamed._fitted({new: self._fits[old] for new, old in pairs if old in self._fits})
+        values = np.array([self[old] for old in old_names.values()])
+        fits = {new: self._fits[old] for new, old in old_names.items() if old in self._fits}
+        return self._with(labels=tuple(old_names), per_label=values, _fits=fits)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.labels)
@@ -98,7 +103,9 @@ class Thresholds(Tabular):
         return float(dict(zip(self.labels, self.per_label, strict=True))[id_text(label)])
 
     def apply(self, y_score: ArrayLike, *, labels: ArrayLike = None) -> Array:
-        """Turn scores into decisions.
+        """Turn scores into decisions, for new rows.
+
+        To score the rows that chose the thresholds, pass them to the metric as `threshold`.
 
         Parameters
         ----------
@@ -158,13 +165,15 @@ class Thresholds(Tabular):
         ]
         return Table(rows, self.settings)
 
-    def save(self, path: str | os.PathLike[str]) -> None:  # type: ignore[override, unused-ignore]
+    def save(self, path: str | os.PathLike[str], *, model: str | None = None) -> None:  # type: ignore[override, unused-ignore]
         """Write versioned JSON that `Thresholds.load` reads back exactly.
 
         Parameters
         ----------
         path : str or path
             The file to write. One that exists is replaced.
+        model : str, optional
+            The model that they are for. `fastcxr classify` then refuses the file for another.
 
         Examples
         --------
@@ -181,12 +190,10 @@ class Thresholds(Tabular):
             "format": _FORMAT,
             "format_version": _FORMAT_VERSION,
             "fastcxr_version": __version__,
+            **({"model": name} if (name := model or self.model) else {}),
             "thresholds": dict(zip(self.labels, values, strict=True)),
             "settings": self.settings,
-            "fits": {
-                label: {"rows_key": key, "replicates": list(map(json_number, replicates))}
-                for label, (key, replicates) in self._fits.items()
-            },
+            "fits": {label: _fit_record(fit) for label, fit in self._fits.items()},
         }
         text = json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False)
         with atomic_writer(path) as stream:
@@ -216,15 +223,18 @@ class Thresholds(Tabular):
         ...     fx.Thresholds.load(path)["Edema"]
         0.3
         """
-        remedy = "Pass a file that Thresholds.save wrote."
         try:
             if Path(path).stat().st_size > _MAX_FILE_BYTES:
                 raise ValueError("it is far too large")
             document = json.loads(Path(path).read_bytes())
         except (OSError, ValueError, RecursionError) as error:
-            raise InputError(f"{path} cannot be read as JSON: {error}. {remedy}") from None
-        if not isinstance(document, dict) or document.get("format") != _FORMAT:
-            raise InputError(f"{path} is not a file of thresholds. {remedy}")
+            raise InputError(f"{path} cannot be read as JSON: {error}. {_REMEDY}") from None
+        return cls._from_json(document, path)
+
+    @classmethod
+    def _from_json(cls, document: Any, path: object) -> "Thresholds":
+        if not is_saved(document):
+            raise InputError(f"{path} is not a file of thresholds. {_REMEDY}")
         if (version := document.get("format_version")) != _FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this release reads up to "
@@ -232,16 +242,22 @@ class Thresholds(Tabular):
             )
         stored, settings = document.get("thresholds"), document.get("settings", {})
         if not (stored and isinstance(stored, dict) and isinstance(settings, dict)):
-            raise InputError(f'{path} has no "thresholds" by label. {remedy}')
+            raise InputError(f'{path} has no "thresholds" by label. {_REMEDY}')
         for label, value in stored.items():
             if type(value) not in (int, float) and value not in (None, "inf", "-inf"):
                 raise InputError(f"{path} gives {label} the threshold {value!r}. Use a number.")
-        values = {label: math.nan if own is None else float(own) for label, own in stored.items()}
+        values = {label: _stored_number(value) for label, value in stored.items()}
         try:
-            fits = {label: _stored_fit(own) for label, own in document.get("fits", {}).items()}
+            fits = {label: _stored_fit(fit) for label, fit in document.get("fits", {}).items()}
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise InputError(f'{path} has "fits" that cannot be read. {remedy}') from None
-        return cls(values, settings)._fitted(fits)
+            raise InputError(f'{path} has "fits" that cannot be read. {_REMEDY}') from None
+        model = document.get("model")
+        return cls(values, settings)._with(_fits=fits, model=str(model) if model else None)
+
+
+def is_saved(document: Any) -> bool:
+    """Whether some JSON is what `Thresholds.save` writes."""
+    return isinstance(document, dict) and document.get("format") == _FORMAT
 
 
 Threshold: TypeAlias = float | Sequence[float] | Floats | Mapping[str, float] | Thresholds
@@ -287,9 +303,20 @@ def _are_unnamed(labels: Sequence[str], threshold: Thresholds) -> bool:
     return list(labels) == [str(position) for position in range(len(threshold.labels))]
 
 
+def _fit_record(fit: ThresholdFit) -> dict[str, Any]:
+    record = fit._asdict() | {"replicates": list(map(json_number, fit.replicates))}
+    return {name: value for name, value in record.items() if value is not None}
+
+
 def _stored_fit(stored: Any) -> ThresholdFit:
-    replicates = (math.nan if own is None else float(own) for own in stored["replicates"])
-    return ThresholdFit(str(stored["rows_key"]), tuple(replicates))
+    replicates = tuple(map(_stored_number, stored["replicates"]))
+    return ThresholdFit(
+        str(stored["rows_key"]), replicates, *map(stored.get, ThresholdFit._fields[2:])
+    )
+
+
+def _stored_number(value: Any) -> float:
+    return math.nan if value is None else float(value)
 
 
 def json_number(value: float) -> float | str | None:

@@ -2,6 +2,9 @@
 
 from fastcxr._core.wording import COMMON_WORDS, OnlyIf, Settings, Words, amount, filled
 
+BY_MAXIMUM = "maximum"  # the setting `threshold`, where each row takes its class of highest score
+OVER_CLASSES = "classes"  # the setting `average`, where the overall value is the multi-class one
+
 
 def criterion_words(chosen: Settings) -> str:
     """How `choose_thresholds` picked them."""
@@ -10,6 +13,15 @@ def criterion_words(chosen: Settings) -> str:
         other = "specificity" if name == "sensitivity" else "sensitivity"
         return f"the highest {other} at a {name} of at least {target * 100:.6g}%"
     return "the highest " + {"youden": "Youden index"}.get(str(name), str(name).upper())
+
+
+def _chosen_here(chosen: Settings) -> str:
+    if "folds" not in chosen:  # as in stored results
+        return f"cut, on the same data, for {criterion_words(chosen)}"
+    return (
+        f"cut for {criterion_words(chosen)}, with {chosen['folds']}-fold cross-fitting so that no "
+        "patient is scored at a threshold that they helped to choose"
+    )
 
 
 LABEL_WORDS: Words = {
@@ -41,10 +53,18 @@ LABEL_WORDS: Words = {
 
 DECISION_WORDS: Words = {
     **LABEL_WORDS,
+    "average": {
+        **COMMON_WORDS["average"],  # type: ignore[dict-item]
+        OVER_CLASSES: "overall value multi-class",
+    },
     "zero_division": {0: "0/0 scored 0", 1: "0/0 scored 1"},
     "threshold": OnlyIf(
         lambda settings, _: "choose_thresholds" not in settings,
-        lambda threshold: f"cut at {amount(threshold)}",
+        lambda threshold: (
+            "each row given its class of highest score"
+            if threshold == BY_MAXIMUM
+            else f"cut at {amount(threshold)}"
+        ),
     ),
     "threshold_resamples": filled(
         "with the variance of thresholds chosen again in {} resamples of the validation data "
@@ -52,6 +72,6 @@ DECISION_WORDS: Words = {
     ),
     "choose_thresholds": OnlyIf(
         lambda settings, _: "threshold" in settings,
-        lambda chosen: f"cut, on the same data, for {criterion_words(chosen)}",
+        _chosen_here,
     ),
 }

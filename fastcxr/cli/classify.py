@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr.classification.thresholds import Thresholds
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr.cli.job import Job, writing_errors
 from fastcxr.cli.options import (
     Labels,
@@ -26,7 +25,10 @@ from fastcxr.study.cases import of_classifiers
 from fastcxr.study.classifiers import Classifiers, chosen_metrics
 from fastcxr.study.readers import ReaderPanel
 
-_METRICS = metric_help("classification", "auroc, or with thresholds sensitivity,specificity")
+_METRICS = metric_help(
+    "classification",
+    "auroc; sensitivity,specificity at thresholds; accuracy,balanced_accuracy of class names",
+)
 
 
 def classify(
@@ -66,15 +68,20 @@ def classify(
     ] = False,
     threshold: Annotated[
         list[str] | None,
-        option("NUMBER|FILE", "Cut scores here. Give one for all models, or one for each."),
+        option("[MODEL=]VALUE", "Cut scores here: a number, a saved file or a table."),
     ] = None,
+    cut_as_given: Annotated[
+        bool, Option("--cut-as-given", help="Cut there even if the scores are on another scale.")
+    ] = False,
     choose_thresholds: Annotated[
         str | None,
-        option("CRITERION", "Fit on this data: youden, f1, mcc, sensitivity or specificity."),
+        option(
+            "CRITERION", "youden, f1, mcc, sensitivity or specificity. Scoring is cross-fitted."
+        ),
     ] = None,
     target: Annotated[float | None, option("LEVEL", "For those last two, such as 0.9.")] = None,
     save_thresholds: Annotated[
-        list[Path] | None, option("FILE", "Write the chosen thresholds; one for each model.")
+        list[str] | None, option("[MODEL=]FILE", "Write the chosen thresholds, for each model.")
     ] = None,
     threshold_resamples: Annotated[
         int | None,
@@ -109,17 +116,20 @@ def classify(
       fastcxr classify labels.csv old.csv new.csv --metric auroc,average_precision --by sex
       fastcxr classify labels.csv val.csv --choose-thresholds youden --save-thresholds cuts.json
       fastcxr classify labels.csv test.csv --threshold cuts.json --metric f1,ppv
+      fastcxr classify labels.csv old.csv new.csv --threshold old=0.4 --threshold new=cuts.csv
       fastcxr classify labels.csv --model old='old/seed*.csv' --model new='new/seed*.csv'
       fastcxr classify groundtruth.csv model.csv --readers 'bc*.csv' --margin 0.05
     """
+    from fastcxr.io.by_model import ModelFiles
     from fastcxr.io.labels.cohort import read_labels
     from fastcxr.io.labels.regions import read_regions
-    from fastcxr.io.labels.thresholds import read_threshold
+    from fastcxr.io.labels.thresholds import read_thresholds
     from fastcxr.io.matching.ids import ranks
 
     given: dict[str, Any] = {"average": average, "max_fpr": max_fpr, "bins": bins}
     given |= {"specificity": specificity, "sensitivity": sensitivity, "strategy": strategy}
     given |= {"zero_division": zero_division, "protocol": protocol}
+    given["cut_as_given"] = cut_as_given or None
     given["thresholds"] = numbers("--risk-thresholds", risk_thresholds) or None
     cutting = bool(threshold or choose_thresholds)
     metrics = chosen_metrics(metric, given, cutting, delong)
@@ -133,11 +143,12 @@ def classify(
         raise InputError("--save-thresholds and --target go with --choose-thresholds. Pass it too.")
     if threshold_resamples is not None and not save_thresholds:
         raise InputError("--threshold-resamples goes with --save-thresholds. Pass it too.")
+    if cut_as_given and not threshold:
+        raise InputError("--cut-as-given goes with --threshold. Pass it too.")
     if readers:
         job.comparing.refuse_beside("--readers", "model", "relative")
     if readers and delong:
         raise InputError("--readers needs the bootstrap. Leave out --delong.")
-    job.will_write(*(save_thresholds or ()))
     kept, paths = kept_values(where), job.predictions(predictions, readers) or [truth]
     rules: dict[str, Any] = {"missing": missing, "aggregate": aggregate, "vote": vote}
     rules |= {"labels": comma_list(labels), "subset": subset, "metadata": metadata or ()}
@@ -152,22 +163,26 @@ def classify(
     by_image = cohort.patients is None or job.resampling.resample_by == "image"
     options: dict[str, Any] = {"labels": cohort.labels, "n_threads": job.n_threads}
     options |= {"uncertain": uncertain, "missing": cohort.missing, "min_positives": min_positives}
+    options["multi_class"] = "ovr" if getattr(cohort, "one_class", False) else False
     # Ranks are drawn in the same order as the ids, and are far quicker to sort.
     options["row_ids"] = ranks(cohort._id_texts) if by_image else None
     models = Classifiers(cohort.y_true, cohort.y_score, cohort._id_texts, options)
     findings, patients, joined_by = cohort.labels, cohort.patients, cohort._aggregate
     del cohort  # frees the files' cells before resampling takes its own memory
-    if save_thresholds:
-        models.check_one_each("save_thresholds", len(save_thresholds))
+    if options["multi_class"] and models.deciding and not delong:
+        metrics = chosen_metrics(metric, given, cutting, delong, names_classes=True)
+    files, groups = (
+        ModelFiles(models.scoring, paths, job.lineup.runs),
+        None if by_image else patients,
+    )
+    to_save = files.pair("save_thresholds", save_thresholds)
+    job.will_write(*map(Path, to_save.values()))
     if choose_thresholds:
-        again: dict[str, Any] = {"n_resamples": threshold_resamples, "rng": job.resampling.seed}
-        again["groups"] = None if by_image else patients
-        models.choose_thresholds(choose_thresholds, target, again if threshold_resamples else {})
+        resampling = {"groups": groups, "rng": job.seed, "n_resamples": threshold_resamples or 0}
+        models.choose_thresholds(choose_thresholds, target, resampling)
     elif threshold:
-        loaded = [read_threshold(text, findings, job.reader) for text in threshold]
-        if len(loaded) == 1 and isinstance(loaded[0], Thresholds) and len(models.scoring) > 1:
-            warn(f"{threshold[0]} cuts every model's scores. Give --threshold once for each.")
-        models.set_thresholds(loaded)
+        cuts = read_thresholds(threshold, files, findings, job.reader)
+        models.set_thresholds(cuts, groups, job.seed)
         if models.deciding:
             job.say(f"No threshold is applied to the decisions of {listing(models.deciding)}.")
 
@@ -181,13 +196,14 @@ def classify(
     if truth_threshold is not None:
         table = table.with_notes(f"A truth of {truth_threshold:g} or more counts as positive.")
     if missing is None and options["missing"]:
-        table = table.with_notes("Blank labels count as negative.")
+        rule = "count as negative" if options["missing"] == "negative" else "are left out"
+        table = table.with_notes(f"Blank labels {rule}.")
     if joined_by:
         rule = "maximum" if aggregate == "max" else "mean"
         table = table.with_notes(f"A study's score is the {rule} of its images' scores.")
-    for path, chosen in zip(save_thresholds or (), models.chosen.values(), strict=False):
+    for model, path in to_save.items():
         with writing_errors():
-            chosen.save(path)
+            models.chosen[model].save(path, model=files.identity(model))
         job.say(f"Wrote {path}.")
 
     def figures() -> Iterator[tuple[str, Any]]:

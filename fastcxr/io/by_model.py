@@ -26,7 +26,7 @@ _FOLDERS_KEPT = 1  # enough to tell old/seed1.csv from new/seed1.csv
 SavedFor = Callable[[str], str | None]
 
 
-class _Value(NamedTuple):
+class _Given(NamedTuple):
     text: str
     saved_for: str | None
 
@@ -67,11 +67,11 @@ class ModelFiles:
             return {}
         if not self._models:
             raise InputError(f"No model here takes {option(flag)}. Leave it out.", kind="option")
-        paired: dict[str, _Value] = {}
+        paired: dict[str, _Given] = {}
         unnamed = []
         for given in texts:
             models, text = self._named(flag, given, may_share)
-            value = _Value(text, saved_for(text))
+            value = _Given(text, saved_for(text))
             for model in models:
                 self._assign(flag, paired, model, value)
                 if (owners := self._owners(value)) and model not in owners:
@@ -116,7 +116,7 @@ class ModelFiles:
         path = self._path.get(model)
         return [model, self._called.get(model, model), *([str(path), path.name] if path else [])]
 
-    def _assign(self, flag: str, paired: dict[str, _Value], model: str, value: _Value) -> None:
+    def _assign(self, flag: str, paired: dict[str, _Given], model: str, value: _Given) -> None:
         if paired.setdefault(model, value) != value:
             problem = f"Both {paired[model].text} and {value.text} are for {model}."
             raise self._needs_names(flag, problem, kind="other_model")
@@ -124,16 +124,16 @@ class ModelFiles:
     def _file_identity(self, model: str) -> str:
         if (path := self._path.get(model)) is None:  # a column of a file that holds several
             return _identity(model.split("/"))
-        folders, here = Path(os.path.abspath(path)).parent.parts, Path.cwd().parts
-        shared = len(os.path.commonprefix([folders, here]))
-        return _identity([*folders[shared:], path.name if path.is_dir() else plain_name(path).stem])
+        path, here = Path(os.path.abspath(path)), Path.cwd()
+        folders = [up.name for up in reversed(path.parents) if not here.is_relative_to(up)]
+        return _identity([*folders, path.name if path.is_dir() else plain_name(path).stem])
 
     def _shared_name(self, models: Sequence[str]) -> str | None:
         """If these are all runs of one model, its name."""
         names = {self._called.get(model) for model in models}
         return _identity([name]) if len(names) == 1 and (name := names.pop()) else None
 
-    def _owners(self, value: _Value) -> list[str]:
+    def _owners(self, value: _Given) -> list[str]:
         """The models that are the one that a saved file records."""
         if not (recorded := value.saved_for):
             return []
@@ -146,8 +146,8 @@ class ModelFiles:
         ]
 
     def _by_order(
-        self, flag: str, models: list[str], values: list[_Value], may_share: bool
-    ) -> dict[str, _Value]:
+        self, flag: str, models: list[str], values: list[_Given], may_share: bool
+    ) -> dict[str, _Given]:
         if may_share and len(values) == 1 and models and values[0].saved_for is None:
             return dict.fromkeys(models, values[0])
         for value in values:
@@ -164,7 +164,7 @@ class ModelFiles:
             raise self._needs_names(flag, f"The order of {option(flag)} could be mistaken here.")
         return dict(zip(models, values, strict=True))
 
-    def _order_is_plain(self, models: list[str], values: list[_Value]) -> bool:
+    def _order_is_plain(self, models: list[str], values: list[_Given]) -> bool:
         """Whether the user typed each model, in one list, and no file's name says otherwise."""
         if any(model not in self._path or model in self._has_runs for model in models):
             return False
@@ -181,7 +181,7 @@ class ModelFiles:
                 return False
         return True
 
-    def _of_another_model(self, flag: str, value: _Value, models: list[str]) -> InputError:
+    def _of_another_model(self, flag: str, value: _Given, models: list[str]) -> InputError:
         named = option(flag, f"{models[0] if len(models) == 1 else 'MODEL'}={value.text}")
         return InputError(
             f"{value.text} was saved for the model {value.saved_for!r}, and not for "

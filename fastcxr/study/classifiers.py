@@ -9,13 +9,15 @@ import numpy as np
 
 from fastcxr._core.metrics import metrics_of
 from fastcxr._format import Table
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.errors import InputError, listing, message_of
+from fastcxr._runtime.ids import encode
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.classification.calibration import reliability_curve
 from fastcxr.classification.choosing import choose_thresholds
 from fastcxr.classification.curves import precision_recall_curve, roc_curve
 from fastcxr.classification.inputs import is_label
+from fastcxr.classification.refits import Folding
 from fastcxr.classification.thresholds import Thresholds
 from fastcxr.stats.curve import Curve
 from fastcxr.stats.score import Score
@@ -28,10 +30,19 @@ def _needs(metric: str) -> str:
 
 
 def chosen_metrics(
-    asked: Sequence[str] | None, given: Mapping[str, Any], cutting: bool, delong: bool
+    asked: Sequence[str] | None,
+    given: Mapping[str, Any],
+    cutting: bool,
+    delong: bool,
+    names_classes: bool = False,
 ) -> dict[str, dict[str, Any]]:
-    """Each metric with its keywords. `cutting` says whether there are thresholds."""
+    """Each metric with its keywords. `cutting` says whether there are thresholds.
+
+    `names_classes` says that a model gives each row's class, and so has no scores to rank.
+    """
     usual = ["sensitivity", "specificity"] if cutting else ["auroc"]
+    if names_classes and not cutting:
+        usual = ["accuracy", "balanced_accuracy"]
     names = metric_names(asked, metrics_of("classification")) or usual
     if given.get("thresholds"):  # whose flag has another name, to stay apart from --threshold
         check_option_is_used("risk_thresholds", ["net_benefit"], names)
@@ -66,54 +77,44 @@ class Classifiers:
         self.chosen: dict[str, Thresholds] = {}  # the thresholds that were fitted on these rows
         self._thresholds: dict[str, float | Thresholds] = {}
 
-    def check_one_each(self, name: str, count: int) -> None:
-        if count != len(self.scoring):
-            raise InputError(
-                f"{option(name)} is given {count} times for {len(self.scoring)} files of scores "
-                f"({listing(self.scoring) or 'all hold decisions'}). Give it once for each."
-            )
-
     def choose_thresholds(
         self, criterion: Any, target: float | None, resampling: Mapping[str, Any]
     ) -> None:
+        """`resampling` has the keywords `groups`, `rng` and `n_resamples`."""
         if not self.scoring:
-            self.check_one_each("choose_thresholds", 1)
+            raise InputError(
+                f"{option('choose_thresholds')} needs scores, and all the files hold decisions. "
+                "Leave it out."
+            )
         keywords = {"criterion": criterion, "target": target, **self._options, **resampling}
         self.chosen = for_each_model(
             self.scoring,
             lambda model: choose_thresholds(self._y_true, self._y_score[model], **keywords),
         )
-        # `with_thresholds` says once that they were chosen here.
-        self._thresholds = {model: own._fitted({}) for model, own in self.chosen.items()}
+        self._thresholds = dict(self.chosen)
 
-    def set_thresholds(self, given: Sequence[float | Thresholds]) -> None:
-        """One for all the models that give scores, or one for each."""
-        each = list(given) * len(self.scoring) if len(given) == 1 else given
-        self.check_one_each("threshold", len(each))
-        self._thresholds = dict(zip(self.scoring, each, strict=True))
-        for model, thresholds in self._thresholds.items():
-            _check_scale(model, self._y_score[model], thresholds)
+    def set_thresholds(
+        self, given: Mapping[str, float | Thresholds], patients: Array | None, seed: int
+    ) -> None:
+        """The patients and the seed make the folds, for a file that was chosen on these rows."""
+        for model, thresholds in given.items():
+            if isinstance(thresholds, Thresholds) and "criterion" in thresholds.settings:
+                patient = None if patients is None else encode(patients)[1]
+                thresholds = thresholds._with(_folding=Folding(seed, patient))
+            self._thresholds[model] = thresholds
 
     def with_thresholds(self, table: Table) -> Table:
-        """The table, with the thresholds that were chosen here."""
+        """The table, with the thresholds that were chosen here, on all the rows."""
         if not self.chosen:
             return table
-        note = Message(
-            "The thresholds were chosen on these rows, so the values at them are optimistic. "
-            f"Apply them to test data with {option('save_thresholds')} and {option('threshold')}.",
-            "optimistic",
-        )
 
         def threshold(row: Mapping[str, Any]) -> float | None:
-            own = self.chosen.get(row["model"])
-            cut = not row.get("baseline") and _needs(row["metric"]) == "decisions"
-            value = own[row["label"]] if own and cut and row["label"] else math.nan
+            chosen = self.chosen.get(row["model"])
+            is_cut = not row.get("baseline") and _needs(row["metric"]) == "decisions"
+            value = chosen[row["label"]] if chosen and is_cut and row["label"] else math.nan
             return value if math.isfinite(value) else row.get("threshold")
 
-        settings = next(iter(self.chosen.values())).settings
-        table = table.with_columns(threshold=[threshold(row) for row in table.rows])
-        chosen_by = {key: settings[key] for key in ("criterion", "target")}
-        return table.with_settings(choose_thresholds=chosen_by).with_notes(note)
+        return table.with_columns(threshold=[threshold(row) for row in table.rows])
 
     def scores(
         self, metrics: Mapping[str, Mapping[str, Any]], models: Sequence[str] | None = None
@@ -121,8 +122,8 @@ class Classifiers:
         """A metric that has thresholds of its own, as net benefit has, is given at each."""
 
         def of_model(model: str) -> list[Score]:
-            made = [self.score(model, name, own) for name, own in metrics.items()]
-            return [one for own in made for one in list(map(own.at, own.thresholds)) or [own]]
+            made = [self.score(model, name, keywords) for name, keywords in metrics.items()]
+            return [one for score in made for one in [*map(score.at, score.thresholds)] or [score]]
 
         return for_each_model(self._y_score if models is None else models, of_model)
 
@@ -133,7 +134,7 @@ class Classifiers:
             self._refuse(model, (values < 0) | (values > 1), cause)
         elif metric.needs == "decisions" and model in self._thresholds:
             keywords = {**keywords, "threshold": self._thresholds[model]}
-        elif metric.needs == "decisions":
+        elif metric.needs == "decisions" and not self._options.get("multi_class"):
             remedy = f"Pass {option('threshold', 0.5)}, or a file of thresholds."
             self._refuse(model, ~is_label(values), f"{name} needs decisions. {remedy}")
         if model in self.deciding and (values == -1).any() and (values == 0).any():
@@ -142,7 +143,14 @@ class Classifiers:
                 remedy = f"Pass {option('uncertain', 'positive')} or negative."
                 self._refuse(model, values == -1, f"-1 means uncertain. {remedy}")
             values = np.where(values == -1, float(rule == "positive"), values)
-        score: Score = metric(self._y_true, values, **keywords, **metric.taken_from(self._options))
+        try:
+            score: Score = metric(
+                self._y_true, values, **keywords, **metric.taken_from(self._options)
+            )
+        except InputError as error:
+            if message_of(error).kind not in ("threshold_scale", "optimistic"):
+                raise
+            raise InputError(message_of(error).at(model)) from None
         return score
 
     def _refuse(self, model: str, cells: Any, cause: str) -> None:
@@ -176,20 +184,3 @@ class Classifiers:
         highest = max(0.5, *metrics["net_benefit"].get("thresholds", [0.5]))
         risks = {"thresholds": np.arange(1, min(math.ceil(100 * highest), 99) + 1) / 100}
         return {model: self.score(model, "net_benefit", risks) for model in self._y_score}
-
-
-def _check_scale(model: str, scores: Array, thresholds: float | Thresholds) -> None:
-    """A threshold for probabilities cuts logits or percentages too, but at another point."""
-    cuts = np.ravel(thresholds.per_label if isinstance(thresholds, Thresholds) else thresholds)
-    cuts, low, high = cuts[np.isfinite(cuts)], scores.min(), scores.max()
-    if low >= 0 and high <= 1:
-        suspects = cuts[(cuts < 0) | (cuts > 1)]
-    else:
-        suspects = cuts if ((cuts > 0) & (cuts < 1)).all() else cuts[:0]
-    if len(suspects):
-        text = (
-            f"The scores of {model} run from {low:.3g} to {high:.3g}, and are cut as they are, "
-            f"at {listing(f'{cut:.3g}' for cut in suspects)}. Check that both are on one "
-            "scale: probabilities, logits or percentages."
-        )
-        warn(Message(text, "implausible"))

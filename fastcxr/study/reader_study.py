@@ -85,8 +85,9 @@ def _scores(
     metric = metrics_of("classification")[name]
     if metric.needs == "decisions":
         _check_cut(ratings, name, keywords.get("threshold"))
+        keywords = {**keywords, "cut_as_given": True}  # ratings have a scale of their own
     return {
-        treatment: {reader: metric(y_true, own, **keywords) for reader, own in arm.items()}
+        treatment: {reader: metric(y_true, given, **keywords) for reader, given in arm.items()}
         for treatment, arm in ratings.items()
     }
 

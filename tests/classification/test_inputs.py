@@ -127,7 +127,7 @@ def test_each_label_has_its_own_rows():
         (SMALL_S, SMALL_Y, {}, "truth comes first"),
         (np.array([0, 1, 255, 1], "u1"), SMALL_S, {}, "255 in row 2"),
         ([0, 1, 257, 1], SMALL_S, {}, "257 in row 2"),
-        (["no", "yes", "no", "yes"], SMALL_S, {}, "'no' in row 0"),
+        (["no", "yes", "no", "yes"], SMALL_S, {}, "labels=\\['yes'"),
         (SMALL_Y, [1j] * 4, {}, "not a real number"),
         (SMALL_Y, SMALL_S[:3], {}, "4 rows and y_score has 3"),
         ([], [], {}, "empty"),
@@ -188,8 +188,8 @@ def test_decisions_in_place_of_regional_scores_get_a_warning():
 
 def test_a_series_of_thresholds_is_matched_by_its_index():
     y, s, _, _ = random_study()
-    cuts = pd.Series({2: 0.9, 0: 0.1, 1: 0.5})
-    expected = fx.f1(y, s, threshold=[0.1, 0.5, 0.9]).per_label.tolist()
+    cuts = pd.Series({2: 0.9, 0: -0.1, 1: 0.5})
+    expected = fx.f1(y, s, threshold=[-0.1, 0.5, 0.9]).per_label.tolist()
     for given in (cuts, fx.Thresholds(cuts)):
         assert fx.f1(y, s, threshold=given).per_label.tolist() == expected
 

@@ -92,7 +92,9 @@ def test_ranking_metrics_equal_their_definitions(blob):
 @given(st.binary(min_size=3, max_size=25))
 def test_rates_equal_their_definitions(blob):
     metric, fraction = list(FRACTIONS.items())[blob[0] % len(FRACTIONS)]
-    for found, (positives, negatives) in values_and_classes(blob, metric, threshold=0.25):
+    for found, (positives, negatives) in values_and_classes(
+        blob, metric, threshold=0.25, cut_as_given=True
+    ):
         tp, fp = weight(positives, 0.25), weight(negatives, 0.25)
         part, whole = fraction(tp, fp, weight(positives) - tp, weight(negatives) - fp)
         assert abs(found - part / whole) < 1e-12 if whole else np.isnan(found)

@@ -54,7 +54,7 @@ def test_accuracies_and_error_rates_equal_scikit_learns():
         fx.false_positive_rate: rates[:, 0, 1],
         fx.false_negative_rate: rates[:, 1, 0],
     }.items():
-        score = ours(TRUTH, SCORES, threshold=0.5, sample_weight=weight)
+        score = ours(TRUTH, SCORES, threshold=0.5, cut_as_given=True, sample_weight=weight)
         assert score.per_label == pytest.approx(expected)
         assert score.value == pytest.approx(np.mean(expected))
 

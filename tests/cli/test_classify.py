@@ -111,10 +111,9 @@ def test_thresholds_are_fitted_saved_and_applied_but_not_to_a_reader(classify):
     fitted = classify(f"truth.csv old.csv {fit} --n-resamples 0")
     cuts = fx.choose_thresholds(Y, OLD, labels=LABELS, criterion="sensitivity", target=0.8)
     assert row_of(fitted, metric="sensitivity", label="Mass")["threshold"] == cuts["Mass"]
-    assert "optimistic" in str(fitted["notes"])
-    used = classify("truth.csv reader.csv old.csv --threshold cuts.json --metric f1")
-    assert row_of(used, model="old")["value"] == fx.f1(Y, cuts.per_label <= OLD).value
-    low = classify("truth.csv reader.csv old.csv --threshold -3 --metric f1 --n-resamples 0")
+    used = classify("truth.csv reader.csv old.csv --threshold cuts.json --metric f1 --where sex=F")
+    assert row_of(used, model="old")["value"] == fx.f1(Y[:120], cuts.apply(OLD[:120])).value
+    low = classify("truth.csv reader.csv old.csv --threshold 0 --metric f1 --n-resamples 0")
     assert row_of(low, model="reader")["value"] == fx.f1(Y, NEW > 0.6).value
 
 
@@ -208,17 +207,6 @@ def test_swapped_names_keep_their_own_thresholds(classify):
     assert row_of(result)["value"] == fx.f1(Y, OLD, threshold=[0.3, 0.7]).value
 
 
-@pytest.mark.parametrize(
-    ("scores", "threshold", "suspect"),
-    [("old", 0.5, False), ("old", 50, True), ("logits", 0, False), ("logits", 0.5, True)],
-)
-def test_a_threshold_on_another_scale_is_told(scores, threshold, suspect, classify):
-    odds = pl.col(LABELS) / (1 - pl.col(LABELS))
-    pl.read_csv("old.csv").with_columns(odds.log()).write_csv("logits.csv")
-    result = classify(f"truth.csv {scores}.csv --threshold {threshold} --n-resamples 0")
-    assert ("on one scale" in result["messages"]) == suspect
-
-
 def test_ranges_come_in_rising_order(classify):
     result = classify("truth.csv old.csv --by patient_id=8,40 --n-resamples 0")
     order = dict.fromkeys(row["subgroup"] for row in result["rows"])
@@ -242,7 +230,7 @@ def test_two_softmax_columns_ask_for_the_positive_one(classify, capsys):
 @pytest.mark.parametrize("flag", ["--format csv", "--output a.csv"])
 def test_the_notes_that_csv_cannot_hold_are_told(flag, capsys):
     assert run_app(f"classify truth.csv old.csv --choose-thresholds f1 {flag}".split()) == 0
-    assert "are optimistic" in capsys.readouterr().err
+    assert "cross-fitted" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("command", ["classify", "localize", "detect", "reports"])
@@ -260,7 +248,7 @@ def test_metrics_are_named_alike_in_every_command(command, capsys):
         ("truth.csv old.csv --metric auc", "--metric auc is not known"),
         ("truth.csv old.csv --metric f1", "--threshold"),
         ("truth.csv old.csv --threshold 0.5 --metric auroc", "takes no threshold"),
-        ("truth.csv old.csv --threshold truth.csv", "cannot be read as JSON"),
+        ("truth.csv old.csv --threshold truth.csv", "--column"),
         ("truth.csv old.csv --max-fpr 0.2", "goes with --metric partial_auroc"),
         ("truth.csv old.csv --n-resamples 99999999999", "--n-resamples 99999999999 must"),
         ("truth.csv old.csv --confidence-level 95", "0.95 for 95%"),

@@ -156,7 +156,8 @@ def test_results_pickle_print_and_refuse_changes(case):
     again = pickle.loads(pickle.dumps(score)).bootstrap(n_resamples=64, rng=6)
     assert_array_equal(again.replicates, interval.replicates)
     for result in (score, pickle.loads(pickle.dumps(interval))):
-        assert f"{result.value:.4f}" in repr(result)
+        shown = result.per_label[0] if result._info.errors_cancel else result.value
+        assert f"{shown:.4f}" in repr(result)
         json.dumps(result.settings, allow_nan=False)
         assert not result.per_label.flags.writeable
         with pytest.raises(AttributeError):
