@@ -12,7 +12,7 @@ from fastcxr._core.metrics import MetricInfo, metric
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import map_threads
-from fastcxr._runtime.types import Array, ArrayLike, Floats
+from fastcxr._runtime.types import ArrayLike
 from fastcxr.classification._input_kernels import POSITIVE
 from fastcxr.classification.confusion import Confusion, ConfusionAverage, Formula, Fraction
 from fastcxr.classification.criteria import Criterion, HeldOut, held_out
@@ -32,7 +32,6 @@ from fastcxr.classification.ranked import Average
 from fastcxr.classification.refits import (
     Refits,
     ThresholdFit,
-    are_probabilities,
     cut,
     order_key,
     rows_key,
@@ -41,6 +40,7 @@ from fastcxr.classification.refits import (
 from fastcxr.classification.thresholds import (
     Threshold,
     Thresholds,
+    check_scale,
     fits_per_label,
     json_number,
     threshold_per_label,
@@ -191,48 +191,13 @@ def decide(
     if isinstance(threshold, Thresholds) and _were_chosen_on(columns, fits):
         return _cross_fitted(study, threshold, fits)
     if not cut_as_given:
-        _check_scale(columns.scores, cuts, fits)
+        check_scale(columns.scores, cuts, fits)
     if n_refits := max(len(fit.replicates) for fit in fits):
         again = np.array([np.resize(fit.replicates or np.nan, n_refits) for fit in fits])
         refits = Refits(columns.scores, np.where(np.isnan(again), cuts[:, None], again))
         columns = replace(columns, refits=refits)
         study = replace(study, settings=study.settings | {"threshold_resamples": n_refits})
     return replace(study, columns=replace(columns, scores=cut(columns.scores, cuts)))
-
-
-def _check_scale(scores: Array, cuts: Floats, fits: Sequence[ThresholdFit]) -> None:
-    """A threshold for probabilities cuts logits or percentages too, but at the wrong point."""
-    if not len(cuts := cuts[np.isfinite(cuts)]):
-        return
-    of_probabilities = are_probabilities(scores)
-    for_probabilities = next((fit.probabilities for fit in fits if fit.rows_key), None)
-    if for_probabilities is None and of_probabilities:
-        for_probabilities = are_probabilities(cuts)
-    elif for_probabilities is None:  # 0 is the usual cut for logits, and 1 is one for grades
-        for_probabilities = are_probabilities(cuts) and not np.isin(cuts, (0, 1)).all()
-    if for_probabilities == of_probabilities:
-        return
-    low, high, as_given = scores.min(), scores.max(), option("cut_as_given", True)
-    if of_probabilities:
-        problem = "look like probabilities, but the threshold is for another scale"
-        remedy = "Pass a threshold for probabilities"
-    else:
-        problem = "are not probabilities, but the threshold is one"
-        remedy = "Turn the scores into probabilities"
-    if len(set(cuts.tolist())) == 1 and 0 < (risk := float(cuts[0])) < 1 and not of_probabilities:
-        logit = float(f"{math.log(risk / (1 - risk)):.9g}")
-        remedy = (
-            f"If they are logits, pass {option('threshold', logit)}"
-            f"{f' {as_given}' * (0 < logit < 1)} for a probability of {risk:g}"
-        )
-        if low >= 0 and high <= 100:
-            remedy += f"; if percentages, {option('threshold', round(100 * risk, 9))}"
-    raise InputError(
-        f"The scores run from {low:.3g} to {high:.3g}, so they {problem}: "
-        f"{listing(dict.fromkeys(f'{value:.3g}' for value in cuts))}. {remedy}. If you do mean "
-        f"to cut these scores there, add {as_given}.",
-        kind="threshold_scale",
-    )
 
 
 def _were_chosen_on(columns: Columns, fits: Sequence[ThresholdFit]) -> bool:

@@ -280,7 +280,8 @@ def prepare(
     }
     settings |= {"multi_class": "ovr"} if one_class else {}
     settings |= {"threshold": BY_MAXIMUM} if by_maximum else {}
-    rows = replace(rows, truth=RowTruth(names, codes, POSITIVE))
+    positive = (POSITIVE, UNCERTAIN) if uncertain == "positive" else (POSITIVE,)
+    rows = replace(rows, truth=RowTruth(names, codes, POSITIVE, positive))
     rare = _rare_labels(columns, names, min_positives)
     return LabelStudy(columns, rows, names, settings, rare, one_class=one_class)
 

@@ -22,7 +22,7 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr._runtime.version import __version__
 from fastcxr.classification.inputs import first_cell
 from fastcxr.classification.pairing import as_matrix
-from fastcxr.classification.refits import Folding, ThresholdFit, cut
+from fastcxr.classification.refits import Folding, ThresholdFit, are_probabilities, cut
 from fastcxr.classification.snapshot import score_values
 from fastcxr.classification.wording import criterion_words
 
@@ -102,7 +102,9 @@ class Thresholds(Tabular):
     def __getitem__(self, label: str | int) -> float:
         return float(dict(zip(self.labels, self.per_label, strict=True))[id_text(label)])
 
-    def apply(self, y_score: ArrayLike, *, labels: ArrayLike = None) -> Array:
+    def apply(
+        self, y_score: ArrayLike, *, labels: ArrayLike = None, cut_as_given: bool = False
+    ) -> Array:
         """Turn scores into decisions, for new rows.
 
         To score the rows that chose the thresholds, pass them to the metric as `threshold`.
@@ -114,6 +116,8 @@ class Thresholds(Tabular):
             order of `self.labels`.
         labels : list of str, optional
             Names the columns of an array, or picks those of a data frame.
+        cut_as_given : bool, default False
+            Cut scores that are no probabilities at thresholds that are, which is else an error.
 
         Returns
         -------
@@ -137,6 +141,8 @@ class Thresholds(Tabular):
         if np.isnan(scores).any():
             label, row = first_cell(np.isnan(scores))
             raise InputError(f"y_score is NaN in row {row}, label {names[label]!r}. Fix it.")
+        if not (cut_as_given or are_probabilities(scores)):  # a few logits may look like them
+            check_scale(scores, cuts, fits_per_label(self, names))
         decisions = cut(scores, cuts).T
         return decisions[:, 0] if unpack(y_score, "y_score").values.ndim == 1 else decisions
 
@@ -297,6 +303,41 @@ def fits_per_label(threshold: Threshold, labels: Sequence[str]) -> list[Threshol
     by_position = set(labels) - set(threshold.labels) and _are_unnamed(labels, threshold)
     names = threshold.labels if by_position else labels
     return [threshold._fits.get(name, ThresholdFit()) for name in names]
+
+
+def check_scale(scores: Array, cuts: Floats, fits: Sequence[ThresholdFit]) -> None:
+    """A threshold for probabilities cuts logits or percentages too, but at the wrong point."""
+    if not len(cuts := cuts[np.isfinite(cuts)]):
+        return
+    of_probabilities = are_probabilities(scores)
+    for_probabilities = next((fit.probabilities for fit in fits if fit.rows_key), None)
+    if for_probabilities is None and of_probabilities:
+        for_probabilities = are_probabilities(cuts)
+    elif for_probabilities is None:  # 0 is the usual cut for logits, and 1 is one for grades
+        for_probabilities = are_probabilities(cuts) and not np.isin(cuts, (0, 1)).all()
+    if for_probabilities == of_probabilities:
+        return
+    low, high, as_given = scores.min(), scores.max(), option("cut_as_given", True)
+    if of_probabilities:
+        problem = "look like probabilities, but the threshold is for another scale"
+        remedy = "Pass a threshold for probabilities"
+    else:
+        problem = "are not probabilities, but the threshold is one"
+        remedy = "Turn the scores into probabilities"
+    if len(set(cuts.tolist())) == 1 and 0 < (risk := float(cuts[0])) < 1 and not of_probabilities:
+        logit = float(f"{math.log(risk / (1 - risk)):.9g}")
+        remedy = (
+            f"If they are logits, pass {option('threshold', logit)}"
+            f"{f' {as_given}' * (0 < logit < 1)} for a probability of {risk:g}"
+        )
+        if low >= 0 and high <= 100:
+            remedy += f"; if percentages, {option('threshold', round(100 * risk, 9))}"
+    raise InputError(
+        f"The scores run from {low:.3g} to {high:.3g}, so they {problem}: "
+        f"{listing(dict.fromkeys(f'{value:.3g}' for value in cuts))}. {remedy}. If you do mean "
+        f"to cut these scores there, add {as_given}.",
+        kind="threshold_scale",
+    )
 
 
 def _are_unnamed(labels: Sequence[str], threshold: Thresholds) -> bool:

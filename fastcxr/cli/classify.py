@@ -181,7 +181,7 @@ def classify(
         resampling = {"groups": groups, "rng": job.seed, "n_resamples": threshold_resamples or 0}
         models.choose_thresholds(choose_thresholds, target, resampling)
     elif threshold:
-        cuts = read_thresholds(threshold, files, findings, job.reader)
+        cuts = read_thresholds(threshold, files, findings, job.reader) if models.scoring else {}
         models.set_thresholds(cuts, groups, job.seed)
         if models.deciding:
             job.say(f"No threshold is applied to the decisions of {listing(models.deciding)}.")

@@ -103,6 +103,12 @@ class Classifiers:
                 thresholds = thresholds._with(_folding=Folding(seed, patient))
             self._thresholds[model] = thresholds
 
+    def has_decisions(self, model: str) -> bool:
+        """Whether it gives them, or its scores do, by a threshold or by their maximum."""
+        return model in (*self.deciding, *self._thresholds) or bool(
+            self._options.get("multi_class")
+        )
+
     def with_thresholds(self, table: Table) -> Table:
         """The table, with the thresholds that were chosen here, on all the rows."""
         if not self.chosen:

@@ -36,6 +36,8 @@ def test_chosen_thresholds_remember_their_scale(tmp_path):
         assert fx.f1(TRUTH[200:], chosen_on[200:], threshold=cuts).value == expected
         with pytest.raises(fx.InputError, match="cut_as_given"):
             fx.f1(TRUTH[200:], other_scale[200:], threshold=cuts)
+    with pytest.raises(fx.InputError, match="cut_as_given"):
+        cuts.apply(LOGITS)
 
 
 @pytest.mark.parametrize("seed", range(6))
