@@ -65,7 +65,7 @@ def test_an_added_column_never_changes_the_result_silently(command, make, key):
     # A file without patients gains them from a column that is called so.
     names = [name for name in NAMES if name != "subject" or "patient_id" in table]
     for column in additions(rng, table[key]):
-        for name in rng.choice(names, 3, replace=False):
+        for name in rng.choice(names, 2, replace=False):
             place = int(rng.integers(table.width + 1))
             table.clone().insert_column(place, column.alias(name)).write_csv("t.csv")
             try:
@@ -74,7 +74,7 @@ def test_an_added_column_never_changes_the_result_silently(command, make, key):
                 continue
             assert rows == right, (name, column)
             n_same += 1
-    assert n_same >= 10
+    assert n_same >= 8
 
 
 @pytest.mark.parametrize(

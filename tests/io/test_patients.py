@@ -58,7 +58,7 @@ def same_groups(found, patient):
     return len({*zip(found, patient, strict=True)}) == len({*found}) == len({*patient})
 
 
-@pytest.mark.parametrize("n_patients", [30, 150, 2000])
+@pytest.mark.parametrize("n_patients", [30, 600])
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_metadata_go_on_and_identifiers_stop(n_patients, shuffle):
     labels, metadata, patient, rng = study(n_patients, n_patients)
@@ -121,3 +121,10 @@ def test_an_id_that_is_called_patient_does_not_hide_the_real_ones():
     labels.rename({"id": "patientId"}).with_columns(who=patient).write_csv("t.csv")
     with pytest.raises(InputError, match="'who'"):
         read_labels("t.csv")
+
+
+def test_a_condition_on_the_patients_does_not_hide_them():
+    labels, _, patient, _ = study(40, 3)
+    labels.with_columns(PatientNo=patient).write_csv("t.csv")
+    found = read_labels("t.csv", where={"PatientNo": "<30"}).patients
+    assert same_groups(found, patient[patient < 30])

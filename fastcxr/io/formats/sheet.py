@@ -272,14 +272,17 @@ class InputSheet:
         numbers = cells.to_numbers(sample, cells.decimal_mark(sample) or ".", words=words)
         return 2 * numbers.null_count() < max(len(sample), 1)
 
-    def numbers(self, column: str, *, blanks: bool = False, words: bool = False) -> Floats:
+    def numbers(
+        self, column: str, *, blanks: bool = False, words: bool = False, use: bool = True
+    ) -> Floats:
         """A column of finite numbers.
 
         With `blanks`, a blank or NA is NaN and not an error. With `words`, yes and true are 1,
-        no and false are 0, and uncertain is -1.
+        no and false are 0, and uncertain is -1. Without `use`, the column stays free for a role.
         """
         self._check_single(column)
-        self.reader.read_as_numbers.add((self.name, column))
+        if use:
+            self.reader.read_as_numbers.add((self.name, column))
         series = self.frame[column]
         if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
             series = self._parse(column, words)

@@ -142,7 +142,7 @@ def _compared(sheet: InputSheet, column: str, sign: str, value: str) -> Bools:
 def measurements(sheet: InputSheet, column: str) -> Floats:
     """Its numbers, with NaN for blanks. DICOM's ages, such as 058Y and 006M, become years."""
     texts = sheet.text(column)
-    numbers = sheet.with_column(_without_age_units(texts)).numbers(column, blanks=True)
+    numbers = sheet.with_column(_without_age_units(texts)).numbers(column, blanks=True, use=False)
     in_a_year = texts.str.extract(_DICOM_AGE, 2).replace_strict(_IN_A_YEAR, default=1.0)
     return np.asarray(numbers / in_a_year.cast(pl.Float64).to_numpy())
 
