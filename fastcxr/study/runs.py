@@ -142,7 +142,7 @@ def _end_to_end(every: Sequence[Rows]) -> Rows:
     truth: RowTruth | None = None
     if len(truths) == len(every) and len({part.labels for part in truths}) == 1:
         truth = truths[0]._replace(codes=np.hstack([part.codes for part in truths]))
-        if ids is None and _of_one_set(every):
+        if ids is None and all(np.array_equal(part.codes, truths[0].codes) for part in truths):
             raise InputError(
                 "Every fold has the same truth, row for row. If these are models on one test set, "
                 f"pass {option('over', 'runs')}. If the rows do differ, name them with "

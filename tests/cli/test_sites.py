@@ -79,9 +79,9 @@ def test_the_command_and_python_give_each_site_and_the_unpaired_difference(sites
 def test_options_hold_for_their_own_site_or_for_all(sites):
     rows = sites(
         "classify --metric f1 --relative --baseline T --site H='here.csv here/a.csv --threshold 0' "
-        "--site T='there.csv there/a.csv --threshold 0.7'"
+        "--site T='there.csv there/a.csv --threshold 1'"
     )["rows"]
-    here, there = score("here", "a", fx.f1, threshold=0), score("there", "a", fx.f1, threshold=0.7)
+    here, there = score("here", "a", fx.f1, threshold=0), score("there", "a", fx.f1, threshold=1)
     apart = {"paired": False, "groups": [*PATIENT.values()]}
     assert_holds(rows, fx.compare(here, there, relative=True, **apart, **DRAWS), "H", "T")
 

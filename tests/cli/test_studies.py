@@ -98,11 +98,11 @@ def test_a_fairness_audit(classify):
 
 
 def test_a_model_against_readers(classify):
-    rows = classify("b1.csv --readers bc*.csv --threshold 0.7 --metric f1 --margin 0.05")
+    rows = classify("b1.csv --readers bc*.csv --threshold 1 --metric f1 --margin 0.05")
     panel = fx.mean({k: score(f"bc{k}", fx.f1) for k in "123"}, over="readers")
     assert_same(
         [row for row in rows if row["metric"] == "f1" and row["baseline"]],
-        fx.compare(score("b1", fx.f1, threshold=0.7), panel, **DRAWS),
+        fx.compare(score("b1", fx.f1, threshold=1), panel, **DRAWS),
     )
     matched = score("b1", fx.sensitivity_at_specificity, specificity=score("bc2", fx.specificity))
     assert_same(
@@ -143,9 +143,9 @@ def methods_and_text(words):
 
 def test_readers_are_not_said_to_have_an_auroc():
     methods, text = methods_and_text(
-        "a1.csv --readers bc?.csv --threshold 0.5 --metric auroc,f1 --margin 0.05"
+        "a1.csv --readers bc?.csv --threshold 1 --metric auroc,f1 --margin 0.05"
     )
-    assert "AUROC of a1, and F1 of bc1, bc2 and bc3; F1 of a1 (cut at 0.5)" in methods
+    assert "AUROC of a1, and F1 of bc1, bc2 and bc3; F1 of a1 (cut at 1)" in methods
     assert "at a margin of 0.05 and a one-sided level of 2.5%" in text
     assert text.count("at the named reader's own specificity") == 1
 

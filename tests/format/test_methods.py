@@ -54,13 +54,15 @@ def test_a_rule_for_uncertain_labels_is_told_only_if_there_are_some():
 
 def test_shared_rules_are_told_once_and_a_models_own_by_its_name():
     cuts = {"old": 0.3, "new": 0.5}
-    methods = Table.concat({k: fx.f1(TRUTH, NEW, threshold=t) for k, t in cuts.items()}).methods()
+    methods = Table.concat(
+        {k: fx.f1(TRUTH, NEW, threshold=t, cut_as_given=True) for k, t in cuts.items()}
+    ).methods()
     assert "F1 of old (cut at 0.3); and F1 of new (cut at 0.5)" in methods
     assert methods.endswith("Common to all: unweighted mean over labels.")
 
 
 def test_the_sides_of_a_comparison_keep_their_rules():
-    sides = (fx.f1(TRUTH, NEW, threshold=cut) for cut in (0.3, 0.5))
+    sides = (fx.f1(TRUTH, NEW, threshold=cut, cut_as_given=True) for cut in (0.3, 0.5))
     methods = fx.compare(*sides, n_resamples=50, rng=0).methods()
     assert "first side: cut at 0.3; second side: cut at 0.5" in methods
 
@@ -112,7 +114,7 @@ CAM = np.eye(4)[None]
     [
         (lambda: fx.partial_auroc(TRUTH, NEW, max_fpr=0.1), "partial AUROC to 10% FPR"),
         (lambda: fx.sensitivity_at_specificity(TRUTH, NEW, specificity=0.9), "at 90% specificity"),
-        (lambda: fx.f1(TRUTH, NEW, threshold=0.4), "cut at 0.4"),
+        (lambda: fx.f1(TRUTH, NEW, threshold=0.4, cut_as_given=True), "cut at 0.4"),
         (lambda: fx.f1(TRUTH, NEW, threshold=0, zero_division=0), "0/0 scored 0; cut at 0)"),
         (lambda: fx.cam_overlap(BOX, CAM, gate=[False]).mean_iou(), "where a gate was closed"),
         (lambda: fx.roc_curve(TRUTH, NEW), "We computed ROC curves"),

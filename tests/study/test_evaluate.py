@@ -16,7 +16,7 @@ PATIENT = np.arange(600) // 2
 SEX = np.where(PATIENT % 3, "F", "M")
 LABELS = ["Edema", "Mass"]
 MODELS = {
-    name: [fx.auroc(TRUTH, own, labels=LABELS), fx.f1(TRUTH, own, threshold=0.5, labels=LABELS)]
+    name: [fx.auroc(TRUTH, own, labels=LABELS), fx.f1(TRUTH, own, threshold=1, labels=LABELS)]
     for name, own in SCORES.items()
 }
 DRAWS = {"groups": PATIENT, "n_resamples": 200, "rng": 3}

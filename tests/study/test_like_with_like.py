@@ -45,7 +45,7 @@ def test_a_model_is_not_compared_with_itself_under_other_rules(compare, metric, 
 
 @pytest.mark.parametrize("compare", COMPARISONS)
 def test_each_model_may_have_its_own_threshold(compare):
-    a, b = (fx.f1(TRUTH, SCORES, threshold=cut) for cut in (0.3, 0.7))
+    a, b = (fx.f1(TRUTH, SCORES, threshold=cut) for cut in (0, 1))
     values = [row["value"] for row in compare({"a": a, "b": b}).to_table().rows]
     assert {a.value, (a.value + b.value) / 2} & set(values)
 
@@ -109,6 +109,8 @@ def test_frequent_labels_count_patients_and_not_rows():
     ppv = fx.ppv(TRUTH, np.ones_like(TRUTH), labels=LABELS)
     assert ppv.frequent_labels(11, groups=PATIENT).labels == frequent.labels
     assert ppv.frequent_labels(10, groups=PATIENT).labels == tuple(LABELS)
+    kappa = fx.kappa(TRUTH, SCORES > 0.5, labels=LABELS)
+    assert kappa.frequent_labels(groups=PATIENT).labels == frequent.labels
     with pytest.raises(fx.InputError, match="min_patients="):
         AUC.frequent_labels(500, groups=PATIENT)
 
