@@ -14,9 +14,10 @@ from tests.io.faults.maps import MAPS
 from tests.io.faults.ratings import RATINGS
 from tests.io.faults.reports import REPORTS
 from tests.io.faults.splits import SPLITS
+from tests.io.faults.thresholds import THRESHOLDS
 from tests.io.remedies import follow
 
-FAULTS = [*FORMATS, *JOINS, *FINDINGS, *DETECTION, *SPLITS, *MAPS, *REPORTS, *RATINGS]
+FAULTS = [*FORMATS, *JOINS, *FINDINGS, *DETECTION, *SPLITS, *MAPS, *REPORTS, *RATINGS, *THRESHOLDS]
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.kind)

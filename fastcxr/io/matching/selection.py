@@ -147,8 +147,8 @@ class Join:
             sheet.note(f"left out {unknown:,} predictions that have no truth.", "no_truth")
         if others := np.count_nonzero(~keep) - unknown:
             sheet.note(f"left out {others:,} predictions that were not selected.", "not_selected")
-        own = np.flatnonzero(keep)[np.argsort(rows[keep], kind="stable")]
-        self._models.append((model, Paired(own, rows[own])))
+        in_order = np.flatnonzero(keep)[np.argsort(rows[keep], kind="stable")]
+        self._models.append((model, Paired(in_order, rows[in_order])))
 
     def _images_chosen(self, side: SideTable, model: KeyedRows) -> Bools | bool:
         """A subset or side table that names images also chooses among those of one study."""
