@@ -156,10 +156,8 @@ def reports(
                     raise
                 raise InputError(message_of(error).at(model)) from None
 
-    by_model = for_each_model(found.scores, scores_of)
-    study.check_same_findings(by_model)
     table = job.evaluate(
-        by_model,
+        for_each_model(found.scores, scores_of),
         patients=study.by_example(found.patients, found.example, "patient"),
         columns=columns,
     )

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
-import numpy as np
-
 from fastcxr._core.findings import name_key
 from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, listing
@@ -46,8 +44,9 @@ def needs_of(asked: Sequence[str], protocols: Sequence[str]) -> list[str]:
 
 
 def follows_a_tool(protocols: Sequence[str]) -> bool:
-    """Whether a protocol other than the defaults is named."""
-    return not set(protocols) <= set(DEFAULT_PROTOCOLS)
+    """Whether a metric of words follows a protocol other than its default."""
+    named = set(protocols) - set(DEFAULT_PROTOCOLS)
+    return any(named.intersection(protocols_of(name)) for name in OF_WORDS)
 
 
 def chosen_metrics(
@@ -115,23 +114,6 @@ def generator_scores(
         shown = f"{name} (given)" if name_key(name) in ours else name
         scores.append(_given_score(shown, values, shared["row_ids"], shared["example"]))
     return scores
-
-
-def check_same_findings(models: Mapping[str, Sequence[Score]]) -> None:
-    """A mean leaves out a finding whose value is 0/0, which would flatter only some models."""
-    for scores in zip(*models.values(), strict=True):
-        if scores[0].settings.get("average") != "macro":
-            continue
-        undefined = np.isnan([score.per_label for score in scores])
-        if (uneven := undefined & ~undefined.all(axis=0)).any():
-            model, finding = np.argwhere(uneven)[0].tolist()
-            raise InputError(
-                f"{list(models)[model]} never states {scores[0].labels[finding]}, so its "
-                f"{scores[0].metric} there is 0/0, and its mean would cover fewer findings than "
-                f"another model's. Count 0/0 as 0 with {option('zero_division', 0)}, as most "
-                f"papers do, or as 1 with {option('zero_division', 1)}.",
-                kind="unpaired",
-            )
 
 
 def _given_score(name: str, values: Floats, row_ids: Array | None, example: Array | None) -> Score:

@@ -110,11 +110,10 @@ def test_the_rules_of_f1(reports, flags, options):
     }
 
 
-def test_means_over_different_findings_are_not_compared(reports, capsys):
+def test_means_over_different_findings_are_not_compared(reports):
     frame("old").with_columns(Edema=0).write_csv("mute.csv")
     line = "truth.csv mute.csv labels.csv --metric report_f1 --precision-recall"
-    assert run_app(["reports", *line.split()]) == 2
-    assert "--zero-division 0" in capsys.readouterr().err
+    assert averages(reports(f"{line} --n-resamples 0"), model="mute")["Mac-P-14"]["value"] is None
     rows = averages(reports(f"{line} --zero-division 0 --n-resamples 0"), model="mute")
     true, said = (LABELS[name] == 1 for name in ("truth", "old"))
     precisions = (true & said).sum(axis=0) / said.sum(axis=0) * (np.array(FINDINGS) != "Edema")

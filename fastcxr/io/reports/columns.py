@@ -80,6 +80,11 @@ def holds_vectors(sheet: InputSheet, column: str) -> bool:
     return bool(len(cells)) and all(part.str.contains(_VECTOR).all() for part in (cells[:1], cells))
 
 
+def holds_paths(sheet: InputSheet, column: str) -> bool:
+    cells = sheet.text(column).drop_nulls().head(_SAMPLE)
+    return bool(len(cells)) and cells.str.contains(r"^\S+\.[A-Za-z]\w{2,3}$").all()
+
+
 def graph_columns(sheet: InputSheet) -> list[str]:
     """Those with RadGraph's entities, at any depth of a JSON record."""
     return [
@@ -115,7 +120,8 @@ def text_candidates(sheet: InputSheet) -> list[str]:
         """Beside other text, such a column is no rival."""
         is_radgraphs_copy = "." in column and f"{column.rpartition('.')[0]}.{GRAPH_KEY}" in graphs
         is_unused = sheet.text(column).is_null().all() and side_of(column) != "generated"
-        return is_radgraphs_copy or is_unused or holds_vectors(sheet, column)
+        is_no_text = holds_vectors(sheet, column) or holds_paths(sheet, column)
+        return is_radgraphs_copy or is_unused or is_no_text
 
     return [column for column in found if not is_makeshift(column)] or found
 

@@ -231,9 +231,11 @@ def _with_graphs_as_text(item: Any) -> Any:
 
 
 def _records(document: dict[str, Any]) -> list[Any] | None:
-    """COCO's captions, splits of records, and parallel lists of texts."""
+    """COCO's captions, splits of records, and columns of texts as lists or by id."""
     if isinstance(document.get("annotations"), list):
         return list(document["annotations"])
+    if (rows := _rows_of_columns(document)) is not None:
+        return rows
     parts = list(document.values())
     if not parts or not all(isinstance(part, list) for part in parts):
         return None
@@ -244,8 +246,32 @@ def _records(document: dict[str, Any]) -> list[Any] | None:
         if has_ids or len(parts) == 1 or any(map(_SPLIT.match, document)):
             return [{"split": split} | item for split, part in document.items() for item in part]
         return [{"id": key, "report": part} for key, part in document.items()]  # its sentences
-    if len(set(map(len, parts))) == 1 and any(map(_heads_text, document)):
-        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    return None
+
+
+def _rows_of_columns(document: dict[str, Any]) -> list[Any] | None:
+    """From `{"refs": [...], "hyps": [...]}`, or the same by id. Other keys describe the run."""
+    texts = next((part for key, part in document.items() if _heads_text(key)), None)
+    if isinstance(texts, list) and not any(isinstance(item, dict) for item in texts):
+        lists = {
+            key: part
+            for key, part in document.items()
+            if isinstance(part, list) and (len(part) == len(texts) or _heads_text(key))
+        }
+        if len(set(map(len, lists.values()))) == 1:
+            return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    if isinstance(texts, dict) and not any(map(_heads_text, texts)):
+        by_id = {
+            key: part
+            for key, part in document.items()
+            if isinstance(part, dict) and not part.keys().isdisjoint(texts)
+        }
+        # pandas numbers the rows, and keeps their ids in a column.
+        id_key = "" if ID_KEYS & set(map(name_key, by_id)) else "id"
+        return [
+            {id_key: row} | {key: part.get(row) for key, part in by_id.items()}
+            for row in dict.fromkeys(row for part in by_id.values() for row in part)
+        ]
     return None
 
 

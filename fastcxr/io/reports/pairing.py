@@ -162,7 +162,7 @@ def merged_references(
     if not may_repeat or truth.id_column == truth.sheet.named(PATIENT_COLUMNS):
         raise _repeated(truth, row)
     first = positions(keys, keys)
-    repeats = np.flatnonzero(first != np.arange(len(first)))
+    repeats = np.flatnonzero(first != np.arange(len(first))).tolist()
     # A study's report may be listed once for each of its images.
     further = [row for row in repeats if texts[row] != texts[first[row]]]
     if further and not writer and (columns := _separating_columns(truth)):

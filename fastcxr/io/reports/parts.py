@@ -13,6 +13,7 @@ from fastcxr.io.reports.columns import GRAPH_KEY, OTHER_SECTIONS, SECTIONS
 from fastcxr.text.radgraph import unwrapped
 
 OBJECTS = r"""^(?:\{\s*['"]|\[\s*\{|\[\s*[\[(]\s*['"])"""  # how a cell of them starts
+SENTENCES = "sentences"  # "report.sentences" joins the list in each cell of "report"
 
 _SAMPLE = 100
 _MOST_KEYS = 50
@@ -85,6 +86,18 @@ def headings_in(texts: pl.Series) -> list[str]:
     ]
 
 
+def could_be_sentences(references: pl.Series, generated: pl.Series) -> bool:
+    """Whether lists of single sentences stand against reports of several."""
+    lists, reports = (side.drop_nulls().head(_SAMPLE) for side in (references, generated))
+    has_several = r"\pL ?\. +\pL"
+    is_split = lists.str.contains(r"""^\[.*\pL \pL.*['"], ['"]""") & ~lists.str.contains(
+        has_several
+    )
+    if 2 * is_split.sum() <= len(lists):
+        return False
+    return 2 * reports.str.contains(rf"{has_several}|^\[.*, ").sum() > len(reports)
+
+
 def with_named_parts(sheet: InputSheet) -> InputSheet:
     """Make the columns that the user named as "report.findings" or "findings+impression"."""
     for role in ("reference", "generated", "text"):
@@ -103,8 +116,12 @@ def _part(sheet: InputSheet, name: str) -> pl.Series | None:
     if column := sheet.named([name]):
         return sheet.text(column)
     whole, _, section = name.rpartition(".")
-    if section.lower() not in _HEADINGS or not (column := sheet.named([whole])):
+    if section.lower() not in (*_HEADINGS, SENTENCES) or not (column := sheet.named([whole])):
         return None
+    if section.lower() == SENTENCES:
+        lists = [(cell, parsed_list(cell or "")) for cell in sheet.text(column)]
+        joined = [cell if items is None else " ".join(map(str, items)) for cell, items in lists]
+        return pl.Series(joined, dtype=pl.String) if any(items for _, items in lists) else None
     ending = _heading(*_HEADINGS, *_LAST_HEADINGS)
     texts = sheet.text(column).str.extract(rf"{_heading(section)}(.*?)(?:{ending}|$)")
     return texts.str.strip_chars(" \t\n*#").replace("", None) if texts.count() else None

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -273,7 +272,10 @@ def _open(
     texts = settle_texts(first, others, holds_both, "text" in wanted)
     truth = ReportFile.of(first, "reference", texts.references)
     beside = ReportFile.of(first, "generated", texts.beside if texts.references else [], truth)
-    apart = (ReportFile.of(*model) for model in zip(others, repeat("generated"), texts.generated))
+    apart = (
+        ReportFile.of(sheet, "generated", columns)
+        for sheet, columns in zip(others, texts.generated, strict=True)
+    )
     if holds_both and not beside.holds:
         if generated:
             first.note("it holds one side only, so it is scored against itself.")

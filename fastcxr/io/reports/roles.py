@@ -18,7 +18,7 @@ from fastcxr.io.reports.columns import (
     stem_of,
     text_candidates,
 )
-from fastcxr.io.reports.parts import headings_in
+from fastcxr.io.reports.parts import SENTENCES, could_be_sentences, headings_in
 
 # One choice for one side of a file. Several columns are several references, or several models.
 Columns = list[str]
@@ -61,6 +61,7 @@ def settle_texts(
         _note(sheet, "generated", columns)
         for column in columns:
             _check_same_sections(truth, texts.references[0], sheet, column)
+            _check_not_sentences(truth, texts.references[0], sheet, column)
     return texts
 
 
@@ -230,3 +231,18 @@ def _check_same_sections(truth: InputSheet, reference: str, sheet: InputSheet, c
         f"have the headings: {of_truth}. The generated reports in {sheet.name} have: {of_model}."
     )
     raise undecided(problem, readings)
+
+
+def _check_not_sentences(truth: InputSheet, reference: str, sheet: InputSheet, column: str) -> None:
+    """A list in a cell is several references, unless it looks like one report cut up."""
+    if _chosen(truth, "reference"):
+        return
+    if could_be_sentences(truth.text(reference), sheet.text(column)):
+        meanings = {
+            f"{reference}.{SENTENCES}": "a list is the sentences of one report",
+            reference: "each of its items is a whole reference",
+        }
+        raise undecided(
+            f"{truth.name} has lists of single sentences in {reference!r}.",
+            (Reading(None, meanings[name], column_option("reference", name)) for name in meanings),
+        )

@@ -4,9 +4,10 @@ import polars as pl
 
 from fastcxr._runtime.messages import option
 from fastcxr.io.formats.cells import parsed_list
+from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.reports.columns import holds_vectors
-from fastcxr.io.reports.parts import OBJECTS
+from fastcxr.io.reports.columns import holds_paths, holds_vectors
+from fastcxr.io.reports.parts import OBJECTS, SENTENCES
 
 NAME_THE_LABELS = (
     f"If its numbers are labels of the 14 findings, give their order with "
@@ -17,6 +18,9 @@ NAME_THE_LABELS = (
 def check_is_text(sheet: InputSheet, column: str) -> None:
     if holds_vectors(sheet, column):
         problem = f"these are numbers, not words. {NAME_THE_LABELS} If tokens, decode them first."
+        raise sheet.error(0, column, problem, "not_text")
+    if holds_paths(sheet, column):
+        problem = "these are names of files, not reports. Put each report's text in its cell."
         raise sheet.error(0, column, problem, "not_text")
 
 
@@ -66,6 +70,9 @@ def read_hypotheses(sheet: InputSheet, columns: list[str]) -> list[str]:
     rows = read_texts(sheet, columns)
     if max(map(len, rows)) > 1:
         row = next(row for row, texts in enumerate(rows) if len(texts) > 1)
-        problem = f"there are {len(rows[row])} generated reports. Keep one, as a single string."
+        problem = (
+            f"there are {len(rows[row])} generated reports. Keep one. If they are the sentences of "
+            f"one, pass {column_option('generated', f'{columns[0]}.{SENTENCES}')}."
+        )
         raise sheet.error(row, columns[0], problem)
     return list(map("".join, rows))

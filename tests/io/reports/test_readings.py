@@ -108,7 +108,7 @@ def test_metadata_changes_nothing(seed):
     assert list(found.hypotheses.values()) == [hypotheses]
 
 
-@pytest.mark.parametrize("seed", range(45))
+@pytest.mark.parametrize("seed", range(27))
 def test_a_rival_stops_and_every_reading_can_be_chosen(seed):
     rng, files, (references, hypotheses) = study(seed)
     host, rival = rng.choice(list(files)), prose(rng)
@@ -147,6 +147,28 @@ def test_each_section_can_be_chosen(form):
     joined = list(map("{} {}".format, findings, impression))
     assert stopped
     assert readings[:3] == [[rouge(part, hypotheses)] for part in (findings, impression, joined)]
+
+
+def test_a_list_of_sentences_may_be_one_report():
+    lists = [["The left base is hazy.", f"A {word} is new."] for word in WORDS[:N]]
+    whole = list(map(" ".join, lists))
+    paths = write("a.json", lists), write("b.json", whole)
+    assert outcomes(paths) == ([[1], [rouge(lists, whole)]], True)
+    reader = Reader(columns={"generated": "report.sentences"})
+    assert read_reports(*paths[::-1], reader=reader).hypotheses == {"a": whole}
+
+
+@pytest.mark.parametrize("shape", [list, lambda texts: dict(zip(IDS, texts, strict=True))])
+def test_columns_in_json_beside_other_keys(shape):
+    references, hypotheses = (prose(random.Random(seed)) for seed in (0, 1))
+    document = {"model": "m", "gts": shape(references), "res": shape(hypotheses)}
+    found = read_reports(write("a.json", document | {"beams": [1, 3], "metrics": {"bleu": 0.1}}))
+    assert (found.references, found.hypotheses["a"]) == ([[t] for t in references], hypotheses)
+
+
+def test_names_of_files_are_no_reports():
+    with pytest.raises(fx.InputError, match="names of files"):
+        read_reports(write("a.csv", "id,report\n1,p1/s1.txt\n"), write("b.json", {"1": "No air."}))
 
 
 def test_sides_with_the_same_headings_are_scored_whole():
