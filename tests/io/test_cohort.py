@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastcxr.io
-from fastcxr import FastcxrWarning, InputError
+from fastcxr import InputError
 from fastcxr._core.findings import CHEXPERT_14
 from fastcxr.io import Reader, read_labels
 
@@ -278,7 +278,7 @@ def test_subgroups_in_ranges(file):
         (TRUTH.replace("F,0,1", "F,,1"), SCORES, "line 3, column 'Edema'.*missing="),
         (TRUTH.replace("F,0,1", "F,2,1"), SCORES, "line 3, column 'Edema': 2 is no label"),
         (SCORES, TRUTH.replace("d.png,3,M,0,0\n", ""), "truth before the predictions"),
-        (TRUTH, "id,Edema_prob,Edema_pred\na,.2,0\n", "rename={'Edema_prob': 'Edema'}"),
+        (TRUTH, "id,Edema_prob,Edema_pred\na,.2,1\nb,.3,0\n", "{'score': 'Edema_prob'}"),
         (TRUTH, "path,image,Edema\nx,a.png,.1\ny,a.png,.2\n", "line 3.*'a.png' is repeated"),
         (TRUTH, "id,Hernia\na,.2\n", "no predictions for a finding"),
         (TRUTH, "id,no_Edema,no_Mass\na,.2,.1\n", "no predictions for a finding"),
@@ -298,14 +298,6 @@ def test_a_subset_and_every_model_must_be_predicted_in_full(file):
         read_labels(truth, scores, subset=file("a.png\nd.png\n"))
     with pytest.raises(InputError, match="another model predicts"):
         read_labels(truth, scores, file(SCORES + "d.png,.1,.1\n"))
-
-
-def test_a_misspelt_finding_in_a_list_is_pointed_out(file):
-    with pytest.warns(FastcxrWarning, match="'Edemma', which does not count as Edema"):
-        read_labels(file("id,labels\na,Edema\nb,Mass\nc,Edemma|Mass\n"), file(SCORES))
-    truth = file("id,labels\na,Lung Lesion\nb,<b>Lung Lesion</b> on the left\n")
-    with pytest.warns(FastcxrWarning, match="does not count as Lung Lesion"):
-        read_labels(truth, file("id,Lung Lesion\na,.1\nb,.2\n"))
 
 
 def test_published_files(data):

@@ -306,9 +306,8 @@ def test_classes_of_run_lengths_in_another_case_are_one():
 
 
 def test_a_vote_without_readers_is_not_passed_over():
-    write({"t.csv": TRUTH})
-    with pytest.warns(fx.FastcxrWarning, match="rater"):
-        read_labels("t.csv", vote="all")
+    write({"t.csv": TRUTH, "m.csv": MODEL})
+    assert refusal("classify t.csv m.csv --vote all").kind == "unused_override"
 
 
 def test_where_chooses_among_a_models_own_rows():

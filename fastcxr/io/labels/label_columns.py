@@ -1,25 +1,43 @@
-"""Which columns of a table hold findings, and which findings they hold."""
+"""What each column of a table of labels or scores may be, by its cells and by what it names."""
 
 import re
-from collections.abc import Collection, Sequence
-from itertools import takewhile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from fastcxr._core.findings import SCORE_WORDS, TRUTH_WORDS, bare_key, name_key, words
-from fastcxr._runtime.errors import InputError, listing
+import numpy as np
+import polars as pl
+
+from fastcxr._core.findings import (
+    SCORE_WORDS,
+    TRUTH_WORDS,
+    bare_key,
+    finding_key,
+    name_key,
+    words,
+)
+from fastcxr._runtime.errors import listing
+from fastcxr._runtime.types import Floats
 from fastcxr.io.formats import cells
 from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.overrides import rename_option
+from fastcxr.io.formats.contents import Content
+from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.matching.findings import KNOWN_KEYS, affixes, bare_name, is_generic, match_findings
+from fastcxr.io.labels.named_in_cells import NORMAL_KEYS, ListColumn
+from fastcxr.io.matching.findings import (
+    KNOWN_KEYS,
+    NEGATIONS,
+    affixes,
+    bare_name,
+    is_generic,
+    match_findings,
+)
 
 FINDING_COLUMNS = (
     *("finding labels", "finding label", "findings", "finding", "label name", "class name"),
     *("category name", "pathology", "disease", "diagnosis", "labels", "label", "class"),
     *("category", "task", "variable", "syms"),
-)
-TRUTH_COLUMNS = (
-    *("y true", "truth", "ground truth", "gt", "true", "target", "true label", "actual", "y"),
-    *("label", "relation", "context", "present", "value"),
 )
 SCORE_COLUMNS = (
     *("y score", "score", "probability", "prob", "y prob", "proba", "confidence", "logit"),
@@ -29,30 +47,52 @@ RATER_COLUMNS = ("rad id", "rater", "rater id", "radiologist", "annotator", "rea
 REGION_COLUMNS = ("region", "bbox name", "region name", "anatomy", "bbox")
 BOX_COLUMNS = ("x", "x min", "x1", "bbox x", "original x1", "encoded pixels")
 
-# Columns that describe an image, and may well hold only 0 and 1.
-_ATTRIBUTES = ID_KEYS | {
-    name_key(name)
-    for name in (
-        *("sex", "gender", "patient sex", "patient gender", "age", "patient age", "view", "fold"),
-        *("view position", "frontal lateral", "ap pa", "split", "index", "level 0", "follow up"),
-        *("site", "epoch", "seed", "class id", "row id", "width", "height", "w", "h", "x"),
-        *("x min", "y min", "x max", "y max", "x1", "y1", "x2", "y2", "bbox x", "bbox y"),
-        *("patient sex dicom", "pediatric", "iscrowd", "category id", "treatment", "modality"),
-        *RATER_COLUMNS,
-    )
+# Sex as 0 and 1, or a pixel's size, looks like a label or a score: only the name tells them apart.
+_METADATA_WORDS = {
+    *("sex", "gender", "male", "female", "age", "pediatric", "bmi", "weight", "race", "ethnicity"),
+    *("view", "position", "frontal", "lateral", "ap", "pa", "projection", "portable", "modality"),
+    *("site", "hospital", "scanner", "spacing", "width", "height", "w", "h", "x", "iscrowd"),
+    *("split", "fold", "train", "test", "val", "valid", "epoch", "seed", "treatment", "follow"),
+    *("id", "index", "level", "date", "time", "indication", "history", "loss", "threshold"),
 }
-_NEGATIONS = {"no", "not", "non", "neg", "negative", "without", "absent"}
-_SOURCES = (
-    r"(adjudicated|consensus|majority|expert|gold|final|corrected|manual|nlp|mined|chexbert|negbio"
-    r"|(rad|radiologist|reader|rater)[\W_]?\d*)"
-)
-# pandas adds .1 to a name that is repeated.
-_SOURCE = re.compile(rf"(?i)^{_SOURCES}[\W_]+|[\W_]+{_SOURCES}\)?$|(?<=\D)\.\d$")
+_FILLER_WORDS = {
+    *("is", "in", "patient", "image", "original", "pixel", "sample", "study", "row", "class"),
+    *("category", "dicom", "bbox", "min", "max", "y", "up", "mm", "kg", "years", "m", "f"),
+}
+_METADATA_KEYS = ID_KEYS | set(map(name_key, (*RATER_COLUMNS, "y min", "y max", "y1", "y2")))
+_SAMPLE_ROWS = 1000
+
+
+class Variant(NamedTuple):
+    """A name such as Edema_adjudicated: a finding, and the words that set the column apart."""
+
+    finding: str
+    qualifier: tuple[str, ...]
+
+
+def is_metadata(column: str) -> bool:
+    """Whether a column's name says that it describes the image, the patient or the run."""
+    parts = {word.rstrip("0123456789") for word in words(column)} - _FILLER_WORDS - {""}
+    return name_key(column) in _METADATA_KEYS or bool(parts and parts <= _METADATA_WORDS)
+
+
+def says_score(column: str) -> bool:
+    return bool(affixes(column) & SCORE_WORDS)
+
+
+def says_truth(column: str) -> bool:
+    """The word "label" does not say so, since a submission heads its decisions with it too."""
+    return bool(affixes(column) & TRUTH_WORDS - {"label", "labels"}) and not says_score(column)
+
+
+def sample_of(sheet: InputSheet) -> InputSheet:
+    """The first rows, to look at. To look at a column whose name is repeated is no error."""
+    return replace(sheet.take_first(_SAMPLE_ROWS), repeated=())
 
 
 def holds_labels(sheet: InputSheet, column: str) -> bool:
-    """Whether most of the first values are 0, 1, -1, yes or no."""
-    sample = sheet.take_first(1000).text(column).drop_nulls()
+    """Whether most of the first values are 0, 1, -1, yes or no. A slip is then reported."""
+    sample = sample_of(sheet).text(column).drop_nulls()
     if sample.is_in(["0", "1", "-1", "0.0", "1.0", "-1.0"]).all():
         return True
     sample = cells.tidy(sample).drop_nulls()
@@ -62,45 +102,114 @@ def holds_labels(sheet: InputSheet, column: str) -> bool:
     return 2 * int(numbers.is_in([0.0, 1.0, -1.0]).sum()) >= len(sample)
 
 
+def holds_decisions(sheet: InputSheet, column: str) -> bool:
+    """Labels throughout, and not scores of which most are 0 or 1."""
+    graded = (Content.PROBABILITIES, Content.NUMBERS)
+    return holds_labels(sheet, column) and sheet.content(column) not in graded
+
+
+def holds_scores(sheet: InputSheet, column: str) -> bool:
+    """Probabilities or logits. Ages, sizes and counts are neither."""
+    if sheet.content(column) is not Content.NUMBERS:
+        return sheet.content(column) is Content.PROBABILITIES
+    values = _plain_numbers(sheet, column)
+    return bool(((values < 0) & (values % 1 != 0)).any() and (values > 0).any())
+
+
+def holds_class_numbers(sheet: InputSheet, column: str) -> bool:
+    """Whole numbers from 0 up, of which some are past 1."""
+    if sheet.content(column) is not Content.NUMBERS:
+        return False
+    values = _plain_numbers(sheet, column)
+    return bool(((values >= 0) & (values % 1 == 0)).all())
+
+
+def holds_names(sheet: InputSheet, column: str, known: Collection[str]) -> bool:
+    """Whether most of the first cells name one of the findings whose keys are `known`."""
+    if sheet.is_numeric(column) or sheet.content(column) is Content.EMPTY:
+        return False
+    lists = ListColumn(sample_of(sheet), column)
+    return bool(lists.keys.intersection(known) - NORMAL_KEYS) and lists.share_naming(known) > 0.5
+
+
+def _plain_numbers(sheet: InputSheet, column: str) -> Floats:
+    texts = cells.tidy(
+        sheet.frame[column].cast(pl.String).drop_nulls().unique(maintain_order=True).head(10_000)
+    )
+    numbers = cells.to_numbers(texts, cells.decimal_mark(texts) or ".", words=False)
+    return numbers.filter(numbers.is_finite()).to_numpy()
+
+
+def numbers(sheet: InputSheet, column: str) -> Floats:
+    return sheet.numbers(column, blanks=True, words=True)
+
+
 def has_parts(sheet: InputSheet) -> bool:
     """Whether the rows are an image's boxes, masks or regions."""
     return bool(sheet.find("region", ()) or sheet.named((*BOX_COLUMNS, *REGION_COLUMNS)))
 
 
+def is_padchest(sheet: InputSheet) -> bool:
+    its_own = (
+        "label cuis",
+        "method label",
+        "patient sex dicom",
+        "labels localizations by sentence",
+    )
+    return "Labels" in sheet.columns and bool(sheet.named(its_own))
+
+
+def value_columns(sheet: InputSheet, id_column: str | None) -> list[str]:
+    """The columns that may hold a finding: not ids, metadata or a stray index."""
+    taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater", "region"))}
+    columns = [column for column in sheet.columns if column not in taken]
+    named = [c for c in columns if c not in sheet.unnamed and not is_metadata(c)]
+    if sheet.named(BOX_COLUMNS):
+        named = [column for column in named if name_key(column) not in ("y", "bboxy")]
+    return named or [column for column in columns if column in sheet.unnamed]
+
+
 def finding_column(
-    sheet: InputSheet, id_column: str | None = None, names: Sequence[str] = FINDING_COLUMNS
+    sheet: InputSheet,
+    id_column: str | None = None,
+    names: Sequence[str] = FINDING_COLUMNS,
+    expected: Collection[str] | None = None,
 ) -> str | None:
-    """The column that holds findings' names, if there is one."""
+    """The column that holds findings' names, if there is one.
+
+    With `expected`, the keys of the findings that other files name, its heading need not say so.
+    """
     if chosen := sheet.find("label", ()):
         return chosen
-    named = dict.fromkeys(sheet.named([name], "label") for name in names)
-    found = [c for c in named if c and c != id_column and not sheet.is_numeric(c, words=True)]
-    alike = [  # such as expert_labels or label_2
+    if is_padchest(sheet):
+        return "Labels"
+    named = filter(None, dict.fromkeys(sheet.named([name], "label") for name in names))
+    found = [c for c in named if c != id_column and not sheet.is_numeric(c, words=True)]
+    if not found and expected is None:
+        return None
+    others = [c for c in value_columns(sheet, id_column) if c not in found and not says_score(c)]
+    if expected is not None:
+        known = {*KNOWN_KEYS, *expected}
+        listed = [column for column in (*found, *others) if holds_names(sheet, column, known)]
+        generic = [c for c in others if is_generic(c) and _holds_short_text(sheet, c)]
+        found = list(dict.fromkeys([*listed, *found, *generic]))
+    if not found:
+        return None
+    first = ListColumn(sample_of(sheet), found[0])
+    rivals = [
         column
-        for column in sheet.columns
-        if re.search(r"(label|finding|diagnosis)s?\d*$", name_key(column))
-        and column not in named
-        and not affixes(column) & SCORE_WORDS
+        for column in dict.fromkeys([*found[1:], *others])
+        if column != found[0]
+        and holds_names(sheet, column, first.keys)
+        and not ListColumn(sheet, found[0]).agrees_with(ListColumn(sheet, column))
     ]
-    for other in (*found[1:], *alike) if found else ():
-        ours, theirs = (sheet.text(c).str.to_lowercase() for c in (found[0], other))
-        shared = set(map(bare_key, set(ours.drop_nulls()) & set(theirs.drop_nulls())))
-        if shared - {"nofinding", "normal"} and (ours != theirs).any():
-            raise sheet.two_readings("label", [found[0], other])
-    return next(iter(found), None)
+    if rivals:
+        raise sheet.two_readings("label", [found[0], *rivals])
+    return found[0]
 
 
-def long_truth_column(
-    sheet: InputSheet, names: str, findings: Collection[str], graded: bool
-) -> str | None:
-    """The column that says whether each row's finding is present. `findings` are keys."""
-    if chosen := sheet.chosen("truth"):
-        is_finding = bare_key(chosen[0]) in {*findings, *KNOWN_KEYS}
-        return None if is_finding or len(chosen) > 1 else chosen[0]
-    boxed = sheet.named(BOX_COLUMNS)
-    named = [sheet.named([name]) for name in TRUTH_COLUMNS if name != "y" or not boxed]
-    found = [c for c in named if c and c != names and _may_be_truth(sheet, c, graded)]
-    return sheet.only("truth", [c for c in found if name_key(c) != "value"] or found)
+def _holds_short_text(sheet: InputSheet, column: str) -> bool:
+    return not sheet.is_numeric(column, words=True) and sheet.content(column) is not Content.PROSE
 
 
 def label_column(sheet: InputSheet, names: Sequence[str]) -> str | None:
@@ -108,150 +217,135 @@ def label_column(sheet: InputSheet, names: Sequence[str]) -> str | None:
     return finding_column(sheet, None, names) or sheet.named(names, "label")
 
 
-def score_column(
-    sheet: InputSheet, names: Sequence[str] = SCORE_COLUMNS, but: str | None = None
-) -> str | None:
-    """The one column of scores. Decisions beside it are passed over."""
-    found = [c for c in (sheet.named([name], "score") for name in names) if c and c != but]
+def score_column(sheet: InputSheet, names: Sequence[str] = SCORE_COLUMNS) -> str | None:
+    """The one column of scores that has one of the names. Decisions beside it are passed over."""
+    found = list(filter(None, (sheet.named([name], "score") for name in names)))
     scores = [c for c in found if sheet.is_numeric(c) and not holds_labels(sheet, c)]
     return sheet.only("score", scores or found[:1])
 
 
-def _may_be_truth(sheet: InputSheet, column: str, graded: bool) -> bool:
-    return holds_labels(sheet, column) or (graded and sheet.is_numeric(column))
-
-
-def value_columns(sheet: InputSheet, id_column: str | None) -> list[str]:
-    """The columns that may hold a finding: not ids, attributes or a stray index."""
-    taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater", "region"))}
-    columns = [column for column in sheet.columns if column not in taken]
-    named = [c for c in columns if c not in sheet.unnamed and name_key(c) not in _ATTRIBUTES]
-    if sheet.named(BOX_COLUMNS):
-        named = [column for column in named if name_key(column) != "y"]
-    return named or [column for column in columns if column in sheet.unnamed]
-
-
-def truth_columns(
-    sheet: InputSheet, id_column: str | None, combined: bool, graded: bool
-) -> dict[str, str]:
-    """Each finding's column in a wide table of labels, which may hold predictions too."""
-    if chosen := sheet.chosen("truth"):
-        names = {column: _without_source(sheet, column) for column in chosen}
-        apart = len(set(names.values())) == len(names)
-        return {name if apart else column: column for column, name in names.items()}
-    columns = value_columns(sheet, id_column)
-    marked = [column for column in columns if affixes(column) & TRUTH_WORDS]
-    bare = {name_key(column) for column in columns}
-    twins = set(map(bare_key, marked))
-    kept = [
-        column
-        for column in columns
-        if not (affixes(column) & SCORE_WORDS and (combined or _twin(column, bare) or twins))
-        and (
-            column in marked or bare_key(column) not in twins or _is_rival(sheet, column, combined)
-        )
-        and not (combined and column in sheet.chosen("score"))
-        and (name_key(column) in KNOWN_KEYS or _may_be_truth(sheet, column, graded))
-    ]
-    names = {
-        c: bare_name(c) if _is_marked(c, kept, marked) else _without_source(sheet, c) for c in kept
-    }
-    by_key: dict[str, list[str]] = {}
-    for column, name in names.items():
-        by_key.setdefault("" if is_generic(name) else name_key(name), []).append(column)
-    return {names[own]: own for alike in by_key.values() if (own := sheet.only("truth", alike))}
-
-
-def _without_source(sheet: InputSheet, column: str) -> str:
-    """Edema_adjudicated beside Edema is a second truth for it."""
-    bare = _SOURCE.sub("", column)
-    return (
-        bare if bare != column and bare in sheet.columns and holds_labels(sheet, bare) else column
-    )
-
-
-def _is_rival(sheet: InputSheet, column: str, combined: bool) -> bool:
-    """Edema beside Edema_true is a score, unless the file is all truth and it holds labels."""
-    return not combined and holds_labels(sheet, column)
-
-
-def _twin(column: str, keys: set[str]) -> bool:
-    return is_generic(column) or name_key(bare_name(column)) in keys - {name_key(column)}
-
-
-def _is_marked(column: str, kept: list[str], marked: list[str]) -> bool:
-    """Whether "Target" in "Target lesion" is a prefix: only if others have one, or it is known."""
-    return column in marked and (2 * len(marked) > len(kept) or bare_key(column) in KNOWN_KEYS)
-
-
 def is_numbered(sheet: InputSheet, columns: Sequence[str]) -> bool:
     """Whether columns have no names, or only numbers such as 0, 1, 2 or class_1, class_2."""
-    numbers = [re.sub(r"^\D*", "", column) for column in columns]
+    digits = [re.sub(r"^\D*", "", column) for column in columns]
     counted = [[str(n + start) for n in range(len(columns))] for start in (0, 1)]
     alike = len({re.sub(r"\d+$", "", column) for column in columns}) == 1
-    return set(columns) <= set(sheet.unnamed) or (alike and numbers in counted)
+    return set(columns) <= set(sheet.unnamed) or (alike and digits in counted)
+
+
+def variants(names: Iterable[str], findings: Iterable[str]) -> dict[str, Variant]:
+    """Those of `names` that hold a finding's name among other words.
+
+    A known finding, a negation and a name with a sign, such as "Nodule <1cm", stand for themselves.
+    """
+    keys = {bare_key(finding): finding for finding in findings if not is_generic(finding)}
+    found = {}
+    for name in names:
+        parts = words(re.sub(r"^([A-Za-z]+)(\d+)$", r"\1 \2", name))[:12]  # p0 is p and 0
+        spans = [(start, end) for end in range(len(parts) + 1) for start in range(end)]
+        for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
+            if finding := keys.get(finding_key("".join(parts[start:end]))):
+                qualifier = (*parts[:start], *parts[end:])
+                is_other = bare_key(name) in KNOWN_KEYS and bare_key(name) != bare_key(finding)
+                if all(map(str.isalnum, qualifier)) and not (is_other or NEGATIONS & {*qualifier}):
+                    found[name] = Variant(finding, qualifier)
+                break
+    return found
+
+
+def columns_by_finding(
+    sheet: InputSheet, columns: Sequence[str], findings: Collection[str]
+) -> dict[str, list[str]]:
+    """For each finding, the columns of predictions that name it, and then its variants.
+
+    A variant counts beside the finding's own column, or where several share their other words,
+    as in densenet_Edema and densenet_Mass.
+    """
+    reader, found = sheet.reader, dict[str, list[str]]()
+    matched = match_findings(columns, findings, reader, sheet.name)
+    for column, finding in matched.items():
+        found.setdefault(finding, []).append(column)
+    for finding, alike in found.items():
+        renamed = list(filter(reader.is_renamed, alike))
+        same_name = [c for c in alike if name_key(bare_name(c)) == name_key(finding)]
+        found[finding] = renamed or same_name or alike
+    rest = [c for c in columns if c not in matched and not reader.is_renamed(c)]
+    qualified = variants(rest, findings)
+    qualifiers = [variant.qualifier for variant in qualified.values()]
+    present = {*found, *sheet.columns}
+    for column, (finding, qualifier) in qualified.items():
+        is_family = qualifiers.count(qualifier) > 1 and not matched
+        if column in sheet.chosen("score") or is_family:
+            found.setdefault(finding, []).append(column)
+        elif finding in present and not any(map(reader.is_renamed, found.get(finding, ()))):
+            is_rival = holds_scores(sheet, column) or holds_decisions(sheet, column)
+            found |= {finding: [*found.get(finding, ()), column]} if is_rival else {}
+    return found
+
+
+def one_column_each(
+    sheet: InputSheet, role: str, options: Mapping[str, Sequence[str]]
+) -> dict[str, str]:
+    """Each finding's column. Where some have several, each set of like columns is a reading."""
+    options = {finding: _distinct(sheet, columns) for finding, columns in options.items()}
+    rivals = {finding: columns for finding, columns in options.items() if len(columns) > 1}
+    if not rivals:
+        return {finding: columns[0] for finding, columns in options.items()}
+
+    def qualifier(column: str, finding: str) -> tuple[str, ...]:
+        variant = variants([column], [finding]).get(column)
+        return variant.qualifier if variant else (column,)
+
+    by_qualifier = {
+        finding: {qualifier(column, finding): column for column in columns}
+        for finding, columns in options.items()
+    }
+    competing = dict.fromkeys(key for finding in rivals for key in by_qualifier[finding])
+    readings = []
+    for key in competing:
+        chosen = {
+            finding: by_qualifier[finding].get(key, columns[0])
+            for finding, columns in options.items()
+            # Beside Mass and Mass_pred, labels under Edema belong with Mass, and are no scores.
+            if role == "truth"
+            or key in by_qualifier[finding]
+            or competing.keys().isdisjoint(by_qualifier[finding])
+            or not holds_decisions(sheet, columns[0])
+        }
+        shown = listing((repr(chosen[name]) for name in rivals if name in chosen), 3)
+        flags = column_option(role, *chosen.values())
+        readings.append(Reading(chosen, f"the {role} is in {shown}", flags))
+    finding, columns = next(iter(rivals.items()))
+    problem = f"{sheet.name} has the columns {listing(map(repr, columns))} for {finding}."
+    return only_reading(problem, readings, kind="two_columns")
+
+
+def _distinct(sheet: InputSheet, columns: Sequence[str]) -> list[str]:
+    """Without copies, and without logits beside the probabilities that they give."""
+    if len(columns) < 2:
+        return list(columns)
+    values, kept = {column: numbers(sheet, column) for column in columns}, list[str]()
+    for column in sorted(columns, key=lambda c: sheet.content(c) is Content.NUMBERS):
+        sigmoid = (1 + np.tanh(values[column] / 2)) / 2
+        if not any(
+            np.array_equal(values[column], values[other], equal_nan=True)
+            or np.allclose(sigmoid, values[other], rtol=0, atol=1e-3, equal_nan=True)
+            for other in kept
+        ):
+            kept.append(column)
+    return kept
 
 
 def match_columns(
     sheet: InputSheet, columns: Sequence[str], findings: Sequence[str]
 ) -> dict[str, str]:
-    """For each finding that has one, its column among the predictions."""
-    reader = sheet.reader
-    matched = match_findings(columns, findings, reader, sheet.name)
-    if not matched and (stems := _without_shared_words(columns)):
-        found = match_findings(stems, findings, reader, sheet.name)
-        matched = {stems[stem]: finding for stem, finding in found.items()}
-        if matched:
-            column = next(iter(matched))
-            sheet.note(
-                f"read {column!r} as {matched[column]!r}, and so on ({rename_option()}).",
-                "matched_findings",
-            )
-    rivals: dict[str, dict[tuple[bool, ...], list[str]]] = {}
-    for column, finding in matched.items():
-        marks = affixes(column)
-        merit = reader.is_renamed(column), bool(marks & SCORE_WORDS), not marks & TRUTH_WORDS
-        closeness = name_key(bare_name(column)) == name_key(finding)
-        rivals.setdefault(finding, {}).setdefault((*merit, closeness), []).append(column)
-    chosen = {}
-    for finding, by_merit in rivals.items():
-        best = by_merit[max(by_merit)]
-        if len(best) > 1:
-            choices = " or ".join(rename_option(column, finding) for column in best)
-            raise InputError(
-                f"{sheet.name} has the columns {listing(map(repr, best))} for {finding}. Choose "
-                f"with {choices}.",
-                kind="two_scores",
-            )
-        chosen[finding] = best[0]
-    copies = _copies_of_the_truth(sheet, list(chosen.values()), len(chosen) < len(matched))
-    return {
-        finding: column
-        for finding, column in chosen.items()
-        if column not in copies or reader.is_renamed(column)
-    }
-
-
-def _copies_of_the_truth(sheet: InputSheet, columns: Sequence[str], has_twins: bool) -> set[str]:
-    """A file of scores often repeats the labels, also those of findings that it does not score."""
-    scored = {column for column in columns if affixes(column) & SCORE_WORDS}
-    marked = {column for column in columns if affixes(column) & TRUTH_WORDS} - scored
-    suspects = set(columns) - scored if scored and has_twins else marked
-    if len(suspects) == len(columns):
-        return set()
-    return {c for c in suspects if c in sheet.columns and holds_labels(sheet, c)}
-
-
-def _without_shared_words(columns: Sequence[str]) -> dict[str, str]:
-    """Columns by what is left without a prefix or suffix that all share, such as densenet_."""
-    parts = [words(column) for column in columns]
-    front = _shared_start(parts)
-    back = _shared_start([own[::-1] for own in parts])
-    if len(columns) < 2 or not (front or back) or _NEGATIONS & {*front, *back}:
-        return {}
-    stems = [" ".join(own[len(front) : len(own) - len(back)]) for own in parts]
-    return dict(zip(stems, columns, strict=True))
-
-
-def _shared_start(lists: list[list[str]]) -> list[str]:
-    return [own[0] for own in takewhile(lambda own: len(set(own)) == 1, zip(*lists, strict=False))]
+    """For each finding that has one, its column of scores. Labels beside it are passed over."""
+    found = {}
+    for finding, alike in columns_by_finding(sheet, columns, findings).items():
+        scores = [c for c in alike if len(alike) == 1 or not holds_decisions(sheet, c)] or alike
+        readings = [
+            Reading(column, f"it is {column!r}", rename_option(column, finding))
+            for column in _distinct(sheet, scores)
+        ]
+        problem = f"{sheet.name} has several columns of scores for {finding}."
+        found[finding] = only_reading(problem, readings, kind="two_columns")
+    return found

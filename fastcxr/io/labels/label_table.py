@@ -35,14 +35,22 @@ class Findings(KeyedRows):
 
     columns: dict[str, str]  # from a finding's name to its column, or again to its name
     matrix: Array | None = None  # (findings, rows), where the table was not wide
-    sparse: bool | None = None  # whether no entry means negative, if the layout itself says
+    blank: Missing | Literal["unknown"] | None = None  # what no entry means, if the layout says
+    named_in: tuple[str, ...] = ()  # the column whose cells name the findings, and any of values
+    one_class: bool = False  # whether one column names one class in each row
+    other_classes: tuple[str, ...] = ()  # those of a model's `columns` that the truth lacks
+
+    @property
+    def file_columns(self) -> tuple[str, ...]:
+        """The columns of the file that it was read from."""
+        return self.named_in or tuple(self.columns.values())
 
     @property
     def blank_is_negative(self) -> bool:
         """CheXpert's labeller leaves blank what a report does not mention."""
         keys = set(map(finding_key, self.columns))
         chexpert = keys & _ONLY_IN_CHEXPERT or keys >= set(map(finding_key, CHEXPERT_5))
-        return bool(chexpert) if self.sparse is None else self.sparse
+        return bool(chexpert) if self.blank is None else self.blank == "negative"
 
     def values(self, names: Sequence[str], rows: Ints) -> Floats:
         """(rows, names), with NaN for blanks."""
@@ -106,13 +114,14 @@ class Findings(KeyedRows):
         olds: dict[str, list[str]] = {}
         for old, new in new_names.items():
             olds.setdefault(new, []).append(old)
-        found = self.under({new: own[0] for new, own in olds.items()})
-        for at, (new, own) in enumerate(olds.items()):
-            if len(own) == 1:
+        found = self.under({new: group[0] for new, group in olds.items()})
+        for at, (new, group) in enumerate(olds.items()):
+            if len(group) == 1:
                 continue
-            values = self.values(own, rows := np.arange(len(self.sheet)))
-            merged = strongest(values.ravel(), rows.repeat(len(own)), len(rows))
-            self.sheet.note(f"merged {' and '.join(map(repr, own))} as {new!r}.", "merged_findings")
+            values = self.values(group, rows := np.arange(len(self.sheet)))
+            merged = strongest(values.ravel(), rows.repeat(len(group)), len(rows))
+            text = f"merged {' and '.join(map(repr, group))} as {new!r}."
+            self.sheet.note(text, "merged_findings")
             if found.matrix is None:
                 series = pl.Series(found.columns[new], merged)
                 found = replace(found, sheet=found.sheet.with_column(series))
@@ -155,8 +164,12 @@ def by_vote(found: Findings, rater: str, rules: LabelRules) -> Findings:
     matrix = []
     for labels in found.labels().T:
         yes, no, unsure = (
-            np.bincount(group, own, len(first))
-            for own in (labels == 1, (labels == 0) | (np.isnan(labels) & blank_is_no), labels == -1)
+            np.bincount(group, cast, len(first))
+            for cast in (
+                labels == 1,
+                (labels == 0) | (np.isnan(labels) & blank_is_no),
+                labels == -1,
+            )
         )
         positive, negative = {
             "majority": (yes > no, no > yes),
@@ -176,6 +189,10 @@ def blank_policy(
     """What a blank label means, if the user did not say. `blank` is (rows, names)."""
     if missing is not None or not blank.any():
         return missing
+    if truth.blank == "drop":
+        text = f"{blank.any(axis=1).sum():,} rows with blank labels are left out"
+        truth.sheet.note(f"{text} ({option('missing')}).", "blank_label")
+        return "drop"
     if not truth.blank_is_negative:
         problem = (
             f"the label is blank. Pass {option('missing', 'negative')} if that means not "

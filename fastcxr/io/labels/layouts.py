@@ -1,67 +1,79 @@
-"""Telling the layout of a table of labels or scores, and bringing it to one row for an id."""
+"""Telling the layout of a table of labels, and bringing it to one row for an id."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import bare_key, closest_spellings, finding_key, words
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message, option
-from fastcxr.classification.inputs import Missing
-from fastcxr.io.formats.cells import split_numbers
+from fastcxr._core.findings import TRUTH_WORDS, bare_key, finding_key, name_key, words
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.messages import option
+from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
 from fastcxr.io.labels.label_table import Findings, LabelRules, by_any_row, by_vote
 from fastcxr.io.labels.named_in_cells import ListColumn, from_long
-from fastcxr.io.matching.attributes import has_value
-from fastcxr.io.matching.findings import KNOWN_KEYS
-from fastcxr.io.matching.ids import positions
-from fastcxr.io.matching.selection import Where
+from fastcxr.io.matching.conditions import Where, has_value
+from fastcxr.io.matching.findings import KNOWN_KEYS, affixes, bare_name, is_generic
 
-_VERDICTS = {"present", "presence", "positive", "status", "found", "seen", "exists", "answer"}
+# The first two head the verdicts of Chest ImaGenome.
+_VERDICT_COLUMNS = {"relation", "context", "present"}
+_VERDICT_WORDS = {"present", "presence", "positive", "status", "found", "seen", "exists", "answer"}
 
 
 def read_truth(
-    sheet: InputSheet, rules: LabelRules, *, combined: bool = False, repeats: bool = False
+    sheet: InputSheet,
+    rules: LabelRules,
+    *,
+    predicted: Sequence[str] | None = None,
+    combined: bool = False,
+    repeats: bool = False,
 ) -> Findings:
-    """`combined` says that the sheet holds the predictions too, and `repeats` that ids may."""
+    """The labels of a table in any layout.
+
+    `predicted` are the names that the predictions use, if there are any. `combined` says that the
+    sheet holds the predictions too, and `repeats` that ids may repeat.
+    """
     id_column, rater = sheet.id_column(), sheet.find("rater", roles.RATER_COLUMNS)
-    if not rater and rules.vote != "majority":
-        text = f"{option('vote')} was not used: no column of {sheet.name} is known to name readers."
-        warn(Message(f"{text} Name it with {column_option('rater')}.", "unused_override"))
     by_box, graded = roles.has_parts(sheet), rules.truth_threshold is not None
-    names = roles.finding_column(sheet, id_column)
-    lists = ListColumn(sheet, names) if names else None
-    value = roles.long_truth_column(sheet, names, lists.keys, graded) if names and lists else None
-    wide = {} if value and id_column else roles.truth_columns(sheet, id_column, combined, graded)
+    expected = {bare_key(name): name for name in map(sheet.reader.renamed, predicted or ())}
+    keys = None if predicted is None else expected.keys()
+    lists = _names_in_cells(sheet, id_column, keys, graded)
+    value = _verdict_column(lists, id_column, keys, graded) if lists and id_column else None
+    wide = {} if value else _wide_columns(sheet, id_column, expected, combined, graded)
     if rules.truth_threshold is not None:
         sheet = _cut(sheet, [value] if value else list(wide.values()), rules.truth_threshold)
     masks = sheet.named(["encoded pixels"])
-    if names and value and id_column:
-        found = from_long(sheet, id_column, names, value, rater, by_box=by_box)
-    elif masks and names and id_column and not sheet.chosen("truth"):
+    if lists and value and id_column:
+        found = from_long(sheet, id_column, lists.column, value, rater, by_box=by_box)
+    elif masks and lists and id_column and not sheet.chosen("truth"):
         drawn = _from_run_lengths(sheet, id_column, masks).sheet
-        normal = drawn.text(names).is_null() & drawn.frame[masks].ne_missing(1)
-        drawn = drawn.with_column(drawn.text(names).set(normal, "No finding"))
-        found = from_long(drawn, id_column, names, masks, rater, by_box=True)
-    elif lists and _lists_are_the_truth(lists, Findings(sheet, id_column, wide), combined):
-        found = lists.findings(id_column, rules.missing)
+        normal = drawn.text(lists.column).is_null() & drawn.frame[masks].ne_missing(1)
+        drawn = drawn.with_column(drawn.text(lists.column).set(normal, "No finding"))
+        found = from_long(drawn, id_column, lists.column, masks, rater, by_box=True)
+    elif lists and _lists_are_the_truth(lists, Findings(sheet, id_column, wide), keys, combined):
+        if id_column and lists.one_a_row and not (rater or by_box):
+            _check_no_readers(lists, id_column)
+        padchest = roles.is_padchest(sheet)
+        found = lists.findings(id_column, rules.missing or ("drop" if padchest else None))
+        found = replace(found, blank="drop") if padchest else found
+        found = replace(found, one_class=lists.one_a_row and not (lists.is_nih or by_box))
         by_box |= lists.one_a_row and not lists.is_nih
     elif masks and set(wide.values()) <= {masks}:
         sheet.note(f"an image with a mask in {masks!r} has a pneumothorax.", "columns")
         found = _from_run_lengths(sheet, id_column, masks)
     elif wide:
         found = Findings(sheet, id_column, wide)
-    elif sheet.is_unsplit:
-        raise sheet.lacks("truth")
     else:
+        raise _no_labels(sheet, id_column)
+    if not rater and rules.vote != "majority":
         raise InputError(
-            f"{sheet.name} has no column of labels (0, 1 or -1) or of findings' names. Its "
-            f"columns: {listing(map(repr, sheet.columns), 20)}. The truth comes first; name its "
-            f"column with {column_option('truth')} or {column_option('label')}.",
-            kind="no_labels",
+            f"{option('vote')} was not used: no column of {sheet.name} is known to name readers. "
+            f"Name it with {column_option('rater')}, or leave {option('vote')} out.",
+            kind="unused_override",
         )
     found = by_any_row(found, rater) if by_box and id_column else found
     found = by_vote(found, rater, rules) if rater and id_column else found
@@ -69,53 +81,248 @@ def read_truth(
     return found if repeats else found.check_unique()
 
 
-def _lists_are_the_truth(lists: ListColumn, wide: Findings, combined: bool) -> bool:
-    """A table may have both a column of lists and a column for each finding."""
+def _no_labels(sheet: InputSheet, id_column: str | None) -> InputError:
+    if sheet.is_unsplit:
+        return sheet.lacks("truth")
+    problem = (
+        f"{sheet.name} has no column of labels (0, 1 or -1) or of findings' names. Its "
+        f"columns: {listing(map(repr, sheet.columns), 20)}. The truth comes first; name its "
+        f"column with {column_option('truth')} or {column_option('label')}."
+    )
+    readings = sheet.readings("truth", sheet.holding(Content.LABELS, besides=[id_column]))
+    readings += sheet.readings("label", sheet.holding(Content.CLASSES, besides=[id_column]))
+    return undecided(problem, readings, kind="no_labels")
+
+
+def _names_in_cells(
+    sheet: InputSheet, id_column: str | None, expected: Collection[str] | None, graded: bool
+) -> ListColumn | None:
+    """The column whose cells name findings or classes, by their names or by their numbers."""
+    chosen = sheet.chosen("truth")
+    if len(chosen) == 1 and not sheet.is_numeric(chosen[0], words=True):
+        return None if sheet.named(["encoded pixels"]) else ListColumn(sheet, chosen[0])
+    column = roles.finding_column(sheet, id_column, expected=expected)
+    named = ListColumn(sheet, column) if column else None
+    if graded or expected is None or len(chosen) > 1 or sheet.find("label", ()):
+        return named
+    if named and not chosen and (named.keys & {*expected} or not any(map(str.isdecimal, expected))):
+        return named
+    candidates = [c for c in chosen if bare_key(c) not in {*KNOWN_KEYS, *expected}]
+    if not chosen:
+        candidates = [c for c in roles.value_columns(sheet, id_column) if _says_only_truth(c)]
+    numbered = [column for column in candidates if roles.holds_class_numbers(sheet, column)]
+    if numbered and len(candidates) > 1:
+        sheet.only("truth", candidates)
+    return ListColumn.of_numbers(sheet, numbered[0]) if numbered else named
+
+
+def _says_only_truth(column: str) -> bool:
+    return is_generic(column) and not roles.says_score(column)
+
+
+def _verdict_column(
+    lists: ListColumn, id_column: str, expected: Collection[str] | None, graded: bool
+) -> str | None:
+    """In a long table, the column that says whether each row's finding is present."""
     sheet = lists.sheet
-    if sheet.find("label", ()) or sheet.chosen("truth"):
-        return not sheet.chosen("truth")
-    keys = [bare_key(column) for column in sheet.columns]
-    rivals = [
-        name
-        for name, column in wide.columns.items()
-        if bare_key(name) in lists.keys
-        and roles.holds_labels(sheet, column)
-        and (not combined or keys.count(bare_key(name)) > 1)  # or else it is a model's decisions
+    if chosen := sheet.chosen("truth"):
+        is_finding = bare_key(chosen[0]) in {*lists.keys, *KNOWN_KEYS} or chosen[0] == lists.column
+        if is_finding or len(chosen) > 1:
+            return None
+    columns = chosen or [
+        column
+        for column in roles.value_columns(sheet, id_column)
+        if column != lists.column
+        and not roles.says_score(column)
+        and bare_key(column) not in {*lists.keys, *KNOWN_KEYS}
+        and _may_be_truth(sheet, column, graded)
     ]
-    known = [name for name in wide.columns if bare_key(name) in {*KNOWN_KEYS, *lists.keys}]
-    listed, rows = lists.findings(None, "drop") if rivals else wide, np.arange(len(sheet))
-    for rival in rivals:
-        spellings = [name for name in listed.columns if finding_key(name) == bare_key(rival)]
-        as_listed = listed.values(spellings, rows).max(axis=1, keepdims=True)
-        if (differ := abs(as_listed - wide.values([rival], rows).clip(0)) == 1).any():
-            columns = column_option("truth", *(wide.columns[name] for name in known))
-            raise InputError(
-                f"{sheet.name} has two truths for {rival}, which differ in {differ.sum():,} rows. "
-                f"Choose the columns with {columns}, or the lists with "
-                f"{column_option('label', lists.column)}.",
-                kind="two_truths",
-            )
-    if lists.one_a_row and wide.id_column and not (known or combined or roles.has_parts(sheet)):
-        _check_no_verdicts(lists, wide)
-    if lists.keys & KNOWN_KEYS:
-        return lists.is_nih or len(wide.columns) < 2 or not known
-    return lists.is_nih or (len(wide.columns) < 2 and (combined or not known))
+    named = chosen or [c for c in columns if is_generic(c) or name_key(c) in _VERDICT_COLUMNS]
+    if not named:
+        return None
+    if sheet.text(id_column).is_unique().all() and expected is not None and len(lists.keys) > 1:
+        is_code = len(sheet) > len(lists.keys) and not _varies(sheet, named[0], lists.column)
+        if is_code or not lists.keys & {*expected}:  # as in NORMAL,0 and PNEUMONIA,1
+            return None
+    named = [column for column in named if name_key(column) != "value"] or named
+    # What differs between the findings of one image is no fact about the image.
+    rivals = [
+        column
+        for column in (() if roles.has_parts(sheet) else columns)
+        if name_key(column) != "value"
+        and roles.holds_decisions(sheet, column)
+        and _varies(sheet, column, id_column)
+    ]
+    return sheet.only("truth", [*named, *rivals])
 
 
-def _check_no_verdicts(lists: ListColumn, wide: Findings) -> None:
-    """Beside a finding in each row, a column of 0 and 1 may say whether the image has it."""
+def _varies(sheet: InputSheet, column: str, within: str) -> bool:
+    """Whether two rows that agree in `within` differ in `column`."""
+    pairs = sheet.frame.select(within, column).n_unique()
+    return pairs > sheet.frame[within].n_unique()
+
+
+def _may_be_truth(sheet: InputSheet, column: str, graded: bool) -> bool:
+    return roles.holds_labels(sheet, column) or (graded and sheet.is_numeric(column))
+
+
+def _wide_columns(
+    sheet: InputSheet, id_column: str | None, expected: dict[str, str], combined: bool, graded: bool
+) -> dict[str, str]:
+    """Each finding's column in a wide table of labels, which may hold predictions too."""
+    if chosen := sheet.chosen("truth"):
+        others = [column for column in chosen if bare_key(column) not in expected]
+        variants = roles.variants(others, expected.values())
+        names = {c: bare_name(variants[c].finding) if c in variants else c for c in chosen}
+        apart = len(set(names.values())) == len(names)
+        return {name if apart else column: column for column, name in names.items()}
+    kept = _label_columns(sheet, id_column, expected, combined, graded)
+    marked = [column for column in kept if affixes(column) & TRUTH_WORDS]
+    by_key: dict[str, list[str]] = {}
+    spelling: dict[str, str] = {}
+    for column in kept:
+        # "Target" in "Target lesion" is a prefix only if others have one, or the rest is known.
+        is_affixed = 2 * len(marked) > len(kept) or bare_key(column) in {*KNOWN_KEYS, *expected}
+        name = bare_name(column) if column in marked and is_affixed else column
+        key = "" if is_generic(name) else name_key(name)
+        by_key.setdefault(spelling.setdefault(key, name), []).append(column)
+    return roles.one_column_each(sheet, "truth", _with_variants_joined(sheet, by_key, expected))
+
+
+def _label_columns(
+    sheet: InputSheet, id_column: str | None, expected: dict[str, str], combined: bool, graded: bool
+) -> list[str]:
+    """The columns that may be the truth. A finding's name is enough, so that a slip is reported."""
+    columns = roles.value_columns(sheet, id_column)
+    columns = [c for c in columns if not (combined and c in sheet.chosen("score"))]
+    unscored = [column for column in columns if not roles.says_score(column)]
+    labels = [column for column in unscored if _may_be_truth(sheet, column, graded)]
+    marked = {bare_key(column) for column in labels if affixes(column) & TRUTH_WORDS}
+    if combined:  # Edema beside Edema_true is the prediction, unless there is an Edema_prob
+        marked -= {bare_key(column) for column in columns if roles.says_score(column)}
+        labels = [c for c in labels if affixes(c) & TRUTH_WORDS or bare_key(c) not in marked]
+        labels = [c for c in labels if graded or not roles.holds_scores(sheet, c)] or labels
+    elif not labels and not any(not sheet.is_numeric(c, words=True) for c in unscored):
+        labels = [column for column in columns if _may_be_truth(sheet, column, graded)]
+    # A column of ones, such as a version, is no finding; nor is one of zeros beside `label`.
+    named, has_generic = {*KNOWN_KEYS, *expected}, any(map(is_generic, labels))
+    labels = [
+        column
+        for column in labels
+        if is_generic(column)
+        or bare_key(column) in named
+        or sheet.content(column) not in (Content.CONSTANT, Content.EMPTY)
+        or not (has_generic or roles.sample_of(sheet).text(column)[0] == "1")
+    ] or labels
+    found = set(map(bare_key, labels))
+    return [
+        column
+        for column in columns
+        if column in labels
+        or (not combined and name_key(column) in KNOWN_KEYS and bare_key(column) not in found)
+    ]
+
+
+def _with_variants_joined(
+    sheet: InputSheet, columns: dict[str, list[str]], expected: dict[str, str]
+) -> dict[str, list[str]]:
+    """Edema_adjudicated is a second truth for a predicted Edema, unless it is predicted itself."""
+    scored = [name for name in columns if bare_key(name) in expected]
+    rest = [name for name in columns if name not in scored and not sheet.reader.is_renamed(name)]
+    variants = roles.variants(rest, scored or map(bare_name, expected.values()))
+    findings = [variant.finding for variant in variants.values()]
+    joined = dict(columns)
+    for name, (finding, _) in variants.items():
+        if scored or findings.count(finding) > 1:
+            joined[finding] = [*joined.get(finding, ()), *joined.pop(name)]
+    return joined
+
+
+def _lists_are_the_truth(
+    lists: ListColumn, wide: Findings, expected: Collection[str] | None, combined: bool
+) -> bool:
+    """A table may have both a column of names and a column for each finding."""
     sheet = lists.sheet
-    for column in wide.columns.values():
-        cells = sheet.text(column)
-        varies = cells.ne_missing(cells.gather(positions(wide.ids, wide.ids))).any()
-        says_so = _VERDICTS.intersection(words(column)) and cells.n_unique() > 1
-        if (varies or says_so) and not cells.str.contains("[2-9]").any():
-            raise InputError(
-                f"{sheet.name} may say in {column!r} whether each row's finding is present. If "
-                f"so, pass {column_option('truth', column)}. If every finding that it names is "
-                f"present, pass {column_option('label', lists.column)}.",
-                kind="two_truths",
-            )
+    if chosen := sheet.chosen("truth"):
+        return chosen == [lists.column]
+    if sheet.find("label", ()):
+        return True
+    keys = [bare_key(column) for column in sheet.columns]
+    columns = {
+        name: column
+        for name, column in wide.columns.items()
+        if column != lists.column
+        and roles.holds_labels(sheet, column)
+        # Where the predictions have no other column for a listed finding, this one is theirs.
+        and not (combined and bare_key(name) in lists.keys and keys.count(bare_key(name)) == 1)
+    }
+    known = {n: c for n, c in columns.items() if bare_key(n) in {*KNOWN_KEYS, *lists.keys}}
+
+    def two_truths(problem: str, rivals: Collection[str]) -> InputError:
+        shown = listing(map(repr, rivals), 3)
+        readings = [
+            Reading(False, f"the truth is in {shown}", column_option("truth", *rivals)),
+            Reading(
+                True,
+                f"each row has what {lists.column!r} names",
+                column_option("label", lists.column),
+            ),
+        ]
+        return undecided(f"{sheet.name} {problem}", readings, kind="two_truths")
+
+    twins = [name for name in columns if bare_key(name) in lists.keys]
+    listed, rows = lists.findings(None, "drop") if twins else wide, np.arange(len(sheet))
+    for twin in twins:
+        spellings = [name for name in listed.columns if finding_key(name) == bare_key(twin)]
+        as_listed = listed.values(spellings, rows).max(axis=1, keepdims=True)
+        if (differ := abs(as_listed - wide.values([twin], rows).clip(0)) == 1).any():
+            problem = f"has two truths for {twin}, which differ in {differ.sum():,} rows."
+            raise two_truths(problem, known.values())
+    if lists.one_a_row and wide.id_column and not (known or roles.has_parts(sheet)):
+        for column in columns.values():
+            says_so = _VERDICT_WORDS & {*words(column)} and sheet.frame[column].n_unique() > 1
+            is_verdict = says_so or _varies(sheet, column, wide.id_column)
+            if is_verdict and roles.holds_decisions(sheet, column):
+                problem = f"may say in {column!r} whether each row's finding is present."
+                raise two_truths(problem, [column])
+    in_lists = lists.keys.intersection(expected or ())
+    in_columns = {bare_key(name) for name in columns if not is_generic(name)} & {*(expected or ())}
+    if in_lists - in_columns and in_columns - in_lists and known:
+        raise two_truths(
+            "has some predicted findings as columns, and others as names.", known.values()
+        )
+    if in_lists or in_columns:
+        return bool(in_lists - in_columns) or (lists.is_nih and not in_columns - in_lists)
+    if lists.is_nih or roles.is_padchest(sheet) or not columns:
+        return True
+    if any(map(is_generic, columns)):
+        return False
+    if lists.keys & KNOWN_KEYS:
+        return len(columns) < 2 or not known
+    if expected is not None and not known:
+        raise two_truths("has both names and columns of 0 and 1.", columns.values())
+    return len(columns) < 2 and not known
+
+
+def _check_no_readers(lists: ListColumn, id_column: str) -> None:
+    """An image that has one finding twice was read twice, if some column tells the rows apart."""
+    sheet = lists.sheet
+    if sheet.frame.select(id_column, lists.column).n_unique() == len(sheet):
+        return
+    contents = (Content.CLASSES, Content.REPEATING_IDS, Content.NUMBERS, Content.LABELS)
+    readings = []
+    for column in sheet.holding(*contents, besides=[id_column, lists.column]):
+        if sheet.frame[column].has_nulls() or 2 * sheet.frame[column].n_unique() > len(sheet):
+            continue
+        if sheet.frame.select(id_column, lists.column, column).n_unique() == len(sheet):
+            flag = column_option("rater", column)
+            readings += [
+                Reading("majority", f"{column!r} names readers, and most must agree", flag),
+                Reading("any", "one row is enough", f"{flag} {option('vote', 'any')}"),
+            ]
+    if readings:
+        problem = f"{sheet.name} gives some images the same finding in several rows."
+        raise undecided(problem, readings, kind="two_truths")
 
 
 def _cut(sheet: InputSheet, columns: list[str], threshold: float) -> InputSheet:
@@ -139,7 +346,8 @@ def _from_run_lengths(sheet: InputSheet, id_column: str | None, column: str) -> 
         problem = "this is neither run lengths nor -1, for no mask. Correct it."
         raise sheet.error(int(bad.arg_true()[0]), column, problem)
     sheet = sheet.with_column(drawn.cast(pl.Float64))
-    return Findings(sheet, id_column, {"Pneumothorax": column}, None, not none.any())
+    blank = "unknown" if none.any() else "negative"
+    return Findings(sheet, id_column, {"Pneumothorax": column}, blank=blank)
 
 
 def narrowed(sheet: InputSheet, where: Where, *, is_truth: bool) -> InputSheet:
@@ -150,71 +358,19 @@ def narrowed(sheet: InputSheet, where: Where, *, is_truth: bool) -> InputSheet:
     id_column = sheet.id_column() if where else None
     if not where or id_column is None or (ids := sheet.text(id_column)).is_unique().all():
         return sheet
-    names = roles.finding_column(sheet, id_column)
+    names = roles.finding_column(sheet, id_column, expected=()) if is_truth else None
     # To drop some of an image's true boxes or listed findings would make it negative for them.
     has_parts = is_truth and (
-        roles.has_parts(sheet) or (names and not roles.long_truth_column(sheet, names, set(), True))
+        roles.has_parts(sheet)
+        or (names and not _verdict_column(ListColumn(sheet, names), id_column, None, True))
     )
     rater, keep = sheet.find("rater", roles.RATER_COLUMNS), np.ones(len(sheet), bool)
     for name, values in where.items():
         column = sheet.named([name])
         if column and (column == rater or not has_parts):
-            own = has_value(sheet, column, values, strict=is_truth)
-            keep &= own if own.any() else has_value(sheet, column, values)
+            passing = has_value(sheet, column, values, strict=is_truth)
+            keep &= passing if passing.any() else has_value(sheet, column, values)
     unknown = ids.is_first_distinct() & ~ids.is_in(ids.filter(keep).implode()).fill_null(False)
     if not keep.all():
         sheet.note(f"{keep.sum():,} of its {len(keep):,} rows pass {option('where')}.", "selected")
     return sheet.take(keep | (unknown.to_numpy() & is_truth))
-
-
-def read_scores(
-    sheet: InputSheet, truth: Findings, combined: bool, missing: Missing | None
-) -> dict[str, Findings]:
-    """Each model in a file, under the column that tells it from the others, if any."""
-    id_column = sheet.id_column()
-    sheet.chosen("score")  # the column of lists, if that is what the user named
-    sheet = _with_lists_spread(sheet, id_column)
-    chosen, names = sheet.chosen("score"), roles.finding_column(sheet, id_column)
-    labelled = names and combined and roles.long_truth_column(sheet, names, set(), False)
-    if names and id_column and (labelled or not combined):
-        values = chosen or filter(None, [roles.score_column(sheet, but=labelled or None)])
-        models = {c: from_long(sheet, id_column, names, c, None, by_box=False) for c in values}
-        if models:
-            return models
-    used = set(truth.columns.values()) if combined and truth.matrix is None else set()
-    others = (*used, names, labelled)
-    columns = chosen or [c for c in roles.value_columns(sheet, id_column) if c not in others]
-    if names and not combined and not any(sheet.is_numeric(c, words=True) for c in columns):
-        lists = ListColumn(sheet, names)
-        found = lists.findings(id_column, "negative" if missing == "negative" else None)
-        found = by_any_row(found, None) if id_column and lists.one_a_row else found
-        return {"": _with_absent(found, truth).check_unique()}
-    findings = closest_spellings(map(sheet.reader.renamed, chosen), truth.columns).values()
-    one_model = not chosen or len({own[0] for own in findings if own}) == len(chosen)
-    parts = {"": columns} if one_model else {column: [column] for column in chosen}
-    return {
-        name: Findings(sheet, id_column, {column: column for column in own}).check_unique()
-        for name, own in parts.items()
-    }
-
-
-def _with_absent(found: Findings, truth: Findings) -> Findings:
-    """In a list of decisions, a finding that is never named is negative throughout."""
-    assert found.matrix is not None
-    present = {bare_key(found.sheet.reader.renamed(name)) for name in found.columns}
-    absent = {name: name for name in truth.columns if bare_key(name) not in present}
-    matrix = np.concatenate([found.matrix, np.zeros((len(absent), len(found.sheet)), np.int8)])
-    return replace(found, columns=found.columns | absent, matrix=matrix)
-
-
-def _with_lists_spread(sheet: InputSheet, id_column: str | None) -> InputSheet:
-    """A lone column of lists of numbers, as JSON and Parquet allow, becomes numbered columns."""
-    columns = roles.value_columns(sheet, id_column)
-    first = sheet.take_first(1).text(columns[0])[0] if len(columns) == 1 else None
-    if not (first and first.startswith("[") and first.lstrip("[ -.")[:1].isdigit()):
-        return sheet
-    if (count := len(split_numbers(pl.Series([first]))[0])) == 1:
-        return sheet
-    parts = sheet.spread(columns[0], count, "Make every list as long as the first.")
-    spread = [own.alias(str(at)) for at, own in enumerate(parts)]
-    return replace(sheet, frame=sheet.frame.drop(columns[0]).with_columns(spread))

@@ -2,23 +2,26 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fastcxr._core.findings import NIH_14, finding_key, name_key
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Ints
 from fastcxr.classification.inputs import Missing
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import NOT_AVAILABLE
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.label_table import Findings, groups, strongest
-from fastcxr.io.matching.findings import usual_spellings
+from fastcxr.io.matching.findings import KNOWN_KEYS, usual_spellings
 from fastcxr.io.matching.ids import positions
 
 _NIH_ORDER = {finding_key(name): at for at, name in enumerate((*NIH_14, "No Finding"))}
-_NORMAL = {"nofinding", "normal", "negative", "healthy"}
+NORMAL_KEYS = {"nofinding", "normal", "negative", "healthy"}
 # As Python, NumPy, JSON and R print lists: ['A' 'B'], [np.str_('A')], ("A",), c("A"), set().
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")""")
 _EMPTY = re.compile(r"^(?:(?:set|c)?\(\)|character\(0\))$")
@@ -37,34 +40,66 @@ class ListColumn:
         for text in texts:
             quoted = _QUOTED.findall(text) if text.endswith(("]", ")", "}")) else []
             items = "|".join(quoted).split("|") if quoted else marks.split(_EMPTY.sub("", text))
-            parts = [name for own in items if (name := own.strip(" []{}'\""))]
+            parts = [name for item in items if (name := item.strip(" []{}'\""))]
             names = [name for name in parts if name.lower() not in NOT_AVAILABLE]
             self._lists.append(names if names or (text and not parts) else None)
-        self.spellings = Counter(name for own in self._lists for name in own or ())
+        self.spellings = Counter(name for names in self._lists for name in names or ())
         self.keys = set(map(finding_key, self.spellings))
-        self.one_a_row = all(len(own or ()) < 2 for own in self._lists)
+        self.one_a_row = all(len(names or ()) < 2 for names in self._lists)
         self.is_nih = name_key(column) == "findinglabels"
         if self.is_nih and self.keys <= _NIH_ORDER.keys():  # one that is never named is negative
             self.spellings.update(name for name in NIH_14 if finding_key(name) not in self.keys)
             self.keys = set(map(finding_key, self.spellings))
 
+    @classmethod
+    def of_numbers(cls, sheet: InputSheet, column: str) -> "ListColumn":
+        """Class numbers as names, in which 2.0 and tensor(2) are 2."""
+        numbers = pl.Series(column, sheet.numbers(column, blanks=True))
+        return cls(sheet.with_column(numbers), column)
+
+    def share_naming(self, known: Collection[str]) -> float:
+        """The share of the filled cells in which most names have a key that is `known`."""
+        keys = NORMAL_KEYS.union(known)
+        naming = [
+            2 * sum(finding_key(name) in keys for name in names or ()) > len(names or ())
+            for names in self._lists
+        ]
+        filled = np.array(list(map(bool, self._lists)))[self._cells]
+        return float(np.array(naming)[self._cells].sum() / max(filled.sum(), 1))
+
+    def agrees_with(self, other: "ListColumn") -> bool:
+        """Whether two columns of one table name the same findings in every row."""
+        pairs = np.unique(self._cells * len(other._lists) + other._cells)
+        return all(
+            set(map(finding_key, self._lists[ours] or ())) - NORMAL_KEYS
+            == set(map(finding_key, other._lists[theirs] or ())) - NORMAL_KEYS
+            for ours, theirs in zip(*np.divmod(pairs, len(other._lists)), strict=True)
+        )
+
+    @cached_property
+    def _cells(self) -> Ints:
+        """Which of the distinct cells each row has."""
+        return positions(self.sheet.text(self.column).fill_null(""), self._distinct)
+
     def findings(self, id_column: str | None, missing: Missing | None) -> Findings:
         sheet = self.sheet
         names, position = _vocabulary(sheet, self.spellings)
         limits.check_shape(sheet.name, len(sheet), len(names))
-        # A file that has no other way to say "nothing" says it with a blank.
-        implied = missing is None and not (self.keys & _NORMAL or [] in self._lists)
+        # A list of findings with no other way to say "nothing" says it with a blank.
+        lists_findings = not self.one_a_row or len(names) == 1 or self.keys <= KNOWN_KEYS
+        has_word = self.keys & NORMAL_KEYS or [] in self._lists
+        implied = missing is None and lists_findings and not has_word
         unknown = None in self._lists and not implied and missing != "negative"
         by_cell = np.zeros((len(names), len(self._lists)), np.float32 if unknown else np.int8)
-        for cell, own in enumerate(self._lists):
-            by_cell[[position[name] for name in own or ()], cell] = 1
-            if own is None and unknown:
+        for cell, listed in enumerate(self._lists):
+            by_cell[[position[name] for name in listed or ()], cell] = 1
+            if listed is None and unknown:
                 by_cell[:, cell] = np.nan
         if implied and None in self._lists:
             text = f"blank cells in {self.column!r} list no finding ({option('missing')})."
             sheet.note(text, "blank_label")
-        matrix = by_cell[:, positions(sheet.text(self.column).fill_null(""), self._distinct)]
-        return Findings(sheet, id_column, {name: name for name in names}, matrix, False)
+        columns, matrix = {name: name for name in names}, by_cell[:, self._cells]
+        return Findings(sheet, id_column, columns, matrix, "unknown", (self.column,))
 
 
 def _vocabulary(sheet: InputSheet, spellings: Counter[str]) -> tuple[list[str], dict[str, int]]:
@@ -72,10 +107,12 @@ def _vocabulary(sheet: InputSheet, spellings: Counter[str]) -> tuple[list[str], 
     limits.check_limit(sheet.name, len(spellings), limits.MAX_COLUMNS, "findings")
     usual = usual_spellings(spellings)
     names = sorted(set(usual.values()), key=lambda name: (name_key(name), name))
-    if _NIH_ORDER.keys() >= set(map(finding_key, names)):
+    if all(map(str.isdecimal, names)):
+        names.sort(key=int)
+    elif _NIH_ORDER.keys() >= set(map(finding_key, names)):
         names.sort(key=lambda name: _NIH_ORDER[finding_key(name)])
     position = {name: at for at, name in enumerate(names)}
-    return names, {own: position[name] for own, name in usual.items()}
+    return names, {spelling: position[name] for spelling, name in usual.items()}
 
 
 def from_long(
@@ -105,4 +142,6 @@ def from_long(
     text = f"read findings from {column!r} and their values from {value!r}"
     sheet.note(f"{text} ({column_option('ROLE')}).", "columns")
     columns, matrix = {name: name for name in names}, matrix.reshape(len(names), -1)
-    return Findings(sheet.take(first), id_column, columns, matrix, by_box or None, source=sheet)
+    blank: Missing | None = "negative" if by_box else None
+    named_in = (column, value)
+    return Findings(sheet.take(first), id_column, columns, matrix, blank, named_in, source=sheet)

@@ -37,9 +37,14 @@ def read_names(path: PathLike, reader: Reader) -> dict[str, str]:
         except (yaml.YAMLError, RecursionError) as error:
             problem = f"{source.name} cannot be read ({' '.join(str(error).split())}). Correct it."
             raise InputError(problem, kind="names_file") from None
+        count = names.get("nc") if isinstance(names, dict) and "names" not in names else None
+        if isinstance(count, str) and count.isdecimal():  # Ultralytics needs no names
+            limits.check_limit(source.name, int(count), limits.MAX_COLUMNS, "findings")
+            names = [str(number) for number in range(int(count))]
         names = names.get("names", names) if isinstance(names, dict) else names
     elif isinstance(names, list):
-        names = names[0].split(",") if len(names) == 1 else list(filter(None, names))
+        numbered = {at: name for at, name in enumerate(names) if name}  # a blank keeps its number
+        names = names[0].split(",") if len(names) == 1 else numbered
     found = dict(enumerate(names)) if isinstance(names, list) else names
     if not isinstance(found, dict) or not all(
         str(number).isdecimal() and name and isinstance(name, str) for number, name in found.items()

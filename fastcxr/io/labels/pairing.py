@@ -1,58 +1,158 @@
-"""Which findings are scored, and which column of each model holds them."""
+"""Which findings are scored, and which models."""
 
-import re
-from collections.abc import Sequence
-from difflib import get_close_matches
+from collections.abc import Mapping, Sequence
 
-from fastcxr._core.findings import LABEL_SETS, NIH_14, SCORE_WORDS, TRUTH_WORDS, name_key, words
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message, option
+from fastcxr._core.findings import LABEL_SETS, bare_key, name_key
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.messages import option
+from fastcxr.classification.inputs import is_label
 from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.labels import label_columns as roles
+from fastcxr.io.labels.classes import refuse_slips, slips_of
 from fastcxr.io.labels.label_table import Findings
-from fastcxr.io.matching.findings import (
-    KNOWN_KEYS,
-    affixes,
-    check_synonyms,
-    is_generic,
-    match_findings,
-    true_names,
-)
+from fastcxr.io.labels.predictions import PredictionFile, no_names, says_no_finding
+from fastcxr.io.matching.findings import check_synonyms, is_generic, match_findings, true_names
 
-BY_POSITION = option("by_position", True)
 
-# A name such as class7prob, which says that it is a score and not of what.
-_ONLY_A_SCORE = re.compile(rf"(?:{'|'.join(SCORE_WORDS)}|class|model|out|pos|positive|y|[\d.])+")
+def named_truth(
+    truth: Findings, labels: Sequence[str], predicted: Sequence[str] = (), by_position: bool = False
+) -> tuple[Findings, list[str]]:
+    """The truth under the user's names, and the findings that `labels` asks for."""
+    if truth.sheet.reader.rename:
+        truth = truth.renamed(true_names(truth.columns, predicted, truth.sheet.reader))
+    truth = _with_given_names(truth, predicted, labels, by_position)
+    return truth, _wanted(truth, labels)
+
+
+def scored_findings(
+    truth: Findings, models: Mapping[str, Findings], wanted: Sequence[str]
+) -> list[str]:
+    """The findings that the user wants, or else those that the models predict."""
+    for model in models.values():
+        if absent := [name for name in wanted if name not in model.columns]:
+            raise InputError(
+                f"{model.sheet.name} has no predictions for {listing(absent, 14)}. Leave that out "
+                f"of {option('labels')}, or pair the names with {rename_option()}.",
+                kind="unpredicted_label",
+            )
+    shared = [name for name in truth.columns if all(name in m.columns for m in models.values())]
+    names, reader = list(wanted or shared), truth.sheet.reader
+    check_synonyms(truth.sheet.name, truth.columns, names, shared, reader)
+    if models and not names:
+        problem = "The files of predictions share no finding. Score them one at a time."
+        raise InputError(problem, kind="no_shared_finding")
+    _check_spellings(truth, names, models)
+    if models and not wanted:
+        _check_same_findings(truth, models, shared)
+        rest = [name for name in truth.columns if name not in names]
+        left_out = f"; left out, as they are not predicted: {listing(rest, 14)}" if rest else ""
+        text = f"matched {len(names):,} of {len(truth.columns):,} findings{left_out}."
+        truth.sheet.note(text, "matched_findings")
+    return names
 
 
 def pair_findings(
     truth: Findings, models: Sequence[Findings], labels: Sequence[str], by_position: bool
 ) -> tuple[Findings, list[Findings], list[str]]:
-    """The truth and the models under one set of names, and the names that are scored."""
-    reader = truth.sheet.reader
-    predicted = [name for model in models for name in model.columns]
-    if reader.rename:
-        truth = truth.renamed(true_names(truth.columns, predicted, reader))
-    truth = _with_given_names(truth, models, labels, by_position)
-    wanted = _wanted(truth, labels)
-    models = [_paired(model, truth, wanted, by_position) for model in models]
-    shared = [name for name in truth.columns if all(name in model.columns for model in models)]
-    check_synonyms(truth.sheet.name, truth.columns, names := wanted or shared, shared, reader)
-    if truth.matrix is not None:
-        _warn_of_misspellings(truth, names)
-    if models and not names:
-        problem = "The files of predictions share no finding. Score them one at a time."
-        raise InputError(problem, kind="no_shared_finding")
-    if models and not wanted:
-        rest = [name for name in truth.columns if name not in names]
-        left_out = f"; left out, as a model lacks them: {listing(rest, 14)}" if rest else ""
-        text = f"matched {len(names):,} of {len(truth.columns):,} findings{left_out}."
-        truth.sheet.note(text, "matched_findings")
-    return truth, models, names
+    truth, wanted = named_truth(truth, labels)
+    return truth, [], scored_findings(truth, {}, wanted)
+
+
+def holds_a_model(
+    file: PredictionFile, models: Mapping[str, Findings], names: Sequence[str]
+) -> bool:
+    """Whether the truth's own file, which was not passed as predictions, has a model to score."""
+    sheet, truth = file.sheet, file.truth
+    chosen = [column for column in file.chosen if column not in truth.file_columns]
+    if any(file.is_score(c) or roles.says_score(c) for c in chosen) or has_the_same_layout(
+        file, models
+    ):
+        return True
+    if sheet.chosen("truth") or sheet.chosen("label") or truth.source is not None:
+        return False
+    keys = set(map(bare_key, names))
+    marked = [c for c in file.columns if roles.says_score(c) and bare_key(c) in keys]
+    if len(marked) == len(keys) == len(set(map(bare_key, marked))):
+        return True
+    if len(names) == 1:
+        repeated = any(set(truth.file_columns) <= set(m.sheet.columns) for m in models.values())
+        marked += [
+            column
+            for column in file.columns
+            if (repeated or says_no_finding(column)) and roles.holds_scores(sheet, column)
+        ]
+    if not marked:
+        return False
+    role = "truth" if truth.matrix is None else "label"
+    columns = [truth.columns[name] for name in names] if role == "truth" else truth.named_in[:1]
+    readings = [Reading("", "only its labels count", column_option(role, *columns))]
+    if len(names) == 1:
+        readings += [
+            Reading(c, f"{c!r} is a model to score too", column_option("score", c)) for c in marked
+        ]
+    problem = (
+        f"{sheet.name} is the truth, and may hold predictions in {listing(map(repr, marked))}."
+    )
+    raise undecided(problem, readings, kind="two_readings")
+
+
+def has_the_same_layout(file: PredictionFile, models: Mapping[str, Findings]) -> bool:
+    """Whether the truth's own file has the columns of some model's predictions too."""
+    for model in models.values():
+        columns = set(model.named_in[-1:] or model.file_columns)
+        repeats_truth = set(file.truth.file_columns) <= set(model.sheet.columns)
+        if columns <= set(file.columns) and (repeats_truth or any(map(file.is_score, columns))):
+            return True
+    return False
+
+
+def _check_same_findings(
+    truth: Findings, models: Mapping[str, Findings], shared: Sequence[str]
+) -> None:
+    """One model's missing finding would change the mean of every other."""
+    fuller = {
+        name: [f for f in truth.columns if f in model.columns and f not in shared]
+        for name, model in models.items()
+    }
+    if not any(fuller.values()):
+        return
+    # Radiologists and labellers decide on every finding, and are compared on those of the models.
+    scoring = [name for name, model in models.items() if not _holds_decisions(model)] or [*models]
+    for name in filter(fuller.get, scoring):
+        finding = fuller[name][0]
+        lacking = [other for other, model in models.items() if finding not in model.columns]
+        raise InputError(
+            f"{name} predicts {listing(fuller[name], 14)}, and {listing(lacking)} does not. Add "
+            f"the predictions, or score only what all have with {option('labels', list(shared))}.",
+            kind="unpredicted_label",
+        )
+
+
+def _holds_decisions(model: Findings) -> bool:
+    if model.matrix is not None:
+        return bool(is_label(model.matrix).all())
+    return all(roles.holds_decisions(model.sheet, column) for column in model.file_columns)
+
+
+def _check_spellings(
+    truth: Findings, scored: Sequence[str], models: Mapping[str, Findings]
+) -> None:
+    sheet = truth.sheet
+    # PadChest and Chest ImaGenome draw their names from a fixed list, in which many are alike.
+    is_fixed = roles.is_padchest(sheet) or [*map(name_key, truth.named_in)] in (
+        ["labelname", "relation"],
+        ["labelname", "context"],
+    )
+    if truth.matrix is None or is_fixed or (truth.one_class and len(truth.columns) == 2):
+        return
+    predicted = {n for m in models.values() if len(m.named_in) != 1 for n in m.columns}
+    rest = [name for name in truth.columns if name not in scored and name not in predicted]
+    refuse_slips(sheet, slips_of([n for n in rest if not sheet.reader.is_renamed(n)], scored))
 
 
 def _with_given_names(
-    truth: Findings, models: Sequence[Findings], labels: Sequence[str], by_position: bool
+    truth: Findings, predicted: Sequence[str], labels: Sequence[str], by_position: bool
 ) -> Findings:
     """`labels` names the columns of a truth that has no names of its own."""
     columns, sheet = list(truth.columns), truth.sheet
@@ -62,22 +162,10 @@ def _with_given_names(
     numbered = not lone and roles.is_numbered(sheet, columns)
     if len(labels) == len(columns) and (lone or (numbered and by_position)):
         return truth.under(dict(zip(labels, columns, strict=True)))
-    theirs = list(models[0].columns) if models else []
-    named = bool(theirs) and not roles.is_numbered(models[0].sheet, theirs)
+    named = not all(name[-1:].isdecimal() for name in predicted)
     if numbered and set(columns) <= set(sheet.unnamed) and (named or labels):
-        raise _no_names(truth, len(columns), labels or theirs)
+        raise no_names(sheet, len(columns), labels or predicted)
     return truth
-
-
-def _no_names(found: Findings, count: int, likely: Sequence[str]) -> InputError:
-    example = option("labels", likely) if len(likely) == count else option("labels")
-    if count == len(NIH_14):
-        example = f"{option('labels', 'nih14')} for CheXNet's order"
-    return InputError(
-        f"{found.sheet.name} has {count:,} columns of numbers without names. Pass {BY_POSITION}, "
-        f"and a name for each, in that file's order, as in {example}.",
-        kind="no_names",
-    )
 
 
 def _wanted(truth: Findings, labels: Sequence[str]) -> list[str]:
@@ -90,115 +178,3 @@ def _wanted(truth: Findings, labels: Sequence[str]) -> list[str]:
             kind="unknown_label",
         )
     return list(dict.fromkeys(found.values()))
-
-
-def _paired(scores: Findings, truth: Findings, wanted: list[str], by_position: bool) -> Findings:
-    """A model's findings under the truth's names."""
-    sheet, targets = scores.sheet, wanted or list(truth.columns)
-    if scores.matrix is not None:  # its cells name the findings, so each spelling has some rows
-        new_names = {name: sheet.reader.renamed(name) for name in scores.columns}
-        if len(set(new_names.values())) < len(new_names):
-            scores = scores.renamed(new_names)
-    columns = list(scores.columns)
-    numeric = [c for c in columns if scores.matrix is not None or sheet.is_numeric(c, words=True)]
-    numbered = bool(numeric) and roles.is_numbered(sheet, numeric)
-    names = {}
-    if not set(columns) <= set(sheet.unnamed):
-        names = roles.match_columns(sheet, columns, list(truth.columns))
-    if len(targets) == 1 and (not names or is_generic(targets[0])):
-        names = _lone_column(scores, numeric, targets[0], numbered) or names
-    elif len(targets) == 1 and scores.matrix is None and (own := names.get(targets[0])):
-        _check_not_the_truth(scores, own, numeric)
-    if not names and numbered and (len(numeric) > 1 or by_position):
-        names = _by_position(scores, numeric, truth, wanted, by_position)
-    if not names:
-        remedy = f"Pass a file of predictions, or pair the names with {rename_option()}."
-        if len(numeric) == 1:
-            remedy = f"Say what it predicts, as in {rename_option(numeric[0], targets[0])}."
-        if len(numeric) == 1 and (numbered or _says_nothing(scores, numeric[0])):
-            remedy = f"Name the finding of its one score, as in {option('labels', targets[:1])}."
-        raise InputError(
-            f"{sheet.name} has no predictions for a finding of the truth. It has "
-            f"{listing(map(repr, columns), 14) or 'no other columns'}, and the truth has "
-            f"{listing(map(repr, targets), 14)}. {remedy}",
-            kind="no_shared_finding",
-        )
-    if absent := [name for name in wanted if name not in names]:
-        raise InputError(
-            f"{sheet.name} has no predictions for {listing(absent, 14)}. Leave that out of "
-            f"{option('labels')}, or pair the names with {rename_option()}.",
-            kind="unpredicted_label",
-        )
-    if scores.matrix is not None:
-        check_synonyms(sheet.name, columns, names.values(), names.values(), sheet.reader)
-    if unused := [column for column in numeric if column not in names.values()]:
-        text = f"left out, not paired with a label: {listing(unused, 14)} ({rename_option()})."
-        sheet.note(text, "left_out")
-    return scores.under(names)
-
-
-def _says_nothing(scores: Findings, column: str) -> bool:
-    chosen = column in scores.sheet.chosen("score") and name_key(column) not in KNOWN_KEYS
-    return chosen or is_generic(column) or bool(_ONLY_A_SCORE.fullmatch(name_key(column)[:30]))
-
-
-def _check_not_the_truth(scores: Findings, column: str, numeric: list[str]) -> None:
-    """In "id,Edema,score", 0 and 1 under Edema may be a copy of the truth."""
-    sheet = scores.sheet
-    rivals = [c for c in numeric if _says_nothing(scores, c) and not roles.holds_labels(sheet, c)]
-    if rivals and not sheet.reader.is_renamed(column) and roles.holds_labels(sheet, column):
-        raise sheet.two_readings("score", [*rivals, column], "the score")
-
-
-def _lone_column(
-    scores: Findings, numeric: list[str], target: str, numbered: bool
-) -> dict[str, str]:
-    """One finding meets one column of scores if either has a name that says nothing."""
-    sheet = scores.sheet
-    if len(numeric) > 1:
-        numeric = [column for column in numeric if not affixes(column) & TRUTH_WORDS]
-    unnamed = is_generic(target) or numbered or sheet.chosen("score")
-    candidates = [own for own in numeric if _says_nothing(scores, own)]
-    candidates = candidates or (numeric if unnamed else [])
-    if len(candidates) > 1 and not numbered:
-        raise sheet.two_readings("score", candidates, target)
-    if len(candidates) != 1:
-        return {}
-    text = f"read {candidates[0]!r} as the score for {target!r} ({column_option('score')})."
-    sheet.note(text, "columns")
-    return {target: candidates[0]}
-
-
-def _by_position(
-    scores: Findings, columns: list[str], truth: Findings, wanted: list[str], asked: bool
-) -> dict[str, str]:
-    # A list of findings has no order of its own.
-    order = wanted or (list(truth.columns) if truth.matrix is None else [])
-    if len(truth.columns) == 1 < len(columns):
-        raise scores.sheet.two_readings("score", columns, "one finding, or for its two classes")
-    if not asked or len(order) != len(columns):
-        raise _no_names(scores, len(columns), order)
-    scores.sheet.note(f"paired its columns by position with {listing(order, 14)}.", "by_position")
-    return dict(zip(order, columns, strict=True))
-
-
-def _warn_of_misspellings(truth: Findings, scored: Sequence[str]) -> None:
-    """Where cells name the findings, a slip turns a positive into a negative."""
-    keys = {name_key(name): name for name in scored}
-    for name in truth.columns if len(keys) <= 100 else ():
-        key = name_key(name)
-        if name in scored or key in KNOWN_KEYS - keys.keys() or truth.sheet.reader.is_renamed(name):
-            continue
-        others = [own for own in keys if _signs(own) == _signs(key) or not _signs(own)]
-        inside = [own for own in others if own in (key if len(own) > 5 else words(name))]
-        if alike := get_close_matches(key, others, 1, 0.85) or inside:
-            text = (
-                f"{truth.sheet.name} names {name!r}, which does not count as {keys[alike[0]]}. "
-                f"If it should, pass {rename_option(name, keys[alike[0]])}."
-            )
-            warn(Message(text, "misspelt_finding"))
-
-
-def _signs(key: str) -> str:
-    """What sets "<1cm" apart from ">1cm" or "<2cm", and is no slip."""
-    return "".join(sign for sign in key if not sign.isalpha())

@@ -1,18 +1,21 @@
 """Labels and scores for each region of each image, as in Chest ImaGenome's gold set."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fastcxr._core.findings import name_key
-from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.io.formats import limits
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
+from fastcxr.io.labels.classes import renames_option
 from fastcxr.io.labels.cohort import Cohort, checked_rules, read_findings
 from fastcxr.io.labels.label_columns import REGION_COLUMNS
 from fastcxr.io.labels.label_table import Findings, blank_policy
@@ -43,8 +46,8 @@ def read_regions(
     selection = options["subset"], options.get("metadata", ()), where
     join = Join(images, reader, *selection, models=[model.sheet for model in models])
     keyed = list(map(_images_of, models))
-    for own_images in keyed:
-        join.add(own_images)
+    for model_images in keyed:
+        join.add(model_images)
     about, pairs = join.finish()
     regions = _parts(models[0])[1].unique().sort()
     shape = (len(about.rows), len(regions))
@@ -56,33 +59,33 @@ def read_regions(
         return whole.reshape(*shape, -1)
 
     y_score = {}
-    for (name, model), own_images, pair in zip(named_models.items(), keyed, pairs, strict=True):
-        own, cells = _cells(model, own_images.ids.gather(pair.own), regions)
+    for (name, model), model_images, pair in zip(named_models.items(), keyed, pairs, strict=True):
+        rows, cells = _cells(model, model_images.ids.gather(pair.own), regions)
         if not (named := _parts(model)[1]).is_in(regions.implode()).all():
             problem = f"{models[0].sheet.name} lacks this region. Name the regions alike."
             raise model.sheet.error(int(np.argmin(positions(named, regions))), None, problem)
-        values = model.values(names, own)
+        values = model.values(names, rows)
         problem = "the score is blank or NaN. Fill it in."
-        model.refuse(np.isnan(values), names, own, "blank_score", problem)
+        model.refuse(np.isnan(values), names, rows, "blank_score", problem)
         y_score[name] = spread(values, cells)
     present, *others = (~np.isnan(scores[..., 0]) for scores in y_score.values())
     if not all(np.array_equal(present, other) for other in others):
         problem = "The models predict different regions. Keep those of all."
         raise InputError(problem, kind="regions_differ")
 
-    own, cells = _cells(found, images.ids.gather(about.rows), regions)
-    labelled = found.labels(names, own)
+    rows, cells = _cells(found, images.ids.gather(about.rows), regions)
+    labelled = found.labels(names, rows)
     if not (predicted := present.ravel()[cells]).any():
         problem = f"No region of {found.sheet.name} is predicted. Name the regions alike."
         raise InputError(problem, kind="regions_differ")
-    _warn_of_unlabelled(found, models[0], regions)
+    _check_spellings(found, models[0], regions)
     counts = f"{predicted.sum():,} of its {len(found.sheet):,}"
     found.sheet.note(f"matched {counts} labelled regions.", "matched_rows")
     y_true = spread(labelled, cells)
-    missing = blank_policy(found, np.isnan(labelled), names, own, options["missing"])
+    missing = blank_policy(found, np.isnan(labelled), names, rows, options["missing"])
     if unlisted := int(present.sum() - predicted.sum()):
         fact = f"has no row for {unlisted:,} of the {present.sum():,} predicted regions"
-        if missing is None and not found.sparse:
+        if missing is None and found.blank != "negative":
             raise InputError(
                 f"{found.sheet.name} {fact}. Name the regions alike, or pass "
                 f"{option('missing', 'negative')} if that means no finding, or "
@@ -93,26 +96,37 @@ def read_regions(
         fate = "are left out" if missing == "drop" else "count as negative"
         found.sheet.note(f"{fact}; they {fate} ({option('missing')}).", "blank_label")
     patients, notes = about.patients(), tuple(reader.notes)
-    cohort = Cohort(tuple(names), y_true, y_score, patients, missing, notes, images, about, None)
+    cohort = Cohort(
+        tuple(names), y_true, y_score, patients, missing, False, notes, images, about, None
+    )
     return cohort, present
 
 
-def _warn_of_unlabelled(truth: Findings, model: Findings, regions: pl.Series) -> None:
-    """A region under another name would count as negative in every image."""
-    known = _parts(truth)[1].unique().sort()
-    if unknown := sorted(set(regions) - set(known)):
-        text = (
-            f"{model.sheet.name} has the regions {listing(unknown, 14)}, which {truth.sheet.name} "
-            f"never names. It has {listing(known, 40)}. Check the spelling."
+def _check_spellings(truth: Findings, model: Findings, regions: pl.Series) -> None:
+    """A region under two names would count as negative in every image."""
+    known = set(_parts(truth)[1].unique())
+    strays = [r for r in regions if r not in known and not truth.sheet.reader.is_renamed(r)]
+    if strays and (unpredicted := sorted(known - set(regions))):
+        pairs = {region: get_close_matches(region, unpredicted, 1, 0)[0] for region in strays}
+        shown = listing((f"{old} is {new}" for old, new in pairs.items()), 3)
+        raise undecided(
+            f"{model.sheet.name} has the regions {listing(strays, 14)}, which {truth.sheet.name} "
+            f"never names, and lacks its regions {listing(unpredicted, 40)}.",
+            [
+                Reading(True, shown, renames_option(pairs)),
+                Reading(False, "they are others", renames_option({r: r for r in strays})),
+            ],
+            kind="regions_differ",
         )
-        warn(Message(text, "unknown_regions"))
 
 
 def _by_region(sheet: InputSheet) -> InputSheet:
     """The table with an id for each region of each image."""
     column = sheet.require_id()
     regions = sheet.ids(sheet.require("region", REGION_COLUMNS))
-    keys = regions.replace({name: name_key(name) for name in regions.unique()})
+    keys = regions.replace(
+        {name: name_key(sheet.reader.renamed(name)) for name in regions.unique()}
+    )
     return sheet.with_column((sheet.ids(column) + _JOINT + keys).alias(column))
 
 
@@ -130,5 +144,5 @@ def _images_of(model: Findings) -> KeyedRows:
 def _cells(found: Findings, images: pl.Series, regions: pl.Series) -> tuple[Ints, Ints]:
     """The rows of a file that are used, and the flat position of each among images and regions."""
     image, region = map(positions, _parts(found), (images, regions))
-    own = np.flatnonzero((image >= 0) & (region >= 0))
-    return own, image[own] * len(regions) + region[own]
+    rows = np.flatnonzero((image >= 0) & (region >= 0))
+    return rows, image[rows] * len(regions) + region[rows]

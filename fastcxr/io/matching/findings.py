@@ -16,11 +16,13 @@ from fastcxr._core.findings import (
     name_key,
     words,
 )
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr.io.formats.overrides import Overrides, rename_option
 
-KNOWN_KEYS = frozenset(map(name_key, (*NIH_14, *CHEXPERT_14, *SYNONYMS, "Nodule/Mass")))
+# Findings of VinDr-CXR and CXR-LT that hold the name of another.
+_COMPOUND = ("Nodule/Mass", "Rib fracture", "Clavicle fracture", "Subcutaneous Emphysema")
+KNOWN_KEYS = frozenset(map(name_key, (*NIH_14, *CHEXPERT_14, *SYNONYMS, *_COMPOUND)))
+NEGATIONS = frozenset({"no", "not", "non", "neg", "negative", "without", "absent"})
 
 _AFFIX = re.compile(rf"(?i)^(({'|'.join(AFFIXES)})[\W_]+)+|([\W_]+({'|'.join(AFFIXES)})\)?)+$")
 
@@ -54,18 +56,21 @@ def match_findings(
     The user's new names apply first, except, with `final`, to a name that `among` has.
     """
     keys = {name_key(name): name for name in among}
-    meant = {own: own if final and name_key(own) in keys else reader.renamed(own) for own in names}
+    meant = {old: old if final and name_key(old) in keys else reader.renamed(old) for old in names}
     closest, matched = closest_spellings(meant.values(), among), {}
     for name, new in meant.items():
         if len(found := closest[new]) > 1:
-            choices = " or ".join(rename_option(name, own) for own in found)
+            choices = " or ".join(rename_option(name, finding) for finding in found)
             problem = f"{name!r} could be any of {listing(map(repr, found))}."
             raise InputError(f"{file}: {problem} Choose with {choices}.", kind="two_findings")
         if found:
             matched[name] = found[0]
-        elif new != name and (alike := get_close_matches(name_key(new), keys, 1, 0.75)):
-            text = f"A new name is {new!r}, which does not count as {keys[alike[0]]!r}."
-            warn(Message(text, "misspelt_finding"))
+        elif new != name and (alike := get_close_matches(name_key(new), keys, 1, 0.85)):
+            raise InputError(
+                f"The new name {new!r} does not count as {keys[alike[0]]!r}. If it should, pass "
+                f"{rename_option(name, keys[alike[0]])}. If not, choose a name that is less alike.",
+                kind="misspelt_finding",
+            )
     if pairs := [f"{a!r} as {b!r}" for a, b in matched.items() if name_key(a) != name_key(b)]:
         reader.note(f"{file}: read {listing(pairs, 3)} ({rename_option()}).", "matched_findings")
     return matched

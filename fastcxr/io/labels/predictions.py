@@ -1,0 +1,634 @@
+"""Which columns of a file hold each model's predictions, and for which findings of the truth."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fastcxr._core.findings import NIH_14, SCORE_WORDS, bare_key, name_key, words
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Floats, Ints
+from fastcxr.io.formats.contents import Content
+from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import Reading, undecided
+from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.labels import label_columns as roles
+from fastcxr.io.labels.classes import (
+    check_numbering,
+    check_predicted_names,
+    is_one_hot,
+    sums_to_one,
+)
+from fastcxr.io.labels.label_table import Findings, LabelRules, by_any_row, groups
+from fastcxr.io.labels.named_in_cells import ListColumn, from_long
+from fastcxr.io.labels.score_cells import with_confidences, with_lists_spread
+from fastcxr.io.matching.findings import KNOWN_KEYS, check_synonyms, is_generic, match_findings
+
+BY_POSITION = option("by_position", True)
+
+# A name such as class7prob or pred_b, which says that it is a prediction and not of what.
+_ONLY_A_SCORE = re.compile(
+    rf"(?:{'|'.join(SCORE_WORDS)}|class|model|out|pos|positive|y|[\d.])+[a-z]?"
+)
+_CLASS_WORDS = {"pred", "preds", "predicted", "prediction", "predictions", "hat", "yhat", "y"}
+_CLASS_WORDS |= {"class", "label", "labels", "answer", "output"}
+_MOST_PAIRS = 12
+
+
+def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
+    """The names that a file of predictions may use for findings: in its headings or its cells."""
+    id_column, chosen = sheet.id_column(), sheet.chosen("score")
+    columns = roles.value_columns(sheet, id_column)
+    texts = [column for column in columns if not sheet.is_numeric(column, words=True)]
+    numeric = [column for column in chosen or columns if column not in texts]
+    if combined:
+        numeric = [c for c in numeric if roles.says_score(c) or not roles.holds_labels(sheet, c)]
+    listed = [c for c in texts if roles.says_score(c) or c in chosen]
+    if not combined:
+        headed = {*map(name_key, roles.FINDING_COLUMNS), *map(name_key, sheet.chosen("label"))}
+        listed += [c for c in texts if name_key(c) in headed or not numeric]
+    names = [
+        column
+        for column in numeric
+        if not is_generic(column)
+        and (bare_key(column) in KNOWN_KEYS or not _is_one_label(sheet, column))
+    ]
+    for column in listed:
+        names += ListColumn(roles.sample_of(sheet), column).spellings
+    for column in filter(_says_class, numeric):
+        if roles.holds_class_numbers(sheet, column):
+            names += ListColumn.of_numbers(sheet, column).spellings
+    return names
+
+
+def _is_one_label(sheet: InputSheet, column: str) -> bool:
+    return roles.holds_labels(sheet, column) and sheet.content(column) is Content.CONSTANT
+
+
+def _says_class(column: str) -> bool:
+    return _CLASS_WORDS.issuperset(words(column))
+
+
+class PredictionFile:
+    """A table of predictions, read in the light of the truth, which the table may hold too.
+
+    `wanted` are the findings that the user chose, as the truth names them.
+    """
+
+    def __init__(
+        self,
+        sheet: InputSheet,
+        truth: Findings,
+        wanted: Sequence[str],
+        rules: LabelRules,
+        by_position: bool,
+    ) -> None:
+        self.id_column = sheet.id_column()
+        sheet.chosen("score")  # the column of lists, if that is what the user named
+        self.sheet = with_confidences(with_lists_spread(sheet, self.id_column))
+        self.truth, self.wanted, self.rules, self.by_position = truth, wanted, rules, by_position
+        self.targets = list(wanted or truth.columns)
+        self.combined = sheet.name == truth.sheet.name
+        self.chosen = self.sheet.chosen("score")
+        taken = truth.file_columns if self.combined else ()
+        self.columns = [
+            c for c in roles.value_columns(self.sheet, self.id_column) if c not in taken
+        ]
+
+    def models(self) -> dict[str, Findings]:
+        """Each model under the truth's names, by the column that tells it from the others."""
+        if (names := self._long_column()) and self.id_column:
+            values = self.chosen or self._long_values(names)
+            if values:
+                return {
+                    column: self._by_cells(
+                        from_long(self.sheet, self.id_column, names, column, None, by_box=False)
+                    )
+                    for column in values
+                }
+        return {name: self._model(columns) for name, columns in self._parts().items()}
+
+    def check_same_truth(self) -> None:
+        """A file of the truth's own layout repeats the truth. If not, its rows are other images."""
+        for column in set(self.truth.file_columns) & set(self.sheet.columns):
+            findings = [name for name, source in self.truth.columns.items() if source == column]
+            is_comparable = self.truth.one_class or (findings and self.truth.matrix is None)
+            if is_comparable and self._is_copy(column, *findings[:1]) is False:
+                raise InputError(
+                    f"{self.truth.sheet.name} and {self.sheet.name} each hold a truth and a "
+                    f"model, and their truths in {column!r} differ. Check that they are of "
+                    "the same images, and keep the truth in one of them.",
+                    kind="truths_differ",
+                )
+
+    def _long_column(self) -> str | None:
+        """The column that names each row's finding, where a row holds one score."""
+        sheet = self.sheet
+        if self.id_column is None or (self.combined and len(self.truth.file_columns) < 2):
+            return None
+        if self.combined:
+            return None if self.truth.matrix is None else self.truth.file_columns[0]
+        if sheet.text(self.id_column).is_unique().all():
+            texts = [c for c in self.columns if not sheet.is_numeric(c, words=True)]
+            texts = [c for c in texts if sheet.content(c) is Content.CONSTANT]
+            texts = [c for c in texts if not roles.says_score(c) and c not in self.chosen]
+            return next(
+                (
+                    c
+                    for c in texts
+                    if self._names_findings(c) and (self.chosen or self._long_values(c))
+                ),
+                None,
+            )
+        return roles.finding_column(sheet, self.id_column, expected=self._keys)
+
+    def _long_values(self, names: str) -> list[str]:
+        numeric = [c for c in self.columns if c != names and self.sheet.is_numeric(c, words=True)]
+        options = self._unnamed_scores(numeric) or [c for c in numeric if self.is_score(c)]
+        if len(options) > 1:
+            options = self._without_echoes(options, None, groups(self.sheet, names)[1])
+        return [self._one_of(options, "the score", "")] if options else []
+
+    def _parts(self) -> dict[str, list[str]]:
+        """The columns of each model. Those that the user chose are one if each is a finding."""
+        if len(self.chosen) < 2:
+            return {"": self.chosen or self.columns}
+        named = roles.columns_by_finding(self.sheet, self.chosen, self.truth.columns)
+        if len(named) == len(self.chosen):
+            return {"": self.chosen}
+        variants = roles.variants(self.chosen, self.truth.columns)
+        if len(named) < 2 or len(variants) < len(self.chosen):
+            return {column: [column] for column in self.chosen}
+        parts: dict[str, list[str]] = {}
+        for column, variant in variants.items():
+            parts.setdefault("_".join(variant.qualifier) or column, []).append(column)
+        return parts
+
+    def _model(self, columns: list[str]) -> Findings:
+        classes = [column for column in columns if self._holds_classes(column)]
+        numeric = [c for c in columns if c not in classes and self.sheet.is_numeric(c, words=True)]
+        if len(classes) > 1 or (classes and any(map(self.is_score, numeric))):
+            classes = [c for c in classes if not self._repeats_classes(c)] or (
+                [] if numeric else classes[-1:]
+            )
+        named = self._by_name(numeric)
+        if len(self.targets) == 1:
+            found = self._for_one_finding(named, numeric, classes)
+        else:
+            found = roles.one_column_each(self.sheet, "score", named)
+            self._check_classes_follow(found, classes)
+        if not found and classes:
+            self._check_no_score_for_a_class(numeric, classes)
+            found = {"": self._one_of(classes, "the predicted classes", "")}
+        if found and (column := next(iter(found.values()))) in classes:
+            return self._by_cells(self._listed(column))
+        if not found and numeric and roles.is_numbered(self.sheet, numeric):
+            found = self._in_order(numeric) if len(numeric) > 1 or self.by_position else {}
+        if not found:
+            raise self._unpaired(columns, numeric)
+        others = self._other_classes(found, numeric)
+        check_numbering(self.sheet, self.truth, [*found, *others])
+        self._note_unused(numeric, [*found.values(), *others.values()])
+        model = Findings(self.sheet, self.id_column, found | others, other_classes=tuple(others))
+        return model.check_unique()
+
+    def _by_name(self, numeric: list[str]) -> dict[str, list[str]]:
+        """For each finding, the columns that name it and may hold its predictions."""
+        sheet = self.sheet
+        if set(numeric) <= set(sheet.unnamed):
+            return {}
+        named = roles.columns_by_finding(sheet, numeric, self.truth.columns)
+        if self.chosen:
+            return named
+        every = [column for columns in named.values() for column in columns]
+        if not any(roles.holds_labels(sheet, column) for column in every):
+            return named
+        has_scores = any(
+            self.is_score(c) and (c in every or self._says_nothing(c)) for c in numeric
+        ) or (any(map(is_generic, named)) and any(roles.holds_scores(sheet, c) for c in numeric))
+        if has_scores and not any(map(self.is_score, every)):  # the labels, and net_Edema beside
+            rest = [column for column in numeric if column not in every]
+            named = named | roles.columns_by_finding(sheet, rest, self.truth.columns)
+        kept = {}
+        for finding, columns in named.items():
+            if len(columns) > 1:
+                kept[finding] = self._without_echoes(columns, finding)
+            elif not (has_scores and self._repeats_truth(columns[0], finding)):
+                kept[finding] = columns
+        return kept
+
+    def _repeats_truth(self, column: str, finding: str) -> bool:
+        """A file of scores often repeats the labels, also of findings that it does not score."""
+        if roles.says_score(column) or self.sheet.reader.is_renamed(column):
+            return False
+        return roles.holds_decisions(self.sheet, column) and (
+            roles.says_truth(column)
+            or self._is_unchosen_truth(column)
+            or self._is_copy(column, finding) is not False
+        )
+
+    def _is_unchosen_truth(self, column: str) -> bool:
+        """Whether the truth's file has such a column, and the user chose another as the truth."""
+        sheet = self.truth.sheet
+        has_chosen = bool(sheet.chosen("truth") or sheet.chosen("label"))
+        is_unused = column in sheet.columns and column not in self.truth.file_columns
+        return has_chosen and is_unused and not roles.says_score(column)
+
+    def _repeats_classes(self, column: str) -> bool:
+        is_claimed = roles.says_score(column) or column in self.chosen
+        return not is_claimed and (
+            roles.says_truth(column)
+            or self._is_unchosen_truth(column)
+            or bool(self._is_copy(column))
+        )
+
+    def _for_one_finding(
+        self, named: dict[str, list[str]], numeric: list[str], classes: list[str]
+    ) -> dict[str, str]:
+        [target], sheet = self.targets, self.sheet
+        options = named.get(target, [])
+        if any(map(sheet.reader.is_renamed, options)):
+            return {target: self._one_of(options, target, target)}
+        of_findings = {column for columns in named.values() for column in columns}
+        rest = [column for column in numeric if column not in of_findings]
+        if len(rest) > 1 and not options and set(rest) <= set(sheet.unnamed):
+            return {}
+        if options and not is_generic(target):
+            unnamed = [column for column in rest if self._says_nothing(column)]
+        else:
+            unnamed = self._unnamed_scores(rest)
+            if not unnamed and (
+                is_generic(target) or self.chosen or roles.is_numbered(sheet, rest)
+            ):
+                unnamed = [c for c in rest if roles.holds_scores(sheet, c)] or (
+                    [] if options else rest
+                )
+        options = [*options, *unnamed, *classes]
+        if not options:
+            return {}
+        options = self._without_echoes(options, target) if len(options) > 1 else options
+        column = self._one_of(options, target, target)
+        if column in unnamed:
+            text = f"read {column!r} as the score for {target!r} ({column_option('score')})."
+            sheet.note(text, "columns")
+        return {target: column}
+
+    def _unnamed_scores(self, numeric: list[str]) -> list[str]:
+        """Columns such as `score`, which name no finding, with any others that hold scores."""
+        found = [column for column in numeric if self._says_nothing(column)]
+        if not found or (len(numeric) > 1 and all(map(roles.says_truth, found))):
+            return []
+        return [
+            column
+            for column in numeric
+            if column in found
+            or (bare_key(column) not in KNOWN_KEYS and roles.holds_scores(self.sheet, column))
+        ]
+
+    def _without_echoes(
+        self, options: list[str], finding: str | None, within: Ints | None = None
+    ) -> list[str]:
+        """Without the columns that only repeat the truth, or cut one of the scores."""
+        sheet = self.sheet
+        scores = list(filter(self.is_score, options))
+        varying = [c for c in scores if sheet.content(c) is not Content.CONSTANT] or scores
+
+        def is_echo(column: str) -> bool:
+            if roles.says_truth(column) or (scores and self._is_unchosen_truth(column)):
+                return True
+            decisions = self._decisions(column, finding)
+            if any(_is_cut(decisions, roles.numbers(sheet, c), within) for c in varying):
+                return True
+            return bool(finding and not roles.says_score(column) and self._is_copy(column, finding))
+
+        kept = [c for c in options if c in varying or (c not in scores and not is_echo(c))]
+        return kept or options[-1:]
+
+    def _one_of(self, options: list[str], what: str, finding: str) -> str:
+        """The one column, or the error that names each, and each as a class's confidence."""
+        sheet = self.sheet
+        decisions = [column for column in options if not self.is_score(column)]
+        if not decisions or not (
+            set(decisions) - set(self._numeric) or len(decisions) < len(options)
+        ):
+            return roles.one_column_each(sheet, "score", {what: options})[what]
+        if len(options) == 1:
+            return options[0]
+        readings = sheet.readings("score", options) + self._as_confidences(options, decisions)
+        problem = f"{sheet.name} has the columns {listing(map(repr, options))} for {what}."
+        if len(decisions) < len(options):
+            problem += f" No threshold on the scores gives the decisions in {decisions[0]!r}."
+        raise undecided(problem, readings, kind="two_columns")
+
+    def _as_confidences(self, scores: list[str], decisions: list[str]) -> list[Reading[str]]:
+        """The confidence in the chosen one of two classes is never under a half."""
+        readings = []
+        for column in filter(self.is_score, scores):
+            values = roles.numbers(self.sheet, column)
+            whole = 1 if np.nanmax(values) <= 1 else 100
+            if whole / 2 <= np.nanmin(values) <= np.nanmax(values) <= whole:
+                readings += [
+                    Reading(
+                        column,
+                        f"{column!r} is the confidence in the class that {decided!r} chose",
+                        f"{column_option('score', decided)} {column_option('confidence', column)}",
+                    )
+                    for decided in decisions
+                    if decided in self._numeric or len(self._listed(decided).columns) == 2
+                ]
+        return readings
+
+    def _check_classes_follow(self, found: dict[str, str], classes: list[str]) -> None:
+        """Predicted classes beside a score for each must be what those scores say."""
+        for column in classes if found else ():
+            listed = self._listed(column)
+            scores = np.column_stack([roles.numbers(self.sheet, c) for c in found.values()])
+            decisions = np.column_stack([self._decisions(column, name) for name in found])
+            is_highest = scores >= scores.max(axis=1, keepdims=True)
+            if len(listed.sheet) == len(scores) and (
+                is_highest[decisions == 1].all() or all(map(_is_cut, decisions.T, scores.T))
+            ):
+                continue
+            shown = listing(map(repr, found.values()), 3)
+            flags = column_option("score", *found.values())
+            readings = [Reading("", f"the scores are in {shown}", flags)]
+            raise undecided(
+                f"{self.sheet.name} has scores, and classes in {column!r} that they do not give.",
+                readings + self.sheet.readings("score", [column]),
+                kind="two_columns",
+            )
+
+    def _check_no_score_for_a_class(self, numeric: list[str], classes: list[str]) -> None:
+        """With two classes, one number beside the predicted class can be either's score."""
+        scores = [column for column in self._unnamed_scores(numeric) if self.is_score(column)]
+        if len(self.targets) == 2 and scores and len(self._listed(classes[0]).columns) <= 2:
+            readings = self._one_score_readings(scores) + self._as_confidences(scores, classes)
+            raise undecided(
+                f"{self.sheet.name} has predicted classes, and a score that names no class.",
+                readings + self.sheet.readings("score", classes),
+                kind="two_columns",
+            )
+        self._note_unused(numeric, [])
+
+    def _one_score_readings(self, scores: list[str]) -> list[Reading[str]]:
+        readings = []
+        for finding in self.targets:
+            for column in scores:
+                flags = [option("labels", [finding])] if len(self.targets) > 1 else []
+                if not self._says_nothing(column) and len(scores) == 1 and flags:
+                    flags = [rename_option(column, finding)]
+                elif len(self.columns) > 1 or not flags:
+                    flags += [] if column in self.chosen else [column_option("score", column)]
+                readings.append(Reading(column, f"{column!r} predicts {finding}", " ".join(flags)))
+        return readings
+
+    def _unpaired(self, columns: list[str], numeric: list[str]) -> InputError:
+        problem = (
+            f"{self.sheet.name} has no predictions for a finding of the truth. It has "
+            f"{listing(map(repr, columns), 14) or 'no other columns'}, and the truth has "
+            f"{listing(map(repr, self.targets), 14)}."
+        )
+        scores = self._unnamed_scores(numeric) or list(filter(self.is_score, numeric)) or numeric
+        scores = [c for c in scores if self.is_score(c)] or scores
+        if not scores or (len(scores) > 1 and len(scores) * len(self.targets) > _MOST_PAIRS):
+            remedy = f"Pass a file of predictions, or pair the names with {rename_option()}."
+            return InputError(f"{problem} {remedy}", kind="no_shared_finding")
+        readings = self._one_score_readings(scores)
+        if all(map(str.isdecimal, self.targets)) and len(self.targets) > 2:
+            lowest = int(self.targets[1])
+            described = f"the truth is a grade, positive from {lowest}"
+            readings.append(Reading("", described, option("truth_threshold", lowest)))
+        return undecided(problem, readings, kind="no_shared_finding")
+
+    def _in_order(self, columns: list[str]) -> dict[str, str]:
+        truth = self.truth
+        has_order = truth.matrix is None or all(map(str.isdecimal, truth.columns))
+        order = list(self.wanted or (truth.columns if has_order else ()))
+        if len(self.targets) == 1 < len(columns) and (
+            len(truth.columns) == 1 or not self.by_position
+        ):
+            raise self.sheet.two_readings("score", columns, "one finding, or for its two classes")
+        if not self.by_position or len(order) != len(columns):
+            raise no_names(self.sheet, len(columns), order or list(truth.columns))
+        self.sheet.note(f"paired its columns by position with {listing(order, 14)}.", "by_position")
+        return dict(zip(order, columns, strict=True))
+
+    def _other_classes(self, found: dict[str, str], numeric: list[str]) -> dict[str, str]:
+        """The columns of classes that the truth lacks, which may yet have the highest score."""
+        sheet, used = self.sheet, list(found.values())
+        rest = [c for c in numeric if c not in used and not self._says_nothing(c)]
+        named = roles.variants(used, found)
+        if self.wanted or len(found) < max(2, len(self.truth.columns)) or not (rest and named):
+            return {}
+        qualifier = set(next(iter(named.values())).qualifier)
+        others = {}
+        for column in rest:
+            parts = words(re.sub(r"(?<=[A-Za-z])(?=\d+$)", " ", column))
+            name = (
+                " ".join(word for word in parts if word not in qualifier) if qualifier else column
+            )
+            if qualifier <= set(parts) and not roles.variants([column], found):
+                others[name] = column
+        is_logit = sheet.content(used[0]) is Content.NUMBERS
+        others = {
+            name: column
+            for name, column in others.items()
+            if name and sheet.content(column) is sheet.content(used[0])
+            if not is_logit or roles.holds_scores(sheet, column)
+        }
+        if is_logit or not others:
+            return others
+        every = np.column_stack([roles.numbers(sheet, c) for c in (*used, *others.values())])
+        return others if sums_to_one(every) else {}
+
+    def _note_unused(self, numeric: list[str], used: list[str]) -> None:
+        if unused := [column for column in numeric if column not in used]:
+            text = f"left out, not paired with a label: {listing(unused, 14)} ({rename_option()})."
+            self.sheet.note(text, "left_out")
+
+    def _by_cells(self, model: Findings) -> Findings:
+        """A model whose cells name the findings, under the truth's names."""
+        reader, truth, is_listed = self.sheet.reader, self.truth, len(model.file_columns) == 1
+        new_names = {name: reader.renamed(name) for name in model.columns}
+        if len(set(new_names.values())) < len(new_names):
+            model = model.renamed(new_names)
+            matched = match_findings(
+                model.columns, truth.columns, reader, model.sheet.name, final=True
+            )
+        else:
+            matched = match_findings(model.columns, truth.columns, reader, model.sheet.name)
+        found = {finding: name for name, finding in matched.items()}
+        for name, finding in matched.items():
+            found[finding] = name if name_key(name) == name_key(finding) else found[finding]
+        if not found and len(model.columns) == 1 and is_generic(self.targets[0]) and not is_listed:
+            found = {self.targets[0]: next(iter(model.columns))}
+        check_predicted_names(model, truth, found, self.targets, is_listed)
+        check_synonyms(model.sheet.name, model.columns, found.values(), found.values(), reader)
+        others = [name for name in model.columns if name not in found.values()]
+        others = [name for name in others if name not in truth.columns]
+        if not is_listed:
+            self._note_unused(others, [])
+            is_softmax = others and sums_to_one(
+                model.values(list(model.columns), np.arange(len(model.sheet)))
+            )
+            others = others if is_softmax else []
+        model = model.under(found | {name: name for name in others})
+        if is_listed:  # a finding that is never named is negative throughout
+            assert model.matrix is not None
+            absent = {name: name for name in truth.columns if name not in found}
+            self._check_never_named(list(absent))
+            zeros = np.zeros((len(absent), len(model.sheet)), np.int8)
+            matrix = np.concatenate([model.matrix, zeros])
+            model = replace(model, columns=model.columns | absent, matrix=matrix)
+        return replace(model, other_classes=tuple(others))
+
+    def _check_never_named(self, absent: list[str]) -> None:
+        """A column of the truth that no cell names may be a missed finding, or no finding."""
+        truth = self.truth
+        unknown = [name for name in absent if bare_key(name) not in KNOWN_KEYS]
+        if self.wanted or truth.matrix is not None or not unknown or is_one_hot(truth.labels()):
+            return
+        rest = [name for name in truth.columns if name not in unknown]
+        readings = [
+            Reading("", "it is a finding that the model missed", option("labels", self.targets)),
+            Reading("", "it is no finding", option("labels", rest)),
+        ]
+        problem = f"{self.sheet.name} never names {listing(unknown)}, which the truth has."
+        raise undecided(problem, readings)
+
+    def _lists(self, column: str) -> ListColumn:
+        is_number = self.sheet.is_numeric(column)
+        return (ListColumn.of_numbers if is_number else ListColumn)(self.sheet, column)
+
+    def _listed(self, column: str) -> Findings:
+        lists, missing = self._lists(column), self.rules.missing
+        if missing != "negative":  # one class for each row leaves no meaning for a blank
+            missing = "drop" if self.truth.one_class and lists.one_a_row else None
+        found = lists.findings(self.id_column, missing)
+        found = by_any_row(found, None) if self.id_column and lists.one_a_row else found
+        if (
+            self.truth.one_class
+            and len(found.sheet) < len(self.sheet)
+            and self.truth.source is None
+        ):
+            Findings(self.sheet, self.id_column, {}).check_unique()
+        return found.check_unique()
+
+    def _decisions(self, column: str, finding: str | None) -> Floats:
+        """A column of 0 and 1, or whether a column of classes names the finding."""
+        if finding is None or not self._holds_classes(column):
+            return roles.numbers(self.sheet, column)
+        listed = self._lists(column).findings(None, "drop")
+        names = [
+            n for n in listed.columns if bare_key(self.sheet.reader.renamed(n)) == bare_key(finding)
+        ]
+        values: Floats = listed.values(names, np.arange(len(self.sheet))).max(axis=1, initial=0)
+        return values
+
+    def _is_copy(self, column: str, finding: str | None = None) -> bool | None:
+        """Whether a column repeats the truth, or None if the rows cannot be paired yet."""
+        if (rows := self._truth_rows) is None:
+            return None
+        for name in [finding] if finding else list(self.truth.columns)[:20]:
+            labels = self.truth.values([name], np.arange(len(self.truth.sheet)))[rows, 0]
+            differs = abs(labels - self._decisions(column, name)) == 1
+            if (differs & (rows >= 0) & (labels >= 0)).any():
+                return False
+        return True
+
+    @cached_property
+    def _truth_rows(self) -> Ints | None:
+        truth = self.truth
+        if self.id_column and truth.id_column:
+            rows = truth.link(self.sheet).rows
+            return rows if (rows >= 0).any() else None
+        in_order = (self.combined or self.by_position) and len(self.sheet) == len(truth.sheet)
+        return np.arange(len(self.sheet)) if in_order else None
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {*map(bare_key, self.truth.columns), *map(bare_key, self.sheet.reader.rename)}
+
+    @cached_property
+    def _numeric(self) -> list[str]:
+        columns = dict.fromkeys([*self.chosen, *self.columns])
+        return [
+            c
+            for c in columns
+            if self.sheet.is_numeric(c, words=True) and not self._holds_classes(c)
+        ]
+
+    def _names_findings(self, column: str) -> bool:
+        return roles.holds_names(self.sheet, column, {*self._keys, *KNOWN_KEYS})
+
+    def _holds_classes(self, column: str) -> bool:
+        """Whether a column's cells name findings or classes, by their names or their numbers."""
+        sheet = self.sheet
+        is_headed = column in (*self.chosen, *sheet.chosen("label")) or _says_class(column)
+        if not sheet.is_numeric(column):
+            if sheet.is_numeric(column, words=True) and roles.holds_decisions(sheet, column):
+                return roles.holds_names(sheet, column, self._keys)
+            is_alone = self.columns == [column] and sheet.content(column) is not Content.PROSE
+            return is_headed or is_alone or roles.holds_names(sheet, column, self._keys)
+        if not self.truth.one_class or bare_key(column) in self._keys:
+            return False
+        is_headed = _says_class(column) or name_key(column) in map(
+            name_key, self.truth.file_columns
+        )
+        if is_headed or roles.says_truth(column):
+            is_coded = "1" in self._keys and roles.holds_decisions(sheet, column)
+            return is_coded or roles.holds_class_numbers(sheet, column)
+        return (
+            not roles.says_score(column)
+            and roles.holds_class_numbers(sheet, column)
+            and self._lists(column).keys <= self._keys
+        )
+
+    def is_score(self, column: str) -> bool:
+        return column in self._numeric and not roles.holds_decisions(self.sheet, column)
+
+    def _says_nothing(self, column: str) -> bool:
+        if column in self.chosen and name_key(column) not in KNOWN_KEYS:
+            return True
+        if (
+            self.truth.one_class
+            and re.search(r"\d$|[\W_][A-Za-z]$", column)
+            and self._has_short_classes
+        ):
+            return False  # prob_3 or prob_D is the score of a class
+        return says_no_finding(column)
+
+    @cached_property
+    def _has_short_classes(self) -> bool:
+        short = all(name.isdecimal() or len(name) == 1 for name in self.truth.columns)
+        return short and len(roles.variants(self.columns, self.truth.columns)) > 1
+
+
+def says_no_finding(column: str) -> bool:
+    """Whether a column's name says that it holds predictions, and not for which finding."""
+    return is_generic(column) or bool(
+        _ONLY_A_SCORE.fullmatch(name_key(column)[:20]) and len(column) > 2
+    )
+
+
+def no_names(sheet: InputSheet, count: int, likely: Sequence[str]) -> InputError:
+    example = option("labels", likely) if len(likely) == count else option("labels")
+    if count == len(NIH_14):
+        example = f"{option('labels', 'nih14')} for CheXNet's order"
+    return InputError(
+        f"{sheet.name} has {count:,} columns of numbers without names. Pass {BY_POSITION}, "
+        f"and a name for each, in that file's order, as in {example}.",
+        kind="no_names",
+    )
+
+
+def _is_cut(decisions: Floats, scores: Floats, within: Ints | None = None) -> bool:
+    """Whether one threshold on the scores, or one in each group, gives the decisions."""
+    group = np.zeros(len(scores), np.int64) if within is None else within
+    lowest, highest = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)
+    np.fmin.at(lowest, group[decisions == 1], scores[decisions == 1])
+    np.fmax.at(highest, group[decisions == 0], scores[decisions == 0])
+    return bool((lowest >= highest).all())
