@@ -13,6 +13,8 @@ from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 
+FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
+
 _COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area", "radiologist")
 
 # Normalized boxes may overhang the image, but pixel coordinates are far beyond this.
@@ -78,7 +80,7 @@ class Boxes(Immutable):
         area: ArrayLike = None,
         radiologist: ArrayLike = None,
     ) -> None:
-        check_choice("format", format, ("xyxy", "xywh", "cxcywh"))
+        check_choice("format", format, FORMATS)
         numbers = as_floats(coords, "coords")
         if numbers.shape in ((0,), (4,)):
             numbers = numbers.reshape(-1, 4)
@@ -136,12 +138,7 @@ class Boxes(Immutable):
     @property
     def xyxy(self) -> Floats:
         """(n, 4): left, top, right, bottom."""
-        if self.format == "xyxy":
-            return self.coords
-        point, size = self.coords[:, :2], self.coords[:, 2:]
-        if self.format == "xywh":
-            return np.hstack([point, point + size])
-        return np.hstack([point - size / 2, point + size / 2])
+        return as_corners(self.coords, self.format)
 
     @property
     def xywh(self) -> Floats:
@@ -158,7 +155,8 @@ class Boxes(Immutable):
 
     def __getitem__(self, which: Any) -> Self:
         """The boxes picked by a position, a slice, a list of positions or a boolean mask."""
-        picked = np.atleast_1d(np.arange(len(self))[which])
+        is_positions = isinstance(which, np.ndarray) and which.dtype.kind == "i" and which.ndim == 1
+        picked = which if is_positions else np.atleast_1d(np.arange(len(self))[which])
         subset = object.__new__(type(self))
         subset._set(format=self.format, normalized=self.normalized)
         for name in _COLUMNS:
@@ -170,6 +168,15 @@ class Boxes(Immutable):
         given = "".join(f", {name}" for name in _COLUMNS[1:] if getattr(self, name) is not None)
         frame = ", normalized" if self.normalized else ""
         return f"Boxes({len(self):,} as {self.format}{frame}{given})"
+
+
+def as_corners(coords: Floats, format: BoxFormat) -> Floats:
+    if format == "xyxy":
+        return coords
+    point, size = coords[:, :2], coords[:, 2:]
+    if format == "xywh":
+        return np.hstack([point, point + size])
+    return np.hstack([point - size / 2, point + size / 2])
 
 
 def with_columns(boxes: Boxes, **changes: Any) -> Boxes:

@@ -87,7 +87,7 @@ def check_scale(
         if far >= max(5, len(boxes) / 10):
             edge = f"the edge of {place}" if on_input else "their image's edge"
             problem = f"{far:,} of {len(boxes):,} boxes reach well past {edge}"
-            warn(Message(f"{problem}. {remedy}.", "implausible"))
+            raise InputError(f"{problem}. {remedy}. If the size is right, clip the boxes to it.")
     if not boxes.normalized and exact.max() <= 1.01 and (exact % 1).any() and sizes.min() >= 7:
         raise InputError(
             f"{name(0)}, like all the others, lies within the first pixel. If the coordinates are "

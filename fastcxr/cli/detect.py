@@ -10,7 +10,14 @@ from typer import Argument
 
 from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr.cli.box_options import BoxFormats, BoxUnits, ClassOffsets, read_box_files
+from fastcxr.cli.box_options import (
+    BoxFiles,
+    BoxFormats,
+    BoxUnits,
+    ClassNames,
+    ClassOffsets,
+    read_box_files,
+)
 from fastcxr.cli.frame_options import (
     Crop,
     CropFirst,
@@ -44,8 +51,8 @@ _PROTOCOLS = (
     "coco, voc, voc11, vinbigdata or chex [default: coco]; for grounding_iou, chex or continuous."
 )
 _MISSING = (
-    "For images that a model's file does not name: empty (it found nothing) or drop. "
-    "[default: empty, and drop for prediction strings]"
+    "For images that a model's file does not name: empty (it found nothing) or drop (it never "
+    "saw them). Needed where the file leaves that open."
 )
 
 
@@ -83,6 +90,8 @@ def detect(
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
     class_offset: ClassOffsets = None,
+    box_files: BoxFiles = None,
+    class_names: ClassNames = None,
     image_size: Annotated[
         str | None,
         option("H,W|FILE", "Of every image, or a table of sizes, where fractions meet pixels."),
@@ -109,8 +118,8 @@ def detect(
 ) -> None:
     """Score detectors and grounding models, and compare each model with the first.
 
-    Files may be COCO JSON, tables with a box in each row, Kaggle submissions, or folders with a
-    file for each image, as YOLO writes. Boxes are matched by phrase where both files have phrases.
+    Files may be COCO JSON, CVAT XML, tables of boxes, Kaggle submissions, or YOLO and Pascal VOC
+    folders. Boxes are matched by phrase where both files have phrases.
 
     \b
     Examples:
@@ -144,7 +153,15 @@ def detect(
     given_size: Any = (side, side) if isinstance(side, int) else side
     kept, frame = kept_values(where), frame_of(resize, pad, crop, min_visible, crop_first)
 
-    files = read_box_files([truth, *predictions], job.reader, box_format, box_units, class_offset)
+    files = read_box_files(
+        [truth, *predictions],
+        job.reader,
+        box_format,
+        box_units,
+        class_offset,
+        box_files,
+        class_names,
+    )
     cohort = join_boxes(
         files[0],
         files[1:],
@@ -164,7 +181,7 @@ def detect(
     sized = (cohort.truth,) if framed else (cohort.truth, *cohort.models)
     sizes = (file.image_size for file in sized if file.image_size)
     size = given_size or next(sizes, None)
-    check_models(cohort, chosen, size, job.reader, framed)
+    check_models(cohort, chosen, size, job.reader, frame, bool(labels))
     shared = {
         "images": cohort.images,
         "labels": cohort.wanted_labels(comma_list(labels), job.reader),
@@ -179,8 +196,8 @@ def detect(
     models = dict(zip(model_names(predictions), cohort.models, strict=True))
 
     def scores_of(name: str) -> list[Score]:
-        own = models[name]
-        scores = detectors.detector_scores(cohort.truth.boxes, own.boxes, own.name, keywords)
+        model = models[name]
+        scores = detectors.detector_scores(cohort.truth.boxes, model.boxes, model.name, keywords)
         return detectors.with_thresholds(scores, shown_at)
 
     def figures() -> Iterator[tuple[str, Any]]:
@@ -190,11 +207,11 @@ def detect(
         if curves_at_iou := detectors.precision_curves(scores):
             yield from precision_figures(*curves_at_iou)
         if "froc" in keywords:
-            own = {
+            options = {
                 key: value for key, value in keywords["froc"].items() if key != "false_positives"
             }
             curves = {
-                name: froc_curve(cohort.truth.boxes, model.boxes, **own)
+                name: froc_curve(cohort.truth.boxes, model.boxes, **options)
                 for name, model in models.items()
             }
             yield from job.curve_figures(curves, cohort.patients)

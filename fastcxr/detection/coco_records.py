@@ -100,7 +100,9 @@ def is_coco(given: Any) -> bool:
     if isinstance(document := getattr(given, "dataset", given), Mapping):
         return "annotations" in document
     first = given[0] if isinstance(given, list | tuple) and given else None
-    return isinstance(first, Mapping) and {"image_id", "bbox"} <= first.keys()
+    if not isinstance(first, Mapping) or "image_id" not in first:
+        return False
+    return "bbox" in first or {"segmentation", "category_id"} <= first.keys()
 
 
 def read_coco(name: str, given: Any, categories_of: Any = None) -> CocoContent:

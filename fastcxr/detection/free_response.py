@@ -20,11 +20,11 @@ from fastcxr.detection.matching import (
     requiring_scores,
     weight_of,
 )
-from fastcxr.detection.misnamed import noting_misnamed
 from fastcxr.detection.parameters import BOXES, HITS
 from fastcxr.detection.prepared import Average, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol, as_thresholds
+from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import BOX_WORDS
 from fastcxr.stats.curve import Curve, Points

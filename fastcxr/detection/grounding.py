@@ -83,7 +83,7 @@ def grounding_iou(
     check_choice("protocol", protocol, ("chex", "continuous"))
     levels = as_thresholds("score_thresholds", score_thresholds)
     prepared = prepare(truth, predicted, images, labels, image_size, frame)
-    prepared, scores = _checking_scores(prepared)
+    prepared, scores = _checking_scores(prepared, levels)
     if protocol == "chex":
         prepared, corners = _on_grid(prepared)
     else:
@@ -110,19 +110,20 @@ def grounding_iou(
     )
 
 
-def _checking_scores(prepared: PreparedBoxes) -> tuple[PreparedBoxes, Floats]:
+def _checking_scores(
+    prepared: PreparedBoxes, levels: tuple[float, ...]
+) -> tuple[PreparedBoxes, Floats]:
     boxes = prepared.predicted.boxes
     if boxes.score is None or not len(boxes):
         note = "The predicted boxes have no scores, so all are kept at every cut-off."
         return prepared.noting(note, "remark") if len(boxes) else prepared, np.full(
             len(boxes), np.inf
         )
-    if boxes.score.min() < 0 or boxes.score.max() > 1:
-        prepared = prepared.noting(
+    if any(levels) and (boxes.score.min() < 0 or boxes.score.max() > 1):
+        raise InputError(
             f"The scores run from {boxes.score.min():g} to {boxes.score.max():g}, but the cut-offs "
-            "are meant for probabilities.",
-            "implausible",
-            warning=True,
+            "are for probabilities. Write the scores from 0 to 1, as a sigmoid does for logits, or "
+            f"keep those above 0 with {option('score_thresholds', 0)}."
         )
     return prepared, boxes.score
 
@@ -145,12 +146,10 @@ def _on_grid(prepared: PreparedBoxes) -> tuple[PreparedBoxes, Floats]:
     )
     clipped = cells.clip(0, _CHEX_GRID)
     if n_clipped := np.count_nonzero((clipped != cells).any(axis=1)):
-        mostly = bool(2 * n_clipped > len(cells))
-        prepared = prepared.noting(
-            f"{n_clipped:,} of the {len(cells):,} boxes were clipped to their image.",
-            "implausible" if mostly else "remark",
-            warning=mostly,
-        )
+        fact = f"{n_clipped:,} of the {len(cells):,} boxes"
+        if 2 * np.count_nonzero((abs(clipped - cells) > _CHEX_GRID / 20).any(axis=1)) > len(cells):
+            raise InputError(f"{fact} reach past their image. Check {IMAGE_SIZE}, or clip them.")
+        prepared = prepared.noting(f"{fact} were clipped to their image.", "remark")
     return prepared, clipped
 
 

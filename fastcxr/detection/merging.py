@@ -9,8 +9,11 @@ from fastcxr._core.crowding import in_steps
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.detection._box_kernels import Box, Coords, overlap, pairwise_iou
+
+SAME_FINDING = 0.4  # the IoU above which two radiologists' boxes mark one finding
 
 _LARGEST_MATRIX = 1_000_000_000
 _MOST_TO_MERGE = 20_000
@@ -59,7 +62,7 @@ def _require_boxes(*given: object) -> None:
 def merge_boxes(
     boxes: Boxes,
     *,
-    iou_threshold: float = 0.4,
+    iou_threshold: float = SAME_FINDING,
     radiologist: ArrayLike = None,
     min_votes: int = 1,
     method: Literal["mean", "enclosing"] = "mean",
@@ -77,7 +80,7 @@ def merge_boxes(
     iou_threshold : float, default 0.4
         Joining a cluster needs an IoU above this.
     radiologist : array-like, optional
-        Who drew each box. A cluster then takes no two boxes from one person.
+        Who drew each box, by default `boxes.radiologist`. No cluster takes two from one person.
     min_votes : int, default 1
         Clusters of fewer boxes are dropped. Their images stay in a score only through `images=`.
     method : {"mean", "enclosing"}, default "mean"
@@ -97,6 +100,7 @@ def merge_boxes(
     check_choice("method", method, ("mean", "enclosing"))
     threshold = check_fraction("iou_threshold", iou_threshold)
     min_votes = check_integer("min_votes", min_votes, 1)
+    radiologist = boxes.radiologist if radiologist is None else radiologist
     person = np.arange(len(boxes)) if radiologist is None else as_ids(radiologist, "radiologist")
     if len(person) != len(boxes):
         raise InputError(
@@ -132,6 +136,26 @@ def merge_boxes(
     return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns)
 
 
+def count_repeats(boxes: Boxes, iou: float, radiologist: ArrayLike = None) -> int:
+    """How many boxes merging would remove."""
+    return len(boxes) - len(merge_boxes(boxes, iou_threshold=iou, radiologist=radiologist))
+
+
+def check_merged(truth: Boxes) -> None:
+    """Refuse a finding that several radiologists drew, since a model could hit only one box."""
+    if truth.radiologist is not None and (repeats := count_repeats(truth, SAME_FINDING)):
+        merging, keeping = (
+            option("merge", python=f"read_boxes(merge={how!r}){more}", flag=f"--merge {how}")
+            for how, more in (("mean", " or fx.merge_boxes"), ("none", " or no radiologist="))
+        )
+        raise InputError(
+            f"{repeats:,} of the {len(truth):,} true boxes repeat a finding that another box "
+            f"marks, as when several radiologists draw. To make one box of them, use {merging}. "
+            f"If a model must find each of them, use {keeping}.",
+            kind="repeated_boxes",
+        )
+
+
 class _Clusters(NamedTuple):
     """A cluster is kept at the position of its first box, its leader."""
 
@@ -164,10 +188,10 @@ def _cluster(
         for other in range(first, box):
             if person[other] == person[box]:
                 barred[leader[other]] = box
-        own, chosen, best = _mean_box(corners[box], 1), box, threshold
+        candidate, chosen, best = _mean_box(corners[box], 1), box, threshold
         for other in range(first, box):
             if size[other] and barred[other] != box:
-                iou = overlap(own, _mean_box(total[other], size[other]), False)
+                iou = overlap(candidate, _mean_box(total[other], size[other]), False)
                 if iou > best:
                     chosen, best = other, iou
         leader[box] = chosen

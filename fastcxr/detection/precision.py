@@ -21,11 +21,11 @@ from fastcxr.detection.matching import (
     requiring_scores,
     weight_of,
 )
-from fastcxr.detection.misnamed import noting_misnamed
 from fastcxr.detection.parameters import BOXES
 from fastcxr.detection.prepared import Average, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol, as_protocol, settings_of
+from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import PROTOCOL_WORDS
 from fastcxr.stats.measure import Values, ratio
@@ -92,9 +92,7 @@ def mean_average_precision(
     (0.3, 1.0)
     """
     rules = as_protocol(protocol)
-    prepared = prepare(
-        truth, predicted, images, labels, image_size, frame, no_finding=rules.no_finding
-    )
+    prepared = prepare(truth, predicted, images, labels, image_size, frame, **_input_rules(rules))
     return _score(Precision, prepared, rules, average, n_threads)
 
 
@@ -132,9 +130,7 @@ def mean_average_recall(
     0.3
     """
     rules = as_protocol(protocol)
-    prepared = prepare(
-        truth, predicted, images, labels, image_size, frame, no_finding=rules.no_finding
-    )
+    prepared = prepare(truth, predicted, images, labels, image_size, frame, **_input_rules(rules))
     return _score(Recall, prepared, rules, average, n_threads)
 
 
@@ -187,6 +183,22 @@ def coco_summary(
             _COCO_INFOS[name], measure, "macro", name != "AP", **settings
         )
     return summary
+
+
+def unchecked_precision(
+    truth: BoxesLike,
+    predicted: BoxesLike,
+    rules: DetectionProtocol,
+    images: Array,
+    labels: ArrayLike,
+) -> Score:
+    """For a drop-in, which scores whatever the tool that it stands for does."""
+    prepared = prepare(truth, predicted, images, labels, None, None, checked=False)
+    return _score(Precision, prepared, rules, None, None)
+
+
+def _input_rules(rules: DetectionProtocol) -> dict[str, bool]:
+    return {"no_finding": rules.no_finding, "box_for_each_phrase": rules.name == "chex"}
 
 
 @dataclass(frozen=True, eq=False)

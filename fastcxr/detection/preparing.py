@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
+from fastcxr._core.boxes import Boxes, with_columns
 from fastcxr._core.crowding import MAX_PAIRS, check_crowding
 from fastcxr._core.findings import respelled, with_sets_listed
 from fastcxr._core.frame import Frame, as_frame
-from fastcxr._core.image_sizes import IN_FRACTIONS
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
 from fastcxr.detection.framing import framed
+from fastcxr.detection.merging import check_merged
 from fastcxr.detection.no_finding import is_no_finding, with_no_finding
 from fastcxr.detection.numbering import factorize
 from fastcxr.detection.prepared import CodedBoxes, ImageSize, PreparedBoxes
+from fastcxr.detection.slips import check_reading
 from fastcxr.detection.targets import BoxesLike, as_boxes
 
 
@@ -30,11 +33,19 @@ def prepare(
     frame: Frame | None,
     *,
     no_finding: bool = False,
+    box_for_each_phrase: bool = False,
+    checked: bool = True,
 ) -> PreparedBoxes:
-    """With `no_finding`, images that have no true box become a label of their own."""
+    """With `no_finding`, images that have no true box become a label of their own.
+
+    With `box_for_each_phrase`, a true box counts once for each phrase that it has, even if the
+    predictions have no phrases. Unless `checked`, likely slips in the input are let through.
+    """
     declared = None if images is None else as_ids(_as_list(images), "images")
     true, listed = as_boxes(truth, "truth", declared)
-    found, _ = as_boxes(predicted, "predicted", declared if listed is None else listed, truth=truth)
+    found, named = as_boxes(
+        predicted, "predicted", declared if listed is None else listed, truth=truth
+    )
     if image_size is None:
         image_size = getattr(truth, "image_size", None) or None  # as `read_boxes` found it
     if listed is not None:
@@ -48,6 +59,10 @@ def prepare(
         )
     blank = not len(found) and found.label is None
     grounded = true.query is not None and (found.query is not None or blank)
+    if checked and named is not None:
+        _check_lists_every_image(predicted, found, named, names)
+    if checked and true.radiologist is not None:
+        check_merged(true if grounded or box_for_each_phrase else with_columns(true, query=None))
     label_names, true_labels, found_labels = _number_labels(true, found, grounded)
     prepared = PreparedBoxes(
         CodedBoxes(true, true_rows, true_labels),
@@ -70,7 +85,10 @@ def prepare(
         wanted = wanted or tuple(sorted(prepared.labels, key=is_no_finding)) or None
     elif wanted is None and any(map(is_no_finding, prepared.labels)):
         wanted = tuple(label for label in prepared.labels if not is_no_finding(label))
-    return _checking_frames(prepared if wanted is None else _over_labels(prepared, wanted))
+    prepared = prepared if wanted is None else _over_labels(prepared, wanted)
+    if checked:
+        check_reading(prepared, labels_given=labels is not None)
+    return prepared
 
 
 def _check_crowding(prepared: PreparedBoxes) -> None:
@@ -79,7 +97,7 @@ def _check_crowding(prepared: PreparedBoxes) -> None:
         keys = [side.sample.astype(np.int64) * prepared.n_classes + side.label for side in sides]
         groups, group = np.unique(np.concatenate(keys), return_inverse=True)
         counts = (
-            np.bincount(own, minlength=len(groups)) for own in np.split(group, [len(keys[0])])
+            np.bincount(side, minlength=len(groups)) for side in np.split(group, [len(keys[0])])
         )
         images = prepared.images[prepared.row[groups // prepared.n_classes]]
         check_crowding(next(counts), next(counts), images.__getitem__)
@@ -196,7 +214,12 @@ def _by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
                 f"{note} Spell phrases as the truth does, or give the predictions labels, so that "
                 "these boxes can count as false."
             )
-        unheard_of = bool(phrase[n_true:].max() > phrase[:n_true].max(initial=-1))
+        unheard = n_true + np.flatnonzero(phrase[n_true:] > phrase[:n_true].max(initial=-1))
+        unanswered = np.flatnonzero(~np.isin(sample[:n_true], sample[n_true:]))
+        for box in unheard[np.isin(rows[unheard], rows[unanswered])][:1000].tolist():
+            true_phrases = phrases[phrase[unanswered[rows[unanswered] == rows[box]]]]
+            _check_spelling(str(phrases[phrase[box]]), true_phrases, prepared.images[rows[box]])
+        unheard_of = bool(len(unheard))
         prepared = prepared.noting(
             f"{note} Their boxes count as false.",
             "implausible" if unheard_of else "remark",
@@ -215,6 +238,16 @@ def _by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
     )
     in_use = tuple(prepared.labels[code] for code in np.unique(label)) if prepared.labels else ()
     return _over_labels(prepared, in_use) if in_use else prepared
+
+
+def _check_spelling(phrase: str, unanswered: Array, image: object) -> None:
+    """A phrase that no true box has, which is nearly one that its image has no prediction for."""
+    for true in get_close_matches(phrase, unanswered.astype(str).tolist(), 1, 0.75):
+        raise InputError(
+            f"On the image {image}, the true phrase {true!r} has no prediction, and the predicted "
+            f"{phrase!r} is no phrase of the truth. Spell it as the truth does, or remove it.",
+            kind="misspelt_phrase",
+        )
 
 
 def _over_labels(prepared: PreparedBoxes, wanted: tuple[str, ...]) -> PreparedBoxes:
@@ -243,21 +276,16 @@ def _over_labels(prepared: PreparedBoxes, wanted: tuple[str, ...]) -> PreparedBo
     return replace(prepared, truth=truth, predicted=predicted, labels=wanted, no_finding=no_finding)
 
 
-def _checking_frames(prepared: PreparedBoxes) -> PreparedBoxes:
-    """Fractions taken for pixels would score 0 without a word."""
-    tiny = []
-    for side in (prepared.truth, prepared.predicted):
-        # The first box nearly always settles it.
-        small = not (side.boxes.coords[:1] > 2).any() and not (side.boxes.coords > 2).any()
-        if small and (side.label == prepared.no_finding).all():
-            return prepared
-        tiny.append(small and not side.boxes.normalized)
-    large = (prepared.predicted if tiny[0] else prepared.truth).boxes
-    if tiny[0] != tiny[1] and (large.normalized or large.coords.max() > 32):
-        return prepared.noting(
-            f"All {'true' if tiny[0] else 'predicted'} boxes lie within 2 pixels of the corner. "
-            f"If they are fractions of the image, pass {IN_FRACTIONS}.",
-            "implausible",
-            warning=True,
+def _check_lists_every_image(predicted: Any, found: Boxes, named: Array, images: Array) -> None:
+    """A list that has an entry for an image without a box must have one for every image."""
+    has_bare_image = found.image is not None and 0 < len(factorize(found.image)[0]) < len(named)
+    if not getattr(predicted, "lists_every_image", has_bare_image):
+        return
+    if len(absent := images[locate(images, named) < 0]):
+        raise InputError(
+            f"The predictions list their images, and lack {len(absent):,} of the {len(images):,}, "
+            f"such as {listing(absent[:2])}. If the model found nothing there, give them entries "
+            "without boxes, or use read_boxes(missing_predictions='empty'). If it never saw them, "
+            "leave them out of the truth.",
+            kind="no_prediction",
         )
-    return prepared

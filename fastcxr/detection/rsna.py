@@ -7,12 +7,12 @@ from fastcxr._core.frame import Frame
 from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.detection.matching import match, requiring_scores
-from fastcxr.detection.misnamed import noting_misnamed
 from fastcxr.detection.parameters import BOXES
 from fastcxr.detection.prepared import ImageSize
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol
 from fastcxr.detection.ratios import mean_of_ratios
+from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import PROTOCOL_WORDS
 from fastcxr.stats.measure import ratio

@@ -83,10 +83,12 @@ def detector_scores(
 ) -> list[Score]:
     """One model's scores, from the keywords of each metric. An error names its `source`."""
     scores: list[Score] = []
-    for name, own in keywords.items():
+    for name, options in keywords.items():
         try:
-            result = metrics_of("detection")[name](truth, found, **own)
+            result = metrics_of("detection")[name](truth, found, **options)
         except InputError as error:
+            if message_of(error).kind == "repeated_boxes":  # which is about the truth
+                raise
             raise InputError(message_of(error).at(source)) from None
         scores += result.values() if isinstance(result, dict) else [result]
     return scores
@@ -132,5 +134,7 @@ def box_cases(
     frame, iou = replace(shared["frame"], min_visible=None), shown_iou(tuple(levels))
     labels = [label for label in shared["labels"] or () if not is_no_finding(label)] or None
     with collected_warnings():  # the scores have given them
-        prepared = prepare(truth, found, shared["images"], labels, shared["image_size"], frame)
+        prepared = prepare(
+            truth, found, shared["images"], labels, shared["image_size"], frame, checked=False
+        )
         return BoxCases(with_visible_truth(prepared, shared["frame"]), iou), iou

@@ -197,10 +197,8 @@ def test_vinbigdata_with_merged_radiologists(detect):
         found="image_id,PredictionString\na,14 1 0 0 1 1\nb,5 0.9 5 0 105 100\nc,14 0.5 0 0 1 1\n",
     )
     line = "train.csv found.csv --protocol vinbigdata"
-    unmerged = detect(line)
-    assert "1 of the 3 boxes in train.csv repeat" in unmerged["messages"]
-    assert value_of(unmerged) == pytest.approx((1 / 3 + 1) / 2)
-    assert "repeat" not in detect(f"{line} --merge none")["messages"]
+    assert "--merge mean" in detect(line, status=2)
+    assert value_of(detect(f"{line} --merge none")) == pytest.approx((1 / 3 + 1) / 2)
     assert value_of(detect(f"{line} --merge mean")) == (1 / 2 + 1) / 2
     assert value_of(detect(f"{line} --merge mean --min-votes 2")) == 1
 
@@ -230,7 +228,8 @@ def test_a_submission_that_lacks_images(detect):
         whole="patientId,PredictionString\na,0.9 0 0 9 9\nb,\nc,\n",
     )
     line = "rsna.csv part.csv --metric rsna_score"
-    assert value_of(detect(line)) == 1
+    assert "--missing-predictions drop" in detect(line, status=2)
+    assert value_of(detect(f"{line} --missing-predictions drop")) == 1
     assert value_of(detect(f"{line} --missing-predictions empty")) == 0.5
     assert "part.csv has no row for 2 of the 3" in detect(f"{line} whole.csv", status=2)
 
@@ -260,16 +259,18 @@ def test_the_format_and_unit_of_one_file(detect):
     cells = [f"{own['image']},{own['label']},{own['score']}," for own in NEW]
     boxes = [" ".join(map(str, own["box"] / 512)) for own in NEW]
     write(bare="image,label,score,bbox\n" + "\n".join(map(str.__add__, cells, boxes)))
-    assert "--box-format xyxy for corners" in detect("truth.csv bare.csv", status=2)
+    assert "--box-format bare.csv=xyxy" in detect("truth.csv bare.csv", status=2)
     line = "truth.csv bare.csv --box-format bare.csv=xyxy"
     assert "Only bare.csv is in fractions" in detect(line, status=2)
     assert value_of(detect(f"{line} --image-size 512")) == library().value
-    assert value_of(detect(f"{line} --box-units pixels")) == 0
+    assert "within 2 pixels" in detect(f"{line} --box-units pixels", status=2)
 
 
 def test_labels_that_the_truth_lacks_get_a_hint(detect):
     write(other=f"{SCORED}1,Masse,0,0,9,9,0.5\n")
-    assert "--rename Masse=" in detect("truth.csv other.csv")["messages"]
+    assert "--rename Masse=Mass" in detect(
+        "truth.csv other.csv --missing-predictions empty", status=2
+    )
 
 
 def test_the_report_has_the_froc_curve(detect):
@@ -304,14 +305,16 @@ def test_mistakes(detect, line, complaint):
     write(unlabelled=f"{header}\n{row}\n", phrases=f"{header},phrase\n{row},a mass\n")
     for name, side in {"large": 1024, "small": 224}.items():
         write(**{name: f"{header},image_height,image_width\n{row},{side},{side}\n"})
-    assert complaint in detect(line, status=2)
+    assert complaint in detect(f"{line} --missing-predictions empty", status=2)
 
 
 @pytest.mark.parametrize(("scale", "suspect"), [(1, False), (224 / 1024, True), (2, True)])
 def test_boxes_drawn_on_another_size_of_image_are_told(scale, suspect, detect):
     scaled = table_of(NEW).with_columns(pl.col("x1", "y1", "x2", "y2") * scale)
     scaled.write_csv("scaled.csv")
-    assert ("images of another size" in detect("truth.csv scaled.csv")["messages"]) == suspect
+    assert (
+        "images of another size" in str(detect("truth.csv scaled.csv", status=2 * suspect))
+    ) == suspect
 
 
 def test_two_labels_can_be_swapped(detect):

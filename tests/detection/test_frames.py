@@ -78,9 +78,10 @@ def test_boxes_on_another_scale_than_the_input(share):
     for corners, message in [(FOUND, "far outside"), (FOUND / 800, "normalized=True")]:
         with pytest.raises(fx.InputError, match=message):
             score(corners)
-    for corners, message in [(FOUND / 10, "smaller copy"), (FOUND / 3, "well past the edge")]:
-        with pytest.warns(fx.FastcxrWarning, match=message):
-            score(corners)
+    with pytest.raises(fx.InputError, match="well past the edge"):
+        score(FOUND / 3)
+    with pytest.warns(fx.FastcxrWarning, match="smaller copy"):
+        score(FOUND / 10)
 
 
 def test_the_size_may_be_one_side_or_come_from_the_file(tmp_path):

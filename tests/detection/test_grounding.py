@@ -23,11 +23,12 @@ def phrases(coords, query, **columns):
 
 
 @pytest.mark.filterwarnings(QUIET)
-@given(true_boxes(0.1237, query=QUERY), predicted_boxes(0.1237, query=QUERY), st.booleans())
+@given(true_boxes(0.1087, query=QUERY), predicted_boxes(0.1087, query=QUERY), st.booleans())
 def test_chex_equals_painting(truth, predicted, in_pixels):
     truth, predicted = (
         [box | {"box": np.array(box["box"]) - 0.05} for box in side] for side in (truth, predicted)
     )
+    predicted = [box | {"score": abs(box["score"]) / 2} for box in predicted]
     scale = np.array([2048, 512, 2048, 512]) if in_pixels else 1
     score = fx.grounding_iou(
         *(
@@ -74,7 +75,7 @@ def test_large_findings_dominate_unless_labels_are_averaged(monkeypatch):
 def test_pixels_need_the_size_of_the_image():
     with pytest.raises(fx.InputError, match="image_size="):
         fx.grounding_iou(phrases([LEFT], "x"), phrases([LEFT], "x"))
-    with pytest.warns(fx.FastcxrWarning, match="clipped"):
+    with pytest.raises(fx.InputError, match="past their image"):
         fx.grounding_iou(phrases([LEFT], "x"), phrases([LEFT], "x"), image_size=(5, 5))
 
 

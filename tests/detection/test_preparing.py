@@ -125,7 +125,7 @@ def test_normalized_boxes_against_pixels(size):
         fx.mean_average_precision(one_box(), found, image_size={"b": (1, 1)})
     with pytest.raises(fx.InputError, match="count pixels"):
         fx.coco_summary(found, found)
-    with pytest.warns(fx.FastcxrWarning, match="normalized=True"):
+    with pytest.raises(fx.InputError, match="normalized=True"):
         fx.mean_average_precision(one_box(), fx.Boxes(found.coords, **fractions))
 
 

@@ -52,7 +52,7 @@ def test_yolo(names):
         (["Edema .9 10 10 50 50", "Mass .8 100 100 140 140"], 1),
         (["Edema 10 10 50 50 .9", "Mass\t100\t100\t140\t140\t.8\r"], 1),
         (["Edema .9 .05 .05 .25 .25", "Mass .8 .5 .5 .7 .7"], 200),
-        (["0 .9 .15 .15 .2 .2", "1 .8 .6 .6 .2 .2"], 200),
+        (["0 .15 .15 .2 .2 .9", "1 .6 .6 .2 .2 .8"], 200),
     ],
 )
 def test_a_score_before_or_after_the_corners(lines, side):
@@ -297,11 +297,11 @@ def test_shifted_class_ids_in_a_folder_with_names(names):
 def test_a_format_that_no_file_takes_is_not_passed_over():
     centres = FOUND.replace("10,10", "30,30").replace("100,100", "120,120")
     write({"t.csv": BOXES, "m.csv": centres})
-    assert "--box-format m.csv=cxcywh" in run("detect t.csv m.csv --box-format cxcywh")["messages"]
+    assert "--box-format m.csv=cxcywh" in refusal("detect t.csv m.csv --box-format cxcywh")
     assert values("detect t.csv m.csv --box-format m.csv=cxcywh") == 1
 
 
-def test_a_true_box_of_no_size_gets_a_warning():
+def test_a_true_box_of_no_size_is_refused():
     write({"t.csv": BOXES + "c,Mass,5,5,0,0\n"})
-    with pytest.warns(fx.FastcxrWarning, match="no size"):
+    with pytest.raises(fx.InputError, match="no size"):
         read_boxes("t.csv")

@@ -11,11 +11,12 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.compat._dispatch import Unusual
-from fastcxr.detection import DetectionProtocol, mean_average_precision
+from fastcxr.detection import DetectionProtocol
 from fastcxr.detection import _match_kernels as matcher
 from fastcxr.detection._box_kernels import Coords
 from fastcxr.detection.matching import stable_order
 from fastcxr.detection.numbering import factorize
+from fastcxr.detection.precision import unchecked_precision
 from fastcxr.detection.protocols import MAX_THRESHOLDS
 from fastcxr.stats.score import Score
 
@@ -174,14 +175,14 @@ def coco_score(sides: Sequence[Any], grid: CocoGrid, images: Array, labels: Arra
             side.coords,
             image=images[side.image],
             label=None if labels is None else labels[side.label],
-            **{own: getattr(side, own) for own in ("format", "score", "crowd", "area")},
+            **{name: getattr(side, name) for name in ("format", "score", "crowd", "area")},
         )
         for side in sides
     )
     if any((side.area < 0).any() for side in sides):
         raise InputError("There is no Score for boxes of negative area. Check their format.")
     rules = grid.protocol()
-    return mean_average_precision(truth, found, protocol=rules, images=images, labels=labels)
+    return unchecked_precision(truth, found, rules, images, labels)
 
 
 def as_coco_boxes(coords: Array, **columns: Any) -> Boxes:

@@ -1,7 +1,7 @@
 """What every reader of boxes gives, and the checks that they share."""
 
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,14 +12,22 @@ from fastcxr._core.boxes import Boxes, BoxFormat
 from fastcxr._core.boxes import with_columns as with_columns
 from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.formats.overrides import Overrides
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.formats.sources import PathLike
 
 MAX_BOXES = 50_000_000
 MAX_COORDINATE = 1e9
+FORMAT_WORDS: dict[BoxFormat, str] = {
+    "xyxy": "two corners",
+    "xywh": "the top left and the size",
+    "cxcywh": "the centre and the size",
+}
 
 # Fractions of the image may overhang it a little.
 _LARGEST_FRACTION = 1.5
@@ -39,7 +47,7 @@ class BoxFile:
     patients, image_size : mappings from image id, or None
         Each image's patient, and its (height, width).
     radiologist : array or None
-        Who drew each box.
+        Who drew each box. Where boxes repeat and the file does not say, each has its own number.
 
     Notes
     -----
@@ -58,7 +66,12 @@ class BoxFile:
     sheet: InputSheet | None = None  # the table that it came from
     image_of_row: Array | None = None  # of that table
     row_of_box: Array | None = None
-    is_submission: bool = False  # such a file lists every image that the model saw
+    role_columns: Collection[str | None] = ()  # those of that table that were read
+    is_submission: bool = False  # in Kaggle's layout
+    lists_every_image: bool = False  # that the model saw, even where it found nothing
+    has_stated_unit: bool = False  # the user said pixels or fractions
+    first_class: int | None = None  # the id from which the tool that wrote it counts
+    class_offset: int = 0  # what has been added to its ids
     may_be_shifted: bool = False  # its labels are class ids, and the user gave no offset
 
     def keeping(self, kept: Bools) -> "BoxFile":
@@ -66,6 +79,12 @@ class BoxFile:
         columns = (self.outlines, self.row_of_box)
         outlines, rows = (None if column is None else column[kept] for column in columns)
         return replace(self, boxes=self.boxes[kept], outlines=outlines, row_of_box=rows)
+
+    def on_images(self, images: Array) -> "BoxFile":
+        """Listing only these of its images, which must hold all of its boxes."""
+        at = locate(images, self.images)
+        names = None if self.file_names is None else self.file_names[at]
+        return replace(self, images=images, file_names=names, place=lambda i: self.place(at[i]))
 
     @property
     def radiologist(self) -> Array | None:
@@ -108,16 +127,18 @@ class BoxHints(NamedTuple):
     normalized: bool | None = None
     is_truth: bool = True  # patients come from the truth alone
     class_offset: int | None = None
+    files: str | None = None  # a pattern, for a folder
+    class_names: PathLike | None = None
 
     def format_of(self, name: str, shown: BoxFormat | None, source: str) -> BoxFormat:
         if chosen := self.format or shown or self.fallback:
             return chosen
-        raise InputError(
-            f"{name} does not show how to read the boxes in {source}. Pass "
-            f"{format_option('xyxy')} for corners, {format_option('xywh')} for top left and size, "
-            f"or {format_option('cxcywh')} for centre and size.",
-            kind="box_format",
+        readings = (
+            Reading(format, f"a box is {words}", format_option(format, name))
+            for format, words in FORMAT_WORDS.items()
         )
+        problem = f"{name} does not show how to read the boxes in {source}."
+        raise undecided(problem, readings, kind="box_format")
 
 
 def means_no_finding(labels: pl.Series) -> Bools:
@@ -128,10 +149,10 @@ def means_no_finding(labels: pl.Series) -> Bools:
 
 
 def looks_normalized(coords: Floats) -> bool:
-    """Whether boxes are fractions. The unit box of "No finding" shows nothing."""
-    if not len(coords) or np.abs(coords).max() > _LARGEST_FRACTION:
-        return False
-    return bool((coords != [0, 0, 1, 1]).any())
+    """Whether most boxes lie within one pixel. Placeholders such as 0, 0, 1, 1 show nothing."""
+    small = coords[np.abs(coords).max(axis=1) <= _LARGEST_FRACTION]
+    signs = (small[:, None, :4] == [[0, 0, 1, 1], [0] * 4, [-1] * 4]).all(axis=2).any(axis=1)
+    return bool(np.count_nonzero(~signs) > len(coords) - len(small))
 
 
 def checked_boxes(
@@ -164,5 +185,8 @@ def checked_boxes(
         text = f"{name}: read the coordinates as fractions of the image (if not, {_IN_PIXELS})."
         reader.note(text, "box_units")
     if normalized:
-        require(np.abs(coords) <= 2, f"is not in fractions of the image. Pass {_IN_PIXELS}")
+        require(
+            np.abs(coords) <= 2,
+            f"is not in fractions of the image. Correct it, or pass {_IN_PIXELS}",
+        )
     return Boxes(coords, format=format, normalized=bool(normalized), **columns)

@@ -1,15 +1,29 @@
 """Whether each model's file can be scored against the truth."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from fastcxr._runtime.errors import InputError, listing, warn
-from fastcxr._runtime.messages import Message, option
+import numpy as np
+import polars as pl
+
+from fastcxr._core.findings import finding_key
+from fastcxr._core.frame import Frame
+from fastcxr._runtime.errors import InputError, collected_warnings, listing
+from fastcxr._runtime.ids import locate
+from fastcxr._runtime.messages import option
 from fastcxr.detection.no_finding import is_no_finding
-from fastcxr.io.boxes.base import BoxFile, format_option
+from fastcxr.detection.prepared import PreparedBoxes
+from fastcxr.detection.preparing import prepare
+from fastcxr.detection.slips import check_reading
+from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.boxes.class_ids import check_shift
 from fastcxr.io.boxes.cohort import BoxCohort
+from fastcxr.io.boxes.repeats import check_one_model
+from fastcxr.io.boxes.roles import KNOWN_FINDINGS
+from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.reader import Reader
 
 _MANY_BOXES = 20
@@ -21,11 +35,10 @@ def check_models(
     metrics: Mapping[str, Mapping[str, Any]],
     image_size: Any,
     reader: Reader,
-    framed: bool = False,
+    frame: Frame,
+    labels_given: bool,
 ) -> None:
-    """`metrics` holds each metric's keywords. `framed` says that the predicted boxes lie on the
-    model's input, so coordinates do not compare.
-    """
+    """`metrics` holds each metric's keywords."""
     truth, models = cohort.truth, [model for model in cohort.models if len(model.boxes)]
     grounding = metrics.get("grounding_iou")
     on_grid = grounding is not None and grounding.get("protocol", "chex") == "chex"
@@ -37,15 +50,36 @@ def check_models(
                 "with fastcxr localize.",
                 kind="no_scores",
             )
+        check_one_model(model)
         _check_phrases(truth, model, models[0], reader)
         if model.boxes.query is None:
-            _check_labels(truth, model, reader)
-        if framed:
-            continue
-        _check_frames(truth, model, image_size is not None, on_grid)
-        _check_reach(truth, model)
-        if model.boxes.query is None:
-            check_shift(truth, model, image_size)
+            _check_labelled(truth, model, labels_given, reader)
+            _check_shared_label(truth, model, reader)
+        if frame == Frame():  # or else the model's coordinates lie on its input
+            _check_frames(truth, model, image_size is not None, on_grid)
+        prepared = _prepared(truth, model, image_size, frame)
+        check_shift(truth, model, prepared)
+        check_reading(prepared, labels_given, (truth.name, model.name))
+        if frame == Frame():
+            _check_reach(truth, model)
+
+
+def check_classes(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
+    """For Python, where the images' sizes and further images may be given later."""
+    if model.boxes.query is not None or not len(truth.boxes) or not len(model.boxes):
+        return
+    _check_shared_label(truth, model, reader)
+    comparable = truth.image_size or truth.boxes.normalized == model.boxes.normalized
+    if model.may_be_shifted and truth.boxes.label is not None and comparable:
+        known = model.keeping(locate(np.asarray(model.boxes.image), truth.images) >= 0)
+        check_shift(truth, model, _prepared(truth, known, truth.image_size or None, Frame()))
+
+
+def _prepared(truth: BoxFile, model: BoxFile, image_size: Any, frame: Frame) -> PreparedBoxes:
+    with collected_warnings():  # the scores will give them
+        return prepare(
+            truth.boxes, model.boxes, truth.images, None, image_size, frame, checked=False
+        )
 
 
 def _check_phrases(truth: BoxFile, model: BoxFile, first: BoxFile, reader: Reader) -> None:
@@ -68,36 +102,80 @@ def _one_sided(what: str, role: str, having: BoxFile, lacking: BoxFile) -> Input
     )
 
 
-def _check_labels(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
+def _check_labelled(truth: BoxFile, model: BoxFile, labels_given: bool, reader: Reader) -> None:
     for having, lacking in ((truth, model), (model, truth)):
         if lacking.boxes.label is None and len(lacking.boxes) and len(having.used_labels) > 1:
             raise _one_sided("several labels", "label", having, lacking)
-    if truth.boxes.label is None and model.boxes.label is None:
-        text = f"No file has labels, so all boxes are one class ({column_option('label')})."
-        reader.note(text, "columns")
-    known = truth.labels
+    if truth.boxes.label is not None or model.boxes.label is not None:
+        return
+    if not labels_given and (readings := _possible_classes(truth, model)):
+        readings.append(Reading("", "all boxes are of one class", option("labels", ["Finding"])))
+        problem = f"{truth.name} and {model.name} share a column that may hold classes."
+        raise undecided(problem, readings, kind="two_columns")
+    text = f"No file has labels, so all boxes are one class ({column_option('label')})."
+    reader.note(text, "columns")
+
+
+def _possible_classes(truth: BoxFile, model: BoxFile) -> list[Reading[str]]:
+    """Columns of both files with the same few values, which are no fact about the image."""
+    if truth.sheet is None or model.sheet is None:
+        return []
+    found = []
+    for column in truth.sheet.holding(
+        Content.CLASSES, Content.LABELS, Content.NUMBERS, besides=truth.role_columns
+    ):
+        if column not in model.sheet.columns or column in model.role_columns:
+            continue
+        true, predicted = (_by_image(file, column) for file in (truth, model))
+        values = set(true["value"])
+        both = true.join(predicted, on="image")
+        shared = len(values & set(predicted["value"])) > 1 and 2 * len(values) <= len(true)
+        if shared and (both["value"] != both["value_right"]).any():
+            found += truth.sheet.readings("label", [column])
+    return found
+
+
+def _by_image(file: BoxFile, column: str) -> pl.DataFrame:
+    assert file.sheet is not None and file.row_of_box is not None
+    values = file.sheet.text(column).gather(file.row_of_box)
+    return pl.DataFrame(
+        {"image": np.asarray(file.boxes.image).astype(str), "value": values}
+    ).unique()
+
+
+def _check_shared_label(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
+    known = [label for label in truth.labels if not is_no_finding(label)]
     found = [label for label in model.used_labels if not is_no_finding(label)]
-    if known and found and not set(found) & set(known):
-        text = (
-            f"{model.name} has the labels {listing(found)}, and {truth.name} has none of them. "
-            f"If they are spelled otherwise, pair them as in {rename_option(found[0], known[0])}."
-        )
-        warn(Message(text, "implausible"))
+    if set(map(finding_key, [*known, *found])) <= KNOWN_FINDINGS:  # which differ indeed
+        return
+    if known and found and not set(found) & set(known) and not any(map(reader.is_renamed, found)):
+        name = found[0]
+        readings = [Reading(name, "it is another finding", rename_option(name, name))]
+        readings += [
+            Reading(true, f"{name!r} is {true!r}", rename_option(name, true)) for true in known
+        ]
+        problem = f"{model.name} has the labels {listing(found)}, and {truth.name} none of them."
+        raise undecided(problem, readings, kind="no_shared_label")
 
 
 def _check_reach(truth: BoxFile, model: BoxFile) -> None:
     """Few files say what size of image their boxes were drawn on, but the boxes show it."""
     both = (truth.boxes, model.boxes)
-    if any(boxes.normalized or len(boxes) < _MANY_BOXES for boxes in both):
+    if model.has_stated_unit or any(at.normalized or len(at) < _MANY_BOXES for at in both):
         return
-    true, found = (float(boxes.xyxy.max()) for boxes in both)
+    far_edges = [boxes.xyxy[:, 2:].max(axis=1) for boxes in both]
+    far_edges = [edges[edges > 1] for edges in far_edges]  # without the sign of "No finding"
+    if min(map(len, far_edges)) < _MANY_BOXES:
+        return
+    true, found = (float(np.quantile(edges, 0.98)) for edges in far_edges)
     if min(true, found) < _SMALLER_FRAME * max(true, found):
-        text = (
+        raise InputError(
             f"The boxes of {model.name} reach pixel {found:,.0f}, and those of {truth.name} "
-            f"{true:,.0f}, as if drawn on images of another size. Write them in the truth's "
-            f"pixels or as fractions, and check {format_option('FORMAT')}."
+            f"{true:,.0f}, as if drawn on images of another size. If the model saw them resized, "
+            f"pass {option('resize')} and {option('image_size')}. If both are in the same pixels, "
+            f"pass --box-units {shlex.quote(f'{model.name}=pixels')}.",
+            kind="two_image_sizes",
         )
-        warn(Message(text, "implausible"))
 
 
 def _check_frames(truth: BoxFile, model: BoxFile, sized: bool, on_grid: bool) -> None:

@@ -1,18 +1,65 @@
 """The findings behind a model's class ids, and signs that they are not the truth's."""
 
 import shlex
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from fastcxr._core.findings import VINBIGDATA, finding_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
-from fastcxr.detection.misnamed import SAMPLE, overlapping_classes
-from fastcxr.detection.prepared import ImageSize
-from fastcxr.detection.preparing import prepare
+from fastcxr.detection.prepared import PreparedBoxes
+from fastcxr.detection.slips import confident_sample, overlapping_classes
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.formats.overrides import Overrides, rename_option
+from fastcxr.io.formats.readings import Reading, only_reading, undecided
 from fastcxr.io.matching.ids import as_array, as_text
+
+
+def _has_vinbigdata_ids(truth: BoxFile) -> bool:
+    usual = {str(number): finding_key(name) for number, name in enumerate(VINBIGDATA)}
+    names = truth.label_names
+    return bool(names) and all(finding_key(name) == usual.get(n) for n, name in names.items())
+
+
+def shifted_by(found: BoxFile, offset: int) -> BoxFile:
+    label = np.asarray(found.boxes.label) + offset
+    return replace(found.with_columns(label=label), class_offset=offset, first_class=None)
+
+
+def counted_as(truth: BoxFile | None, found: BoxFile, reader: Overrides) -> BoxFile:
+    """Ultralytics writes each class + 1, so that its 1 is the truth's first class."""
+    if found.first_class != 1 or not found.may_be_shifted:
+        return found
+    if any(map(reader.is_renamed, found.used_labels)):
+        return found
+    readings = [
+        Reading(offset, f"the truth counts from {offset + 1}", _offset(found, offset))
+        for offset in (-1, 0)
+    ]
+    if truth is not None:
+        used = set(truth.used_labels)
+        ids = {*truth.label_names, *filter(str.isdecimal, used)}
+        if not ids:  # names alone, which say nothing of ids
+            return found
+        first = truth.first_class
+        if _has_vinbigdata_ids(truth) or truth.label_names.get("0", "0") in used:
+            first = 0
+        if first is None:
+            fitting = [
+                reading
+                for reading in readings
+                if all(str(int(number) + reading.value) in ids for number in found.used_labels)
+            ]
+            readings = fitting or readings
+        else:
+            readings = [readings[first]]
+    problem = f"{found.name} is Ultralytics' file of results, whose class ids count from 1."
+    if offset := only_reading(problem, readings, kind="shifted_classes"):
+        text = f"{found.name}: took 1 from the class ids, as Ultralytics adds it"
+        reader.note(f"{text} ({_offset(found, 0)}).", "class_names")
+    return shifted_by(found, offset)
 
 
 def class_names(
@@ -21,7 +68,7 @@ def class_names(
     """The findings behind class ids: by the truth's own ids, or else by VinBigData's."""
     names, known = dict(truth.label_names), truth.labels
     challenge = {str(number): name for number, name in enumerate(VINBIGDATA)}
-    if names and all(finding_key(names[n]) == finding_key(challenge.get(n, "")) for n in names):
+    if _has_vinbigdata_ids(truth):
         names = challenge | names
     elif not names and found.is_submission:
         keys = set(map(finding_key, VINBIGDATA))
@@ -71,25 +118,30 @@ def _shifted(problem: str, found: BoxFile, offset: int, otherwise: str) -> Input
 
 
 def _offset(found: BoxFile, offset: int) -> str:
-    typed = shlex.quote(f"{found.name}={offset}")
-    return option("class_offset", offset, flag=f"--class-offset {typed}")
+    """The flag that shifts the ids, as they now are, by `offset`."""
+    total = found.class_offset + offset
+    typed = shlex.quote(f"{found.name}={total}")
+    return option("class_offset", total, flag=f"--class-offset {typed}")
 
 
-def check_shift(truth: BoxFile, found: BoxFile, image_size: ImageSize | None) -> None:
-    """Refuse class ids whose boxes nearly all lie on true boxes of the next class."""
-    boxes = found.boxes
-    if not found.may_be_shifted or truth.boxes.label is None:
+def check_shift(truth: BoxFile, found: BoxFile, prepared: PreparedBoxes) -> None:
+    """Refuse class ids whose boxes lie on the neighbouring class far more than on their own."""
+    if not found.may_be_shifted or truth.boxes.label is None or prepared.grounded:
         return
-    if boxes.score is not None and len(boxes) > SAMPLE:
-        boxes = boxes[np.argpartition(-boxes.score, SAMPLE)[:SAMPLE]]
-    prepared = prepare(truth.boxes, boxes, truth.images, None, image_size, None).in_one_frame()
-    pairs = overlapping_classes(prepared, np.arange(len(prepared.predicted.boxes)))
+    pairs = overlapping_classes(confident_sample(prepared))
     ids = {name: int(number) for number, name in truth.label_names.items() if number.isdecimal()}
+    if _has_vinbigdata_ids(truth):
+        ids = {name: number for number, name in enumerate(VINBIGDATA)} | ids
     ids |= {name: int(name) for pair in pairs for name in pair if name.isdecimal()}
-    for offset in (-1, 1):
-        shifted = sum(
-            n for (a, b), n in pairs.items() if ids.get(b, np.nan) - ids.get(a, np.nan) == offset
-        )
-        if shifted > 1 and shifted >= 0.9 * pairs.total():
+    steps: Counter[int] = Counter()
+    for (name, true), count in pairs.items():
+        if name == true or {name, true} <= ids.keys():
+            steps[0 if name == true else ids[true] - ids[name]] += count
+    for offset, count in steps.most_common(1):
+        if abs(offset) == 1 and count > max(1, 2 * steps[0]):
+            readings = [
+                Reading(offset, "the ids are shifted by one", _offset(found, offset)),
+                Reading(0, "the model confuses the classes", _offset(found, 0)),
+            ]
             problem = f"The boxes of {found.name} lie on those of the next class in {truth.name}."
-            raise _shifted(problem, found, offset, _offset(found, 0))
+            raise undecided(problem, readings, kind="shifted_classes")

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import locate
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools
 from fastcxr.detection import merge_boxes
 from fastcxr.detection.no_finding import NO_FINDING, is_no_finding
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.boxes.matching import find_images, renamed, spelled_as
+from fastcxr.io.boxes.repeats import with_radiologists
 from fastcxr.io.boxes.table import patients_of_images
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.names import LabelNames, given_labels
-from fastcxr.io.matching.attributes import RowAttributes, SideTable, has_value
+from fastcxr.io.matching.attributes import RowAttributes, SideTable
+from fastcxr.io.matching.conditions import Where, has_value
 from fastcxr.io.matching.findings import check_synonyms, match_findings
 from fastcxr.io.matching.ids import as_array, as_text, patients_in_ids
 from fastcxr.io.matching.joining import KeyedRows, Link
@@ -28,6 +31,7 @@ from fastcxr.io.reader import Reader
 
 _IF_UNLISTED = option("missing_predictions")
 _FOUND_NOTHING = option("missing_predictions", "empty")
+_MANY_IMAGES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,26 +61,32 @@ class BoxCohort:
         return list(dict.fromkeys(found.get(name, name) for name in names)) or None
 
     def merged(self, merging: Mapping[str, Any] | None, reader: Reader) -> "BoxCohort":
-        """`merging` holds the keywords of `merge_boxes`: none to decline, and None if not said."""
-        truth, boxes = self.truth, self.truth.boxes
-        if all(model.boxes.query is None and len(model.boxes) for model in self.models):
-            boxes = truth.with_columns(query=None).boxes
-        if merging:
-            one = merge_boxes(boxes, radiologist=truth.radiologist, **merging)
-            reader.note(f"{truth.name}: merged {len(boxes):,} boxes into {len(one):,}.", "merged")
-            return replace(self, truth=replace(truth, boxes=one, outlines=None, row_of_box=None))
-        if merging is None:
-            threshold = 1 - 1e-9 if truth.radiologist is None else 0.4
-            distinct = merge_boxes(boxes, iou_threshold=threshold, radiologist=truth.radiologist)
-            if repeats := len(boxes) - len(distinct):
-                text = (
-                    f"{repeats:,} of the {len(boxes):,} boxes in {truth.name} repeat a finding "
-                    "that another box marks, and a model must find each of them. Pass "
-                    f"{option('merge', 'mean')} to make one truth, or {option('merge', 'none')} "
-                    "to keep them."
-                )
-                warn(Message(text, "repeated_boxes"))
-        return self
+        truth = self.truth
+        if merging and all(model.boxes.query is None and len(model.boxes) for model in self.models):
+            truth = truth.with_columns(query=None)
+        return replace(self, truth=merged(truth, merging, reader))
+
+
+def merged(truth: BoxFile, merging: Mapping[str, Any] | None, reader: Reader) -> BoxFile:
+    """`merging` holds the keywords of `merge_boxes`: none to decline, and None if not said."""
+    if merging is None:
+        return with_radiologists(truth)  # by which the metrics refuse repeats
+    if not merging:
+        return truth.with_columns(radiologist=None)
+    boxes = merge_boxes(with_radiologists(truth).boxes, **merging)
+    reader.note(f"{truth.name}: merged {len(truth.boxes):,} boxes into {len(boxes):,}.", "merged")
+    return replace(truth, boxes=boxes, outlines=None, row_of_box=None)
+
+
+def narrowed(file: BoxFile, where: Where, required: bool = False) -> BoxFile:
+    """With the boxes that meet each condition on a column of its own table."""
+    for name, values in (where or {}).items():
+        if file.sheet is not None and (column := file.sheet.named([name])):
+            file = file.keeping(has_value(file.sheet, column, values)[file.row_of_box])
+        elif required:
+            problem = f"{file.name} has no column {name!r} for {option('where')}. Correct it."
+            raise InputError(problem, kind="no_column")
+    return file
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +107,7 @@ def join_boxes(
     images: PathLike | None = None,
     subset: PathLike | None = None,
     metadata: Sequence[PathLike] = (),
-    where: Mapping[str, Sequence[str]] | None = None,
+    where: Where = None,
     missing_predictions: str | None = None,
 ) -> BoxCohort:
     """`images` adds images without a true box; `subset` and `where` then choose among them all."""
@@ -115,10 +125,15 @@ def join_boxes(
     if truth.sheet is not None and truth.image_of_row is not None:
         sides.insert(0, SideTable(truth.sheet, keyed, (), locate(truth.image_of_row, truth.images)))
     advice = f"To score them as images without a box, pass the file with {option('images')} too."
+    of_models = _about_models(where, models, sides, metadata, reader)
+    where = {name: values for name, values in (where or {}).items() if name not in of_models}
     join = Join(keyed, reader, subset, metadata, where, sides=sides, unlisted=advice)
-    for name, values in (where or {}).items():
-        if truth.sheet is not None and (column := truth.sheet.named([name])):
-            truth = truth.keeping(has_value(truth.sheet, column, values)[truth.row_of_box])
+    truth = narrowed(truth, where)
+    for model in models:
+        if len(model.boxes) and not len(narrowed(model, of_models).boxes):
+            problem = f"No box of {model.name} is left after {option('where')}. Correct it."
+            raise InputError(problem, kind="nothing_selected")
+    models = [narrowed(model, of_models) for model in models]
     selected = join.selected
     models = [spelled_as(truth, model, reader) for model in models]
     for model in models:
@@ -132,6 +147,23 @@ def join_boxes(
     truth, *models = (_on_images(file, kept, reader) for file in (truth, *models))
     patients = _patients(truth, join.sides, rows)
     return BoxCohort(truth, models, kept, patients, RowAttributes(join.sides, rows))
+
+
+def _about_models(
+    where: Where,
+    models: Sequence[BoxFile],
+    sides: Sequence[SideTable],
+    metadata: Sequence[PathLike],
+    reader: Reader,
+) -> dict[str, Any]:
+    """The conditions on columns that only the models have, which choose boxes and no images."""
+    return {
+        name: values
+        for name, values in (where or {}).items()
+        if any(model.sheet is not None and model.sheet.named([name]) for model in models)
+        and not any(side.sheet.named([name]) for side in sides)
+        and not any(reader.table(path).named([name]) for path in metadata)
+    }
 
 
 def _ids_of(sheet: InputSheet) -> Array:
@@ -166,34 +198,68 @@ def _check_known(model: BoxFile, truth: BoxFile, lenient: bool) -> None:
 def _covered(
     truth: BoxFile, models: Sequence[BoxFile], selected: Bools, rule: str | None, reader: Reader
 ) -> Bools:
-    """The images to keep. Only a submission tells an image it never saw from one with no box."""
-    named = [locate(truth.images, np.unique(model.images)) >= 0 for model in models]
-    by_any = np.logical_or.reduce(named)
-    drop = rule == "drop" or (rule is None and all(model.is_submission for model in models))
-    if drop and reader.common_ids:
-        by_any = np.logical_and.reduce(named)
-    for model, own in zip(models, named, strict=True):
-        needed = selected & by_any if drop else selected
-        if not (absent := needed & ~own).any():
-            continue
-        fact = f"{model.name} has no row for {absent.sum():,} of the {needed.sum():,} images"
-        if rule is None and model.is_submission:
-            raise InputError(
-                f"{fact}, such as {listing(truth.images[absent][:2])}. If it found nothing there, "
-                f"pass {_FOUND_NOTHING}; otherwise leave them out with {COMMON_IDS}.",
-                kind="no_prediction",
+    """The images to keep, of which a model's file may lack some."""
+    named = [_named_by(model, truth) for model in models]
+    kept = np.ones(len(selected), bool)
+    if models and rule is None and all(is_first_stage_of_rsna(truth, model) for model in models):
+        rule = "drop"
+    if rule is None and reader.common_ids and all(model.lists_every_image for model in models):
+        rule = "drop"
+    if models and rule == "drop":
+        kept = (np.logical_and if reader.common_ids else np.logical_or).reduce(named)
+        if left_out := np.count_nonzero(selected & ~kept):
+            text = (
+                f"{left_out:,} of the {selected.sum():,} images have no row among the predictions, "
+                f"and are left out. If nothing was found on them, pass {_FOUND_NOTHING}."
             )
-        note = Message(f"{fact}; they count as having no detection ({_IF_UNLISTED}).", "unlisted")
-        positive = needed & (locate(truth.images, _images_with_boxes(truth)) >= 0)
-        suspicious = rule is None and 3 * (absent & positive).sum() > positive.sum()
-        (warn if suspicious else reader.note)(note)
-    if drop and (left_out := np.count_nonzero(selected & ~by_any)):
-        text = (
-            f"{left_out:,} of the {selected.sum():,} images have no row among the predictions, and "
-            f"are left out. If nothing was found on them, pass {_FOUND_NOTHING}."
-        )
-        (reader.note if rule or reader.common_ids else warn)(Message(text, "unlisted"))
-    return np.asarray(by_any | (not drop))
+            reader.note(text, "unlisted")
+    needed = selected & kept
+    for model, is_named in zip(models, named, strict=True):
+        if rule is None or (rule == "drop" and model.lists_every_image):
+            check_coverage(truth, model, needed, several=len(models) > 1)
+        if absent := np.count_nonzero(needed & ~is_named):
+            fact = f"{model.name} has no row for {absent:,} of the {needed.sum():,} images"
+            reader.note(f"{fact}; they count as having no detection ({_IF_UNLISTED}).", "unlisted")
+    return kept
+
+
+def _named_by(model: BoxFile, truth: BoxFile) -> Bools:
+    return np.asarray(locate(truth.images, np.unique(model.images)) >= 0)
+
+
+def is_first_stage_of_rsna(truth: BoxFile, model: BoxFile) -> bool:
+    """The 26,684 images of RSNA's published labels include the 1,000 that stage 1 was scored on."""
+    is_rsna = truth.sheet is not None and {"patientId", "Target"} <= set(truth.sheet.columns)
+    return (
+        is_rsna and model.is_submission and (len(truth.images), len(model.images)) == (26684, 1000)
+    )
+
+
+def check_coverage(truth: BoxFile, model: BoxFile, needed: Bools, several: bool = False) -> None:
+    """Refuse a file whose model may never have seen some of the `needed` images.
+
+    A file with a row for each box omits the images where nothing was found, but those are seldom
+    many of the ones that have a finding.
+    """
+    absent = needed & ~_named_by(model, truth)
+    positive = needed & (locate(truth.images, _images_with_boxes(truth)) >= 0)
+    missed = np.count_nonzero(absent & positive)
+    is_doubtful = len(model.boxes) and missed >= _MANY_IMAGES and 3 * missed > positive.sum()
+    if not absent.any() or not (model.lists_every_image or is_doubtful):
+        return
+    python = "subset=, a list of those it saw, where the truth is read"
+    flag = "--missing-predictions drop" + " --common-ids" * several
+    readings = [
+        Reading("empty", "the model found nothing there", _FOUND_NOTHING),
+        Reading("drop", "it never saw them", option("subset", python=python, flag=flag)),
+    ]
+    problem = (
+        f"{model.name} has no row for {absent.sum():,} of the {needed.sum():,} images, such as "
+        f"{listing(truth.images[absent][:2])}."
+    )
+    if not model.lists_every_image:
+        problem += f" If it saw some of those, list all that it saw in {option('subset')}."
+    raise undecided(problem, readings, kind="no_prediction")
 
 
 def _images_with_boxes(file: BoxFile) -> Array:
@@ -221,7 +287,7 @@ def _patients(truth: BoxFile, sides: Sequence[SideTable], rows: Array) -> Array 
             return as_array(as_text(known[image] for image in ids))
         named = patients_in_ids(ids)
         pairs = () if named is None else zip(ids, named, strict=True)
-        if named is not None and all(known.get(image, own) == own for image, own in pairs):
+        if named is not None and all(known.get(image, name) == name for image, name in pairs):
             return as_array(named)
     for side in chosen or others:
         if (patients := patients_of_images(side.sheet, side.sheet.id_column())) is not None:

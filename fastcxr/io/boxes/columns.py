@@ -1,113 +1,218 @@
 """Finding the columns that hold a table's boxes, and what their names show of the format."""
 
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from fastcxr._core.box_columns import CENTRES, CORNERS, PREFIXES, SIZES, TOP_LEFTS, BoxFormat
+from fastcxr._core.boxes import FORMATS, as_corners
 from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Floats
 from fastcxr.io.boxes.base import BoxHints, looks_normalized
+from fastcxr.io.boxes.roles import describes_images
+from fastcxr.io.formats import cells
 from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
 _ONE_COLUMN: dict[str, BoxFormat | None] = {
-    "coord original": "xyxy",
+    "coordoriginal": "xyxy",
     "xyxy": "xyxy",
     "xywh": "xywh",
     "cxcywh": "cxcywh",
-    "bbox xywh": "xywh",  # NIH's heading, where it was kept in one piece
-    **dict.fromkeys(("bbox", "box", "boxes", "bboxes", "bounding box", "coords", "coordinates")),
+    "bboxxywh": "xywh",  # NIH's heading, where it was kept in one piece
+    **dict.fromkeys(("bbox", "box", "boxes", "bboxes")),  # known by name, as all may be blank
 }
+_ROLES = ("x", "y", "width", "height", "x2", "y2")
+_FOUR_NAMES: dict[tuple[str, ...], BoxFormat] = dict.fromkeys(CORNERS, "xyxy")
+_FOUR_NAMES |= {(*point, *size): "xywh" for point in TOP_LEFTS for size in SIZES}
+_FOUR_NAMES |= {(*point, *size): "cxcywh" for point in CENTRES for size in SIZES}
 
 
-def one_column(sheet: InputSheet) -> str | None:
-    """The column whose cells hold whole boxes."""
-    return sheet.find("box", _ONE_COLUMN)
+class BoxColumns(NamedTuple):
+    """Four columns of coordinates, or one whose cells hold all four."""
+
+    names: tuple[str, ...]
+    format: BoxFormat | None  # if the names show it
+
+    @property
+    def by_role(self) -> dict[str, str]:
+        last = ("x2", "y2") if self.format == "xyxy" else ("width", "height")
+        roles = ("box",) if len(self.names) == 1 else ("x", "y", *last)
+        return dict(zip(roles, self.names, strict=True))
+
+    def read(self, sheet: InputSheet) -> Floats:
+        """(rows, 4), with NaN for blanks."""
+        if len(self.names) == 4:
+            return np.column_stack([sheet.numbers(name, blanks=True) for name in self.names])
+        [name] = self.names
+        parts = sheet.spread(name, 4, "Write four for each box, and | between boxes.")
+        return np.column_stack([sheet.with_column(at).numbers(name, blanks=True) for at in parts])
 
 
-def read_coordinates(sheet: InputSheet, hints: BoxHints) -> tuple[Floats, BoxFormat]:
-    """(rows, 4) with NaN for blanks, and how to read them."""
-    chosen = sheet.find("box", ())
-    columns, shown = (None, None) if chosen else _four_columns(sheet)
-    one = one_column(sheet)
-    rival = sheet.named(own for name in _ONE_COLUMN for own in _as_predicted(name))
-    if rival and not (chosen or sheet.chosen("x")) and (columns or one):
-        ours = column_option("x", columns[0]) if columns else column_option("box", str(one))
-        problem = f"{sheet.name} has two sets of boxes. Choose with {column_option('box', rival)}"
-        raise InputError(f"{problem} or {ours}.", kind="two_boxes")
-    if columns:
-        _refuse_thousands_points(sheet, columns)
-        coords = np.column_stack([sheet.numbers(column, blanks=True) for column in columns])
+def read_coordinates(sheet: InputSheet, hints: BoxHints) -> tuple[Floats, BoxFormat, set[str]]:
+    """(rows, 4) with NaN for blanks, how to read them, and all columns that hold coordinates."""
+    candidates = box_columns(sheet)
+    columns = _chosen(sheet, candidates) or _of_imagenome(sheet, candidates)
+    columns = columns or _only_set(sheet, candidates)
+    coords, shown = columns.read(sheet), columns.format
+    if len(columns.names) == 4:
+        _refuse_thousands_points(sheet, columns.names)
         filled = coords[~np.isnan(coords).any(axis=1)]
-        if name_key(columns[0]) == "x" and looks_normalized(filled):
+        if shown == "xywh" and name_key(columns.names[0]) == "x" and looks_normalized(filled):
             shown = None  # YOLO gives these names to the centre
-        if name_key(columns[0]) == "originalx1":
-            sheet.note(
-                "took the boxes in original pixels, from 'original_x1' to 'original_y2'.", "columns"
-            )
-        return coords, hints.format_of(sheet.name, shown, listing(map(repr, columns)))
-    if (column := one) is None:
+    format = hints.format_of(sheet.name, shown, listing(map(repr, columns.names)))
+    return coords, format, {name for found in (columns, *candidates) for name in found.names}
+
+
+def box_columns(sheet: InputSheet) -> list[BoxColumns]:
+    """Every set of boxes in a table. Those whose names show their format come first."""
+    by_first_column: dict[str, BoxColumns] = {}
+    for found in (*_sets_of_four(sheet), *_cells_of_four(sheet)):
+        by_first_column.setdefault(found.names[0], found)
+    return sorted(by_first_column.values(), key=lambda found: found.format is None)
+
+
+def _sets_of_four(sheet: InputSheet) -> Iterator[BoxColumns]:
+    """Such as x, y, w, h, with any words before or after them that all four share."""
+    by_key = {name_key(column): column for column in sheet.columns}
+    if {"x3", "y3"} <= by_key.keys():  # the first corners of a polygon
+        return
+    for names, format in _FOUR_NAMES.items():
+        known = [sheet.named(prefix + name for prefix in PREFIXES) for name in names]
+        if all(known):
+            yield BoxColumns(tuple(map(str, known)), format)
+        keys = list(map(name_key, names))
+        for key in by_key:
+            for first in re.finditer(keys[0], key):
+                four = [
+                    by_key.get(key[: first.start()] + part + key[first.end() :]) for part in keys
+                ]
+                if all(column and sheet.is_numeric(column) for column in four):
+                    yield BoxColumns(tuple(map(str, four)), format)
+
+
+def _cells_of_four(sheet: InputSheet) -> Iterator[BoxColumns]:
+    head = sheet.take_first(1000)
+    for column, dtype in sheet.frame.schema.items():
+        if dtype.is_numeric():
+            continue
+        lists = cells.split_numbers(head.text(column).drop_nulls().head(20)).drop_nulls().to_list()
+        fit = [len(at) == 4 and all(re.fullmatch(NUMBER, part) for part in at) for at in lists]
+        if (key := name_key(column)) in _ONE_COLUMN:
+            if not lists or any(re.fullmatch(NUMBER, at[0]) and len(at) > 1 for at in lists):
+                yield BoxColumns((column,), _ONE_COLUMN[key])
+        elif fit and all(fit):
+            yield BoxColumns((column,), None)
+
+
+def _chosen(sheet: InputSheet, candidates: list[BoxColumns]) -> BoxColumns | None:
+    if column := sheet.find("box", ()):
+        return BoxColumns((column,), _ONE_COLUMN.get(name_key(column)))
+    given = {role: column for role in _ROLES if (column := sheet.find(role, ()))}
+    if not given or ("x" in sheet.reader.columns and "x" not in given):  # meant for another file
+        return None
+    for found in candidates:
+        if given.items() <= found.by_role.items():
+            return found
+    for names, format in _FOUR_NAMES.items():
+        usual = BoxColumns(names, format).by_role
+        four = [
+            given.get(role) or sheet.named(prefix + name for prefix in PREFIXES)
+            for role, name in usual.items()
+        ]
+        if all(four) and given.keys() <= usual.keys():
+            # The user's own x may be a left edge or a centre.
+            shown = format if format == "xyxy" else _format_of_point(str(four[0]))
+            return BoxColumns(tuple(map(str, four)), shown)
+    return None
+
+
+def _format_of_point(column: str) -> BoxFormat | None:
+    for names, format in _FOUR_NAMES.items():
+        if format != "xyxy" and name_key(column) in (name_key(p + names[0]) for p in PREFIXES):
+            return format
+    return None
+
+
+def _of_imagenome(sheet: InputSheet, candidates: list[BoxColumns]) -> BoxColumns | None:
+    """Chest ImaGenome gives each box in the image's own pixels, and again on a small copy."""
+    for found in candidates:
+        if name_key(found.names[0]) in ("originalx1", "coordoriginal"):
+            sheet.note(f"took the boxes in original pixels, from {found.names[0]!r}.", "columns")
+            return found
+    return None
+
+
+def _only_set(sheet: InputSheet, candidates: list[BoxColumns]) -> BoxColumns:
+    if not candidates:
         raise InputError(
-            f"{sheet.name} has no box columns that are known by their names, such as x_min, y_min, "
-            f"x_max, y_max or x, y, w, h. Its columns: {listing(map(repr, sheet.columns), 20)}. "
-            f"Name them with {column_option('x')} and the roles y, width and height, or y, x2 and "
-            f"y2; or a column that holds all four with {column_option('box')}.",
+            f"{sheet.name} has no box columns, such as x_min, y_min, x_max, y_max or x, y, w, h. "
+            f"Its columns: {listing(map(repr, sheet.columns), 20)}. Name them with "
+            f"{column_option('x')} and the roles y, width and height, or y, x2 and y2; or a "
+            f"column that holds all four with {column_option('box')}.",
             kind="no_box_columns",
         )
-    shown = {name_key(name): known for name, known in _ONE_COLUMN.items()}.get(name_key(column))
-    return _four_in_one(sheet, column), hints.format_of(sheet.name, shown, repr(column))
+    if len(candidates) == 1:
+        return candidates[0]
+    # Four numbers in a cell may also be the image's shape or scale.
+    possible = [
+        found
+        for found in candidates
+        if sheet.frame[found.names[0]].count()
+        and (len(found.names) == 4 or not describes_images(sheet, found.names[0]))
+    ]
+    first, *others = possible or candidates
+    if rivals := [other for other in others if not _are_the_same(sheet, first, other)]:
+        raise two_sets(sheet, [first, *rivals])
+    return first
 
 
-def _as_predicted(name: str) -> tuple[str, ...]:
-    return f"pred {name}", f"predicted {name}", f"{name} pred"
+def two_sets(sheet: InputSheet, sets: list[BoxColumns]) -> InputError:
+    readings = [
+        Reading(
+            found,
+            f"the boxes are in {listing(map(repr, found.names))}",
+            " ".join(column_option(role, name) for role, name in found.by_role.items()),
+        )
+        for found in sets
+    ]
+    return undecided(f"{sheet.name} has several sets of boxes.", readings, kind="two_boxes")
 
 
-def _refuse_thousands_points(sheet: InputSheet, columns: list[str]) -> None:
+def _are_the_same(sheet: InputSheet, first: BoxColumns, other: BoxColumns) -> bool:
+    """Whether they are the same boxes, perhaps in another format or as fractions."""
+    ours, theirs = first.read(sheet), other.read(sheet)
+    if ((filled := np.isfinite(ours).all(axis=1)) != np.isfinite(theirs).all(axis=1)).any():
+        return False
+    ours, theirs = ours[filled], theirs[filled]
+    corners, in_fractions = as_corners(ours, first.format or "xyxy"), looks_normalized(ours)
+    if in_fractions != looks_normalized(theirs):
+        # With no image size at hand, each box must start at the same share of its far corner.
+        return any(
+            np.allclose(corners[:, :2] * them[:, 2:], them[:, :2] * corners[:, 2:], 0.02, 0.5)
+            for them in (as_corners(theirs, format) for format in FORMATS)
+        )
+    rounding = 0.002 if in_fractions else 1
+    if name_key(other.names[-1]) == "height" and first.format == "xyxy":  # maybe the image's
+        points = corners[:, :2], (corners[:, :2] + corners[:, 2:]) / 2
+        return any(np.allclose(point, theirs[:, :2], 0, rounding) for point in points)
+    return any(np.allclose(corners, as_corners(theirs, form), 0, rounding) for form in FORMATS)
+
+
+def _refuse_thousands_points(sheet: InputSheet, columns: tuple[str, ...]) -> None:
     """Among whole pixels that all lie under 1000, "1.300" is hardly 1.3."""
     texts = [sheet.text(column) for column in columns if sheet.frame[column].dtype == pl.String]
     if not texts or sheet.reader.option("decimal", sheet.name):
         return
-    cells = pl.concat(texts)
-    dotted, whole = cells.str.contains(r"^[1-9]\.\d{3}$"), cells.str.contains(r"^\d{1,3}$")
-    if dotted.any() and (dotted | whole).all() and cells.str.contains(r"^\d\d").any():
+    joined = pl.concat(texts)
+    dotted, whole = joined.str.contains(r"^[1-9]\.\d{3}$"), joined.str.contains(r"^\d{1,3}$")
+    if dotted.any() and (dotted | whole).all() and joined.str.contains(r"^\d\d").any():
         position, row = divmod(int(dotted.arg_true()[0]), len(sheet))
         raise sheet.unclear_mark(row, texts[position].name)
-
-
-def _four_columns(sheet: InputSheet) -> tuple[list[str] | None, BoxFormat | None]:
-    given = {role: sheet.find(role, ()) for role in ("x", "y", "width", "height", "x2", "y2")}
-
-    def present(roles: str, names: tuple[str, ...]) -> list[str] | None:
-        found = [
-            given[role] or sheet.named(prefix + name for prefix in PREFIXES)
-            for role, name in zip(roles.split(), names, strict=True)
-        ]
-        guessed = [sheet.named(_as_predicted(name)) for name in names]
-        if all(found) and all(guessed) and found != guessed and not given["x"]:
-            first, second = (
-                " ".join(map(column_option, roles.split(), map(str, own)))
-                for own in (found, guessed)
-            )
-            problem = f"{sheet.name} has two sets of boxes. Choose with {first}, or with {second}."
-            raise InputError(problem, kind="two_boxes")
-        return [column for column in found if column] if all(found) else None
-
-    if not (given["width"] or given["height"]):
-        for corners in CORNERS:
-            if columns := present("x y x2 y2", corners):
-                return columns, "xyxy"
-    unclear = None  # the user's own x may be a left edge or a centre
-    for point in (*TOP_LEFTS, *CENTRES):
-        for size in SIZES:
-            if columns := present("x y width height", point + size):
-                if name_key(columns[0]) in (name_key(prefix + point[0]) for prefix in PREFIXES):
-                    return columns, "cxcywh" if point in CENTRES else "xywh"
-                unclear = columns
-    return unclear, None
-
-
-def _four_in_one(sheet: InputSheet, column: str) -> Floats:
-    """Cells such as "[1, 2, 3, 4]"."""
-    parts = sheet.spread(column, 4, "Write one box in each row.")
-    return np.column_stack([sheet.with_column(own).numbers(column, blanks=True) for own in parts])

@@ -1,23 +1,38 @@
 """Reading boxes from any of the files that hold them."""
 
+import json
 import os
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import BoxFormat
-from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
-from fastcxr._runtime.messages import Message, option
+from fastcxr._core.boxes import FORMATS, BoxFormat
+from fastcxr._runtime.errors import InputError, check_choice, check_integer
+from fastcxr._runtime.messages import option
 from fastcxr.detection.coco_records import is_coco
+from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, BoxHints
-from fastcxr.io.boxes.class_ids import with_class_names
+from fastcxr.io.boxes.checks import check_classes
+from fastcxr.io.boxes.class_ids import counted_as, shifted_by, with_class_names
 from fastcxr.io.boxes.coco import read_coco_file
-from fastcxr.io.boxes.folders import read_box_folder
+from fastcxr.io.boxes.cohort import (
+    check_coverage,
+    is_first_stage_of_rsna,
+    join_boxes,
+    merged,
+    narrowed,
+)
+from fastcxr.io.boxes.folders import box_files_in, with_names_of_classes
+from fastcxr.io.boxes.lines import read_lines
 from fastcxr.io.boxes.matching import renamed, spelled_as
 from fastcxr.io.boxes.per_image import read_per_image
+from fastcxr.io.boxes.repeats import check_one_model
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table
-from fastcxr.io.formats.sources import PathLike
+from fastcxr.io.boxes.xml_files import holds_xml, read_xml
+from fastcxr.io.formats.sources import PathLike, SourceFile, plain_name
 from fastcxr.io.formats.tables import holds_json
+from fastcxr.io.matching.conditions import Where
 from fastcxr.io.reader import Reader
 
 
@@ -27,6 +42,12 @@ def read_boxes(
     format: BoxFormat | None = None,
     normalized: bool | None = None,
     class_offset: int | None = None,
+    class_names: PathLike | None = None,
+    files: str | None = None,
+    subset: PathLike | None = None,
+    where: Where = None,
+    merge: Literal["mean", "enclosing", "none"] | None = None,
+    missing_predictions: Literal["empty"] | None = None,
     truth: BoxFile | None = None,
     reader: Reader | None = None,
 ) -> BoxFile:
@@ -35,14 +56,27 @@ def read_boxes(
     Parameters
     ----------
     path : path
-        COCO's JSON, a table with a box in each row, lists for each image, a Kaggle submission,
-        or a folder with a file for each image, as YOLO writes.
+        COCO's JSON, CVAT's XML, a table of boxes, a Kaggle submission, or a folder with a file
+        for each image, as YOLO and Pascal VOC have.
     format : "xyxy", "xywh" or "cxcywh", optional
         Needed where the file does not show it, and otherwise overrides the file.
     normalized : bool, optional
-        Whether coordinates are fractions of the image. By default they are if none is above 1.5.
+        Whether coordinates are fractions of the image. By default, if most boxes stay under 1.5.
     class_offset : int, optional
         Added to the class ids, as -1 where a model counts from 1 and the truth from 0.
+    class_names : path, optional
+        For a folder: the file that names its class ids.
+    files : str, optional
+        For a folder that holds several sets of boxes: a pattern, such as "val/*.txt".
+    subset : path, optional
+        For a truth: a file of the images to keep.
+    where : mapping from column to values or conditions, optional
+        The rows of a table to keep.
+    merge : {"mean", "enclosing", "none"}, optional
+        For a truth in which several radiologists drew one finding: make one box of theirs, as
+        `merge_boxes` does, or keep them all. No detection metric takes such a truth unasked.
+    missing_predictions : "empty", optional
+        For predictions: the model found nothing on the images that its file does not name.
     truth : BoxFile, optional
         For predictions: spell their image ids, labels and phrases as this file does.
     reader : Reader, optional
@@ -62,35 +96,83 @@ def read_boxes(
     >>> truth.boxes.xyxy.tolist(), truth.images.tolist()
     ([[10.0, 20.0, 40.0, 60.0]], ['a', 'b'])
     """
-    check_choice("format", format, ("xyxy", "xywh", "cxcywh", None))
+    check_choice("format", format, (*FORMATS, None))
+    check_choice("merge", merge, ("mean", "enclosing", "none", None))
+    check_choice("missing_predictions", missing_predictions, ("empty", None))
     reader = reader or Reader()
-    hints = BoxHints(format, None, normalized, truth is None, class_offset)
+    hints = BoxHints(format, None, normalized, truth is None, class_offset, files, class_names)
     found = read_box_file(path, hints, reader)
-    if truth is None:
-        return renamed(found, found.labels, reader)
-    return spelled_as(truth, found, reader)
+    if missing_predictions:
+        found = replace(found, lists_every_image=False)
+    if truth is not None:
+        if subset or merge:
+            problem = "subset= and merge= are for the truth. Pass them where you read that."
+            raise InputError(problem, kind="option")
+        found = spelled_as(truth, narrowed(found, where, required=True), reader)
+        # Boxes without scores are for localization, which has its own rule.
+        is_settled = missing_predictions or is_first_stage_of_rsna(truth, found)
+        if found.boxes.score is not None and not is_settled:
+            check_coverage(truth, found, np.ones(len(truth.images), bool))
+        check_one_model(found)
+        check_classes(truth, found, reader)
+        return found
+    found = counted_as(None, found, reader)
+    if subset or where:
+        cohort = join_boxes(found, [], reader, subset=subset, where=where)
+        found = cohort.truth.on_images(cohort.images)
+    else:
+        found = renamed(found, found.labels, reader)
+    if found.boxes.score is not None and merge is None:
+        check_one_model(found)
+        return found
+    return merged(found, merge and ({} if merge == "none" else {"method": merge}), reader)
 
 
 def read_box_file(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
-    found = _without_placeholders(_read(path, hints, reader), reader)
-    label = found.boxes.label
+    if is_folder := os.path.isdir(path):
+        found = _read_folder(path, hints, reader)
+    elif hints.files or hints.class_names:
+        unused = option("files", flag="--box-files") if hints.files else option("class_names")
+        problem = f"{unused} is for a folder, and {path} is none. Leave it out for this file."
+        raise InputError(problem, kind="unused_override")
+    else:
+        found = _read_file(reader.source(path), hints, reader)
+    found = _without_placeholders(found, hints, reader)
+    label, image = found.boxes.label, np.asarray(found.boxes.image)
+    has_bare_image = 0 < len(factorize(image)[0]) < len(found.images)
+    found = replace(found, lists_every_image=found.is_submission or has_bare_image)
+    found = replace(found, has_stated_unit=hints.normalized is not None)
     numbered = label is not None and label.dtype.kind == "i"
     if hints.class_offset is None or not len(found.boxes):
         found = replace(found, may_be_shifted=numbered)
-    elif label is None or not numbered:
+    elif not numbered:
         problem = f"{found.name} has no class ids for {option('class_offset')} to shift."
         raise InputError(f"{problem} Leave it out for this file.", kind="unused_override")
     else:
-        offset = check_integer("class_offset", hints.class_offset, -1000, 1000)
-        found = found.with_columns(label=label + offset)
-    is_yolo = numbered and found.label_names and found.sheet is None and os.path.isdir(path)
+        found = shifted_by(found, check_integer("class_offset", hints.class_offset, -1000, 1000))
+    is_yolo = is_folder and numbered and found.label_names and found.sheet is None
     return with_class_names(found) if is_yolo else found
 
 
-def _read(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
-    if os.path.isdir(path):
-        return read_box_folder(path, hints, reader)
-    source = reader.source(path)
+def _read_folder(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
+    name, held = os.fspath(path), box_files_in(path, hints.files, reader)
+    if held.layout == "whole":
+        [file] = held.files.values()
+        return _read_file(file._replace(name=name), hints, reader)
+    if held.layout == "voc":
+        return read_xml(name, held.by_image, hints, reader)
+    if held.layout == "lists":
+        documents = {image: reader.json(file) for image, file in held.by_image.items()}
+        return _read_file(SourceFile(name, ".json", json.dumps(documents).encode()), hints, reader)
+    found = read_lines(name, held.by_image, hints, reader)
+    if not all(map(str.isdecimal, found.used_labels)):
+        return found
+    return with_names_of_classes(found, held, hints, reader)
+
+
+def _read_file(source: SourceFile, hints: BoxHints, reader: Reader) -> BoxFile:
+    if holds_xml(source):
+        return read_xml(source.name, {plain_name(source.name).stem: source}, hints, reader)
     document = reader.json(source) if holds_json(source) else None
     if isinstance(document, dict) and "category_id" in document:  # JSON Lines of one result
         document = [document]
@@ -101,15 +183,22 @@ def _read(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
     return read_per_image(sheet, hints) or read_box_table(sheet, hints)
 
 
-def _without_placeholders(found: BoxFile, reader: Reader) -> BoxFile:
+def _without_placeholders(found: BoxFile, hints: BoxHints, reader: Reader) -> BoxFile:
     """NODE21 and others give a normal image the box 0, 0, 0, 0, which no model can find."""
     coords, score, corners = found.boxes.coords, found.boxes.score, found.boxes.xyxy
     empty = (coords == 0).all(axis=1) | (coords == -1).all(axis=1)
     if score is not None:
         empty &= score == 0
-    elif points := np.count_nonzero((corners[:, :2] == corners[:, 2:]).all(axis=1) & ~empty):
-        text = f"{found.name}: {points:,} boxes have no size, and so overlap nothing."
-        warn(Message(f"{text} For an image with no box, write 0 four times.", "implausible"))
+    elif (
+        hints.is_truth and (points := (corners[:, :2] == corners[:, 2:]).all(axis=1) & ~empty).any()
+    ):
+        image = np.asarray(found.boxes.image)[np.argmax(points)]
+        raise InputError(
+            f"{found.name}: {points.sum():,} true boxes have no size, the first on the image "
+            f"{image}, so nothing could overlap them. Give each its size, or write 0 four times "
+            "for an image with no box.",
+            kind="bad_box",
+        )
     if not empty.any():
         return found
     text = f"{found.name}: {np.count_nonzero(empty):,} boxes of only zeros stand for no box."

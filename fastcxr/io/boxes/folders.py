@@ -1,137 +1,166 @@
-"""Folders with a file of boxes for each image: YOLO's or VOC-style text, or mmdetection's JSON."""
+"""Which files of a folder hold boxes, and what the classes in them are called."""
 
-import json
+import glob
 import os
-from functools import partial
-from pathlib import Path
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
 
-import numpy as np
-import polars as pl
-
-from fastcxr._core.boxes import BoxFormat
-from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.types import Floats
-from fastcxr.io.boxes.base import (
-    MAX_BOXES,
-    BoxFile,
-    BoxHints,
-    checked_boxes,
-    format_option,
-    looks_normalized,
-)
-from fastcxr.io.boxes.per_image import read_per_image
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.messages import option
+from fastcxr.detection.coco_records import is_coco
+from fastcxr.io.boxes import xml_files
+from fastcxr.io.boxes.base import BoxFile, BoxHints
+from fastcxr.io.boxes.columns import box_columns
+from fastcxr.io.boxes.lines import holds_lines
 from fastcxr.io.formats import sources
-from fastcxr.io.formats.limits import check_limit
+from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.labels.names import read_names
-from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
 from fastcxr.io.reader import Reader
 
-BOX_SUFFIXES = (".txt", ".json", ".xml")
+BOX_SUFFIXES = (".txt", ".json", ".xml")  # of a file for each image
 
+# Where labelImg, Ultralytics and Darknet keep the names of the classes.
 _NAME_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names")
-_INNER_FOLDERS = ("", "labels", "preds")  # where Ultralytics and mmdetection write, under a run
-_NUMBER = r"\s+([-+]?[\d.]+(?:[eE][-+]?\d+)?)"
-_LINE = rf"^(.+?){_NUMBER * 4}(?:{_NUMBER})?(\s+difficult)?$"
+_LISTS = {"boxes", "bboxes", "pred_instances"}
+
+Layout = Literal["lines", "lists", "voc", "whole"]  # the last is one file for all images
 
 
-def read_box_folder(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
-    name = os.fspath(path)
-    for folder in (Path(path, inner) for inner in _INNER_FOLDERS):
-        held = [own for own in sources.files_in(folder) if own.name not in _NAME_FILES]
-        for suffix in (".txt", ".json"):
-            paths = [own for own in held if own.suffix.lower() == suffix]
-            if not paths:
-                continue
-            files = [SourceFile(str(own), suffix, sources.read_bytes(own)) for own in paths]
-            reader.record_folder(path, {own.name: own for own in paths})
-            if suffix == ".txt":
-                return _from_lines(name, folder, files, hints, reader)
-            by_image = json.dumps({Path(file.name).stem: reader.json(file) for file in files})
-            sheet = reader.table(SourceFile(name, suffix, by_image.encode()))
-            if found := read_per_image(sheet, hints):
-                return found
-    problem = (
-        f"{name} holds no .txt or .json file of boxes for each image. Pass the folder that does."
-    )
-    raise InputError(problem, kind="no_file")
+class FolderFiles(NamedTuple):
+    """Files of one layout, by their paths within the folder."""
+
+    layout: Layout
+    files: dict[PurePosixPath, SourceFile]
+
+    @property
+    def top(self) -> str:
+        """The deepest folder that holds them all."""
+        return os.path.commonpath([path.parent for path in self.files]).replace(os.sep, "/")
+
+    @property
+    def by_image(self) -> dict[str, SourceFile]:
+        top = self.top
+        return {str(path.relative_to(top).with_suffix("")): at for path, at in self.files.items()}
 
 
-def _from_lines(
-    name: str, folder: Path, files: list[SourceFile], hints: BoxHints, reader: Reader
-) -> BoxFile:
-    """Each line is a class, four coordinates and, before or after those, perhaps a score."""
-    lines = [
-        (at, number, line.strip())
-        for at, file in enumerate(files)
-        for number, line in enumerate(reader.text(file).split("\n"), 1)
-        if line.strip() and not line.lstrip().startswith("#")
+def box_files_in(folder: PathLike, pattern: str | None, reader: Reader) -> FolderFiles:
+    """The one set of files that holds boxes. Files of any other kind are named in a note."""
+    name = os.fspath(folder)
+    by_layout: dict[Layout, dict[PurePosixPath, SourceFile]] = {}
+    others = []
+    for path in sources.files_in(folder):
+        inner, suffix = PurePosixPath(path.relative_to(folder).as_posix()), path.suffix.lower()
+        if suffix not in (*BOX_SUFFIXES, ".csv") or path.name in _NAME_FILES:
+            continue
+        if pattern is None or _matches(inner, pattern):
+            file = SourceFile(str(path), suffix, sources.read_bytes(path))
+            if layout := _layout_of(file, reader):
+                by_layout.setdefault(layout, {})[inner] = file
+            else:
+                others.append(inner)
+    if any(path.parent.name == "labels" for path in by_layout.get("lines", ())):
+        by_layout.get("whole", {}).pop(PurePosixPath("predictions.json"), None)  # Ultralytics' copy
+    readings = [
+        reading
+        for layout, files in by_layout.items()
+        for reading in _readings(name, FolderFiles(layout, files), pattern)
     ]
-    check_limit(name, len(lines), MAX_BOXES, "boxes")
-    places = [f"{files[at].name}, line {number:,}" for at, number, _ in lines]
-    texts = pl.Series([line for _, _, line in lines], dtype=pl.String)
-    fields = texts.str.extract_groups(_LINE).struct.unnest()
-    label = fields.to_series(0).str.replace(r"^(\d+)\.0*$", "$1")
-    values: Floats = fields[:, 1:6].cast(pl.Float64, strict=False).to_numpy()
-    scored = ~np.isnan(values[:, 4])
-    too_long = label.str.contains(r"\s[-\d.]+$").fill_null(False).to_numpy()
-    if (bad := np.isnan(values[:, :4]).any(axis=1) | too_long | (scored != scored[:1])).any():
-        raise InputError(
-            f"{places[np.argmax(bad)]} is not a class and four coordinates, with a score on every "
-            "line or on none. Write one upright box on each line, with spaces between.",
-            kind="box_line",
-        )
-    names = _class_names(folder, reader) if label.str.contains(r"^\d+$").all() else {}
-    coords, score, format = _likeliest(name, values[:, : 4 + scored.any()], label, hints, reader)
-    images = as_array(as_text(Path(file.name).stem for file in files))
-    crowd = fields.to_series(6).is_not_null()
-    boxes = checked_boxes(
-        name,
-        coords,
-        format,
-        hints,
-        reader,
-        places.__getitem__,
-        image=images[[at for at, _, _ in lines]],
-        label=as_array(label),
-        score=score if len(lines) or hints.is_truth else np.empty(0),
-        crowd=crowd.to_numpy() if crowd.any() else None,
-    )
-    place = partial(list.__getitem__, [file.name for file in files])
-    return BoxFile(name, boxes, images, place, patients_by_name(images, images), label_names=names)
+    if not readings:
+        wanted = "file of boxes" if pattern is None else f"file of boxes like {pattern}"
+        problem = f"{name} holds no .txt, .json or .xml {wanted}. Pass the folder that does."
+        raise InputError(problem, kind="no_file")
+    found = only_reading(f"{name} holds several sets of boxes.", readings, kind="two_box_sets")
+    if others:
+        reader.note(f"{name}: found no boxes in {listing(others)}.", "skipped")
+    reader.record_folder(folder, {str(path): file.name for path, file in found.files.items()})
+    return found
 
 
-def _class_names(folder: Path, reader: Reader) -> dict[str, str]:
-    """From the folder or the two above it, as in data/labels/val or data/valid/labels."""
-    for above in (folder, *folder.absolute().parents[:2]):
-        for path in (above / name for name in _NAME_FILES):
-            if path.is_file():
-                reader.note(f"{folder}: took the names of the classes from {path}.", "class_names")
-                return read_names(path, reader)
-    return {}
+def _matches(path: PurePosixPath, pattern: str) -> bool:
+    """As a shell does, in any case: only **/ reaches into subfolders."""
+    is_deep = "**/" in pattern
+    same_depth = len(path.parts) == len(PurePosixPath(pattern).parts)
+    plain = pattern.replace("**/", "").lower()
+    return (is_deep or same_depth) and fnmatchcase(str(path).lower(), plain)
 
 
-def _likeliest(
-    name: str, values: Floats, label: pl.Series, hints: BoxHints, reader: Reader
-) -> tuple[Floats, Floats | None, BoxFormat]:
-    """The coordinates, scores and format under which the fewest lines are impossible."""
-    splits: dict[str, tuple[Floats, Floats | None]] = {"": (values, None)}
-    if values.shape[1] == 5:
-        splits = {" and a score": (values[:, :4], values[:, 4])}
-        splits[" after a score"] = values[:, 1:], values[:, 0]
-    given, is_yolo = hints.format or hints.fallback, label.str.contains(r"^\d+$").all()
-    readings = []
-    for order, (coords, score) in splits.items():
-        fractions = looks_normalized(coords)
-        formats: list[BoxFormat] = ["cxcywh", "xyxy"] if fractions else ["xyxy"]
-        for format in [given] if given else formats if is_yolo else formats[::-1]:
-            low = coords[:, :2] - coords[:, 2:] / 2 * (format == "cxcywh")
-            high = coords[:, 2:] + low * (format != "xyxy")
-            wrong = (high < low) | (fractions & ((low < -0.01) | (high > 1.01)))
-            misfits = wrong.any(axis=1).sum() + (0 if score is None else (abs(score) > 1).sum())
-            readings.append((misfits, order, coords, score, format))
-    _, order, coords, score, format = min(readings, key=lambda reading: reading[0])
-    if len(values):
-        text = f"{name}: read each line as a class and {format}{order} ({format_option('FORMAT')})."
-        reader.note(text, "box_format")
-    return coords, score, format
+def _layout_of(file: SourceFile, reader: Reader) -> Layout | None:
+    if file.suffix == ".txt":
+        return "lines" if holds_lines(reader.text(file)) else None
+    if file.suffix == ".xml":
+        roots: dict[str, Layout] = {xml_files.VOC: "voc", xml_files.CVAT: "whole"}
+        return roots.get(xml_files.parse_xml(file).tag)
+    if file.suffix == ".json":
+        document = reader.json(file)
+        if is_coco(document):
+            return "whole"
+        if isinstance(document, dict) and {"shapes", "imagePath"} <= document.keys():
+            problem = f"{file.name} is LabelMe's JSON, which is not read. Export it as COCO or VOC."
+            raise InputError(problem, kind="no_file")
+        if isinstance(document, dict) and _LISTS & document.keys():
+            return "lists"
+    with suppress(InputError):  # such as a log of the training, which need not be a table
+        return "whole" if box_columns(Reader().table(file)) else None
+    return None
+
+
+def _readings(name: str, found: FolderFiles, pattern: str | None) -> list[Reading[FolderFiles]]:
+    """Files in several subfolders may be one set, or several splits or models."""
+
+    def reading(files: FolderFiles, chosen: str, description: str) -> Reading[FolderFiles]:
+        flag = f"--box-files {shlex.quote(f'{name}={chosen}')}"
+        return Reading(files, description, option("files", chosen, flag=flag))
+
+    if found.layout == "whole":
+        return [
+            reading(
+                found._replace(files={path: file}), glob.escape(str(path)), f"they are in {path}"
+            )
+            for path, file in found.files.items()
+        ]
+    top, suffix = PurePosixPath(found.top), next(iter(found.files.values())).suffix
+    places: dict[str, int] = {}
+    for path in found.files:
+        first, *deeper = path.relative_to(top).parts
+        inner = f"{glob.escape(first)}/**/*{suffix}" if deeper else f"*{suffix}"
+        chosen = str(PurePosixPath(glob.escape(str(top)), inner))
+        places[chosen] = places.get(chosen, 0) + 1
+    every = reading(found, f"**/*{suffix}", f"they are in all {len(found.files):,} {suffix} files")
+    if len(places) == 1 or pattern is not None:
+        return [every]
+    parts = (reading(found, at, f"they are in the {n:,} files {at}") for at, n in places.items())
+    # A subfolder that repeats the files beside it is another model's or another reader's.
+    beside = {path.name for path in found.files if path.parent == top}
+    repeats = any(path.name in beside for path in found.files if path.parent != top)
+    return [*parts] if repeats else [every, *parts]
+
+
+def with_names_of_classes(
+    found: BoxFile, held: FolderFiles, hints: BoxHints, reader: Reader
+) -> BoxFile:
+    """From the folders of the boxes or the two above them, as in data/labels/val."""
+    top = Path(found.name, held.top)
+    inner = (Path(found.name, path.parent) for path in held.files)
+    near = dict.fromkeys([*inner, top, *top.absolute().parents[:2]])
+    usual = [path for above in near for name in _NAME_FILES if (path := above / name).is_file()]
+    readings: dict[tuple[tuple[str, str], ...], Reading[PathLike]] = {}
+    for path in usual if hints.class_names is None else [hints.class_names]:
+        if "\nkpt_shape" in "\n" + reader.text(path):
+            problem = f"{path} says that {found.name} holds key points, which are not read."
+            raise InputError(f"{problem} Write each line's box alone.", kind="box_line")
+        names = read_names(path, reader)
+        flag = f"--class-names {shlex.quote(f'{found.name}={path}')}"
+        if any(number != name for number, name in names.items()):
+            choice = option("class_names", os.fspath(path), flag=flag)
+            readings.setdefault(tuple(names.items()), Reading(path, f"{path} is right", choice))
+    if not readings:
+        return found
+    problem = f"The classes of {found.name} have different names in several files."
+    path = only_reading(problem, readings.values(), kind="two_class_lists")
+    reader.note(f"{found.name}: took the names of the classes from {path}.", "class_names")
+    return replace(found, label_names=dict(next(iter(readings))))

@@ -13,7 +13,7 @@ from fastcxr._runtime.ids import locate
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, with_columns
-from fastcxr.io.boxes.class_ids import class_names
+from fastcxr.io.boxes.class_ids import class_names, counted_as
 from fastcxr.io.formats.overrides import Overrides, column_option
 from fastcxr.io.matching.findings import check_synonyms, match_findings, true_names
 from fastcxr.io.matching.ids import as_array, as_text, match_ids
@@ -52,7 +52,7 @@ def renamed(truth: BoxFile, predicted: Collection[str], reader: Overrides) -> Bo
     new = true_names(truth.labels, predicted, reader) if reader.rename else {}
     if all(old == name for old, name in new.items()):
         return truth
-    label = _respelled(truth.boxes.label, lambda own: [new[name] for name in own.astype(str)])
+    label = _respelled(truth.boxes.label, lambda ids: [new[name] for name in ids.astype(str)])
     numbered = {old: name for old, name in new.items() if old.isdecimal() and old != name}
     names = {number: new[name] for number, name in truth.label_names.items()}
     return replace(truth.with_columns(label=label), label_names=numbered | names)
@@ -60,11 +60,12 @@ def renamed(truth: BoxFile, predicted: Collection[str], reader: Overrides) -> Bo
 
 def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
     """Whatever the truth does not have keeps its own spelling."""
+    found = counted_as(truth, found, reader)
     position = find_images(found.images, found.file_names, found.name, truth, reader)
     # An unmatched running number must not pass for the truth's image of that number.
-    own = found.images if found.file_names is None else found.file_names
+    written = found.images if found.file_names is None else found.file_names
     known = np.append(truth.images.astype(str), "")
-    images = as_array(as_text(np.where(position >= 0, known[position], own.astype(str))))
+    images = as_array(as_text(np.where(position >= 0, known[position], written.astype(str))))
     boxes = found.boxes
     image = _respelled(boxes.image, lambda ids: images[locate(ids, found.images)])
     changes = {

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,23 +17,13 @@ from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.io.boxes import prediction_strings
 from fastcxr.io.boxes.base import BoxFile, BoxHints, checked_boxes, means_no_finding
 from fastcxr.io.boxes.columns import read_coordinates
+from fastcxr.io.boxes.roles import LABELS, SCORES, class_columns, score_column
 from fastcxr.io.formats.columns import PATIENT_COLUMNS, PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.label_columns import label_column, score_column
 from fastcxr.io.matching.findings import usual_spellings
 from fastcxr.io.matching.ids import as_array, find_patients
 
-_LABELS = (
-    *("finding label", "class name", "category name", "bbox name", "label", "label name", "class"),
-    *("finding", "category", "pathology", "disease", "finding labels", "labels", "pred label"),
-    *("pred class", "predicted label", "predicted class", "syms", "classes"),
-)
-_LABEL_IDS = ("class id", "category id", "label id", "cls")
-_SCORES = (
-    *("score", "confidence", "conf", "probability", "prob", "scores", "confidence score"),
-    "confidences",
-)
 _RADIOLOGISTS = ("rad id", "radiologist", "reader", "reader id", "annotator")
 _STRINGS = ("prediction string", "prediction strings")
 
@@ -43,7 +34,7 @@ _NIH = re.compile(r"\d{8}_\d{3}(\.png)?")
 
 TWO_PATIENTS = "{key} has the patient {value} here and {first} above"
 TWO_SIZES = "this image has another size above, {first}"
-HEADER_NAMES = (*_LABELS, *_STRINGS, *_SCORES, "x min", "x1", "x", "cx", "bbox")
+HEADER_NAMES = (*LABELS, *_STRINGS, *SCORES, "x min", "x1", "x", "cx", "bbox")
 
 
 def read_box_table(sheet: InputSheet, hints: BoxHints) -> BoxFile:
@@ -55,14 +46,17 @@ def read_box_table(sheet: InputSheet, hints: BoxHints) -> BoxFile:
         found = _from_strings(sheet, strings, id_column, image, hints)
     else:
         found = _from_rows(sheet, image, hints)
+    sizes = _image_sizes(sheet, image)
     has_patients = hints.is_truth and len(sheet) and not strings
-    patients = patients_of_images(sheet, id_column) if has_patients else None
+    patients = None
+    if has_patients:
+        patients = patients_of_images(sheet, id_column, found["role_columns"])
     return BoxFile(
         name=sheet.name,
         images=image[firsts],
         place=partial(_place, sheet, firsts, id_column),
         patients=None if patients is None else sheet.by_key(image.tolist(), patients, TWO_PATIENTS),
-        image_size=_image_sizes(sheet, image),
+        image_size=sizes,
         sheet=sheet,
         image_of_row=image,
         is_submission=bool(strings),
@@ -70,11 +64,15 @@ def read_box_table(sheet: InputSheet, hints: BoxHints) -> BoxFile:
     )
 
 
-def patients_of_images(sheet: InputSheet, id_column: str | None) -> pl.Series | None:
+def patients_of_images(
+    sheet: InputSheet, id_column: str | None, besides: Collection[str | None] = ()
+) -> pl.Series | None:
     """Each row's patient. RSNA's patientId names one image, of which a patient may have many."""
+    unneeded = set(besides) - {id_column, sheet.find("patient", ())}
+    frame = sheet.frame.drop(column for column in sheet.columns if column in unneeded)
     if id_column and not sheet.find("patient", ()) and sheet.named(PATIENT_COLUMNS) == id_column:
-        return find_patients(replace(sheet, frame=sheet.frame.drop(id_column)), None)
-    return find_patients(sheet, id_column)
+        frame, id_column = frame.rename({id_column: "the image"}), "the image"
+    return find_patients(replace(sheet, frame=frame), id_column)
 
 
 def _place(sheet: InputSheet, rows: Ints, column: str | None, position: int) -> str:
@@ -128,16 +126,16 @@ def _from_strings(
         score=parsed.score,
         label=None if parsed.label is None else as_array(parsed.label),
     )
-    return {"boxes": boxes, "row_of_box": parsed.row}
+    return {"boxes": boxes, "row_of_box": parsed.row, "role_columns": {column, id_column}}
 
 
 def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, Any]:
-    coords, format = read_coordinates(sheet, hints)
-    name_column, id_column = label_column(sheet, _LABELS), sheet.named(_LABEL_IDS)
-    if name_column == "class" and sheet.is_numeric("class") and sheet.id_column() != "name":
-        name_column, id_column = sheet.named(["name"]) or name_column, name_column  # Ultralytics
+    coords, format, used = read_coordinates(sheet, hints)
+    used.add(sheet.require_id())
+    phrases, people = sheet.find("query", PHRASE_COLUMNS), sheet.find("radiologist", _RADIOLOGISTS)
+    name_column, id_column = class_columns(sheet, {*used, *filter(None, [phrases])})
     labels_in = name_column or id_column
-    scores = sheet.find("score", ()) or score_column(sheet, _SCORES)
+    scores = score_column(sheet, {*used, name_column, id_column, phrases}, hints.is_truth)
     score = sheet.numbers(scores, blanks=True) if scores else None
     has_box = _rows_with_boxes(sheet, coords, labels_in, score) & ~_negated(sheet)
     if hints.is_truth and format == "xyxy":
@@ -150,13 +148,13 @@ def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, An
         sheet.note(
             f"{bare:,} of the {len(sheet):,} rows name an image without giving it a box.", "no_box"
         )
-    own = sheet.take(rows)
+    boxed = sheet.take(rows)
 
     def ids(column: str | None) -> Array | None:
-        return as_array(own.ids(column)) if column else None
+        return as_array(boxed.ids(column)) if column else None
 
     def numbers(column: str | None) -> Floats | None:
-        return own.numbers(column, words=True) if column else None
+        return boxed.numbers(column, words=True) if column else None
 
     crowd = sheet.find("crowd", ("iscrowd", "crowd", "difficult"))
     boxes = checked_boxes(
@@ -167,27 +165,28 @@ def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, An
         sheet.reader,
         partial(_place, sheet, rows, None),
         image=image[rows],
-        label=as_array(one_spelling(own, labels_in)) if labels_in else None,
-        query=ids(sheet.find("query", PHRASE_COLUMNS)),
+        label=as_array(one_spelling(boxed, labels_in)) if labels_in else None,
+        query=ids(phrases),
         score=numbers(scores),
         crowd=numbers(crowd),
-        radiologist=ids(sheet.find("radiologist", _RADIOLOGISTS)),
+        radiologist=ids(people) if hints.is_truth else None,
     )
     names = (
         _label_names(sheet, id_column, str(name_column))
         if id_column and name_column not in (None, id_column)
         else {}
     )
-    return {"boxes": boxes, "label_names": names, "row_of_box": rows}
+    roles = {*used, name_column, id_column, scores, phrases}
+    return {"boxes": boxes, "label_names": names, "row_of_box": rows, "role_columns": roles}
 
 
 def one_spelling(sheet: InputSheet, column: str) -> pl.Series:
     """Labels that differ only in case, a full stop or Unicode form take the commonest spelling."""
     labels = sheet.ids(column)
     meant = usual_spellings(Counter(dict(labels.rename("text").value_counts().rows())))
-    if changed := {own: name for own, name in meant.items() if own != name}:
+    if changed := {old: name for old, name in meant.items() if old != name}:
         sheet.note(
-            f"read {listing(f'{own!r} as {name!r}' for own, name in changed.items())}.",
+            f"read {listing(f'{old!r} as {name!r}' for old, name in changed.items())}.",
             "matched_findings",
         )
     return labels.replace(changed)

@@ -7,6 +7,8 @@ HERE, THERE = [10, 10, 40, 40], [100, 100, 40, 40]
 BOXES = "id,label,x,y,w,h\na,Edema,10,10,40,40\nb,Mass,100,100,40,40\n"
 FOUND = "id,label,x,y,w,h,score\na,Edema,10,10,40,40,.9\nb,Mass,100,100,40,40,.8\n"
 FRACTIONS = "id,label,x1,y1,x2,y2,score\na,Edema,.05,.05,.25,.25,.9\nb,Mass,.5,.5,.7,.7,.8\n"
+VOC = """<annotation><object><name>Edema</name><bndbox>
+<xmin>{}</xmin><ymin>10</ymin><xmax>50</xmax><ymax>50</ymax></bndbox></object></annotation>"""
 
 
 def coco(*names, files=("a.png", "b.png")):
@@ -84,22 +86,22 @@ DETECTION = [
         "id,label,score,x,y,w,h,pred_box\na,Edema,.9,10,10,40,40,70 70 9 9\n"
         "b,Mass,.8,0,0,1,1,0 0 1 1\n",
         ("--column box=pred_box", 0),
-        ("--column x=x", 0.5),
+        ("--column x=x --column y=y --column width=w --column height=h", 0.5),
         flags="--box-format xywh",
     ),
     boxes(
         "no_box_columns",
         BOXES,
-        "id,label,score,roi\na,Edema,.9,10 10 40 40\n",
-        ("--column box=<roi>", 0.5),
+        "id,label,score,across,y,w,h\na,Edema,.9,10,10,40,40\n",
+        ("--column x=<across>", 0.5),
         flags="--box-format xywh",
     ),
     boxes(
         "box_format",
         BOXES,
         "id,label,score,bbox\na,Edema,.9,10 10 40 40\n",
-        ("--box-format xywh", 0.5),
-        ("--box-format cxcywh", 0),
+        ("--box-format m.csv=xywh", 0.5),
+        ("--box-format m.csv=cxcywh", 0),
     ),
     boxes(
         "bad_box", BOXES, FOUND.replace("x,y,w,h", "x1,y1,x2,y2"), ("--box-format m.csv=xywh", 1)
@@ -111,8 +113,64 @@ DETECTION = [
         results(0, 1, score="high"),
         ({"m.csv": results(0, 1, score=0.5)}, 1),
     ),
-    boxes("no_scores", BOXES, FOUND.replace("score", "sure"), ("--column score=<sure>", 1)),
-    boxes("no_column", BOXES, FOUND.replace("label", "what"), ("--column label=<what>", 1)),
+    boxes(
+        "no_scores",
+        BOXES,
+        FOUND.replace("score", "sure").replace(",.", ","),
+        ("--column score=<sure>", 1),
+    ),
+    boxes(
+        "no_column",
+        BOXES.replace("Edema", "Wire").replace("Mass", "Clip"),
+        FOUND.replace("label", "what").replace("Edema", "Wire").replace("Mass", "Clip"),
+        ("--column label=<what>", 1),
+    ),
+    boxes(
+        "no_shared_label",
+        "id,label,x,y,w,h\na,Tube,10,10,40,40\n",
+        "id,label,x,y,w,h,score\na,ETT,10,10,40,40,.9\n",
+        ("--rename ETT=Tube", 1),
+        ("--rename ETT=ETT", 0),
+    ),
+    boxes(
+        "two_columns",
+        "id,what,x,y,w,h\n" + "".join(f"{i},Wire,0,0,9,9\n{i},Clip,20,0,9,9\n" for i in "ab"),
+        "id,what,x,y,w,h,score\n"
+        + "".join(f"{i},Clip,0,0,9,9,1\n{i},Wire,20,0,9,9,1\n" for i in "ab"),
+        ("--column label=what", 0),
+        ("--labels Finding", 1),
+    ),
+    boxes(
+        "bad_xml",
+        VOC.format("ten"),
+        "id,label,x,y,w,h,score\nt,Edema,10,10,40,40,.9\n",
+        ({"t.csv": VOC.format(10)}, 1),
+    ),
+    Fault(
+        "two_class_lists",
+        "detect t.csv m --protocol voc --image-size 200",
+        {
+            "t.csv": BOXES,
+            "m/a.txt": "0 .15 .15 .2 .2 .9",
+            "m/classes.txt": "Edema\nMass",
+            "m/data.yaml": "names: [Mass, Edema]",
+        },
+        [("--class-names m=m/classes.txt", 0.5), ("--class-names m=m/data.yaml", 0)],
+    ),
+    Fault(
+        "box_format",
+        "detect t.csv m --protocol voc --image-size 200",
+        {
+            "t.csv": BOXES,
+            "m/a.txt": "0 .9 .15 .15 .2 .2",
+            "m/b.txt": "1 .8 .6 .6 .2 .2",
+            "m/classes.txt": "Edema\nMass",
+        },
+        [
+            ("--box-format m=cxcywh --column score=2", 1),
+            ("--box-format m=cxcywh --column score=6", 0),
+        ],
+    ),
     boxes(
         "target_is_class",
         BOXES.replace("label", "target").replace("Edema", "0").replace("Mass", "1"),
@@ -146,7 +204,7 @@ DETECTION = [
         "id,x,y,w,h\na,10,10,40,40\nb,10,10,40,40\n",
         "patientId,PredictionString\na,.9 10 10 40 40\n",
         ("--missing-predictions empty", [0.5, 1]),
-        ("--common-ids", [1, 1]),
+        ("--missing-predictions drop --common-ids", [1, 1]),
         flags="n.csv",
         n="patientId,PredictionString\na,.9 10 10 40 40\nb,.9 10 10 40 40\n",
     ),
