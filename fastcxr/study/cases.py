@@ -170,7 +170,7 @@ def of_classifiers(models: Classifiers) -> Iterator[ModelCases]:
     for model, scores in models._y_score.items():
         columns: dict[str, Array | Coded] = {} if region is None else {"region": region}
         columns |= {"truth": Coded(truth, (0, 1)), "score": scores.ravel()[cell]}
-        if not by_region and (model in models.deciding or model in models._thresholds):
+        if not by_region and models.has_decisions(model):
             with collected_warnings():
                 confusion = models.score(model, "ppv", {})._measure
             assert isinstance(confusion, Confusion)
