@@ -99,7 +99,9 @@ def kappa(
         )
     study = decide(y_true, y_pred, threshold, options, cut_as_given, may_have_gaps=True)
     # No reader is the truth, so two kappas of different readers may be compared.
-    study, columns = replace(study, rows=replace(study.rows, truth=None)), study.columns
+    assert study.rows.truth is not None
+    rows = replace(study.rows, truth=study.rows.truth._replace(highest_known=-np.inf))
+    study, columns = replace(study, rows=rows), study.columns
     if not others:
         return score_decisions(KAPPA, _COHEN, study, "macro", np.nan, overall_kappa, n_readers=2)
     votes, first = columns.scores + (columns.truth == POSITIVE).astype(np.int32), columns.truth

@@ -223,13 +223,12 @@ def prepare(
             scores = _highest(predicted, place)
         elif predicted_tally[:, UNCERTAIN:].any():
             scores = apply_policies(scores, predicted_tally.sum(axis=0), uncertain, missing)
-            dropped = _dropped(scores, uncertain, missing) & (
-                (needs == "reads") | (codes == scores)
+            gaps = _gaps(codes, scores, predicted.mask, uncertain, missing, needs == "reads")
+            codes, scores = (
+                np.where(gaps, scores, codes),
+                np.where(gaps, np.uint8(NEGATIVE), scores),
             )
-            if predicted.mask is not None:
-                dropped |= predicted.mask.T & (codes == MISSING) & (scores == MISSING)
-            codes = np.where(dropped & (codes != INVALID), scores, codes)
-            scores[dropped], tally = NEGATIVE, count_codes(codes)
+            tally = count_codes(codes)
             _check_decisions(scores, predicted, place)
         one_class |= is_one_hot and bool(np.count_nonzero(scores, axis=0).max() <= 1)
         any_nan = False
@@ -306,10 +305,22 @@ def _highest(predicted: Unpacked, place: Callable[[int, int], str]) -> Array:
     return decisions.view(np.uint8)
 
 
-def _dropped(decisions: Array, uncertain: Uncertain | None, missing: Missing | None) -> Bools:
-    """The uncertain and blank decisions that the user chose to drop."""
-    blank = (decisions == MISSING) & (missing == "drop")
-    return np.asarray(blank | ((decisions == UNCERTAIN) & (uncertain == "drop")))
+def _gaps(
+    truth: Array,
+    decisions: Array,
+    mask: Bools | None,
+    uncertain: Uncertain | None,
+    missing: Missing | None,
+    on_one_side: bool,
+) -> Bools:
+    """The uncertain and blank decisions that are dropped.
+
+    The truth must have the same gap, unless `on_one_side`: a model may not choose its own rows.
+    """
+    blank, alike = decisions == MISSING, decisions == truth
+    dropped = (blank & (missing == "drop")) | ((decisions == UNCERTAIN) & (uncertain == "drop"))
+    gaps: Bools = dropped & (truth != INVALID) if on_one_side else dropped & alike
+    return gaps if mask is None else gaps | (mask.T & blank & alike)
 
 
 def _check_decisions(codes: Array, predicted: Unpacked, place: Callable[[int, int], str]) -> None:
