@@ -221,7 +221,9 @@ def _cross_fitted(
 ) -> LabelStudy:
     """Thresholds flatter the rows that chose them, so each fold gets those of the other folds."""
     columns, (seed, patient, order) = study.columns, thresholds._folding
-    chosen_by = {name: thresholds.settings.get(name) for name in ("criterion", "target")}
+    chosen_by: dict[str, Any] = {
+        name: thresholds.settings.get(name) for name in ("criterion", "target")
+    }
     criterion, target = chosen_by["criterion"], chosen_by["target"] or 0.0
     if order is not None and order not in map(order_key, columns.scores):
         patient = None

@@ -271,7 +271,7 @@ def prepare(
             f"{option('multi_class', False)} to score each label on its own."
         )
     columns = Columns(decided, scores, codes, decided_tally, tally, n_threads)
-    settings = {
+    settings: dict[str, Any] = {
         "uncertain": uncertain or "drop",
         "missing": missing or ("drop" if totals[MISSING] else None),
         "min_positives": min_positives,

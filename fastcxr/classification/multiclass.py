@@ -115,8 +115,8 @@ class ClassConfusion(Confusion):
     def estimate(self) -> Values:
         chosen = self.chosen[self._scored]
         right = np.count_nonzero(chosen == self._true[self._scored])
-        sums = [self.tally.ravel(), np.bincount(chosen, minlength=self.n_choices), [right]]
-        return self.formula(np.concatenate(sums, dtype=np.float64)[None])
+        sums = np.append(self.tally, [*np.bincount(chosen, minlength=self.n_choices), right])
+        return self.formula(sums[None].astype(np.float64))
 
     def formula(self, sums: Floats) -> Values:
         values, end = super().formula(sums), 4 * len(self.columns.truth)

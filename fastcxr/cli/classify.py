@@ -163,7 +163,7 @@ def classify(
     by_image = cohort.patients is None or job.resampling.resample_by == "image"
     options: dict[str, Any] = {"labels": cohort.labels, "n_threads": job.n_threads}
     options |= {"uncertain": uncertain, "missing": cohort.missing, "min_positives": min_positives}
-    options["multi_class"] = "ovr" if getattr(cohort, "one_class", False) else False
+    options["multi_class"] = "ovr" if cohort.one_class else False
     # Ranks are drawn in the same order as the ids, and are far quicker to sort.
     options["row_ids"] = ranks(cohort._id_texts) if by_image else None
     models = Classifiers(cohort.y_true, cohort.y_score, cohort._id_texts, options)
