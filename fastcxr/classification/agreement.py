@@ -14,7 +14,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification._input_kernels import MISSING, POSITIVE
 from fastcxr.classification.confusion import Formula, Outcomes
-from fastcxr.classification.decisions import decide, score_decisions
+from fastcxr.classification.decisions import decide, noting_classes, score_decisions
 from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
 from fastcxr.classification.measure import LabelMeasure
 from fastcxr.classification.multiclass import overall_kappa
@@ -124,6 +124,7 @@ def kappa(
     columns = replace(columns, truth=first, tally=count_codes(first))
     n_readers, average = 2 + len(others), OVER_CLASSES if study.one_class else "macro"
     measure = _Fleiss(columns, votes, n_readers, study.one_class)
+    study = noting_classes(study) if study.one_class else study
     return study.score(KAPPA, measure, average=average, n_readers=n_readers)
 
 

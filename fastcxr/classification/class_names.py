@@ -27,7 +27,7 @@ class RowClasses(NamedTuple):
     def of(cls, given: Unpacked, name: str) -> "RowClasses":
         values = given.values.reshape(-1)
         known = np.ones(len(values), bool) if given.mask is None else ~given.mask.reshape(-1)
-        if values.dtype.kind == "O":
+        if values.dtype.kind == "O" and set(map(type, values.tolist())) != {str}:
             known &= ~np.fromiter(map(is_missing, values.tolist()), bool, len(values))
         elif values.dtype.kind == "f":
             known &= ~np.isnan(values)
@@ -73,10 +73,10 @@ def holds_names(given: Unpacked) -> bool:
     """Whether this is one column of words. Text such as "1" is a number read as text, no name."""
     if given.values.dtype.kind not in "OUS" or not is_one_column(given):
         return False
-    cells = given.values.reshape(-1).tolist()
+    cells = given.values.reshape(-1)
     if not isinstance(next((cell for cell in cells if not is_missing(cell)), None), str | bytes):
         return False
-    return not any(map(_is_number, {cell for cell in cells if not is_missing(cell)}))
+    return not any(map(_is_number, set(cells.tolist())))
 
 
 def _is_number(cell: object) -> bool:

@@ -50,6 +50,12 @@ from fastcxr.stats.folds import N_FOLDS
 from fastcxr.stats.rows import Design
 from fastcxr.stats.score import Score
 
+_OVER_CLASSES_NOTE = Message(
+    "Each row has one class. A class's value sets it against the rest; an overall accuracy, "
+    "balanced accuracy, MCC or kappa is the multi-class one, and not the mean of those.",
+    "one_class",
+)
+
 
 class DecisionMetric(Protocol):
     """The public function that `decision_metric` makes."""
@@ -145,19 +151,19 @@ def score_decisions(
         settings["zero_division"] = None if math.isnan(zero_division) else int(zero_division)
     if study.one_class and over_classes:
         measure = ClassConfusion.of(study.columns, formula, over_classes, zero_division)
-        return noting_undecided(study).score(info, measure, average=OVER_CLASSES, **settings)
+        return noting_classes(study).score(info, measure, average=OVER_CLASSES, **settings)
     confusion = Confusion(study.columns, formula, average, zero_division)
     return study.score(info, confusion, average=average, **settings)
 
 
-def noting_undecided(study: LabelStudy) -> LabelStudy:
-    """For an overall value over classes, which counts a row as right only if it names its own."""
-    columns = study.columns
+def noting_classes(study: LabelStudy) -> LabelStudy:
+    """With the notes that explain an overall value over classes."""
+    columns, notes = study.columns, [_OVER_CLASSES_NOTE]
     scored = (columns.truth == POSITIVE).any(axis=0)
-    if not (count := np.count_nonzero(scored & (only_class(columns.scores) == len(study.labels)))):
-        return study
-    note = f"Rows with no predicted class, or with several, count as wrong overall: {count:,}."
-    return replace(study, notes=(*study.notes, Message(note, "undecided")))
+    if count := np.count_nonzero(scored & (only_class(columns.scores) == len(study.labels))):
+        text = f"Rows with no predicted class, or with several, count as wrong overall: {count:,}."
+        notes.append(Message(text, "undecided"))
+    return replace(study, notes=(*study.notes, *notes))
 
 
 def decide(

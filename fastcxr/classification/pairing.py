@@ -28,7 +28,8 @@ def pair_columns(
     """
     wanted = None if labels is None else tuple(with_sets_listed(label_names(labels)))
     truth, predicted = unpack(y_true, "y_true"), unpack(y_score, score_name)
-    if holds_names(predicted) and score_name != "y_pred":
+    names_predicted = holds_names(predicted)
+    if names_predicted and score_name != "y_pred":
         raise InputError(
             f"{score_name} holds the names of classes, and scores are needed here. Pass a column "
             "of scores for each class, or use a metric such as accuracy without a threshold."
@@ -36,7 +37,7 @@ def pair_columns(
     if holds_names(truth) or (has_classes and is_one_column(truth)):
         classes = RowClasses.of(truth, "y_true")
         numbered = has_classes and score_name == "y_pred" and _holds_whole_numbers(predicted)
-        if holds_names(predicted) or numbered:
+        if names_predicted or numbered:
             chosen = RowClasses.of(predicted, score_name)
             wanted, classes, chosen = _named_on_both_sides(classes, chosen, wanted)
             predicted = chosen.columns(wanted)
@@ -46,7 +47,7 @@ def pair_columns(
         truth, has_classes = classes.columns(wanted), set(classes.names) <= set(wanted)
     else:
         truth = as_matrix(truth, "y_true", wanted)
-        if holds_names(predicted) and truth.values.shape[1] > 1 and (wanted or truth.columns):
+        if names_predicted and truth.values.shape[1] > 1 and (wanted or truth.columns):
             names = wanted or truth.columns or ()
             chosen = RowClasses.of(predicted, score_name).spelled_as(names)
             _check_shared(names, chosen.names)

@@ -23,7 +23,7 @@ from fastcxr.classification.confusion import (
 from fastcxr.classification.decisions import (
     decide,
     decision_metric,
-    noting_undecided,
+    noting_classes,
     score_decisions,
 )
 from fastcxr.classification.inputs import (
@@ -173,7 +173,7 @@ def balanced_accuracy(
     formula: Callable[..., Floats] = _midway
     shown: str = average
     if study.one_class:
-        study, formula, average, shown = noting_undecided(study), _by_class, "macro", OVER_CLASSES
+        study, formula, average, shown = noting_classes(study), _by_class, "macro", OVER_CLASSES
     columns = study.columns
     measures = [Confusion(columns, rate.formula, average) for rate in (sensitivity, specificity)]
     if study.one_class:
