@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr.text.preparation import WITHOUT_SPACES
 
-_SAMPLE = 128  # texts of each side; a style runs through a whole side
+_SAMPLE = 48  # texts of each side; a style runs through a whole side
 _FEWEST_SIGNS = 3
 _ALIKE = ["lower", "spaced_stops", "single_spaces"]
 _AS_IT_IS = f"To score the text as it is, pass {option('prepare', 'none')}."
