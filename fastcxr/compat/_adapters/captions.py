@@ -73,7 +73,9 @@ class BleuMethods:
             raise Unusual("n-grams of more than 4 words")
 
         def compute(references: list[list[str]], hypotheses: list[str]) -> _Answer:
-            scores = bleu_scores(Corpus(references, hypotheses, "none"), "coco", list(ORDERS[: self._n]))
+            scores = bleu_scores(
+                Corpus(references, hypotheses, "none"), "coco", list(ORDERS[: self._n])
+            )
             sums = scores[-1]._measure.statistics.sum(axis=0)  # type: ignore[attr-defined]
             length, closest, *counts = map(int, sums[: 2 + 2 * self._n])
             totals = {"testlen": length, "reflen": closest}
