@@ -16,9 +16,10 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.detection.matching import Matched
-from fastcxr.detection.prepared import PreparedBoxes
+from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 
 _SAMPLE = 2000  # of the most confident boxes
+_PLACES_SAMPLE = 400  # smaller, since every score pays for it
 _MOST_PAIRS = 1_000_000
 _ENOUGH = 5  # boxes of one class on another's, to be no chance
 _ENOUGH_IMAGES = 10  # on which boxes fit in another reading, to be no chance
@@ -32,17 +33,17 @@ def check_reading(
     if not labels_given:
         _check_names(prepared)
     if min(len(prepared.truth.boxes), len(prepared.predicted.boxes)) >= _ENOUGH_IMAGES:
-        _check_places(confident_sample(prepared), files)
+        _check_places(confident_sample(prepared, _PLACES_SAMPLE), files)
 
 
-def confident_sample(prepared: PreparedBoxes) -> PreparedBoxes:
+def confident_sample(prepared: PreparedBoxes, size: int = _SAMPLE) -> PreparedBoxes:
     """Some of the most confident boxes and the truth on their images, in one unit."""
     truth, found = prepared.truth, prepared.predicted
     n_boxes, score = len(found.boxes), found.boxes.score
-    if n_boxes > _SAMPLE:
-        some = np.arange(0, n_boxes, max(n_boxes // (20 * _SAMPLE), 1))
-        some = some[:_SAMPLE] if score is None else some[np.argpartition(-score[some], _SAMPLE)]
-        found = found._make(part[some[:_SAMPLE]] for part in found)
+    if n_boxes > size:
+        some = np.arange(0, n_boxes, max(n_boxes // (20 * size), 1))
+        some = (some if score is None else some[np.argpartition(-score[some], size)])[:size]
+        found = CodedBoxes(found.boxes[some], found.sample[some], found.label[some])
         is_used = np.zeros(len(prepared.row), bool)
         is_used[found.sample] = True
         truth = truth.only(is_used[truth.sample])

@@ -70,6 +70,13 @@ def as_lists(name, frame):
     write({name: packed.group_by("id", maintain_order=True).agg(pl.all()).to_dicts()})
 
 
+def as_coco(name, frame):
+    left, top, right, bottom = map(pl.col, CORNERS)
+    packed = frame.with_columns(bbox=pl.concat_list(left, top, right - left, bottom - top))
+    packed = packed.drop(CORNERS).rename({"id": "image_id", "label": "category_id"})
+    write({name: packed.to_dicts()})
+
+
 def as_yolo(name, frame):
     def line(row):
         low, high = np.reshape([row[side] / SIDE for side in CORNERS], (2, 2))
@@ -92,7 +99,7 @@ def as_voc(name, frame):
         write({f"{name}/{image}.xml": f"<annotation>{''.join(map(element, rows))}</annotation>"})
 
 
-TABLES, FOLDERS = [as_csv, as_records, as_lists], [as_yolo, as_voc]
+TABLES, FOLDERS = [as_csv, as_records, as_lists, as_coco], [as_yolo, as_voc]
 
 
 def outcomes(line=LINE):
@@ -143,11 +150,11 @@ LITTER = {
 }
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(18))
 def test_ordinary_additions_change_nothing(seed):
     rng, layouts = np.random.default_rng(seed), TABLES + FOLDERS
     truth, found, _ = study(rng)
-    for name, frame, save in (("t", truth, layouts[seed % 5]), ("m", found, layouts[seed // 3])):
+    for name, frame, save in (("t", truth, layouts[seed % 6]), ("m", found, layouts[seed // 3])):
         save(name, with_metadata(frame, rng))
         if save in FOLDERS:
             write({f"{name}/{path}": text for path, text in LITTER.items() if rng.random() < 0.7})
@@ -174,7 +181,11 @@ def test_a_rival_column_is_never_passed_over(save, role, seed):
     save("m", pl.concat([added, found][:: rng.choice([1, -1])], how="horizontal"))
     right = {expected(truth, found), expected(truth, found.with_columns(other[taken]))}
     assert len(right) == 2
-    assert outcomes(LINE + " --box-format m=xyxy") == right
+    if save is as_coco and role == "cell":  # which takes COCO's format, unless told otherwise
+        assert refusal(LINE).kind == "two_boxes"
+        assert round(values(f"{LINE} --column box={word} --box-format m=xyxy"), 9) in right
+    else:
+        assert outcomes(LINE + " --box-format m=xyxy" * (role == "cell")) == right
 
 
 @pytest.mark.parametrize("save", TABLES)

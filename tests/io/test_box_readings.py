@@ -301,3 +301,10 @@ def test_the_rows_of_many_labels_take_memory_by_the_box():
     tracemalloc.stop()
     assert cases.columns["hits@0.5"].tolist() == [1] * 6000
     assert peak < 6000 * 300 * 8  # less than one number for each image and label
+
+
+@pytest.mark.parametrize("images", ["set/images/val", "set/labels/val"])
+def test_yolos_images_without_a_file_have_no_box(images):
+    write({"set/labels/val/1.txt": "0 .5 .5 .2 .2", f"{images}/1.png": "", f"{images}/b.jpg": ""})
+    write({"m/1.txt": "0 .5 .5 .2 .2 .6", "m/b.txt": "0 .5 .5 .2 .2 .9"})
+    assert values("detect set/labels/val m --protocol voc") == 0.5

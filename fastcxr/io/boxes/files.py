@@ -23,7 +23,7 @@ from fastcxr.io.boxes.cohort import (
     merged,
     narrowed,
 )
-from fastcxr.io.boxes.folders import box_files_in, with_names_of_classes
+from fastcxr.io.boxes.folders import box_files_in, with_background_images, with_names_of_classes
 from fastcxr.io.boxes.lines import read_lines
 from fastcxr.io.boxes.matching import renamed, spelled_as
 from fastcxr.io.boxes.per_image import read_per_image
@@ -165,6 +165,8 @@ def _read_folder(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
         documents = {image: reader.json(file) for image, file in held.by_image.items()}
         return _read_file(SourceFile(name, ".json", json.dumps(documents).encode()), hints, reader)
     found = read_lines(name, held.by_image, hints, reader)
+    if found.first_class == 0 and found.boxes.score is None and hints.is_truth:
+        found = with_background_images(found, held, reader)
     if not all(map(str.isdecimal, found.used_labels)):
         return found
     return with_names_of_classes(found, held, hints, reader)

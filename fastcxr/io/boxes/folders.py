@@ -9,6 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.detection.coco_records import is_coco
@@ -17,9 +19,11 @@ from fastcxr.io.boxes.base import BoxFile, BoxHints
 from fastcxr.io.boxes.columns import box_columns
 from fastcxr.io.boxes.lines import holds_lines
 from fastcxr.io.formats import sources
+from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.labels.names import read_names
+from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
 from fastcxr.io.reader import Reader
 
 BOX_SUFFIXES = (".txt", ".json", ".xml")  # of a file for each image
@@ -148,8 +152,8 @@ def with_names_of_classes(
     inner = (Path(found.name, path.parent) for path in held.files)
     near = dict.fromkeys([*inner, top, *top.absolute().parents[:2]])
     usual = [path for above in near for name in _NAME_FILES if (path := above / name).is_file()]
-    readings: dict[tuple[tuple[str, str], ...], Reading[PathLike]] = {}
-    for path in usual if hints.class_names is None else [hints.class_names]:
+    readings: dict[tuple[tuple[str, str], ...], Reading[Path]] = {}
+    for path in usual if hints.class_names is None else [Path(hints.class_names)]:
         if "\nkpt_shape" in "\n" + reader.text(path):
             problem = f"{path} says that {found.name} holds key points, which are not read."
             raise InputError(f"{problem} Write each line's box alone.", kind="box_line")
@@ -164,3 +168,29 @@ def with_names_of_classes(
     path = only_reading(problem, readings.values(), kind="two_class_lists")
     reader.note(f"{found.name}: took the names of the classes from {path}.", "class_names")
     return replace(found, label_names=dict(next(iter(readings))))
+
+
+def with_background_images(truth: BoxFile, held: FolderFiles, reader: Reader) -> BoxFile:
+    """YOLO needs no file for an image without a box. Its images lie beside the files of boxes, or
+    in the same place under images as those under labels.
+    """
+    folder = Path(truth.name, held.top).absolute()
+    parts = list(folder.parts)
+    if "labels" in parts[-2:]:
+        parts[-1 if parts[-1] == "labels" else -2] = "images"
+    stems = {
+        path.stem: path
+        for place in {folder, Path(*parts)}
+        for path in (sources.files_in(place) if place.is_dir() else ())
+        if path.parent == place and is_image_name(path.name)
+    }
+    known = as_text(truth.images)
+    if not (new := sorted(stems.keys() - set(known))) or not set(known) <= stems.keys():
+        return truth
+    text = f"{len(new):,} images in {stems[new[0]].parent} have no file of boxes, and so no box."
+    reader.note(f"{truth.name}: {text}", "added_images")
+    images = as_array(as_text([*known, *new]))
+    boxed = np.asarray(truth.boxes.image).astype(str).astype(images.dtype)
+    return replace(
+        truth.with_columns(image=boxed), images=images, patients=patients_by_name(images, images)
+    )

@@ -46,7 +46,7 @@ def class_columns(sheet: InputSheet, used: Collection[str]) -> tuple[str | None,
         for column, held in words.items()
         if 2 * len(held & KNOWN_FINDINGS) >= max(len(held), 1)
     )
-    first = next((column for column in known if column in words), None)
+    first = next((column for column in (*known, numbered) if column in words), None)
     if not first and known == ["class"] and "name" in words:  # Ultralytics' tables
         return "name", "class"
     if not first and not known and not numbered and (first := next(holding_findings, None)):

@@ -39,7 +39,7 @@ class _ElementSheet(InputSheet):
     places: Sequence[str] = ()
 
     def place(self, row: int, column: str | None = None) -> str:
-        return self.places[self.lines[row]] + ("" if column is None else f", {column!r}")
+        return self.places[int(self.lines[row])] + ("" if column is None else f", {column!r}")
 
 
 def holds_xml(source: SourceFile) -> bool:
