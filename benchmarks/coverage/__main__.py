@@ -21,6 +21,8 @@ from benchmarks.coverage.study import simulate
 
 FAMILIES = (
     "labels",
+    "means",
+    "values",
     "boxes",
     "reports",
     "scenarios",

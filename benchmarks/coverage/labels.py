@@ -92,12 +92,13 @@ _OF_DECISIONS = {
     ],
     "f1": ["f1", "ppv", "mcc", "kappa", "balanced_accuracy", "accuracy", "exact_match"],
 }
+_LEADING_MEANS = ("auroc", "average_precision", "f1")  # tested on every population
 # These mirror another metric, or are slow.
 _LAST_POPULATION = {"false_positive_rate": 0, "false_negative_rate": 0, "exact_match": 1}
 _LAST_POPULATION |= {"calibration_slope": 1, "calibration_intercept": 1}
 
 
-def _score(population, function, cut, rows, model):
+def classifier_score(population, function, cut, rows, model):
     own = population()
     threshold = {"threshold": own.cuts[cut]} if cut else {}
     return function(own.truth[rows], own.models[model][rows], n_threads=1, **threshold)
@@ -130,13 +131,19 @@ def cells(tuning):
                 f"{name} {title}",
                 "classification.accuracy" if name == "accuracy" else name,
                 population,
-                partial(_score, population, function, cut),
-                tests=place < 2 and not name.endswith("curve"),
+                partial(classifier_score, population, function, cut),
+                tests=(place < 2 or name in _LEADING_MEANS) and not name.endswith("curve"),
                 crossing=name == "auroc" and place == 0,
             )
         for name in ("Mic-F1-14", "Example-F1-14") * (place == 1):
-            score = partial(_score, population, partial(_of_reports, name), "f1")
+            score = partial(classifier_score, population, partial(_of_reports, name), "f1")
             yield Cell(f"report_f1 {name} {title}", "report_f1", population, score, True)
+
+    size = 80 if tuning else 100  # a subgroup's size, at which a few patients hold most rows
+    for name, function, cut in metrics:
+        if name in ("auroc", "brier", "sensitivity", "specificity"):
+            score = partial(classifier_score, partial(from_nih, size), function, cut)
+            yield Cell(f"{name} N{size}", name, partial(from_nih, size), score, tests=True)
 
     @cache
     def by_finding():
@@ -146,5 +153,8 @@ def cells(tuning):
 
     title = next(iter(populations))
     yield Cell(
-        f"region_auroc {title}", "region_auroc", by_finding, partial(_score, made, _regions, None)
+        f"region_auroc {title}",
+        "region_auroc",
+        by_finding,
+        partial(classifier_score, made, _regions, None),
     )

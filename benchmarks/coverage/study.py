@@ -8,12 +8,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import ttest_rel
 
 import fastcxr as fx
 from fastcxr.stats.rows import Rows
+from fastcxr.stats.sums import RowSums, mean_of_first
 
 BANDS = ("up to 12", "13 to 49", "50 or more", "overall")
+OVERALL = BANDS.index("overall")
 N_RESAMPLES = 512
+_STEADINESS_EVERY = 30  # studies; it is measured at the default number of resamples
 
 
 class Population:
@@ -34,7 +38,7 @@ class Population:
     @cached_property
     def bands(self):
         """For each label, by the deciding patients that a study has on average."""
-        counts = np.array([len(np.unique(self.patient[own])) for own in self.deciding.T])
+        counts = np.array([len(np.unique(self.patient[positive])) for positive in self.deciding.T])
         return np.digitize(counts * self.size / (len(self._edges) - 1), [12.5, 49.5])
 
     def draw(self, rng):
@@ -82,8 +86,14 @@ class Tally:
     def add(self, what, bands, values, counted=True):
         for band, value, counts in np.broadcast(bands, values, counted):
             if counts:
-                own = self.sums[f"{what}|{BANDS[band]}"]
-                own[0], own[1] = own[0] + float(value), own[1] + 1
+                add_to(self.sums, f"{what}|{BANDS[band]}", float(value), 1)
+
+
+def add_to(sums, key, total, count):
+    """Of the figures that are called "most ...", the largest is kept."""
+    entry = sums[key]
+    entry[0] = max(entry[0], total) if key.startswith("most") else entry[0] + total
+    entry[1] += count
 
 
 def columns(result, name=""):
@@ -127,10 +137,10 @@ def _counter(cell):
         rows, patient = population.draw(rng)
         score, draws = cell.score(rows, "a"), draws | {"groups": patient}
         if isinstance(score, fx.Curve):
-            _count_bands(tally, population.bands, score.bootstrap(**draws), truths["a"].whole)
+            _count_bands(tally, population.bands, score, draws, truths["a"].whole)
             return
-        bands = np.append(population.bands[truths["a"].places(score)], 3)
-        _count_intervals(tally, bands, score.bootstrap(**draws), truths["a"])
+        bands = np.append(population.bands[truths["a"].places(score)], OVERALL)
+        count_interval(tally, bands, score, draws, truths["a"].like(score))
         if cell.tests and draws["rng"] % 2:  # they cost several times as much
             small = (rng.random(population.size) < 0.2)[patient]
             _count_tests(tally, bands, cell, rows, score, small, draws, truths)
@@ -142,29 +152,62 @@ def _holds(low, truth, high):
     return (low <= truth + 1e-12) & (truth - 1e-12 <= high)
 
 
-def _count_bands(tally, bands, curve, whole):
-    known = ~np.isnan(curve.low + whole.on_grid)
-    tally.add(
-        "covers", bands[: len(known), None], _holds(curve.low, whole.on_grid, curve.high), known
-    )
+def _limits(result):
+    if isinstance(result, fx.Curve):
+        return np.array([result.low, result.high])
+    return np.array([columns(result, "low"), columns(result, "high")])
 
 
-def _count_intervals(tally, bands, interval, truth):
-    true = truth.like(interval)
-    low, high = columns(interval, "low"), columns(interval, "high")
+def _count_limits(tally, bands, limits, true, standard, known, what=""):
+    given = ~np.isnan(limits).any(axis=0)
+    tally.add(f"{what}covers", bands, _holds(limits[0], true, limits[1]), known & given)
+    tally.add(f"{what}given", bands, given, known)
+    width, standard_width = limits[1] - limits[0], standard[1] - standard[0]
+    finite = np.isfinite(width + standard_width)
+    tally.add(f"{what}width", bands, width, finite)
+    tally.add(f"standard {what}width", bands, standard_width, finite)
+
+
+def _count_steadiness(tally, bands, score, draws):
+    """How far a limit moves with the seed. For an interval wider than 1, as a share of that."""
+    if draws["rng"] % _STEADINESS_EVERY:
+        return
+    options = {name: value for name, value in draws.items() if name != "n_resamples"}
+    one, other = (_limits(score.bootstrap(**options | {"rng": seed})) for seed in (0, 1))
+    moved = np.abs(one - other).max(axis=0)
+    moved /= np.maximum(one[1] - one[0], 1)
+    tally.add("most moved", bands, moved, np.isfinite(moved))
+
+
+def _count_bands(tally, bands, curve, draws, whole):
+    bands, true = bands[: len(curve.labels), None], whole.on_grid
+    limits = _limits(curve.bootstrap(**draws))
+    standard = _limits(curve.bootstrap(method="percentile", **draws))
+    _count_limits(tally, bands, limits, true, standard, ~np.isnan(curve.on_grid + true))
+    _count_steadiness(tally, bands, curve, draws)
+
+
+def count_interval(tally, bands, score, draws, true):
+    """`bands` and `true` go with the score's labels and then its overall value."""
+    interval = score.bootstrap(**draws)
     known = ~np.isnan(columns(interval) + true)
-    tally.add("covers", bands, _holds(low, true, high), known)
-    tally.add("too high", bands, low > true + 1e-12, known)
-    old = interval.with_options(method="expanded_bca")
-    old_low, old_high = columns(old, "low"), columns(old, "high")
-    tally.add("covered", bands, _holds(old_low, true, old_high), known)
-    finite = np.isfinite(high - low + old_high - old_low)
-    tally.add("width", bands, high - low, finite)
-    tally.add("old width", bands, old_high - old_low, finite)
-    if len(interval.labels) > 1:
-        joint = interval.with_options(simultaneous=True)
-        holds = _holds(joint.per_label_low, true[:-1], joint.per_label_high)
-        tally.add("simultaneous", 3, holds[known[:-1]].all())
+    standard = _limits(interval.with_options(method="percentile"))
+    _count_limits(tally, bands, _limits(interval), true, standard, known)
+    tally.add("standard covers", bands, _holds(standard[0], true, standard[1]), known)
+    _count_steadiness(tally, bands, score, draws)
+    if len(interval.labels) > 1 and known[:-1].any():
+        low, high = _limits(interval.with_options(simultaneous=True))
+        holds = _holds(low, true, high) | ~known | np.isnan(low)
+        tally.add("simultaneous", OVERALL, holds[:-1].all())
+
+
+def count_power(tally, bands, gap, standard_p_values=None):
+    """`gap` is a real difference. The standard is the percentile test unless another is given."""
+    if standard_p_values is None:
+        standard_p_values = columns(gap.with_options(method="percentile"), "p_value")
+    known = ~np.isnan(columns(gap))
+    tally.add("power", bands, columns(gap, "p_value") < 0.05, known)
+    tally.add("standard power", bands, standard_p_values < 0.05, known)
 
 
 def _count_tests(tally, bands, cell, rows, score, small, draws, truths):
@@ -177,16 +220,25 @@ def _count_tests(tally, bands, cell, rows, score, small, draws, truths):
         p_values = np.append(gap.per_label_unadjusted_p_value, gap.p_value)
         tally.add(what, bands, p_values < 0.05, ~np.isnan(columns(gap)))
         if len(gap.labels) > 1:
-            tally.add(f"{what}, Holm", 3, (gap.per_label_p_value < 0.05).any())
+            tally.add(f"{what}, Holm", OVERALL, (gap.per_label_p_value < 0.05).any())
 
+    loss = fx.compare(worse, score, **draws)
+    true, known = truths["worse"].like(loss) - truths["a"].like(loss), ~np.isnan(columns(loss))
+    standard = _limits(loss.with_options(method="percentile"))
+    _count_limits(tally, bands, _limits(loss), true, standard, known, "difference ")
+    count_power(tally, bands, loss, _paired_t(worse, score, draws["groups"]))
     if score._info.higher_is_better is None:
         return
     # At a margin of exactly the true loss, "non-inferior" is an error. It is said where there is a
     # test and the limit lies inside the margin.
-    loss = fx.compare(worse, score, **draws)
-    true, known = truths["worse"].like(loss) - truths["a"].like(loss), ~np.isnan(columns(loss))
     inside = np.where(true < 0, columns(loss, "low") > true, columns(loss, "high") < true)
     tally.add("non-inferiority", bands, inside & ~np.isnan(columns(loss, "p_value")), known)
-    tally.add("power", bands, columns(loss, "p_value") < 0.05, known)
-    old = loss.with_options(method="percentile")
-    tally.add("old power", bands, columns(old, "p_value") < 0.05, known)
+
+
+def _paired_t(first, second, patient):
+    """Its p-value, for a plain mean of one value for each patient. Otherwise None."""
+    sums = first._measure
+    is_mean = isinstance(sums, RowSums) and sums.value is mean_of_first and not first.labels
+    if not is_mean or len(sums.statistics) != patient.max() + 1:
+        return None
+    return np.array([ttest_rel(sums.statistics[:, 0], second._measure.statistics[:, 0]).pvalue])

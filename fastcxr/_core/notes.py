@@ -10,15 +10,22 @@ degenerate   an interval of no width
 implausible  a result or an input that is probably a slip
 """
 
+from collections import Counter
 from collections.abc import Iterable
 
 from fastcxr._runtime.messages import Message
 
-_SEVERAL_DEGENERATE = Message(
-    "Intervals whose limit equals the estimate are degenerate: the data show no variation there, "
-    "so they understate the uncertainty.",
-    "degenerate",
-)
+# What stands for several notes of one kind in a table, which itself shows where each applies.
+_IN_GENERAL = {
+    "small_sample": "Intervals are widened where a value rests on few patients or few events.",
+    "undefined_resamples": "A rare label has no value in some resamples, as when no positive "
+    "patient is drawn. Its interval uses the other resamples.",
+    "no_test": "There is no p-value where a side has under 5 patients (usually positive ones).",
+    "no_variation": "There is no interval where a single patient, or values that are all the same, "
+    "cannot show how much it would vary in another study.",
+    "degenerate": "Intervals whose limit equals the estimate are degenerate: the data show no "
+    "variation there, so they understate the uncertainty.",
+}
 
 
 def as_notes(notes: Iterable[str]) -> tuple[Message, ...]:
@@ -27,8 +34,10 @@ def as_notes(notes: Iterable[str]) -> tuple[Message, ...]:
 
 
 def condensed(notes: Iterable[str]) -> tuple[Message, ...]:
-    """Each note once, and one for all degenerate intervals, which the table itself shows."""
+    """Each note once, and one in general words for several of a kind."""
     distinct = as_notes(notes)
-    if sum(note.kind == "degenerate" for note in distinct) < 2:
-        return distinct
-    return as_notes(_SEVERAL_DEGENERATE if note.kind == "degenerate" else note for note in distinct)
+    counts = Counter(note.kind for note in distinct if note.kind in _IN_GENERAL)
+    return as_notes(
+        Message(_IN_GENERAL[note.kind], note.kind) if counts[note.kind] > 1 else note
+        for note in distinct
+    )

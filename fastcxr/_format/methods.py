@@ -26,9 +26,23 @@ _EXPANDED = (
     ", expanded with Student t quantiles (Satterthwaite degrees of freedom from the jackknife)"
 )
 _WIDENED = (
-    "; where a value rests on fewer than 50 patients or about 10 events, they were widened to beta "
-    "limits that allow for up to half an unobserved patient (after Fay and Feuer 1997)"
+    "; where a value rests on fewer than 50 patients or about 10 events, each limit is the wider "
+    "of a Student t limit and a beta limit that allows for up to half an unobserved patient (after "
+    "Fay and Feuer 1997)"
 )
+# Stored results say how they were made, and this version's default was another.
+_WIDENED_BY_VERSION = {
+    "0.1.0": "; where a value rests on fewer than 50 patients or about 10 events, they were "
+    "widened to beta limits that allow for up to half an unobserved patient (after Fay and Feuer "
+    "1997)"
+}
+_PARTS_OF_THE_DEFAULT = {
+    "binomial_limits": "Proportions of independent rows have beta limits close to the mid-p "
+    "binomial interval.",
+    "joined_limits": "A mean over labels with few patients joins the labels' limits (MOVER; Zou "
+    "and Donner 2008), and allows for their small-sample bias.",
+    "paired_t": "Values of the same rows were compared as in a paired t test.",
+}
 _FOR_OTHER_VALUES = ", and for the overall value as intervals from {}"
 _ADJUSTMENTS = {"holm": "Holm's method", "bh": "the Benjamini-Hochberg method"}
 _DIRECTIONS = {"greater": ", for a difference above 0", "less": ", for a difference below 0"}
@@ -188,6 +202,11 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
         sentences.append(f"Uncertainty{which} is given as {how}.")
         spelled_out.add(one.settings["method"])
+    sentences += [
+        sentence
+        for setting, sentence in _PARTS_OF_THE_DEFAULT.items()
+        if any(one.settings.get(setting) for one in series)
+    ]
     if any(one.key["subgroup"] and one.settings.get("n_resamples") for one in series):
         sentences.append("Subgroups were scored within resamples of the whole data.")
     sentences += _between_members(series, _MEMBERS_METHOD)
@@ -328,7 +347,8 @@ def _interval_in_full(one: Series, *, spell_out: bool = True) -> str:
         words += ", corrected for the estimate's bias" * bool(settings.get("allows_for_bias"))
         degrees = _SATTERTHWAITE if name == "Student t" else _EXPANDED
         words += degrees * (spell_out and not one.info.is_curve)
-        words += _WIDENED if spell_out else ", widened in the same way"
+        widened = _WIDENED_BY_VERSION.get(settings.get("fastcxr_version", ""), _WIDENED)
+        words += widened if spell_out else ", widened in the same way"
     if method == "expanded_bca" and spell_out:
         words += _EXPANDED
     if settings.get("normal_where_biased"):

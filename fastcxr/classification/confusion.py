@@ -151,7 +151,9 @@ class Confusion(LabelMeasure, SumMeasure):
         steps = np.array([-moves.min(axis=0), moves.max(axis=0)]).clip(0)
         if self.average == "samples":
             bases[-1] = patients.basis(patients.totals(self._example_terms()[1][0]))
-        support = Support.of(bases, estimate.columns, bounds, counts_events=True)
+        support = Support.of(
+            bases, estimate.columns, bounds, True, self.metric.proportion() is not None
+        )
         by_formula = n_labels + (self.average != "samples")
         support.steps[:, :by_formula] = steps[:, :by_formula]
         return support

@@ -158,7 +158,11 @@ class _OnGrid(RankedMeasure):
         if self.roc:
             steps[:, x == 1] = 0  # every ROC curve ends there
         else:  # precision is a share of the rows called positive, which may be many more
+            positives = ratio(1 - heights, steps[1], np.inf) - 1
             steps *= np.minimum(ratio(heights, x, 1.0), 1)
+            # With under two positives above a point, the next ones may outscore every negative.
+            steps[1] = np.where(x < ratio(np.array(2.0), positives), 1 - heights, steps[1])
+            steps[0] = np.where(x == 0, heights, steps[0])
         # One end is set by a single extreme score, and more data can only lower it.
         steps[0] = np.where(x == (0 if self.roc else 1), heights, steps[0])
         return support

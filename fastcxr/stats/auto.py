@@ -1,8 +1,9 @@
 """The default method: for each column, limits and a test that suit what it rests on.
 
-A score has expanded BCa limits and a comparison has Student's t. Where a column rests on few
-patients or events, each limit moves out to that of `spread.py` if that is wider. A metric that is
-biased in small samples says so, and its limits allow for the bias.
+With enough patients, a score has expanded BCa limits and a comparison has Student's t. With few
+patients or events, the tails of the replicates are a matter of chance, so only their standard
+error is used: each limit is the wider of Student's and that of `spread.py`. A proportion of
+independent rows has the latter alone. Where a bias is known, the limits allow for it.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
-from fastcxr.stats.distributions import normal_cdf, t_quantile, t_tail
+from fastcxr.stats.distributions import normal_cdf, student_multiple, t_tail
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.sample import Sample
-from fastcxr.stats.spread import JoinedSpread, Spread
-
-FEWEST_FOR_A_TEST = 5
+from fastcxr.stats.spread import FEWEST_DEGREES, OUTWARD, JoinedSpread, Spread
+from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 
 # A comparison's limits are computed at these z and joined by lines, so that its p-value, which is
 # read off the same lines, agrees with them at every level.
@@ -24,10 +24,6 @@ _GRID = np.array([0, 0.7, 1.2816, 1.6449, 1.959964, 2.5758, 3.2905, 4.2, 5.5, 8]
 
 # With no disagreement in n rows, a difference may still be about 3 / n: the rule of three.
 _UNSEEN_EVENTS = 0.78 * _GRID**2
-
-# A label with a patient or two varies less in the resamples than it does between studies. In a
-# mean of differences, this share of its squared difference per patient stands in for what is lost.
-_UNSEEN_VARIANCE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +37,10 @@ class Auto:
         return self.sample.spread
 
     @cached_property
-    def bias(self) -> Floats:
-        return self.spread.bias * (not self.identical)
+    def _for_bias(self) -> Floats:
+        """(2, columns): how far the lower limit moves down, and the upper one up."""
+        least, most = self.spread.bias
+        return np.zeros((2, len(least))) if self.identical else np.array([most, -least])
 
     @property
     def allows_for_bias(self) -> bool:
@@ -50,90 +48,139 @@ class Auto:
 
     @cached_property
     def biased(self) -> Bools:
-        return self.sample.is_biased(self.estimates)
+        """Where nearly all replicates lie on one side, and nothing here allows for that."""
+        allowed = self.few | self.spread.binomial | self._for_bias.any(axis=0)
+        return self.sample.is_biased(self.estimates) & ~allowed & (not self.allows_for_bias)
 
-    @cached_property
-    def by_student(self) -> Bools:
-        """BCa is left for these: it would correct a stated bias twice, and fails at a large one."""
-        if self.sample.paired or self.spread.states_bias:
-            return np.ones(len(self.estimates), bool)
-        return self.biased
+    @property
+    def dominated(self) -> bool:
+        """Whether a few patients have so many rows that the study weighs as a small one."""
+        return self.sample.effective_patients < FEW_PATIENTS
 
     @cached_property
     def few(self) -> Bools:
-        return self.spread.few & ~np.isnan(self.estimates) & (not self.identical)
+        if self.identical:
+            return np.zeros(len(self.estimates), bool)
+        return (self.spread.few | self.dominated) & ~np.isnan(self.estimates)
+
+    @property
+    def joins_labels(self) -> bool:
+        """Whether the overall value is a mean whose limits are joined from its labels'."""
+        shares = self.spread.shares
+        return bool(self.few[-1]) and shares is not None and np.count_nonzero(shares) > 1
+
+    @cached_property
+    def _by_bca(self) -> Bools:
+        """BCa would correct a known bias twice, and needs tails that few patients do not give."""
+        if self.sample.paired or self.spread.states_bias:
+            return np.zeros(len(self.estimates), bool)
+        return ~(self.few | self.spread.binomial | self._for_bias.any(axis=0))
 
     @property
     def choices(self) -> Array:
-        usual = np.where(self.by_student, "student", "expanded_bca")
-        usual = np.where(self.allows_for_bias, "bias_corrected", usual)
-        return np.where(np.isnan(self.estimates), "", np.where(self.few, "small_sample", usual))
+        reasons = {
+            "": np.isnan(self.estimates),
+            "binomial": self.spread.binomial,
+            "small_sample": self.few,
+            "bias_corrected": self.allows_for_bias | self._for_bias.any(axis=0),
+            "expanded_bca": self._by_bca,
+        }
+        return np.select(list(reasons.values()), list(reasons), "student")
 
     @cached_property
     def degrees(self) -> Floats:
-        return self.sample.total_degrees(ratio(np.ones(1), self.sample.per_degree, np.inf))
+        of_patients = ratio(np.ones(1), self.sample.per_degree, np.inf)
+        if not self.sample.paired:
+            of_patients = np.maximum(of_patients, FEWEST_DEGREES)
+        elif self.sample.paired_values and np.isinf(self.sample.effective_patients):
+            of_patients = np.maximum(self.spread.patients - 1, 1)  # as in the paired t test
+        return self.sample.total_degrees(of_patients)
 
     @cached_property
     def identical(self) -> bool:
-        """Whether this is a score against itself, or against one that varies just as it does."""
+        """Whether this is a score against itself, or against one that varies just as it does.
+
+        Hits and misses can all agree by chance, so two scores of those are never taken for one.
+        """
         if not (self.sample.paired and isinstance(self.spread, JoinedSpread)):
             return False
         rounding, (first, second) = self.sample.rounding(self.estimates), self.spread.parts
         differs = (self.sample.total_error > rounding) | (np.abs(self.estimates) > rounding)
-        return not differs.any() and (first is second or bool((first.error > rounding).any()))
+        alike = (first.error > rounding).any() and not self.spread.event.any()
+        return not differs.any() and (first is second or bool(alike))
 
     @cached_property
     def _lines(self) -> Floats:
         """(2, grid, columns): a comparison's small-sample distances, or 0 where it needs none."""
-        reach = self.spread.reach(_GRID[1:]) if self.few.any() else 0.0
         lines = np.zeros((2, len(_GRID), len(self.estimates)))
-        lines[:, 1:] = np.where(self.few, widened(self.sample, reach, _GRID[1:, None]), 0.0)
-        if (shares := self.spread.shares) is not None and np.count_nonzero(shares) > 1:
-            squares = np.where(self.few, self.estimates**2 / np.maximum(self.spread.patients, 1), 0)
-            unseen = _UNSEEN_VARIANCE * (squares[:-1] * shares**2).sum()
-            lines[..., -1] = np.sqrt(lines[..., -1] ** 2 + _GRID**2 * unseen)
-        lines = np.fmax(lines, _UNSEEN_EVENTS[:, None] * self.spread.event * (not self.identical))
+        if self.identical:
+            return lines
+        if self.few.any():
+            widths = self.spread.half_widths(_GRID[1:], heavy=self.dominated)
+            lines[:, 1:] = np.where(self.few, widened(self.sample, widths, _GRID[1:, None]), 0.0)
+        lines = np.fmax(lines, _UNSEEN_EVENTS[:, None] * self.spread.event)
         return np.maximum.accumulate(lines, axis=1)
 
-    def _usual(self, z: float) -> Floats:
-        """The distances by BCa or Student's t."""
-        sample, by_student = self.sample, self.by_student
-        usual = np.zeros((2, len(by_student)))
-        if by_student.any():
-            usual[:, by_student] = t_quantile(normal_cdf(z), self.degrees[by_student])
-        usual *= sample.total_error
-        if by_student.all():
-            return usual
-        low, high = (sample.bca_limit(self.estimates, own) for own in (-z, z))
-        reach = np.array([self.estimates - low, high - self.estimates])
-        return np.where(by_student, usual, widened(sample, reach, z))
+    def _of_comparison(self, z: float) -> Floats:
+        student = student_multiple(z, self.degrees) * self.sample.total_error
+        if z <= 0:  # a one-sided level of 50% or less
+            return np.array([student, student])
+        above = min(int(np.searchsorted(_GRID, z)), len(_GRID) - 1)
+        low, high = self._lines[:, above - 1], self._lines[:, above]
+        part = (z - _GRID[above - 1]) / (_GRID[above] - _GRID[above - 1])
+        return np.asarray(np.maximum(student, low + (high - low) * part))
+
+    def _skewed_student(self, z: float) -> Floats:
+        """Student's distances, with the Cornish-Fisher term for the jackknife's skew."""
+        skew = self.sample.acceleration * (2 * z**2 + 1) / max(z, 1)
+        student = student_multiple(z, self.degrees) * self.sample.total_error
+        distances = student * (1 if self.allows_for_bias else 1 + OUTWARD * skew)
+        # Bent toward the metric's bounds, long distances depend far less on the seed.
+        room = np.abs(np.array(self.sample.bounds)[:, None] - self.estimates)
+        share = ratio(distances, room, 0.0)
+        return np.asarray(distances * ratio(np.tanh(share), share, 1.0))
+
+    def _bca(self, z: float) -> Floats:
+        limits = np.array([self.sample.bca_limit(self.estimates, side) for side in (-z, z)])
+        return widened(self.sample, OUTWARD * (limits - self.estimates), z)
+
+    def _of_score(self, z: float, jointly: bool) -> Floats:
+        distances = self._skewed_student(z)
+        if self._by_bca.any():
+            by_bca = self._bca(z)
+            if jointly and z > 2:  # so far out, BCa may run out of replicates: go on as t does
+                near, far = student_multiple([[2], [z]], self.degrees)
+                by_bca = np.fmax(np.fmax(by_bca, distances), self._bca(2) * far / near)
+            distances = np.where(self._by_bca, by_bca, distances)
+        small = self.few | self.spread.binomial | jointly
+        if z <= 0 or not small.any():
+            return distances
+        widths = self.spread.half_widths(np.array([z]), heavy=jointly or self.dominated)[:, 0]
+        widths = widened(self.sample, widths, z)
+        exact = self.spread.binomial & (not self.sample.further)
+        return np.where(exact, widths, np.maximum(distances, widths * small))
 
     def distances(self, z: float, *, jointly: bool = False) -> Floats:
-        """(2, columns): from the estimate down and up to the limits that leave out z's tail."""
-        sample, usual = self.sample, self._usual(z)
-        if jointly and z > 2:  # so far out, BCa may run out of replicates: go on as t does
-            near, far = t_quantile(normal_cdf([[2], [z]]), self.degrees)
-            usual = np.fmax(usual, far * np.maximum(sample.total_error, self._usual(2) / near))
-        if z <= 0:  # a one-sided level of 50% or less
-            return usual
-        if sample.paired:
-            above = min(int(np.searchsorted(_GRID, z)), len(_GRID) - 1)
-            low, high = self._lines[:, above - 1], self._lines[:, above]
-            wider = low + (high - low) * (z - _GRID[above - 1]) / (_GRID[above] - _GRID[above - 1])
-        else:
-            wider = widened(sample, self.spread.reach(np.array([z]))[:, 0], z) * self.few
-        return np.asarray(np.maximum(np.maximum(usual, wider) + self._for_bias, 0))
+        """(2, columns): from the estimate down and up to the limits that leave out z's tail.
 
-    @property
-    def _for_bias(self) -> Floats:
-        return np.array([self.bias[1], -self.bias[0]])
+        `jointly` is for the far tails of simultaneous limits, which one heavy patient can decide.
+        """
+        distances = self._of_comparison(z) if self.sample.paired else self._of_score(z, jointly)
+        return distances if z <= 0 else np.asarray(np.maximum(distances + self._for_bias, 0))
 
     @cached_property
     def flat(self) -> Bools:
-        """Where the limits have no width."""
+        """Where nothing shows how much the value may vary."""
         rounding = self.sample.rounding(self.estimates)
         flat: Bools = self.sample.total_error <= rounding
-        return flat & (self.distances(1.0).sum(axis=0) <= rounding) if flat.any() else flat
+        if flat.any():
+            flat &= self.distances(1.0).sum(axis=0) <= rounding
+        return (flat | self.spread.unknown) & ~np.isnan(self.estimates) & (not self.identical)
+
+    @property
+    def withheld(self) -> Bools:
+        """Where limits would not cover, so that there are none."""
+        return self.flat | self.biased
 
     @property
     def too_few(self) -> Bools:
@@ -147,15 +194,16 @@ class Auto:
         gaps = np.array([away, -away]) - self._for_bias
         by_student = t_tail(ratio(gaps, self.sample.total_error, np.inf), self.degrees)
         z = [
-            [np.interp(gap, line, _GRID, right=np.inf) for gap, line in zip(*own, strict=True)]
-            for own in zip(gaps, self._lines.transpose(0, 2, 1), strict=True)
+            [np.interp(gap, line, _GRID, right=np.inf) for gap, line in zip(*side, strict=True)]
+            for side in zip(gaps, self._lines.transpose(0, 2, 1), strict=True)
         ]
         tails = np.maximum(by_student, normal_cdf(-np.array(z)))
         rounding = self.sample.rounding(self.estimates)
         # An estimate that is not beyond the null is no evidence, however little it varies.
         tails = np.where((gaps <= rounding) & (self.sample.total_error <= rounding), 1.0, tails)
         at_null = (np.abs(away) <= rounding) & (null == 0)
-        tails[:, self.too_few | (self.flat & ~at_null) | np.isnan(self.sample.error)] = np.nan
+        no_spread = (self.withheld | self.identical) & ~at_null
+        tails[:, self.too_few | no_spread | np.isnan(self.sample.error)] = np.nan
         return tails[1], tails[0]
 
 
@@ -164,5 +212,5 @@ def widened(sample: Sample, distances: Floats | float, z: Floats | float) -> Flo
     if not sample.further:
         return np.asarray(distances)
     added = z**2 * (sample.total_error**2 - sample.error**2)
-    student = ratio(t_quantile(normal_cdf(z), sample.total_degrees()), np.asarray(z), 1.0)
+    student = ratio(student_multiple(z, sample.total_degrees()), np.asarray(z), 1.0)
     return np.asarray(np.sqrt(np.maximum(np.square(distances) + added, 0)) * student)

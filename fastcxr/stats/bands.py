@@ -3,15 +3,15 @@
 import numpy as np
 
 from fastcxr._runtime.threads import slices
-from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats.distributions import normal_quantile
+from fastcxr._runtime.types import Floats
+from fastcxr.stats.distributions import normal_quantile, student_multiple
 from fastcxr.stats.engine import Subject
 from fastcxr.stats.formulas import quantile, standard_error
 from fastcxr.stats.measure import Values
 from fastcxr.stats.options import IntervalOptions
 from fastcxr.stats.rows import Design
-from fastcxr.stats.spread import LabelSpread
-from fastcxr.stats.support import VERY_FEW_PATIENTS, Bounds, Patients
+from fastcxr.stats.spread import FEWEST_DEGREES, OUTWARD, LabelSpread
+from fastcxr.stats.support import Bounds, Patients, Support
 
 _VALUES_AT_ONCE = 50_000  # so that their copies stay in the cache, and memory follows the result
 
@@ -23,8 +23,8 @@ def pointwise_band(
     replicates: Floats,
     bounds: Bounds,
     options: IntervalOptions,
-) -> tuple[Floats, Bools]:
-    """(2, points): percentile limits, which "auto" widens, and the points it finds doubtful."""
+) -> Floats:
+    """(2, points): percentile limits, which "auto" replaces where few patients decide a point."""
     band, errors = np.empty((2, len(heights))), np.empty(len(heights))
     for points in slices(len(heights), replicates.size // _VALUES_AT_ONCE):
         ordered = np.array(replicates[:, points], order="F")
@@ -32,15 +32,23 @@ def pointwise_band(
         band[:, points] = [quantile(ordered, share) for share in (options.tail, 1 - options.tail)]
         if options.method == "auto":
             errors[points] = standard_error(ordered)
-    scarce = np.zeros(len(heights), bool)
     if options.method == "auto":
         patients = Patients(design).within(subject.rows)
         support = subject.measure.support(patients, Values(heights[None]), bounds)
-        scarce = (support.patients[:-1] <= VERY_FEW_PATIENTS) & ~np.isnan(heights)
-        scale = support.unshrinking[:-1]
-        error = np.append(errors * scale, np.nan)
-        spread = LabelSpread(np.append(heights, np.nan), error, support, np.zeros_like(error), None)
-        wider = spread.reach(-normal_quantile([options.tail]))[:, 0, :-1] * spread.few[:-1]
-        outward = np.array([[-1.0], [1.0]])
-        band = heights + outward * np.maximum(outward * (band - heights) * scale, wider)
-    return np.where(np.isnan(heights), np.nan, band.clip(*bounds)), scarce
+        band = _for_few_patients(band, heights, errors, support, options.tail)
+    return np.where(np.isnan(heights), np.nan, band.clip(*bounds))
+
+
+def _for_few_patients(
+    band: Floats, heights: Floats, errors: Floats, support: Support, tail: float
+) -> Floats:
+    """As for a score, the wider of Student's and the beta limits. Percentiles jump about there."""
+    scale, z = support.unshrinking[:-1], -normal_quantile([tail])
+    error = np.append(errors * scale, np.nan)
+    spread = LabelSpread(np.append(heights, np.nan), error, support, np.zeros_like(error), None)
+    student = student_multiple(z, np.maximum(support.patients - 1, FEWEST_DEGREES)) * error
+    small_sample = np.maximum(spread.half_widths(z)[:, 0], student)[:, :-1]
+    distances = np.where(spread.few[:-1], small_sample, OUTWARD * (band - heights) * scale)
+    room = np.abs(np.array(support.bounds)[:, None] - heights)
+    # Where one more patient could take a point all the way, the data set no limit.
+    return heights + OUTWARD * np.where(support.steps[:, :-1] >= room, room, distances)

@@ -106,7 +106,8 @@ def _interval(request: Request, streams: Sequence[SharedDraws], undefined: Undef
     warned = list(notes)
     if found := undefined_note(head, replicates, undefined, kept_in_mean=options.method == "auto"):
         notes.append(found[0])
-        warned += [found[0]] * bool(found[1])
+        if found[1] and options.method != "auto":  # which allows for them
+            warned.append(found[0])
     if warned:
         warn(*warned)
     settings = resampling_settings(streams[0], designs[0]) | {"undefined": undefined}
@@ -156,7 +157,9 @@ class _Drawn:
         return np.concatenate(list(map(centred_in_strata, one_at_a_time, self.designs)))
 
     def steady(self, sample: Sample) -> Sample:
-        spread, replicates = steadied(self.contrast, self.designs, self.values(), sample.replicates)
+        spread, replicates, paired_values = steadied(
+            self.contrast, self.designs, self.values(), sample.replicates
+        )
         jackknife = partial(self.jackknife, self.contrast.steady_columns)
         rows = (side.subject.rows for side in self.contrast.sides)
         return replace(
@@ -167,6 +170,7 @@ class _Drawn:
             effective_patients=min(map(effective_patients, self.designs, rows)),
             trials=None,
             spread=spread,
+            paired_values=paired_values,
         )
 
 

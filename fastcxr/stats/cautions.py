@@ -1,25 +1,41 @@
-"""The notes that say where an interval or a test should not be trusted, or was not given."""
+"""The notes that say how an interval was widened, and why a limit or a test was not given."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats.auto import FEWEST_FOR_A_TEST, Auto
+from fastcxr.stats.auto import Auto
 from fastcxr.stats.contrast import Undefined
 from fastcxr.stats.estimate import Estimate
 from fastcxr.stats.limits import Inference
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.rows import Design, Rows
-from fastcxr.stats.support import FEW_PATIENTS, VERY_FEW_PATIENTS, Patients
+from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST, Patients
 
 TOLERATED_UNDEFINED = 0.01
 FEWEST_GROUPS = 10
+FREQUENT_LABEL = 20  # positive patients, from which a mean over labels has both coverage and power
 _MANY_ROWS = 20
-_ENOUGH_PATIENTS, _ENOUGH_JOINTLY = 100, 500  # effective ones
+_LOST_POWER = 1.15  # limits this much wider take a power of 80% down to about 70%
+
+_FREQUENT_LABELS_ADVICE = Message(
+    "Rare labels make the test of the mean weak. The mean over the labels with at least "
+    f"{FREQUENT_LABEL} positive patients is more precise: use "
+    f"{option('min_patients', FREQUENT_LABEL, python='score.frequent_labels()')}.",
+    "rare_labels",
+)
+
+
+def named(labels: Sequence[str], columns: Bools) -> str:
+    """Some columns in words."""
+    names = [repr(label) for label, chosen in zip(labels, columns, strict=False) if chosen]
+    if columns[-1] and len(labels) != 1:
+        names.insert(0, "the overall value" if labels else "the value")
+    return listing(names, 14) or "the value"
 
 
 def effective_patients(design: Design, rows: Rows) -> float:
@@ -32,17 +48,8 @@ def effective_patients(design: Design, rows: Rows) -> float:
     sizes = np.bincount(design.group)
     if sizes.max() < max(_MANY_ROWS, 5 * sizes.mean()):
         return math.inf
-    own = Patients(design).within(rows).totals(np.arange(rows.n))
-    return float(ratio(np.square(own.sum()), np.square(own).sum(), math.inf))
-
-
-def uneven_problem(names: str) -> Message:
-    return Message(
-        f"At most {VERY_FEW_PATIENTS} patients decide {names}, and some patients have very many "
-        "rows. Means over labels, simultaneous limits and bands then cover less often than their "
-        "level says.",
-        "doubtful_interval",
-    )
+    weights = Patients(design).within(rows).totals(np.arange(rows.n))
+    return float(ratio(np.square(weights.sum()), np.square(weights).sum(), math.inf))
 
 
 def design_problems(design: Design) -> Iterator[Message]:
@@ -50,7 +57,7 @@ def design_problems(design: Design) -> Iterator[Message]:
     if design.unit == "group" and n_groups < FEWEST_GROUPS and n_groups < len(design.group):
         yield Message(
             f"{option('groups')} has only {n_groups} distinct value{'s' * (n_groups > 1)} for "
-            f"{len(design.group):,} rows, too few to resample, so the intervals cannot be trusted. "
+            f"{len(design.group):,} rows, so the intervals say little. "
             f"It should name each row's patient; sites go in {option('strata')}.",
             "few_groups",
         )
@@ -71,33 +78,83 @@ def resample_problems(n_resamples: int, tail: float) -> Iterator[Message]:
         )
 
 
-def method_problems(inference: Inference, named: Callable[[Bools], str]) -> Iterator[Message]:
-    """`named` puts some columns into words."""
+def remarks_on_the_default(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
+    """What a reader should know of limits that are right."""
+    if auto.identical:
+        text = "The two scores agree in every resample, so the limits have no width."
+        yield Message(text, "identical")
+    elif (widened := auto.few & ~auto.withheld).any():
+        yield Message(_why_widened(auto, labels, widened), "small_sample")
+    patients, shares = auto.spread.patients[:-1], auto.spread.shares
+    if auto.sample.paired and auto.joins_labels:
+        assert shares is not None
+        frequent = patients[shares > 0] >= FREQUENT_LABEL
+        plain = 2 * 1.96 * auto.sample.total_error[-1]
+        if 0 < frequent.mean() < 1 and auto.distances(1.96)[:, -1].sum() > _LOST_POWER * plain:
+            yield _FREQUENT_LABELS_ADVICE
+
+
+def _why_widened(auto: Auto, labels: Sequence[str], widened: Bools) -> str:
+    if auto.dominated:
+        return "A few patients have a large share of the rows, so the intervals are widened."
+    names = [*map(repr, labels), "The overall value" if labels else "The value"]
+    columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
+    counts = auto.spread.patients[columns].astype(int)
+    basis = [
+        f"{count} patient{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
+        for count in counts.tolist()
+    ]
+    if len(columns) == 1:
+        return f"{names[columns[0]]} rests on only {basis[0]}, so its interval is widened."
+    each = (f"{names[column]} ({what})" for column, what in zip(columns, basis, strict=True))
+    return f"These rest on little data, so their intervals are widened: {listing(each, 14)}."
+
+
+def _withheld(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
+    if auto.flat.any():
+        yield Message(
+            f"There is no interval for {named(labels, auto.flat)}: a single patient, or values "
+            "that are all the same, cannot show how much it would vary in another study.",
+            "no_variation",
+        )
+    if auto.biased.any():
+        yield Message(
+            f"There is no interval for {named(labels, auto.biased)}: nearly every resample falls "
+            "on one side of the estimate, so the estimate is biased at this sample size.",
+            "biased",
+        )
+
+
+def _doubts_of_a_named_method(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
     estimates, sample, options = inference.estimates, inference.sample, inference.options
-    auto, rounding = inference.auto, sample.rounding(estimates)
-    flat = auto.flat if auto else sample.total_error <= rounding
+    rounding = sample.rounding(estimates)
+    flat = sample.total_error <= rounding
     if sample.paired and options.margin is None:
         flat = flat & (np.abs(estimates) > rounding)  # no difference, and no claim of any
     if flat.any():
-        outcome = ", and no test can rest on it" if auto and sample.paired else ""
         yield Message(
-            f"The interval is degenerate for {named(flat)}: the data show no variation there (as "
-            f"with perfect separation), so it understates the uncertainty{outcome}.",
+            f"The interval is degenerate for {named(labels, flat)}: the data show no variation "
+            "there (as with perfect separation), so it understates the uncertainty.",
             "degenerate",
         )
-    biased = inference.biased & ~(auto.allows_for_bias | auto.few) if auto else inference.biased
-    if biased.any():
+    if inference.biased.any():
         outcome = "BCa fails there, so those limits are normal ones. " * ("bca" in options.method)
         yield Message(
-            f"Nearly all replicates lie on one side of the estimate for {named(biased)}. "
-            f"{outcome}The estimate is biased in a sample of this size, so its interval may "
-            "miss the true value.",
+            "Nearly all replicates lie on one side of the estimate for "
+            f"{named(labels, inference.biased)}. {outcome}The estimate is biased in a sample of "
+            "this size, so its interval may miss the true value.",
             "biased",
         )
+
+
+def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
+    estimates, sample, options = inference.estimates, inference.sample, inference.options
+    auto = inference.auto
+    yield from _withheld(auto, labels) if auto else _doubts_of_a_named_method(inference, labels)
     if auto and sample.paired and options.method == "auto" and auto.too_few.any():
         yield Message(
-            f"There is no p-value for {named(auto.too_few)}: a test needs at least "
-            f"{FEWEST_FOR_A_TEST} deciding patients (usually the positive ones) on each side.",
+            f"There is no p-value for {named(labels, auto.too_few)}: a test needs at least "
+            f"{FEWEST_FOR_A_TEST} patients (usually positive ones) on each side.",
             "no_test",
         )
     worst_loss = -sample.bounds[0] if sample.higher_is_better else sample.bounds[1]
@@ -107,10 +164,6 @@ def method_problems(inference: Inference, named: Callable[[Bools], str]) -> Iter
             "margin is a fraction: 0.05 for five points.",
             "doubtful_test",
         )
-    if auto and math.isfinite(sample.effective_patients):
-        yield from _doubtful_limits(inference, auto, named)
-    if auto and sample.paired:
-        yield from _doubtful_tests(inference, auto, named)
     n_resamples = len(sample.replicates)
     if options.adjust and inference.counts_replicates:
         # Holm needs one p-value under tail / labels; BH can reject when all are under tail.
@@ -124,40 +177,6 @@ def method_problems(inference: Inference, named: Callable[[Bools], str]) -> Iter
             return
     if n_resamples and not (auto and auto.identical):
         yield from resample_problems(n_resamples, options.tail)
-
-
-def _doubtful_limits(
-    inference: Inference, auto: Auto, named: Callable[[Bools], str]
-) -> Iterator[Message]:
-    """Where simulation shows that uneven patients make the default miss its aims."""
-    several, effective = len(inference.estimates) > 2, inference.sample.effective_patients
-    jointly = several and inference.options.simultaneous
-    scarce = (auto.spread.patients <= VERY_FEW_PATIENTS) & auto.few
-    if effective < (_ENOUGH_JOINTLY if jointly else _ENOUGH_PATIENTS):
-        yield Message(
-            "A few patients have so many of the rows that the intervals and tests may err two or "
-            "three times as often as their level says. One row for each patient would avoid that.",
-            "doubtful_interval",
-        )
-    elif several and scarce.any() and (auto.spread.shares is not None or jointly):
-        yield uneven_problem(named(scarce))
-
-
-def _doubtful_tests(
-    inference: Inference, auto: Auto, named: Callable[[Bools], str]
-) -> Iterator[Message]:
-    """Where simulation shows that the default's tests miss their aims (docs/intervals.md)."""
-    options, higher_is_better = inference.options, inference.sample.higher_is_better
-    if options.margin is None:
-        return
-    less, greater = auto.tails(-options.margin if higher_is_better else options.margin)
-    shown = (greater if higher_is_better else less) <= options.tail
-    if (doubtful := shown & (auto.spread.patients < FEW_PATIENTS)).any():
-        yield Message(
-            f"Non-inferiority rests on fewer than {FEW_PATIENTS} patients for {named(doubtful)}. "
-            "There the test errs up to twice as often as its level says.",
-            "doubtful_test",
-        )
 
 
 def undefined_note(
@@ -175,7 +194,7 @@ def undefined_note(
     text = (
         f"Of {len(replicates):,} resamples, {head.metric} is undefined in "
         + listing((f"{missing[column]:,} for {names[column]}" for column in worst_first), 14)
-        + ". Their intervals use the others."
+        + ", as when no positive patient is drawn. The intervals use the other resamples."
     )
     if len(head.labels) > 1 and undefined == "skip_label" and not kept_in_mean:
         text += (

@@ -28,7 +28,14 @@ from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.interval import Interval
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.pairing import check_scores, shared_counts, shared_rows, shared_settings
+from fastcxr.stats.pairing import (
+    check_same_labels,
+    check_same_rules,
+    check_scores,
+    shared_counts,
+    shared_rows,
+    shared_settings,
+)
 from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.rows import Design, Designs, Rows
 from fastcxr.stats.score import Score
@@ -100,6 +107,11 @@ def compare(
     """
     options = IntervalOptions(confidence_level, method, alternative, simultaneous, adjust, margin)
     pairs = _by_key(first, second)
+    for pair in pairs.values():
+        check_scores(pair, "A comparison")
+        sides = dict(zip(("the first score", "the second"), pair, strict=True))
+        check_same_rules(sides, same_rows=paired)
+        check_same_labels(sides)
     heads = [Difference(*pair, paired=paired, relative=relative) for pair in pairs.values()]
     shared = Designs(groups, strata)
     designs = [

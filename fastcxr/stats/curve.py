@@ -23,9 +23,7 @@ from fastcxr.stats.bootstrap import (
 from fastcxr.stats.cautions import (
     TOLERATED_UNDEFINED,
     design_problems,
-    effective_patients,
     resample_problems,
-    uneven_problem,
 )
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import SharedDraws, Subject, Workers
@@ -185,17 +183,13 @@ class Curve(Tabular):
         workers = Workers(n_threads, executor, progress)
         draws = SharedDraws([(self._subject, design)], n_resamples, resolve_seed(rng), workers)
         replicates, shape = draws.replicates(self._subject, design).per_label, self.on_grid.shape
-        band, scarce = pointwise_band(
+        band = pointwise_band(
             self._subject, design, self.on_grid.ravel(), replicates, self._bounds, options
         )
         low, high = band.reshape(2, *shape)
         undefined = np.isnan(replicates).sum(axis=0).reshape(shape) * ~np.isnan(self.on_grid)
         worst, notes = undefined.max(axis=1), list(self.notes)
         problems = [*design_problems(design), *resample_problems(n_resamples, options.tail)]
-        by_label = zip(self.labels, scarce.reshape(shape), strict=True)
-        rare = [repr(name) for name, own in by_label if own.all()]
-        if rare and np.isfinite(effective_patients(design, self._subject.rows)):
-            problems.append(uneven_problem(listing(rare, 14)))
         if problems:
             notes += problems
             warn(*problems)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from fastcxr._core.docstrings import with_parameters
-from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.errors import InputError, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.stats import formulas
-from fastcxr.stats.cautions import method_problems
+from fastcxr.stats.cautions import method_problems, remarks_on_the_default
 from fastcxr.stats.estimate import Estimate, label_position
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.limits import Inference
 from fastcxr.stats.options import OF_PROPORTIONS, IntervalOptions
 from fastcxr.stats.parameters import RESAMPLING
+from fastcxr.stats.planning import PLANNING, Aim, SampleSize
 from fastcxr.stats.sample import Sample
 
 _FROM_THE_ESTIMATE = (
@@ -35,10 +36,11 @@ class Interval(Estimate):
     Attributes
     ----------
     low, high, standard_error : float
-        Also `per_label_low`, `per_label_high` and `per_label_standard_error`.
+        The limits are NaN where none would cover. Also `per_label_low`, `per_label_high` and
+        `per_label_standard_error`.
     method : str
-        What `method="auto"` chose: "expanded_bca", "student", "small_sample" or "bias_corrected".
-        Otherwise the method that was named. Also `per_label_method`.
+        What `method="auto"` chose: "expanded_bca", "student", "binomial", "small_sample" or
+        "bias_corrected". Otherwise the method that was named. Also `per_label_method`.
     replicates : (n_resamples,)
         NaN where undefined, and empty for `delong`. Also `per_label_replicates`.
     n_undefined : int
@@ -103,6 +105,9 @@ class Interval(Estimate):
         applied = {
             "normal_where_biased": "bca" in options.method and inference.biased.any(),
             "allows_for_bias": auto and auto.allows_for_bias,
+            "binomial_limits": "binomial" in methods,
+            "joined_limits": auto and auto.joins_labels,
+            "paired_t": auto and auto.sample.paired_values and not auto.identical,
             "overall_by_auto": options.method in OF_PROPORTIONS and methods[-1] != options.method,
         }
         settings = {**head.settings, **settings, **chosen, **dict.fromkeys(applied, True)}
@@ -122,7 +127,7 @@ class Interval(Estimate):
             self._split(degrees_of_freedom=sample.degrees)
         if sample.paired:
             self._test(inference)
-        problems = list(method_problems(inference, self._named))
+        problems = list(method_problems(inference, self.labels))
         self._set(notes=(*self._data_notes, *remarks, *problems))
         if problems:
             warn(*problems)
@@ -136,12 +141,8 @@ class Interval(Estimate):
         method, auto = inference.options.method, inference.auto
         if auto is None:
             return np.full(len(inference.estimates), method), []
-        if method not in OF_PROPORTIONS and auto.identical:
-            text = "The two scores agree in every resample, so the limits have no width."
-            return auto.choices, [Message(text, "identical")]
         if method not in OF_PROPORTIONS:
-            text = f"Few patients or events, so small-sample limits: {self._named(auto.few)}."
-            return auto.choices, [Message(text, "small_sample")] * bool(auto.few.any())
+            return auto.choices, list(remarks_on_the_default(auto, self.labels))
         other = np.isnan(inference.trials.hits) & ~np.isnan(inference.estimates)
         if other[: len(self.labels) or 1].any() or inference.sample.further:
             raise InputError(
@@ -175,12 +176,6 @@ class Interval(Estimate):
                 _, one_sided = test("non_inferiority_p_value", options.margin, "less")
             self._split(non_inferior=one_sided <= options.tail)
         self._set(_at_floor=at_floor)
-
-    def _named(self, columns: Bools) -> str:
-        names = [repr(name) for name, own in zip(self.labels, columns, strict=False) if own]
-        if columns[-1] and len(self.labels) != 1:
-            names.insert(0, "the overall value" if self.labels else "the value")
-        return listing(names, 14) or "the value"
 
     def __getitem__(self, label: str | int) -> "Interval":
         """The interval of one label, with the limits and adjusted p-value that it has here."""
@@ -236,6 +231,26 @@ class Interval(Estimate):
             sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
         )
         return Interval(self, sample, changed, {})
+
+    @with_parameters(PLANNING)
+    def plan(
+        self, *, width: float | None = None, difference: float | None = None, power: float = 0.8
+    ) -> SampleSize:
+        """The patients that a new study needs, with these data as its pilot.
+
+        Returns
+        -------
+        SampleSize
+            `patients`, `patients_with_allowance` and a `sentence` for the paper.
+
+        Examples
+        --------
+        >>> import fastcxr as fx
+        >>> pilot = fx.auroc([0, 1] * 100, range(200)).bootstrap(rng=0)
+        >>> pilot.plan(width=0.05).patients > 200
+        True
+        """
+        return SampleSize(self, Aim(width, difference, power))
 
     def _columns(self) -> dict[str, Any]:
         names = ["low", "high", "standard_error", "p_value", "non_inferiority_p_value"]

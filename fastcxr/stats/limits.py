@@ -8,7 +8,7 @@ import numpy as np
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.stats import formulas, proportions
 from fastcxr.stats.auto import Auto, widened
-from fastcxr.stats.distributions import normal_cdf, normal_quantile, t_quantile
+from fastcxr.stats.distributions import normal_cdf, normal_quantile, student_multiple
 from fastcxr.stats.formulas import Alternative
 from fastcxr.stats.options import OF_PROPORTIONS, IntervalOptions
 from fastcxr.stats.sample import ROUNDING, Sample
@@ -69,6 +69,7 @@ class Inference:
             distances = widened(self.sample, outward * (limits - self.estimates), z)
             return np.asarray(self.estimates + outward * distances)
         limits = np.asarray(self.estimates + outward * self.auto.distances(z, jointly=jointly))
+        limits[:, self.auto.withheld] = np.nan
         if method in ("auto", "mcnemar"):
             return limits
         limit = (
@@ -80,7 +81,7 @@ class Inference:
     def _named_limit(self, z: float) -> Floats:
         estimates, sample, method = self.estimates, self.sample, self.options.method
         share = float(normal_cdf(z))
-        multiple = z if sample.degrees is None else t_quantile(share, sample.degrees)
+        multiple = z if sample.degrees is None else student_multiple(z, sample.degrees)
         normal: Floats = estimates + multiple * sample.error
         if method == "normal":
             return normal

@@ -122,6 +122,7 @@ class Measure(ABC):
 
     # For the default interval; `Support` explains them.
     counts_events = False
+    is_proportion = False
     bias_factor = 0.0
 
     @abstractmethod
@@ -169,7 +170,7 @@ class Measure(ABC):
             bases = scarcest(patients, [[np.arange(len(patients.design.group))]])[:1] * len(values)
         else:
             bases = scarcest(patients, by_label)[-len(values) :]
-        support = Support.of(bases, values, bounds, self.counts_events)
+        support = Support.of(bases, values, bounds, self.counts_events, self.is_proportion)
         return support._replace(bias_factor=self.bias_factor)
 
     def attempts(self) -> Sequence[Attempts | None] | None:

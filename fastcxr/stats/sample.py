@@ -46,6 +46,7 @@ class Sample:
     trials: Callable[[], Trials] | None = None
     # Only the steady sample has these.
     spread: Spread | None = None
+    paired_values: bool = False  # it compares two values of each row, such as two models' Dice
     effective_patients: float = np.inf  # finite where some patients have very many rows
 
     @property
@@ -95,12 +96,12 @@ class Sample:
         return formulas.per_degree(self.left_out)
 
     @cached_property
-    def _acceleration(self) -> Floats:
+    def acceleration(self) -> Floats:
         return formulas.acceleration(self.left_out)
 
     def bca_limit(self, estimates: Floats, z: float, *, expanded: bool = True) -> Floats:
         reach = t_series(z, self.per_degree) if expanded else z
-        share = formulas.bca_share(estimates, self.replicates, self._acceleration, reach)
+        share = formulas.bca_share(estimates, self.replicates, self.acceleration, reach)
         return self.quantile(share)
 
     def rounding(self, estimates: Floats) -> Floats:

@@ -3,9 +3,8 @@
 Resamples hold only what the sample holds: 20 hits of 20 stay 20 of 20. So each limit of such a
 label allows for part of one more patient, the worst for that limit, and is a quantile of the beta
 law with the resulting mean and variance (after Fay and Feuer 1997, and Korn and Graubard 1998).
-For a proportion that is close to the mid-p interval. A mean over labels allows for one such
-patient, in the label where it would matter most. Formulas and differences add up their parts'
-distances to their limits as variances add up (MOVER; Zou and Donner 2008).
+For a proportion that is close to the mid-p interval. Means over labels, formulas and differences
+add up their parts' distances to their limits as variances add up (MOVER; Zou and Donner 2008).
 
 The constants were set by simulation, with `python -m benchmarks.coverage --tuning`.
 Every array has a last axis of columns: the labels, and then the overall value.
@@ -19,21 +18,29 @@ from typing import TypeAlias
 import numpy as np
 
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats.distributions import beta_quantile, normal_cdf, t_series
+from fastcxr.stats.distributions import beta_quantile, normal_cdf, student_multiple
 from fastcxr.stats.formulas import column_parts, deviations, standard_error
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.support import Support, fewness
 
+# With fewer events than this, one more would move a value by a third of its standard error.
 FEW_EVENTS = 10
-_HALF_A_PATIENT = 0.5  # for a count of events, and where the replicates do not vary
-# A smooth metric's replicates show more of its spread. This fades out as patients grow,
-# unless the value is lopsided, and the sample may lack its rare extremes.
+# Half a patient gives a count of events its mid-p limits. It also serves where nothing varies.
+_HALF_A_PATIENT = 0.5
+# A smooth metric's replicates show more of its spread, so less is needed. This fades out as
+# patients grow, unless the value is lopsided, and the sample may lack its rare extremes.
 _QUARTER_PATIENT = 0.25
-# A label's bias adds up in a mean, where its noise does not. Resamples show most of it.
-_BIAS_IN_A_MEAN = 1.3
-_PART_IN_A_MEAN = 0.5  # of that label's added patient; the other labels' spread covers the rest
+# Not every label meets its worst patient at once, so a mean takes half of each one's allowance.
+# A label of one patient shows no variance at all, and keeps the whole of it.
+_ALLOWANCE_IN_A_MEAN = 0.5
+# The labels' biases add up in a mean, where their noise does not. Resamples show about half of it.
+_BIAS_PER_SHIFT = 2
+_NEGLIGIBLE_SHIFT = 0.25  # in standard errors. Twice that costs under one point after BCa
+# One outlying patient takes the jackknife's degrees of freedom down to 2. The beta limits and the
+# skew allow for that patient already, so a score's t has at least this many.
+FEWEST_DEGREES = 6
 _ROUNDING = 1e-12
-_OUTWARD = np.array([-1.0, 1.0])[:, None]  # the first axis of a pair is down, then up
+OUTWARD = np.array([-1.0, 1.0])[:, None]  # the first axis of a pair is down, then up
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,37 +54,45 @@ class LabelSpread:
     shares: Floats | None  # (labels,): each one's weight in the overall value; None if pooled
 
     @cached_property
-    def _added(self) -> tuple[Floats, Floats]:
-        """Both (2, columns): the part of a patient that a limit allows for, and the steps."""
-        patients, steps = self.support.patients, self.support.steps.copy()
-        fading = np.array([*map(fewness, patients.tolist())])
-        half = (self.error <= _ROUNDING) & (steps.max(axis=0) > 0)
-        few_events = self.error**2 < FEW_EVENTS * steps.max(axis=0) ** 2
+    def _unseen_patient(self) -> Floats:
+        """The part of one more patient that each limit allows for."""
+        step = self.support.steps.max(axis=0)
+        fading = fewness(self.support.patients)
+        few_events = self.error**2 < FEW_EVENTS * step**2
+        half = (self.error <= _ROUNDING) & (step > 0)
         if self.support.counts_events:
             half |= few_events | (fading > 0)
         smooth = np.where(few_events & self.support.lopsided, 1.0, fading**2)
         part = np.where(half, _HALF_A_PATIENT, _QUARTER_PATIENT * smooth)
-        parts = np.tile(np.where(np.isnan(self.estimate + self.error), 0.0, part), (2, 1))
-        if self.shares is not None and len(self.shares):
-            in_mean, counted = steps[:, :-1] * self.shares, parts[0, :-1] * (self.shares > 0)
-            label = np.argmax(counted * (in_mean**2 + _ROUNDING**2), axis=1)
-            alone = np.count_nonzero(self.shares) == 1
-            parts[:, -1], steps[:, -1] = (
-                counted[label] * (1 if alone else _PART_IN_A_MEAN),
-                in_mean[[0, 1], label],
-            )
-        return parts, steps
+        return np.where(np.isnan(self.estimate + self.error), 0.0, part)
 
-    @property
+    def _for_the_mean(self, by_column: Floats, summary: Callable[..., Floats]) -> Floats:
+        """With the overall value's entry taken from those of the labels that it averages."""
+        if self.shares is None:
+            return by_column
+        return np.append(by_column[:-1], summary(by_column[:-1][self.shares > 0], initial=0))
+
+    @cached_property
     def few(self) -> Bools:
-        return np.asarray(self._added[0][0] > 0)
+        return self._for_the_mean(self._unseen_patient, np.max) > 0
+
+    @cached_property
+    def binomial(self) -> Bools:
+        """Where the value is a proportion of independent rows, whose variance is known."""
+        binomial = self.support.binomial & ~np.isnan(self.estimate)
+        if self.shares is not None:
+            binomial[-1] = np.count_nonzero(self.shares) == 1 and binomial[self.shares.argmax()]
+        return np.asarray(binomial)
 
     @property
     def patients(self) -> Floats:
-        patients = self.support.patients
-        if self.shares is None:
-            return patients
-        return np.append(patients[:-1], patients[:-1][self.shares > 0].max(initial=0))
+        return self._for_the_mean(self.support.patients, np.max)
+
+    @property
+    def unknown(self) -> Bools:
+        """Where nothing shows how far off a value may be: one patient, and no bounds."""
+        alone = (self.support.patients == 1) & (self.support.steps.max(axis=0) == 0)
+        return self._for_the_mean(alone * 1.0, np.max) > 0
 
     @property
     def event(self) -> Floats:
@@ -85,7 +100,10 @@ class LabelSpread:
         worth = self.support.steps.sum(axis=0) * self.support.counts_events
         if self.shares is None:
             return np.asarray(worth)
-        return np.append(worth[:-1], (worth[:-1] * self.shares).max(initial=0))
+        # Three such changes cannot move a label by more than its whole range.
+        in_mean = np.minimum(worth[:-1], 1 / 3) * self.shares * _ALLOWANCE_IN_A_MEAN
+        alone = np.count_nonzero(self.shares) == 1
+        return np.append(worth[:-1], worth[:-1] @ self.shares if alone else in_mean.max(initial=0))
 
     @property
     def states_bias(self) -> bool:
@@ -101,38 +119,77 @@ class LabelSpread:
         if self.shares is not None and self.states_bias:
             bias[:, -1] = (bias[:, :-1] * self.shares).sum(axis=1)
         elif self.shares is not None and np.count_nonzero(self.shares) > 1:
-            bias[:, -1] = sorted(
-                [0, _BIAS_IN_A_MEAN * ((shift * self.few)[:-1] * self.shares).sum()]
-            )
+            in_mean = shift[:-1] @ self.shares
+            if self.few[-1] or abs(in_mean) > _NEGLIGIBLE_SHIFT * self.error[-1]:
+                bias[:, -1] = sorted([0, _BIAS_PER_SHIFT * in_mean])
         return bias
 
-    def reach(self, z: Floats) -> Floats:
-        """(2, len(z), columns): the distances to the limits that leave out the tails beyond z."""
-        reach = np.tile(z[:, None] * self.error, (2, 1, 1))
-        if self.few.any():
-            reach[..., self.few] = self._few_reach(z, self.few)
-        return reach
+    def half_widths(self, z: Floats, *, heavy: bool = False) -> Floats:
+        """(2, len(z), columns): the distances to the limits that leave out the tails beyond z.
 
-    def _few_reach(self, z: Floats, own: Bools) -> Floats:
-        value, error, patients = self.estimate[own], self.error[own], self.patients[own]
-        added, steps = (both[:, own] for both in self._added)
-        # With no bound ahead, the law is a gamma; a distant bound gives the same.
-        distant = 1000 * (error + steps.max(axis=0))
-        room = _OUTWARD * (np.array(self.support.bounds)[:, None] - value)
-        room = np.where(np.isinf(room), distant, room.clip(0))
+        With `heavy`, every value allows for an unseen patient, and for one with many rows.
+        """
+        support, unseen, steps = self.support, self._unseen_patient, self.support.steps
+        if heavy:
+            least = _HALF_A_PATIENT if support.counts_events else _QUARTER_PATIENT
+            unseen = np.where(np.isnan(self.estimate + self.error), 0, np.maximum(unseen, least))
+            share = ratio(steps, self._room, 0.0).clip(0, 1)
+            steps = steps * support.heavy / (1 + (support.heavy - 1) * share)
+        unseen = np.where(self.binomial, _HALF_A_PATIENT, unseen)
+        widths = np.tile(z[:, None] * self.error, (2, 1, 1))
+        if (small := unseen > 0).any():
+            widths[..., small] = self._beta_widths(z, small, unseen[small], steps[:, small])
+        stepless = small & (steps == 0) & (self._room > 0)
+        if stepless.any():  # Student's t allows for a variance that rests on few patients
+            degrees = np.maximum(support.patients - 1, 1)
+            student = student_multiple(z[:, None], degrees) * np.sqrt(1 + 1 / degrees) * self.error
+            widths = np.where(stepless[:, None], np.minimum(student, self._reachable), widths)
+        if self.shares is not None and len(self.shares):
+            widths[..., -1] = self._widths_of_the_mean(z, widths[..., :-1], stepless[:, :-1])
+        return widths
+
+    @cached_property
+    def _reachable(self) -> Floats:
+        """(2, 1, columns): the distances to the metric's bounds."""
+        return np.abs(np.array(self.support.bounds)[:, None] - self.estimate)[:, None]
+
+    @cached_property
+    def _room(self) -> Floats:
+        """With no bound ahead, the beta law becomes a gamma. A distant bound gives the same."""
+        distant = 1000 * (self.error + self.support.steps.max(axis=0))
+        return np.where(np.isinf(self._reachable[:, 0]), distant, self._reachable[:, 0])
+
+    def _beta_widths(self, z: Floats, columns: Bools, unseen: Floats, steps: Floats) -> Floats:
+        value, room = self.estimate[columns], self._room[:, columns]
+        # A proportion's variance is known, which keeps the seed out of its limits.
+        exact = ratio(value * (1 - value), self.support.patients[columns] + 1)
+        variance = np.where(self.binomial[columns], exact, self.error[columns] ** 2)
         span = room.sum(axis=0)
         others = np.maximum(ratio(room, steps, np.inf) - 1, 0.5)  # patients, in effect
-        part = added / (others + added)  # the added patient's mean share of the value
+        part = unseen / (others + unseen)  # the unseen patient's mean share of the value
         mean = ratio(room[::-1] + part * room, span)
-        variance = (1 - part) ** 2 * error**2 + room**2 * part * (1 - part) / (others + added + 1)
-        size = np.maximum(ratio(mean * (1 - mean) * span**2, variance, np.inf) - 1, 1).clip(max=1e7)
+        variance = (1 - part) ** 2 * variance + room**2 * part * (1 - part) / (others + unseen + 1)
+        size = np.maximum(ratio(mean * (1 - mean) * span**2, variance, np.inf) - 1, 1).clip(max=1e9)
         shapes = ((mean * size)[:, None], ((1 - mean) * size)[:, None])
         limit = beta_quantile(normal_cdf(z)[:, None], *shapes) * span - room[::-1, None]
-        # Where no step is known, Student's t allows for a variance that rests on few patients.
-        degrees = np.maximum(patients - 1, 1)
-        student = [t_series(one, 1 / degrees) * np.sqrt(1 + 1 / degrees) * error for one in z]
-        stepless = ((steps == 0) & (room > 0))[:, None] | (span == 0)
-        return np.asarray(np.where(stepless, np.minimum(student, room[:, None]), limit.clip(0)))
+        return np.asarray(np.where(span == 0, 0.0, limit.clip(0)))
+
+    def _widths_of_the_mean(self, z: Floats, by_label: Floats, stepless: Bools) -> Floats:
+        """(2, len(z)): the replicates' variance, and what each label's own limits add to it."""
+        assert self.shares is not None
+        averaged = self.shares > 0
+        shares, patients = self.shares[averaged], self.support.patients[:-1][averaged]
+        if len(shares) == 1:
+            return np.asarray(by_label[..., averaged][..., 0])
+        seen = np.nan_to_num(shares * self.error[:-1][averaged]) ** 2
+        stepless, degrees = stepless[:, None, averaged], np.maximum(patients - 1, 1)
+        beyond = np.nan_to_num(shares * by_label[..., averaged]) ** 2 - z[:, None] ** 2 * seen
+        allowance = np.where(patients > 1, _ALLOWANCE_IN_A_MEAN, 1) * beyond.clip(0) * ~stepless
+        # Labels with Student's limits pool their degrees of freedom (Satterthwaite).
+        variance = self.error[-1] ** 2 + (stepless * seen / degrees).sum(axis=-1)
+        doubt = (stepless * (seen * (1 + 1 / degrees)) ** 2 / degrees).sum(axis=-1)
+        student = student_multiple(z, np.maximum(ratio(variance**2, doubt, np.inf), 1))
+        return np.asarray(np.sqrt(student**2 * variance + allowance.sum(axis=-1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,13 +209,13 @@ class JoinedSpread:
         """From the parts and their replicates."""
         products = np.empty((len(parts), len(parts), replicates[0].shape[1]))
         for columns in column_parts(replicates[0]):
-            centred = np.array([deviations(own[:, columns]) for own in replicates])
+            centred = np.array([deviations(drawn[:, columns]) for drawn in replicates])
             products[..., columns] = np.einsum("irc,jrc->ijc", centred, centred)
         scale = np.sqrt(np.einsum("iic->ic", products))
         correlation = ratio(products, scale[:, None] * scale, 0.0)
         correlation[np.diag_indices(len(parts))] = 1
         return cls(
-            formula(*(own.estimate for own in parts)),
+            formula(*(part.estimate for part in parts)),
             standard_error(formula(*replicates)),
             tuple(parts),
             formula,
@@ -167,53 +224,61 @@ class JoinedSpread:
 
     @cached_property
     def few(self) -> Bools:
-        few: Bools = np.any([own.few for own in self.parts], axis=0)
+        few: Bools = np.any([part.few for part in self.parts], axis=0)
         return few & ~np.isnan(self.estimate)
 
     @property
+    def binomial(self) -> Bools:
+        return np.zeros(len(self.estimate), bool)
+
+    @property
     def patients(self) -> Floats:
-        return np.asarray(np.min([own.patients for own in self.parts], axis=0))
+        return np.asarray(np.min([part.patients for part in self.parts], axis=0))
+
+    @property
+    def unknown(self) -> Bools:
+        return np.asarray(np.any([part.unknown for part in self.parts], axis=0))
 
     @property
     def event(self) -> Floats:
-        moves = [np.array([-own.event, own.event])[:, None] for own in self.parts]
+        moves = [np.array([-part.event, part.event])[:, None] for part in self.parts]
         return np.asarray(np.nan_to_num(np.abs(self._effects(moves))).min(axis=(1, 2)).max(axis=0))
 
     @property
     def shares(self) -> Floats | None:
-        every = [own.shares for own in self.parts if own.shares is not None]
+        every = [part.shares for part in self.parts if part.shares is not None]
         return np.mean(every, axis=0) if len(every) == len(self.parts) else None
 
     @property
     def states_bias(self) -> bool:
-        return any(own.states_bias for own in self.parts)
+        return any(part.states_bias for part in self.parts)
 
     @property
     def bias(self) -> Floats:
         """Parts that vary together are taken to be biased alike, each within its own range."""
-        if not np.any(biases := [own.bias for own in self.parts]):
+        if not np.any(biases := [part.bias for part in self.parts]):
             return np.asarray(biases[0])
-        least, most = np.nan_to_num(-self._effects([-own for own in biases])).transpose(1, 0, 2)
+        least, most = np.nan_to_num(-self._effects([-bias for bias in biases])).transpose(1, 0, 2)
         variance = np.einsum("ic,ijc,jc->c", most - least, self.correlation, most - least)
-        return np.asarray(((most + least).sum(axis=0) + _OUTWARD * np.sqrt(variance.clip(0))) / 2)
+        return np.asarray(((most + least).sum(axis=0) + OUTWARD * np.sqrt(variance.clip(0))) / 2)
 
     def _effects(self, moves: Sequence[Floats]) -> Floats:
         """(parts, *a move's shape): the change in the value when one part moves alone."""
-        at_rest = [np.broadcast_to(own.estimate, moves[0].shape) for own in self.parts]
+        at_rest = [np.broadcast_to(part.estimate, moves[0].shape) for part in self.parts]
         moved = (
             self.formula(*at_rest[:k], at_rest[k] + move, *at_rest[k + 1 :])
             for k, move in enumerate(moves)
         )
-        return np.array([own - self.estimate for own in moved])
+        return np.array([value - self.estimate for value in moved])
 
-    def reach(self, z: Floats) -> Floats:
-        normal = z[:, None] * self.error
-        if not self.few.any():
+    def half_widths(self, z: Floats, *, heavy: bool = False) -> Floats:
+        normal, widened = z[:, None] * self.error, self.few | heavy
+        if not widened.any():
             return np.array([normal, normal])
-        reaches = np.array([own.reach(z) for own in self.parts])
-        effects = self._effects(list(reaches * _OUTWARD[:, None]))
-        errors = np.array([z[:, None] * own.error for own in self.parts])[:, None]
-        seen_share = np.minimum(ratio(errors, reaches, 1.0), 1)
+        widths = np.array([part.half_widths(z, heavy=heavy) for part in self.parts])
+        effects = self._effects(list(widths * OUTWARD[:, None]))
+        errors = np.array([z[:, None] * part.error for part in self.parts])[:, None]
+        seen_share = np.minimum(ratio(errors, widths, 1.0), 1)
         both = []
         for outward in (-1, 1):
             pushes = np.where(np.isnan(effects), 0.0, outward * effects).clip(0)
@@ -222,14 +287,14 @@ class JoinedSpread:
             seen = push * np.where(rises, seen_share[:, 1], seen_share[:, 0])
             signed = np.where(rises, seen, -seen)
             variance = np.einsum("izc,ijc,jzc->zc", signed, self.correlation, signed)
-            # The added patients who move their parts the same way may be one patient, as in a mean
+            # The unseen patients who move their parts the same way may be one patient, as in a mean
             # over training runs. Between the two ways they cancel as far as the parts agree.
             unseen = np.sqrt(np.maximum(push**2 - seen**2, 0))
             ways = np.array([rises, ~rises], np.float64)
             across = np.einsum("izc,ijc,jzc->zc", ways[0], self.correlation, ways[1])
             agreement = ratio(across, ways.sum(axis=1).prod(axis=0), 0.0).clip(0, 1)
             variance += (1 - agreement) * ((unseen * ways).sum(axis=1) ** 2).sum(axis=0)
-            both.append(np.where(self.few, np.sqrt(np.maximum(variance, 0)), normal))
+            both.append(np.where(widened, np.sqrt(np.maximum(variance, 0)), normal))
         return np.array(both)
 
 

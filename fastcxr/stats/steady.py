@@ -16,28 +16,62 @@ from fastcxr.stats.formulas import n_defined, standard_error
 from fastcxr.stats.measure import CELLS_AT_ONCE, Values, ratio
 from fastcxr.stats.rows import Design
 from fastcxr.stats.spread import JoinedSpread, LabelSpread, Spread
-from fastcxr.stats.support import Patients, Support
+from fastcxr.stats.support import FEWEST_FOR_A_TEST, Patients, Support
 
 
 def steadied(
     contrast: Contrast, designs: Sequence[Design], values: Sequence[Values], drawn: Floats
-) -> tuple[Spread, Floats]:
-    """From each side's values, and `drawn`, the columns that they give as they are."""
+) -> tuple[Spread, Floats, bool]:
+    """The spread, the replicates, and whether two values of each row are compared.
+
+    `drawn` holds the columns that each side's values give as they are.
+    """
     read, alone = [], contrast.is_one_whole_score
-    for side, design, own in zip(contrast.sides, designs, values, strict=True):
-        patients = Patients(design).within(side.subject.rows)
-        support = side.subject.measure.support(patients, side.estimate, side.bounds)
+    supports = [*map(_support, contrast.sides, designs)]
+    paired_values = _on_the_same_rows(contrast.sides, designs) and all(
+        support.of_row_values for support in supports
+    )
+    for side, support, drawn_values in zip(contrast.sides, supports, values, strict=True):
+        support = _for_pairs(support) if paired_values else support
         counted = contrast.averaged[side.kept]
-        read.append(_read(side, support, side.estimate, own, counted, drawn if alone else None))
+        unchanged = drawn if alone else None
+        read.append(_read(side, support, side.estimate, drawn_values, counted, unchanged))
     if contrast.sides[0] is contrast.sides[-1] and designs[0] is designs[-1]:
         read[-1] = read[0]  # which tells the default method that a score meets itself
     spread, replicates = read[0] if len(read) == 1 else _joined(contrast.between, read)
     if replicates is drawn:
-        return spread, drawn
+        return spread, drawn, paired_values
     undefined = np.isnan(drawn)
     undefined[:, -1] &= contrast.undefined == "skip_replicate" or contrast.averaged.sum() < 2
     replicates[undefined] = np.nan
-    return spread, drawn if np.array_equal(replicates, drawn) else replicates
+    return spread, drawn if np.array_equal(replicates, drawn) else replicates, paired_values
+
+
+def _support(side: Side, design: Design) -> Support:
+    patients = Patients(design).within(side.subject.rows)
+    return side.subject.measure.support(patients, side.estimate, side.bounds)
+
+
+def _on_the_same_rows(sides: Sequence[Side], designs: Sequence[Design]) -> bool:
+    """Whether this compares two scores of one set of patients, and not two subgroups or sites."""
+    if len(sides) != 2 or designs[0] is not designs[1]:
+        return False
+    first, second = (side.subject.rows.used for side in sides)
+    return first is second if first is None or second is None else np.array_equal(first, second)
+
+
+def _for_pairs(support: Support) -> Support:
+    """Paired values of each row get the paired t test, with no allowance for an unseen failure.
+
+    One score needs that allowance. In a comparison it would hide every difference near a bound,
+    and the t test keeps its size without it. Labels that are too rare for a test keep theirs.
+    """
+    if support.operands:
+        return support._replace(operands=tuple(map(_for_pairs, support.operands)))
+    if not support.of_row_values:
+        return support
+    untested = support.patients < FEWEST_FOR_A_TEST
+    return support._replace(steps=support.steps * untested, counts_events=False)
 
 
 def _joined(
@@ -58,7 +92,7 @@ def _read(
     """`drawn` holds the same values as columns, and serves if none of them changes."""
     if estimate.formula is not None:
         operands = zip(support.operands, estimate.operands, values.operands, strict=True)
-        return _joined(estimate.formula, [_read(side, *own, counted) for own in operands])
+        return _joined(estimate.formula, [_read(side, *operand, counted) for operand in operands])
 
     def placed(kept: Floats, filler: float = np.nan) -> Floats:
         """With a column for each label that the score leaves out."""
@@ -77,6 +111,8 @@ def _read(
         shares = placed(np.append(ratio(weights, weights.sum(), 0.0), 0), 0.0)[:-1]
     support = support._replace(
         patients=placed(support.patients, 0.0),
+        heavy=placed(support.heavy, 1.0),
+        binomial=placed(support.binomial, 0.0) > 0,
         steps=placed(np.nan_to_num(support.steps), 0.0),
         lopsided=placed(np.broadcast_to(support.lopsided, support.patients.shape), 0.0) > 0,
         most_bias=None if support.most_bias is None else placed(support.most_bias),

@@ -145,15 +145,23 @@ class RowSums(SumMeasure):
         at_an_end = self._at_an_end()
         return bool(2 * np.count_nonzero(at_an_end) > len(at_an_end))
 
+    @property
+    def is_proportion(self) -> bool:  # type: ignore[override]
+        return bool(self._at_an_end().all() and np.isin(self.statistics[:, 1], (0, 1)).all())
+
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         support, span = super().support(patients, estimate, bounds), bounds[1] - bounds[0]
+        support = support._replace(
+            of_row_values=not self._at_an_end().all(),
+            binomial=support.binomial & (bounds == (0, 1)),
+        )
         if np.isinf(span):
             return support
         nearest = np.abs(estimate.columns - np.array(bounds)[:, None]).min(axis=0)
         return support._replace(lopsided=nearest < _NEAR_A_BOUND * span)
 
     def attempts(self) -> list[Attempts | None] | None:
-        if not (self._at_an_end().all() and np.isin(self.statistics[:, 1], (0, 1)).all()):
+        if not self.is_proportion:
             return None
         members = [own[self.statistics[own, 1] == 1] for own in self._members()]
         pooled = np.concatenate(members) if self.average == "micro" or not self.n_labels else None

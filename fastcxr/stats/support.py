@@ -17,17 +17,22 @@ from fastcxr.stats.rows import Design, Rows
 
 Bounds: TypeAlias = tuple[float, float]
 
+# BCa covers from about this many deciding patients. Below that, limits are widened, and fully so at
+# a dozen.
 FEW_PATIENTS = 50
 VERY_FEW_PATIENTS = 12
+# Below five, even a sign test that every patient agrees on cannot reach 0.05.
+FEWEST_FOR_A_TEST = 5
 
 # The `bias_factor` of a maximum along a noisy curve, whose bias falls as n ** (-2 / 3). A resample
 # has twice the noise, as a sample of half the size would.
 CUBE_ROOT_BIAS = 1 / (2 ** (2 / 3) - 1)
 
 
-def fewness(patients: float) -> float:
+def fewness(patients: Floats | float) -> Floats:
     """1 for very few patients, fading to 0 at `FEW_PATIENTS`."""
-    return min(max((FEW_PATIENTS - patients) / (FEW_PATIENTS - VERY_FEW_PATIENTS), 0), 1)
+    fading = (FEW_PATIENTS - patients) / (FEW_PATIENTS - VERY_FEW_PATIENTS)
+    return np.asarray(np.minimum(np.maximum(fading, 0), 1))
 
 
 class Basis(NamedTuple):
@@ -37,6 +42,8 @@ class Basis(NamedTuple):
     total: float  # the rows' weight
     typical: float  # the weight of one more patient
     seen_variance: float  # the share of their variance that resampling within strata keeps
+    heavy: float  # how many typical patients a heavy one weighs
+    one_row_each: bool  # and no weights
 
     @property
     def share(self) -> float:
@@ -78,9 +85,18 @@ class Patients:
         )
         return sums
 
+    @cached_property
+    def _unevenness(self) -> float:
+        """The rows of a random row's patient, over those of a random patient.
+
+        All rows count, since a small subgroup may lack the heavy patients that the study has.
+        """
+        sizes = np.bincount(self.design.group).astype(np.float64)
+        return float(np.count_nonzero(sizes) * (sizes @ sizes) / sizes.sum() ** 2)
+
     def basis(self, totals: Floats) -> Basis:
         if not (total := totals.sum()):
-            return Basis(0, 0.0, 0.0, 1.0)
+            return Basis(0, 0.0, 0.0, 1.0, 1.0, False)
         squares, seen = totals * totals, 1.0
         if self.design.stratified:  # n draws from n patients have (n - 1) / n of the variance
             by_stratum = np.add.reduceat(squares, self.design.edges[:-1])
@@ -88,7 +104,9 @@ class Patients:
         # Among few patients, allow for a heavy one: the one that a random row belongs to.
         patients = int(np.count_nonzero(totals > 0))
         usual, heavy = total / patients, squares.sum() / total
-        return Basis(patients, total, float(usual + (heavy - usual) * fewness(patients)), seen)
+        typical = float(usual + (heavy - usual) * fewness(patients))
+        heavy_anywhere = max(heavy, usual * self._unevenness) / typical
+        return Basis(patients, total, typical, seen, heavy_anywhere, usual == heavy == 1)
 
 
 @kernel(writes="sums")
@@ -106,9 +124,13 @@ class Support(NamedTuple):
     patients: Floats
     steps: Floats  # (2, columns): how far one more patient could lower it and raise it, or 0
     seen_variance: Floats
+    heavy: Floats  # how many such patients a heavy one weighs
+    binomial: Bools  # a proportion of independent rows
     counts_events: bool = False  # each row is a hit or a miss, so a value near a bound is a count
     # A mean that lies close to one bound, though a single row could be at the other.
     lopsided: Bools | bool = False
+    # It is taken from a value for each row, as Dice is, and not from hits and misses.
+    of_row_values: bool = False
     # The estimate may lie above the truth by up to this much, as a sum of noisy gaps does.
     most_bias: Floats | None = None
     # Or its bias is from half of this to this multiple of the bias that the resamples show.
@@ -122,7 +144,12 @@ class Support(NamedTuple):
 
     @classmethod
     def of(
-        cls, bases: Sequence[Basis], values: Floats, bounds: Bounds, counts_events: bool
+        cls,
+        bases: Sequence[Basis],
+        values: Floats,
+        bounds: Bounds,
+        counts_events: bool,
+        is_proportion: bool = False,
     ) -> "Support":
         """For a value that behaves like a mean, within its bounds, over the rows of its basis."""
         if (points := (len(values) - 1) // max(len(bases) - 1, 1)) > 1:  # of each label's curve
@@ -130,8 +157,10 @@ class Support(NamedTuple):
         room = np.array([values - bounds[0], bounds[1] - values])
         # A count has no upper bound, but it still rises by 1 with the next event.
         room[np.isinf(room)] = float(counts_events and bounds[0] == 0)
-        patients, _, _, seen = np.array(bases, np.float64).T
-        return cls(bounds, patients, room * [own.share for own in bases], seen, counts_events)
+        patients, _, _, seen, heavy, one_row_each = np.array(bases, np.float64).T
+        steps = room * [basis.share for basis in bases]
+        binomial = (one_row_each > 0) & is_proportion
+        return cls(bounds, patients, steps, seen, heavy, binomial, counts_events)
 
 
 def scarcest(patients: Patients, by_label: Iterable[Sequence[Ints]]) -> list[Basis]:

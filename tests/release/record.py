@@ -89,10 +89,6 @@ def record():
     results = {name: observe.result(name) for name in study.RESULTS}
     outputs = {f"fastcxr {name}": observe.output(line) for name, line in study.COMMANDS.items()}
     write("results.json", results | outputs)
-    with open(STORED / "printed.txt", "w", encoding="utf-8") as stream:
-        for name, document in (results | outputs).items():
-            Path("table.json").write_text(json.dumps(document))
-            stream.write(f"#### {name}\n{observe.printed('table.json')}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from tests.classification.studies import random_study
 
 Y, S, OTHER, PATIENT = random_study(1500)
 RARE = pytest.mark.filterwarnings("ignore:Of .* resamples")
+EXACT = {"n_resamples": 64, "rng": 0}  # a proportion's limits use no replicate
 
 
 def finds(hits, n):
@@ -38,7 +39,7 @@ def test_with_many_patients_it_is_expanded_bca():
 def test_all_hits_have_jeffreys_limit(n):
     ci = finds(n, n).bootstrap(rng=0)
     assert (ci.low, ci.high) == pytest.approx((stats.beta.ppf(0.025, n, 0.5), 1))
-    assert ci.method == "small_sample" and [own.kind for own in ci.notes] == ["small_sample"]
+    assert ci.method == "binomial" and [own.kind for own in ci.notes] == ["small_sample"]
     assert "beta limits" in ci.methods()
     assert finds(0, n).bootstrap(rng=0).high == pytest.approx(1 - ci.low)
 
@@ -47,7 +48,7 @@ def test_all_hits_have_jeffreys_limit(n):
 def test_a_proportion_s_exact_coverage(n, rate):
     chance = stats.binom.pmf(np.arange(n + 1), n, rate)
     likely = np.flatnonzero(chance > 1e-4)
-    each = [finds(hits, n).bootstrap(rng=0, n_resamples=1000) for hits in likely]
+    each = [finds(hits, n).bootstrap(**EXACT) for hits in likely]
     assert chance[likely] @ [own.low <= rate <= own.high for own in each] > 0.93
 
 
@@ -113,10 +114,55 @@ def test_nine_of_ten_is_not_shown_non_inferior_to_eight():
     assert gap.with_options(method="percentile").non_inferiority_p_value < 0.001
 
 
-def test_non_inferiority_on_few_patients_is_doubted():
-    gap, kinds = kinds_warned(lambda: fx.compare(finds(28, 30), finds(20, 30), margin=0.05, rng=0))
-    assert gap.non_inferior and kinds == {"doubtful_test"}
-    assert fx.compare(finds(56, 60), finds(40, 60), margin=0.05, rng=0).non_inferior
+@pytest.mark.parametrize("n", [1, 2, 3, 8, 10, 12, 25, 40, 300])
+def test_a_proportion_is_inside_the_exact_limits_whatever_the_seed(n):
+    for hits in np.unique(np.linspace(0, n, 13).round().astype(int)):
+        ours, again = (finds(hits, n).bootstrap(n_resamples=64, rng=seed) for seed in (0, 1))
+        exact = stats.binomtest(hits, n).proportion_ci()
+        assert (ours.low, ours.high) == (again.low, again.high)
+        assert exact.low - 1e-9 <= ours.low <= hits / n <= ours.high <= exact.high + 1e-9
+        mid_p = stats.binom.sf(hits, n, ours.low) + stats.binom.pmf(hits, n, ours.low) / 2
+        assert hits == 0 or mid_p == pytest.approx(0.025, abs=0.016)
+
+
+@pytest.mark.parametrize("metric", [fx.auroc, fx.average_precision, lambda y, s: fx.f1(y, s > 1)])
+@pytest.mark.parametrize("positives", [3, 10])
+def test_limits_on_few_patients_hardly_move_with_the_seed(metric, positives):
+    truth = np.arange(200) < positives
+    score = metric(truth, np.random.default_rng(positives).normal(2.0 * truth))
+    each = [score.bootstrap(rng=seed) for seed in range(6)]
+    assert np.ptp([[ci.low, ci.high] for ci in each], axis=0).max() < 0.03
+
+
+@pytest.mark.parametrize("n", [12, 30, 140])
+def test_paired_values_near_a_bound_get_the_paired_t_test(n):
+    rng = np.random.default_rng(n)
+    old = 0.98 + rng.normal(0, 0.004, n)
+    new = old + rng.normal(0.002, 0.003, n)
+    sides = (fx.from_values(values, name="Dice", bounds=(0, 1)) for values in (new, old))
+    gap, theirs = fx.compare(*sides, rng=0, n_resamples=20_000), stats.ttest_rel(new, old)
+    assert_allclose([gap.low, gap.high], theirs.confidence_interval(), atol=0.03 * gap.high)
+    assert np.log(gap.p_value) == pytest.approx(np.log(theirs.pvalue), rel=0.1)
+
+
+def test_one_score_near_a_bound_allows_for_a_failure_that_it_has_not_seen():
+    dice = fx.from_values(np.linspace(0.97, 0.99, 30), name="Dice", bounds=(0, 1))
+    assert dice.bootstrap(rng=0).low < 0.98 * 0.97  # as if 3% of images failed
+
+
+def test_a_mean_over_labels_of_one_row_has_width_or_no_limits():
+    values = np.ma.array(np.diag(np.linspace(0.3, 0.7, 12)), mask=~np.eye(12, dtype=bool))
+    ci = fx.from_values(values, name="IoU", bounds=(0, 1)).bootstrap(rng=0)
+    assert 0.3 < ci.low < 0.4 and 0.6 < ci.high < 0.7
+    ci, kinds = kinds_warned(lambda: fx.from_values(values, name="CNR").bootstrap(rng=0))
+    assert np.isnan([ci.low, ci.high, *ci.per_label_low]).all() and kinds == {"no_variation"}
+
+
+def test_a_weak_test_of_the_mean_points_to_the_frequent_labels():
+    truth = np.c_[Y[:, :2], np.arange(len(Y)) < 6]
+    sides = [fx.auroc(truth, scores + 2 * (truth - Y)) for scores in (S, OTHER)]
+    assert "rare_labels" in [note.kind for note in fx.compare(*sides, rng=0).notes]
+    assert not fx.compare(*(side.frequent_labels() for side in sides), rng=0).notes[1:]
 
 
 def test_a_brier_score_with_no_positive_allows_for_one():
@@ -124,21 +170,21 @@ def test_a_brier_score_with_no_positive_allows_for_one():
     assert ci.high > 1 / 200 > 10 * ci.with_options(method="percentile").high
 
 
-@pytest.mark.parametrize("metric", [fx.average_precision, fx.precision_recall_curve])
-def test_a_rare_label_among_uneven_patients_is_doubted(metric):
-    truth, patient = np.c_[Y[:, 0], np.arange(len(Y)) < 10], np.minimum(np.arange(len(Y)), 1400)
-    result = metric(truth, S[:, :2])
-    assert "doubtful_interval" in kinds_warned(lambda: result.bootstrap(groups=patient, rng=0))[1]
-    assert "doubtful_interval" not in [own.kind for own in result.bootstrap(rng=0).notes]
+def test_precision_has_no_upper_limit_where_two_positives_could_lift_it():
+    truth = np.arange(300) < 10
+    curve = fx.precision_recall_curve(truth, S[:300, 0], n_points=11).bootstrap(rng=0)
+    assert (curve.high[0, :2] == 1).all() and (curve.high[0, 3:] < 0.6).all()
+    assert curve.low[0, 0] == 0
 
 
-def test_a_subgroup_that_a_few_patients_dominate_is_doubted():
+def test_a_subgroup_that_a_few_patients_dominate_allows_for_another_like_them():
     row = np.arange(len(Y))
     patient = np.where(row < 100, row // 25, row)  # four patients with 25 rows each
-    whole = fx.specificity(Y[:, 0], S[:, 0], threshold=0.5)
+    whole = fx.specificity(Y[:, 0], S[:, 0] > 0.5)
     assert not whole.bootstrap(groups=patient, rng=0).notes
     small = whole.by(row < 300)[True]  # 300 rows that weigh as 33 patients' would
-    assert kinds_warned(lambda: small.bootstrap(groups=patient, rng=0))[1] == {"doubtful_interval"}
+    ci = small.bootstrap(groups=patient, rng=0)
+    assert ci.method == "small_sample" and ci.low < ci.with_options(method="expanded_bca").low
 
 
 def test_two_perfect_scores_may_still_differ():
@@ -159,9 +205,8 @@ def test_one_positive_supports_no_test():
     assert gap["0"].p_value == gap.per_label_unadjusted_p_value[0]  # the only test in its family
 
 
-@pytest.mark.filterwarnings("ignore:Non-inferiority rests on")
 @pytest.mark.parametrize("size", [60, 1500])
-@pytest.mark.parametrize("metric", [fx.auroc, lambda y, s: fx.f1(y, s, threshold=0.5)])
+@pytest.mark.parametrize("metric", [fx.auroc, lambda y, s: fx.f1(y, s > 0.5)])
 def test_a_limit_is_at_the_null_when_the_level_is_the_p_value(metric, size):
     gap = fx.compare(metric(Y[:size], S[:size]), metric(Y[:size], OTHER[:size]), rng=0)
     for own in [gap, *(gap[label] for label in gap)]:

@@ -56,10 +56,11 @@ def test_non_inferiority_follows_the_interval_and_the_metric_s_direction():
 def test_labels_are_matched_by_name():
     first = fx.auroc(Y, S, labels=list("abc"))
     second = fx.auroc(Y[:, [2, 0]], OTHER[:, [2, 0]], labels=list("ca"))
-    gap = fx.compare(first, second, **OPTIONS)
+    with pytest.raises(fx.InputError, match="lacks 'b'"):
+        fx.compare(first, second, **OPTIONS)
+    gap = fx.compare(first[["a", "c"]], second, **OPTIONS)
     assert gap.labels == ("a", "c")
     assert gap.value == pytest.approx((FIRST.per_label - SECOND.per_label)[[0, 2]].mean())
-    assert "one side only: b" in repr(gap)
 
 
 def test_a_gap_covers_the_labels_defined_in_both_subgroups():
@@ -95,8 +96,8 @@ def test_one_label_keeps_its_adjustment_when_options_change():
 
 def test_a_label_that_one_side_leaves_out_leaves_both_pooled_values():
     with pytest.warns(fx.FastcxrWarning, match="No threshold"):
-        model = fx.f1(Y, S, threshold={0: 0.5, 1: 0.5, 2: np.nan}, average="micro")
-    gap = fx.compare(model, fx.f1(Y, S >= 0.5, average="micro"), **OPTIONS)
+        model = fx.f1(Y, S, threshold={0: 1, 1: 1, 2: np.nan}, average="micro")
+    gap = fx.compare(model, fx.f1(Y, S >= 1, average="micro"), **OPTIONS)
     assert (gap.value, gap.p_value) == (0, 1)
     assert "Left out, with no threshold: 2." in gap.notes
 
@@ -114,10 +115,12 @@ def test_a_loss_of_exactly_the_margin_counts_against_non_inferiority():
     assert gap.non_inferiority_p_value == ((missed >= 1).sum() + 1) / 1000
 
 
-def test_non_inferiority_without_any_variation_is_doubted():
-    reads = fx.sensitivity([1] * 8, [1] * 8)
-    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
-        fx.compare(reads, reads, margin=0.01, rng=0)
+def test_agreement_on_a_few_patients_shows_no_non_inferiority():
+    reads = fx.sensitivity([1] * 10, [1] * 8 + [0] * 2)
+    assert not fx.compare(reads, reads, margin=0.01, rng=0).non_inferior
+    gap = fx.compare(reads, fx.sensitivity([1] * 10, [1] * 8 + [0] * 2), margin=0.05, rng=0)
+    assert gap.p_value == 1 and not gap.non_inferior
+    assert gap.low == pytest.approx(-3 / 11, abs=0.01)  # the rule of three
 
 
 def test_the_image_is_the_default_group_whichever_side_knows_it():

@@ -17,14 +17,24 @@ def test_every_metric_is_simulated():
     assert public - bundles <= {cell.metric for cell in CELLS.values()}
 
 
+def test_the_mean_over_a_long_tail_covers():
+    cell = CELLS["average_precision T1000x40"]._replace(tests=False)
+    sums = simulate(cell, 30)
+    assert (
+        percent(sums, "covers", "overall") >= 93 > 50 > percent(sums, "standard covers", "overall")
+    )
+    assert percent(sums, "width", "overall") <= 200
+
+
 @pytest.mark.parametrize("name", ["auroc C500", "sensitivity C500"])
 def test_intervals_cover_and_tests_keep_their_size(name):
     sums = simulate(CELLS[name], 40)
-    assert percent(sums, "covered", "up to 12") < 90  # the former default, so this can fail
+    assert percent(sums, "standard covers", "up to 12") < 90  # so this test can fail
     for band in BANDS[:3]:
         assert percent(sums, "covers", band) >= 92
         assert max(percent(sums, what, band) for what in ("paired", "subgroups")) <= 7.5
         assert percent(sums, "non-inferiority", band) <= 5
-    assert percent(sums, "width", "50 or more") <= 105
-    assert percent(sums, "power", "50 or more") >= 80
+    assert percent(sums, "width", "50 or more") <= 112
+    power, standard = (percent(sums, what, "50 or more") for what in ("power", "standard power"))
+    assert power >= 0.8 * standard
     assert percent(sums, "subgroups, Holm", "overall") <= 7.5

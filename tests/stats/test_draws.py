@@ -88,7 +88,7 @@ def test_groups_may_be_a_mapping_from_image_id():
 
 def test_strata_keep_their_sizes():
     truth = Y[:, 0]
-    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
+    with pytest.warns(fx.FastcxrWarning, match="no interval"):
         positives = fx.bootstrap(np.sum, truth, strata=truth, n_resamples=64, rng=0)
     assert (positives.replicates == truth.sum()).all()
 

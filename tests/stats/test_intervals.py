@@ -81,8 +81,7 @@ def test_undefined_replicates_are_counted(method):
     assert ci["1"].n_undefined == pytest.approx(2000 * (58 / 60) ** 60, rel=0.2)
     assert ci["1"].low < ci["1"].high
     assert_allclose(ci.replicates, np.nanmean(ci.per_label_replicates, axis=1))
-    with pytest.warns(fx.FastcxrWarning, match="undefined in"):
-        strict = score.bootstrap(rng=0, undefined="skip_replicate")
+    strict = score.bootstrap(rng=0, undefined="skip_replicate")
     assert_allclose(strict.replicates, ci.per_label_replicates.mean(axis=1))
 
 
@@ -202,7 +201,8 @@ def test_rounding_does_not_hide_a_degenerate_interval(metric):
 @pytest.mark.filterwarnings("ignore:The interval is degenerate for the overall")
 def test_a_series_of_results_is_read_by_name():
     view = pd.Series(["AP", "PA"] * 30)
-    shares = fx.bootstrap(lambda own: own.value_counts(normalize=True), view, n_resamples=64, rng=0)
+    with pytest.warns(fx.FastcxrWarning):  # the mean of two shares never varies
+        shares = fx.bootstrap(lambda v: v.value_counts(normalize=True), view, n_resamples=64, rng=0)
     frontal = fx.bootstrap(np.mean, view == "AP", n_resamples=64, rng=0)
     assert_allclose(shares["AP"].replicates, frontal.replicates)
 

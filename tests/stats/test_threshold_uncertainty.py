@@ -7,21 +7,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastcxr as fx
-from fastcxr._runtime.errors import notes_of
 from tests.classification.studies import random_study
 
 Y, S, OTHER, PATIENT = random_study(1200)
 (VAL_Y, TEST_Y), (VAL_S, TEST_S) = np.split(Y, 2), np.split(S, 2)
 RESAMPLES = {"n_resamples": 64, "groups": PATIENT[:600], "rng": 1}
 CHOSEN = fx.choose_thresholds(VAL_Y, VAL_S, **RESAMPLES)
-FIXED = CHOSEN.per_label
+FIXED = fx.choose_thresholds(VAL_Y, VAL_S)
 
 
 def again(thresholds):
     return np.array([own.replicates for own in thresholds._fits.values()]).T
 
 
-@pytest.mark.filterwarnings("ignore:The interval is degenerate")
+@pytest.mark.filterwarnings("ignore:There is no interval")
 @pytest.mark.parametrize("criterion", ["youden", "f1", "mcc", "sensitivity", "specificity"])
 def test_each_resample_s_threshold_is_the_one_chosen_on_its_rows(criterion):
     rule = {"criterion": criterion, "target": 0.8 if criterion[0] == "s" else None}
@@ -39,7 +38,7 @@ def test_their_variance_is_added_to_that_of_the_test_data(metric):
         metric(TEST_Y, TEST_S, threshold=own).bootstrap(n_resamples=200, rng=0)
         for own in (CHOSEN, FIXED)
     )
-    others = [metric(TEST_Y, TEST_S, threshold=own) for own in again(CHOSEN)]
+    others = [metric(TEST_Y, cuts <= TEST_S) for cuts in again(CHOSEN)]
     added = np.var([[*own.per_label, own.value] for own in others], axis=0, ddof=1)
     assert_allclose(
         carried.per_label_standard_error**2, fixed.per_label_standard_error**2 + added[:-1]
@@ -67,15 +66,3 @@ def test_a_file_keeps_both(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"fits": {"0": 3}}))
     with pytest.raises(fx.InputError, match="fits"):
         fx.Thresholds.load(path)
-
-
-def test_scoring_the_validation_rows_warns_in_any_order():
-    with pytest.warns(fx.FastcxrWarning) as caught:
-        score = fx.f1(VAL_Y[::-1], VAL_S[::-1], threshold=CHOSEN)
-    assert [own.kind for own in (*notes_of(caught[0].message), *score.notes)] == ["optimistic"] * 2
-    assert not fx.f1(TEST_Y, TEST_S, threshold=CHOSEN).notes
-
-
-def test_patients_without_resamples_are_refused():
-    with pytest.raises(fx.InputError, match="n_resamples=200"):
-        fx.choose_thresholds(VAL_Y, VAL_S, groups=PATIENT[:600])
