@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.findings import respelled
-from fastcxr._runtime.arrays import Unpacked, is_missing
+from fastcxr._core.findings import closest_spellings
+from fastcxr._runtime.arrays import Unpacked, is_missing, unpack
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, encode
-from fastcxr._runtime.types import Array, Ints
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Array, ArrayLike, Ints
 
 _BLANK = -1
 _MAX_CELLS = 2**28  # of rows times classes; more classes than this allows are ids or scores
@@ -42,14 +43,26 @@ class RowClasses(NamedTuple):
         codes = np.full(len(values), _BLANK)
         codes[known] = positions
         names = tuple(map(str, distinct.tolist()))
+        if listed := [cell for cell in names if "|" in cell]:
+            raise InputError(
+                f"{name} holds {listed[0]!r}, which lists several findings. Pass a column of 0 and "
+                "1 for each finding, as fastcxr.io.read_labels makes them."
+            )
         return cls(names, codes, distinct.dtype.kind == "i", given.index)
 
     def spelled_as(self, names: Sequence[str]) -> "RowClasses":
         """Class numbers stand for positions among `names`, unless those are numbers too."""
         if self.are_numbers and not any(name.isdecimal() for name in names):
             new = {str(position): name for position, name in enumerate(names)}
+            if beyond := [number for number in self.names if number not in new]:
+                raise InputError(
+                    f"Row {self.first_row_of(beyond[0])} has the class {beyond[0]}, which names "
+                    f"none of the {len(names)} labels, counted from 0. Number the classes from 0, "
+                    f"or list the numbers in {option('labels')}."
+                )
         else:
-            new = respelled(self.names, names)
+            closest = closest_spellings(self.names, names)
+            new = {name: found[0] for name, found in closest.items() if len(found) == 1}
         return self._replace(names=tuple(new.get(name, name) for name in self.names))
 
     def first_row_of(self, name: str) -> int:
@@ -63,6 +76,14 @@ class RowClasses(NamedTuple):
         if (blank := self.codes == _BLANK).any():
             values = np.where(blank[:, None], np.float32("nan"), values)
         return Unpacked(values, None, tuple(names), self.index)
+
+
+def unpack_keeping_blanks(data: ArrayLike, name: str) -> Unpacked:
+    """NumPy would turn a NaN in a list of names into the name "nan"."""
+    given = unpack(data, name)
+    if given.values.dtype.kind in "US" and isinstance(data, list | tuple):
+        return Unpacked(np.array(data, dtype=object))
+    return given
 
 
 def is_one_column(given: Unpacked) -> bool:

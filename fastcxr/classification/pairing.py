@@ -11,7 +11,12 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import encode, label_names
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.classification.class_names import RowClasses, holds_names, is_one_column
+from fastcxr.classification.class_names import (
+    RowClasses,
+    holds_names,
+    is_one_column,
+    unpack_keeping_blanks,
+)
 
 
 def pair_columns(
@@ -27,7 +32,8 @@ def pair_columns(
     name classes only as "y_pred".
     """
     wanted = None if labels is None else tuple(with_sets_listed(label_names(labels)))
-    truth, predicted = unpack(y_true, "y_true"), unpack(y_score, score_name)
+    truth = unpack_keeping_blanks(y_true, "y_true")
+    predicted = unpack_keeping_blanks(y_score, score_name)
     names_predicted = holds_names(predicted)
     if names_predicted and score_name != "y_pred":
         raise InputError(

@@ -68,7 +68,10 @@ def test_every_way_to_write_the_classes_gives_one_value(metric):
     one_hot, frame = np.eye(4)[CODES], pd.DataFrame(SCORES, columns=[f"prob_{c}" for c in CLASSES])
     ways = [
         metric(list(TRUE), list(CHOSEN)),
-        metric(pd.Series(TRUE, dtype="category"), pd.Series(np.char.upper(CHOSEN))),
+        metric(
+            pd.Series(TRUE, dtype="category"),
+            pd.Series([*np.char.upper(CHOSEN[:99]), *CHOSEN[99:]]),
+        ),
         metric(TRUE, SCORES),
         metric(TRUE, frame[frame.columns[::-1]]),
         metric(CODES, SCORES, multi_class="ovr"),
@@ -152,6 +155,9 @@ def test_one_column_of_scores_needs_its_class():
         (CHOSEN, {"threshold": 0.5}),
         (CHOSEN, {"labels": ["covit"]}),
         ([None, *CHOSEN[1:]], {"missing": "drop"}),
+        ([np.nan, *CHOSEN[1:]], {}),
+        (["covid|other", *CHOSEN[1:]], {}),
+        (SCORES.argmax(axis=1) + 1, {"multi_class": "ovr", "labels": CLASSES}),
     ],
 )
 def test_predictions_that_do_not_fit_the_classes_are_refused(chosen, options):
