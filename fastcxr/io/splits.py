@@ -18,7 +18,7 @@ from fastcxr.io.labels.cohort import EXPECTED, checked_rules
 from fastcxr.io.labels.label_table import Findings
 from fastcxr.io.labels.layouts import read_truth
 from fastcxr.io.labels.names import LabelNames, given_labels
-from fastcxr.io.labels.pairing import pair_findings
+from fastcxr.io.labels.pairing import named_truth, scored_findings
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where, value_key
 from fastcxr.io.matching.ids import as_array, find_patients, in_one_spelling
@@ -88,7 +88,8 @@ def read_population(
         found = Findings(sheet, sheet.id_column(), {})
     if found.source is not None:  # an image's first row names its patient, so all must agree
         sheet.by_key(sheet.ids(sheet.require_id()), _patients(sheet), TWO_PATIENTS)
-    found, _, names = pair_findings(found, [], given_labels(labels, reader), False)
+    found, wanted = named_truth(found, given_labels(labels, reader))
+    names = scored_findings(found, {}, wanted)
     y_true = found.labels(names) if names else None
     ids = found.ids.alias(found.id_column or "row")
     return Population(ids, as_array(_patients(found.sheet)), y_true, names or None)

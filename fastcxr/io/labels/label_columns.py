@@ -93,13 +93,13 @@ def sample_of(sheet: InputSheet) -> InputSheet:
 def holds_labels(sheet: InputSheet, column: str) -> bool:
     """Whether most of the first values are 0, 1, -1, yes or no. A slip is then reported."""
     sample = sample_of(sheet).text(column).drop_nulls()
-    if sample.is_in(["0", "1", "-1", "0.0", "1.0", "-1.0"]).all():
-        return True
-    sample = cells.tidy(sample).drop_nulls()
-    if sample.is_in(["f", "m"]).all() and "m" in sample:  # sex, and not R's F for false
-        return False
-    numbers = cells.to_numbers(sample, cells.decimal_mark(sample) or ".", words=True)
-    return 2 * int(numbers.is_in([0.0, 1.0, -1.0]).sum()) >= len(sample)
+    values = sample.cast(pl.Float64, strict=False)
+    if values.has_nulls():
+        sample = cells.tidy(sample).drop_nulls()
+        if sample.is_in(["f", "m"]).all() and "m" in sample:  # sex, and not R's F for false
+            return False
+        values = cells.to_numbers(sample, cells.decimal_mark(sample) or ".", words=True)
+    return 2 * int(np.isin(values.to_numpy(), (0, 1, -1)).sum()) >= len(sample)
 
 
 def holds_decisions(sheet: InputSheet, column: str) -> bool:

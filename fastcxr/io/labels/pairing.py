@@ -52,13 +52,6 @@ def scored_findings(
     return names
 
 
-def pair_findings(
-    truth: Findings, models: Sequence[Findings], labels: Sequence[str], by_position: bool
-) -> tuple[Findings, list[Findings], list[str]]:
-    truth, wanted = named_truth(truth, labels)
-    return truth, [], scored_findings(truth, {}, wanted)
-
-
 def holds_a_model(
     file: PredictionFile, models: Mapping[str, Findings], names: Sequence[str]
 ) -> bool:
