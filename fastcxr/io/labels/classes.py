@@ -1,5 +1,6 @@
 """Studies in which each row has one class, and names in cells that may stand for another."""
 
+import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
@@ -105,6 +106,9 @@ def check_predicted_names(
         return
     check_numbering(sheet, truth, list(model.columns))
     slips = slips_of(strays, targets)
+    for name in strays if truth.one_class else ():  # an answer such as "B. Edema"
+        letters = [word for word in re.findall(r"\b[A-Z]\b", name) if word in targets]
+        slips |= {name: letters[0]} if letters else {}
     if truth.one_class and len(unnamed) == 1 == len(strays) and len(strays[0]) > 2:
         slips = {strays[0]: unnamed[0]}  # such as "healthy" in one file and "normal" in the other
     refuse_slips(sheet, slips)

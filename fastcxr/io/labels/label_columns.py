@@ -53,12 +53,14 @@ _METADATA_WORDS = {
     *("view", "position", "frontal", "lateral", "ap", "pa", "projection", "portable", "modality"),
     *("site", "hospital", "scanner", "spacing", "width", "height", "w", "h", "x", "iscrowd"),
     *("split", "fold", "train", "test", "val", "valid", "epoch", "seed", "treatment", "follow"),
+    *("smoker", "smoking", "inpatient", "outpatient", "correct", "entropy", "uncertainty"),
     *("id", "index", "level", "date", "time", "indication", "history", "loss", "threshold"),
 }
 _FILLER_WORDS = {
     *("is", "in", "patient", "image", "original", "pixel", "sample", "study", "row", "class"),
     *("category", "dicom", "bbox", "min", "max", "y", "up", "mm", "kg", "years", "m", "f"),
 }
+_SPREADS = {"std", "sd", "var", "variance", "uncertainty", "entropy", "threshold"}  # as in Edema_std
 _METADATA_KEYS = ID_KEYS | set(map(name_key, (*RATER_COLUMNS, "y min", "y max", "y1", "y2")))
 _SAMPLE_ROWS = 1000
 
@@ -126,18 +128,26 @@ def holds_class_numbers(sheet: InputSheet, column: str) -> bool:
 
 def holds_names(sheet: InputSheet, column: str, known: Collection[str]) -> bool:
     """Whether most of the first cells name one of the findings whose keys are `known`."""
-    if sheet.is_numeric(column) or sheet.content(column) is Content.EMPTY:
+    if sheet.is_numeric(column):
         return False
     lists = ListColumn(sample_of(sheet), column)
     return bool(lists.keys.intersection(known) - NORMAL_KEYS) and lists.share_naming(known) > 0.5
 
 
+def holds_text(sheet: InputSheet, column: str) -> bool:
+    """Words, unless all are such as yes and no. With "maybe" among them, they are classes."""
+    if sheet.is_numeric(column):
+        return False
+    return not sheet.is_numeric(column, words=True) or sheet.content(column) is Content.CLASSES
+
+
 def _plain_numbers(sheet: InputSheet, column: str) -> Floats:
-    texts = cells.tidy(
-        sheet.frame[column].cast(pl.String).drop_nulls().unique(maintain_order=True).head(10_000)
-    )
-    numbers = cells.to_numbers(texts, cells.decimal_mark(texts) or ".", words=False)
-    return numbers.filter(numbers.is_finite()).to_numpy()
+    texts = sheet.frame[column].drop_nulls().cast(pl.String)
+    values = texts.cast(pl.Float64, strict=False)
+    if values.has_nulls():
+        texts = cells.tidy(texts)
+        values = cells.to_numbers(texts, cells.decimal_mark(texts) or ".", words=False)
+    return values.filter(values.is_finite()).to_numpy()
 
 
 def numbers(sheet: InputSheet, column: str) -> Floats:
@@ -159,11 +169,17 @@ def is_padchest(sheet: InputSheet) -> bool:
     return "Labels" in sheet.columns and bool(sheet.named(its_own))
 
 
-def value_columns(sheet: InputSheet, id_column: str | None) -> list[str]:
-    """The columns that may hold a finding: not ids, metadata or a stray index."""
+def value_columns(
+    sheet: InputSheet, id_column: str | None, findings: Collection[str] = ()
+) -> list[str]:
+    """The columns that may hold a finding: not ids, metadata or a stray index.
+
+    `findings` are the keys of those that another file has. A model may predict the view or sex.
+    """
     taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater", "region"))}
     columns = [column for column in sheet.columns if column not in taken]
-    named = [c for c in columns if c not in sheet.unnamed and not is_metadata(c)]
+    named = [c for c in columns if bare_key(c) in findings or not is_metadata(c)]
+    named = [column for column in named if column not in sheet.unnamed]
     if sheet.named(BOX_COLUMNS):
         named = [column for column in named if name_key(column) not in ("y", "bboxy")]
     return named or [column for column in columns if column in sheet.unnamed]
@@ -184,7 +200,7 @@ def finding_column(
     if is_padchest(sheet):
         return "Labels"
     named = filter(None, dict.fromkeys(sheet.named([name], "label") for name in names))
-    found = [c for c in named if c != id_column and not sheet.is_numeric(c, words=True)]
+    found = [c for c in named if c != id_column and holds_text(sheet, c)]
     if not found and expected is None:
         return None
     others = [c for c in value_columns(sheet, id_column) if c not in found and not says_score(c)]
@@ -209,7 +225,7 @@ def finding_column(
 
 
 def _holds_short_text(sheet: InputSheet, column: str) -> bool:
-    return not sheet.is_numeric(column, words=True) and sheet.content(column) is not Content.PROSE
+    return holds_text(sheet, column) and sheet.content(column) is not Content.PROSE
 
 
 def label_column(sheet: InputSheet, names: Sequence[str]) -> str | None:
@@ -246,7 +262,8 @@ def variants(names: Iterable[str], findings: Iterable[str]) -> dict[str, Variant
             if finding := keys.get(finding_key("".join(parts[start:end]))):
                 qualifier = (*parts[:start], *parts[end:])
                 is_other = bare_key(name) in KNOWN_KEYS and bare_key(name) != bare_key(finding)
-                if all(map(str.isalnum, qualifier)) and not (is_other or NEGATIONS & {*qualifier}):
+                is_other |= not (NEGATIONS | _SPREADS).isdisjoint(qualifier)
+                if all(map(str.isalnum, qualifier)) and not is_other:
                     found[name] = Variant(finding, qualifier)
                 break
     return found

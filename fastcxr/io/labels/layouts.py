@@ -91,7 +91,8 @@ def _no_labels(sheet: InputSheet, id_column: str | None) -> InputError:
     )
     readings = sheet.readings("truth", sheet.holding(Content.LABELS, besides=[id_column]))
     readings += sheet.readings("label", sheet.holding(Content.CLASSES, besides=[id_column]))
-    return undecided(problem, readings, kind="no_labels")
+    numbered = [c for c in sheet.columns if "class" in words(c) and roles.holds_class_numbers(sheet, c)]
+    return undecided(problem, readings + sheet.readings("label", numbered), kind="no_labels")
 
 
 def _names_in_cells(
@@ -99,7 +100,7 @@ def _names_in_cells(
 ) -> ListColumn | None:
     """The column whose cells name findings or classes, by their names or by their numbers."""
     chosen = sheet.chosen("truth")
-    if len(chosen) == 1 and not sheet.is_numeric(chosen[0], words=True):
+    if len(chosen) == 1 and roles.holds_text(sheet, chosen[0]):
         return None if sheet.named(["encoded pixels"]) else ListColumn(sheet, chosen[0])
     column = roles.finding_column(sheet, id_column, expected=expected)
     named = ListColumn(sheet, column) if column else None
@@ -193,7 +194,7 @@ def _label_columns(
     sheet: InputSheet, id_column: str | None, expected: dict[str, str], combined: bool, graded: bool
 ) -> list[str]:
     """The columns that may be the truth. A finding's name is enough, so that a slip is reported."""
-    columns = roles.value_columns(sheet, id_column)
+    columns = roles.value_columns(sheet, id_column, expected)
     columns = [c for c in columns if not (combined and c in sheet.chosen("score"))]
     unscored = [column for column in columns if not roles.says_score(column)]
     labels = [column for column in unscored if _may_be_truth(sheet, column, graded)]
@@ -215,12 +216,16 @@ def _label_columns(
         or not (has_generic or roles.sample_of(sheet).text(column)[0] == "1")
     ] or labels
     found = set(map(bare_key, labels))
-    return [
+    misfilled = [
         column
-        for column in columns
-        if column in labels
-        or (not combined and name_key(column) in KNOWN_KEYS and bare_key(column) not in found)
+        for column in (() if combined else unscored)
+        if bare_key(column) not in found
+        and (
+            name_key(column) in KNOWN_KEYS
+            or (bare_key(column) in expected and roles.holds_class_numbers(sheet, column))
+        )
     ]
+    return [column for column in columns if column in labels or column in misfilled]
 
 
 def _with_variants_joined(

@@ -69,7 +69,7 @@ def holds_a_model(
     if len(marked) == len(keys) == len(set(map(bare_key, marked))):
         return True
     if len(names) == 1:
-        repeated = any(set(truth.file_columns) <= set(m.sheet.columns) for m in models.values())
+        repeated = any(_repeats_truth(model, truth) for model in models.values())
         marked += [
             column
             for column in file.columns
@@ -94,10 +94,16 @@ def has_the_same_layout(file: PredictionFile, models: Mapping[str, Findings]) ->
     """Whether the truth's own file has the columns of some model's predictions too."""
     for model in models.values():
         columns = set(model.named_in[-1:] or model.file_columns)
-        repeats_truth = set(file.truth.file_columns) <= set(model.sheet.columns)
+        repeats_truth = _repeats_truth(model, file.truth)
         if columns <= set(file.columns) and (repeats_truth or any(map(file.is_score, columns))):
             return True
     return False
+
+
+def _repeats_truth(model: Findings, truth: Findings) -> bool:
+    """Whether a model's file has the truth's columns, beside those of its predictions."""
+    scored = model.named_in[-1:] or model.file_columns
+    return set(truth.file_columns) <= set(model.sheet.columns) - set(scored)
 
 
 def _check_same_findings(

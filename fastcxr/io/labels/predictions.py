@@ -42,7 +42,7 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
     """The names that a file of predictions may use for findings: in its headings or its cells."""
     id_column, chosen = sheet.id_column(), sheet.chosen("score")
     columns = roles.value_columns(sheet, id_column)
-    texts = [column for column in columns if not sheet.is_numeric(column, words=True)]
+    texts = [column for column in columns if roles.holds_text(sheet, column)]
     numeric = [column for column in chosen or columns if column not in texts]
     if combined:
         numeric = [c for c in numeric if roles.says_score(c) or not roles.holds_labels(sheet, c)]
@@ -56,6 +56,9 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
         if not is_generic(column)
         and (bare_key(column) in KNOWN_KEYS or not _is_one_label(sheet, column))
     ]
+    names = [c for c in names if bare_key(c) in KNOWN_KEYS or not roles.holds_class_numbers(sheet, c)]
+    metadata = [c for c in sheet.columns if roles.is_metadata(c) and c != id_column]
+    names += [c for c in metadata if sheet.content(c) is Content.PROBABILITIES and not combined]
     for column in listed:
         names += ListColumn(roles.sample_of(sheet), column).spellings
     for column in filter(_says_class, numeric):
@@ -93,9 +96,10 @@ class PredictionFile:
         self.targets = list(wanted or truth.columns)
         self.combined = sheet.name == truth.sheet.name
         self.chosen = self.sheet.chosen("score")
+        known = set(map(bare_key, (*truth.columns, *truth.named_in)))
         taken = truth.file_columns if self.combined else ()
         self.columns = [
-            c for c in roles.value_columns(self.sheet, self.id_column) if c not in taken
+            c for c in roles.value_columns(self.sheet, self.id_column, known) if c not in taken
         ]
 
     def models(self) -> dict[str, Findings]:
@@ -171,9 +175,9 @@ class PredictionFile:
         classes = [column for column in columns if self._holds_classes(column)]
         numeric = [c for c in columns if c not in classes and self.sheet.is_numeric(c, words=True)]
         if len(classes) > 1 or (classes and any(map(self.is_score, numeric))):
-            classes = [c for c in classes if not self._repeats_classes(c)] or (
-                [] if numeric else classes[-1:]
-            )
+            has_scores = any(roles.holds_scores(self.sheet, column) for column in numeric)
+            kept = [c for c in classes if not self._repeats_classes(c, has_scores)]
+            classes = kept if kept or has_scores else classes
         named = self._by_name(numeric)
         if len(self.targets) == 1:
             found = self._for_one_finding(named, numeric, classes)
@@ -189,6 +193,7 @@ class PredictionFile:
             found = self._in_order(numeric) if len(numeric) > 1 or self.by_position else {}
         if not found:
             raise self._unpaired(columns, numeric)
+        self._check_not_the_truth(found)
         others = self._other_classes(found, numeric)
         check_numbering(self.sheet, self.truth, [*found, *others])
         self._note_unused(numeric, [*found.values(), *others.values()])
@@ -237,13 +242,11 @@ class PredictionFile:
         is_unused = column in sheet.columns and column not in self.truth.file_columns
         return has_chosen and is_unused and not roles.says_score(column)
 
-    def _repeats_classes(self, column: str) -> bool:
-        is_claimed = roles.says_score(column) or column in self.chosen
-        return not is_claimed and (
-            roles.says_truth(column)
-            or self._is_unchosen_truth(column)
-            or bool(self._is_copy(column))
-        )
+    def _repeats_classes(self, column: str, has_scores: bool) -> bool:
+        if roles.says_score(column) or column in self.chosen:
+            return False
+        is_another = has_scores and self._is_unchosen_truth(column)
+        return roles.says_truth(column) or is_another or bool(self._is_copy(column))
 
     def _for_one_finding(
         self, named: dict[str, list[str]], numeric: list[str], classes: list[str]
@@ -305,7 +308,7 @@ class PredictionFile:
             return bool(finding and not roles.says_score(column) and self._is_copy(column, finding))
 
         kept = [c for c in options if c in varying or (c not in scores and not is_echo(c))]
-        return kept or options[-1:]
+        return kept or options
 
     def _one_of(self, options: list[str], what: str, finding: str) -> str:
         """The one column, or the error that names each, and each as a class's confidence."""
@@ -340,6 +343,28 @@ class PredictionFile:
                     if decided in self._numeric or len(self._listed(decided).columns) == 2
                 ]
         return readings
+
+    def _check_not_the_truth(self, found: dict[str, str]) -> None:
+        """Files in the wrong order, or metadata that both files have, would be scored."""
+        truth, columns = self.truth, found.values()
+        if all(map(roles.says_truth, columns)) and all(map(roles.says_score, truth.file_columns)):
+            raise InputError(
+                f"{self.sheet.name} holds the truth, by the names of its columns, and "
+                f"{truth.sheet.name} the predictions. Pass the truth first.",
+                kind="no_labels",
+            )
+        if self.wanted or self.chosen or truth.matrix is not None or len(found) < 2:
+            return
+        unknown = [n for n, c in found.items() if c == n and bare_key(n) not in KNOWN_KEYS]
+        unknown = [n for n in unknown if self.sheet.content(n) is Content.LABELS]
+        copies = [name for name in unknown if self._is_copy(name, name)]
+        if copies and len(copies) < len(found) and not is_one_hot(truth.labels()):
+            rest = [name for name in found if name not in copies]
+            readings = [
+                Reading("", "it is no finding", option("labels", rest)),
+                Reading("", "it is predicted without a fault", option("labels", list(found))),
+            ]
+            raise undecided(f"{self.sheet.name} has the truth's own {listing(copies)}.", readings)
 
     def _check_classes_follow(self, found: dict[str, str], classes: list[str]) -> None:
         """Predicted classes beside a score for each must be what those scores say."""
@@ -393,6 +418,9 @@ class PredictionFile:
         )
         scores = self._unnamed_scores(numeric) or list(filter(self.is_score, numeric)) or numeric
         scores = [c for c in scores if self.is_score(c)] or scores
+        if self.combined and not scores and any(map(roles.says_truth, self.targets)):
+            decisions = [c for c in self.truth.file_columns if not is_generic(c)]
+            return undecided(problem, self.sheet.readings("score", decisions), kind="no_shared_finding")
         if not scores or (len(scores) > 1 and len(scores) * len(self.targets) > _MOST_PAIRS):
             remedy = f"Pass a file of predictions, or pair the names with {rename_option()}."
             return InputError(f"{problem} {remedy}", kind="no_shared_finding")
@@ -569,8 +597,8 @@ class PredictionFile:
         sheet = self.sheet
         is_headed = column in (*self.chosen, *sheet.chosen("label")) or _says_class(column)
         if not sheet.is_numeric(column):
-            if sheet.is_numeric(column, words=True) and roles.holds_decisions(sheet, column):
-                return roles.holds_names(sheet, column, self._keys)
+            if not roles.holds_text(sheet, column):  # yes and no, which may be classes too
+                return self.truth.one_class and roles.holds_names(sheet, column, self._keys)
             is_alone = self.columns == [column] and sheet.content(column) is not Content.PROSE
             return is_headed or is_alone or roles.holds_names(sheet, column, self._keys)
         if not self.truth.one_class or bare_key(column) in self._keys:
