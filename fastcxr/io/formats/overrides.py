@@ -63,7 +63,7 @@ class Overrides:
         if self.has_no_patients:
             self.columns["patient"] = []
         self.needs_patients = True  # a command that resamples images has no use for them
-        self.read_as_numbers: set[tuple[str, str]] = set()  # files and columns
+        self.columns_read: set[tuple[str, str]] = set()  # files and columns
         self._unused = {
             (role, name): f"no file has a column {name!r}"
             for role, names in self.columns.items()

@@ -86,10 +86,10 @@ class InputSheet:
         return self.reader.chosen_columns(role, lambda name: self.named([name], role), most)
 
     def used_columns(self) -> set[str]:
-        """Those that the user gave a role, and those that were read as numbers."""
+        """Those that the user gave a role, and those that were read as numbers or findings."""
         given = {name_key(name) for names in self.reader.columns.values() for name in names}
-        numbers = {column for file, column in self.reader.read_as_numbers if file == self.name}
-        return numbers | {column for column in self.columns if name_key(column) in given}
+        read = {column for file, column in self.reader.columns_read if file == self.name}
+        return read | {column for column in self.columns if name_key(column) in given}
 
     def find(self, role: str, names: Iterable[str]) -> str | None:
         """The column that the user gave this role, or else the first of `names`."""
@@ -282,7 +282,7 @@ class InputSheet:
         """
         self._check_single(column)
         if use:
-            self.reader.read_as_numbers.add((self.name, column))
+            self.reader.columns_read.add((self.name, column))
         series = self.frame[column]
         if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
             series = self._parse(column, words)

@@ -60,7 +60,15 @@ _FILLER_WORDS = {
     *("is", "in", "patient", "image", "original", "pixel", "sample", "study", "row", "class"),
     *("category", "dicom", "bbox", "min", "max", "y", "up", "mm", "kg", "years", "m", "f"),
 }
-_SPREADS = {"std", "sd", "var", "variance", "uncertainty", "entropy", "threshold"}  # as in Edema_std
+_SPREADS = {
+    "std",
+    "sd",
+    "var",
+    "variance",
+    "uncertainty",
+    "entropy",
+    "threshold",
+}  # as in Edema_std
 _METADATA_KEYS = ID_KEYS | set(map(name_key, (*RATER_COLUMNS, "y min", "y max", "y1", "y2")))
 _SAMPLE_ROWS = 1000
 

@@ -91,7 +91,9 @@ def _no_labels(sheet: InputSheet, id_column: str | None) -> InputError:
     )
     readings = sheet.readings("truth", sheet.holding(Content.LABELS, besides=[id_column]))
     readings += sheet.readings("label", sheet.holding(Content.CLASSES, besides=[id_column]))
-    numbered = [c for c in sheet.columns if "class" in words(c) and roles.holds_class_numbers(sheet, c)]
+    numbered = [
+        c for c in sheet.columns if "class" in words(c) and roles.holds_class_numbers(sheet, c)
+    ]
     return undecided(problem, readings + sheet.readings("label", numbered), kind="no_labels")
 
 

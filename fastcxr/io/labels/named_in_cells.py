@@ -83,6 +83,7 @@ class ListColumn:
 
     def findings(self, id_column: str | None, missing: Missing | None) -> Findings:
         sheet = self.sheet
+        sheet.reader.columns_read.add((sheet.name, self.column))
         names, position = _vocabulary(sheet, self.spellings)
         limits.check_shape(sheet.name, len(sheet), len(names))
         # A list of findings with no other way to say "nothing" says it with a blank.
@@ -120,6 +121,7 @@ def from_long(
 ) -> Findings:
     """With `by_box`, the values are labels of an image's boxes or regions."""
     texts = sheet.ids(column)
+    sheet.reader.columns_read.add((sheet.name, column))
     distinct = texts.unique(maintain_order=True)
     names, position = _vocabulary(sheet, Counter(dict(texts.rename("t").value_counts().rows())))
     finding = np.array([position[name] for name in distinct])[positions(texts, distinct)]

@@ -56,7 +56,9 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
         if not is_generic(column)
         and (bare_key(column) in KNOWN_KEYS or not _is_one_label(sheet, column))
     ]
-    names = [c for c in names if bare_key(c) in KNOWN_KEYS or not roles.holds_class_numbers(sheet, c)]
+    names = [
+        c for c in names if bare_key(c) in KNOWN_KEYS or not roles.holds_class_numbers(sheet, c)
+    ]
     metadata = [c for c in sheet.columns if roles.is_metadata(c) and c != id_column]
     names += [c for c in metadata if sheet.content(c) is Content.PROBABILITIES and not combined]
     for column in listed:
@@ -420,7 +422,9 @@ class PredictionFile:
         scores = [c for c in scores if self.is_score(c)] or scores
         if self.combined and not scores and any(map(roles.says_truth, self.targets)):
             decisions = [c for c in self.truth.file_columns if not is_generic(c)]
-            return undecided(problem, self.sheet.readings("score", decisions), kind="no_shared_finding")
+            return undecided(
+                problem, self.sheet.readings("score", decisions), kind="no_shared_finding"
+            )
         if not scores or (len(scores) > 1 and len(scores) * len(self.targets) > _MOST_PAIRS):
             remedy = f"Pass a file of predictions, or pair the names with {rename_option()}."
             return InputError(f"{problem} {remedy}", kind="no_shared_finding")
