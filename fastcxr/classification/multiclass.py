@@ -161,6 +161,8 @@ class ClassConfusion(Confusion):
         moves = np.nan_to_num(self._overall(with_one_more) - self._overall(now))
         support.steps[:, -1] = np.clip([-moves.min(), moves.max()], 0, None)
         support.patients[-1], support.seen_variance[-1] = basis.patients, basis.seen_variance
+        support.heavy[-1] = basis.heavy
+        support.binomial[-1] = basis.one_row_each and self.overall is overall_accuracy
         return support
 
 
@@ -180,4 +182,6 @@ class IsOverall(Confusion):
 
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         support = super().support(patients, estimate, bounds)
-        return support._replace(steps=np.zeros_like(support.steps))
+        return support._replace(
+            steps=np.zeros_like(support.steps), binomial=np.zeros_like(support.binomial)
+        )

@@ -110,6 +110,10 @@ def test_the_overall_accuracy_is_a_proportion_of_rows():
     exact = stats.binomtest(int((TRUE == CHOSEN).sum()), 200).proportion_ci()
     interval = fx.accuracy(TRUE, CHOSEN).bootstrap(method="clopper_pearson", rng=0)
     assert (interval.low, interval.high) == pytest.approx(tuple(exact))
+    right = TRUE[:12] == CHOSEN[:12]
+    ours = fx.accuracy(TRUE[:12], CHOSEN[:12]).bootstrap(rng=0)
+    share = fx.sensitivity(np.ones(12), right).bootstrap(rng=1)
+    assert (ours.low, ours.high) == pytest.approx((share.low, share.high))
 
 
 def test_f1_and_its_averages_take_the_highest_score():
