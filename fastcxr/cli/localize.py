@@ -1,21 +1,31 @@
 """`fastcxr localize`: how well maps, masks or boxes cover the true regions."""
 
+import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from fastcxr._core.frame import Frame
 from fastcxr._core.metrics import metrics_of
 from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import Message
-from fastcxr.cli.box_options import BoxFormats, BoxUnits, read_box_files
+from fastcxr.cli.box_options import (
+    BoxFiles,
+    BoxFormats,
+    BoxUnits,
+    ClassNames,
+    ClassOffsets,
+    read_box_files,
+)
 from fastcxr.cli.frame_options import (
     Crop,
+    CropFirst,
     MinVisible,
     Pad,
     Radiographs,
@@ -36,25 +46,39 @@ from fastcxr.cli.options import (
     option,
     sides,
 )
+from fastcxr.stats.folds import N_FOLDS
 from fastcxr.study.cases import of_localizers
 from fastcxr.study.choice import metric_names
-from fastcxr.study.localizers import LocalizationStudy, Prediction
+from fastcxr.study.localizers import LocalizationStudy
+
+if TYPE_CHECKING:
+    from fastcxr.io.by_model import ModelFiles
+    from fastcxr.io.maps.map_thresholds import TunedFile
+    from fastcxr.io.reader import Reader
 
 _METRICS = metric_help("localization", "accuracy, which is T(IoU), and mean_iou; or the protocol's")
 _Texts = list[str] | None
-_Paths = list[Path] | None
+_BOX_METRICS = {
+    "max_box_accuracy",
+    "max_box_accuracy_v2",
+    "false_positives",
+    "iobb_false_positives",
+}
 
 
 def localize(
     job: Job,
     truth: Annotated[
-        Path, Argument(metavar="TRUTH", help="True boxes, or masks: JSON, run lengths or a folder.")
+        Path,
+        Argument(
+            metavar="TRUTH", help="True boxes, outlines, or masks: JSON, run lengths or a folder."
+        ),
     ],
     predictions: Annotated[
         list[Path] | None,
         Argument(
             metavar="MAPS...",
-            help="For each model: .npy, .npz, a folder of .npy or PNG; or masks, boxes or points.",
+            help="For each model: .npy, .npz or a folder of maps; or masks, boxes or points.",
         ),
     ] = None,
     metric: Annotated[_Texts, option("A,B", _METRICS)] = None,
@@ -88,7 +112,7 @@ def localize(
     bins: Annotated[int | None, option("N", "For the pixel metrics. [default: 256]")] = None,
     threshold: Annotated[
         _Texts,
-        option("X,Y|otsu|FILE", "Where maps are cut; a file for each model. [default: 0.5]"),
+        option("X,Y|otsu|[NAME=]FILE", "Where maps are cut; a file for each model. [default: 0.5]"),
     ] = None,
     over_thresholds: Annotated[
         bool, Option("--over-thresholds", help="Average mean_iou and its kin over several cuts.")
@@ -98,18 +122,22 @@ def localize(
         str | None, option("NAME", "minmax, or none to cut raw values. [default: minmax]")
     ] = None,
     save_thresholds: Annotated[
-        _Paths,
-        option("FILE", "Keep each finding's best of several thresholds; a file for each model."),
+        _Texts,
+        option(
+            "[NAME=]FILE", "Keep each finding's best of several thresholds; a file for each model."
+        ),
     ] = None,
     probabilities: Annotated[
-        _Paths, option("FILE", "A table of each image's probabilities, for each model.")
+        _Texts, option("[NAME=]FILE", "A table of each image's probabilities, for each model.")
     ] = None,
     cutoff: Annotated[
         _Texts,
-        option("X|FILE", "Below this probability nothing is predicted; a file for each model."),
+        option(
+            "X|[NAME=]FILE", "Below this probability nothing is predicted; a file for each model."
+        ),
     ] = None,
     save_cutoffs: Annotated[
-        _Paths, option("FILE", "Keep each finding's best cut-off; a file for each model.")
+        _Texts, option("[NAME=]FILE", "Keep each finding's best cut-off; a file for each model.")
     ] = None,
     region: Annotated[
         str | None,
@@ -122,7 +150,20 @@ def localize(
     ] = None,
     masks: Annotated[bool, Option("--masks", help="The arrays are masks, not maps.")] = False,
     classes: Annotated[
-        _Texts, option("1=A,2=B", "The arrays are masks of these class indexes, with their names.")
+        _Texts,
+        option("1=A,2=B", "The arrays are masks of these class indexes; 3=none is background."),
+    ] = None,
+    shapes: Annotated[
+        str | None,
+        option(
+            "NAME", "outlines or boxes, for a file that has both. [default: like the predictions]"
+        ),
+    ] = None,
+    pattern: Annotated[
+        _Texts,
+        option(
+            "[PATH=]PATTERN", "Which files or arrays are the maps, as in old/IMAGE_LABEL_v2.png."
+        ),
     ] = None,
     run_lengths: Annotated[
         str | None, option("NAME", "relative (SIIM) or absolute, if a table does not show it.")
@@ -142,6 +183,10 @@ def localize(
     missing_predictions: Annotated[
         str | None, option("RULE", "For a row without a map: raise or empty. [default: raise]")
     ] = None,
+    missing_truth: Annotated[
+        str | None,
+        option("RULE", "For a predicted mask without a true one: empty (it is false) or drop."),
+    ] = None,
     interpolation: Annotated[
         str | None, option("NAME", "bilinear, nearest or nearest-exact. [default: bilinear]")
     ] = None,
@@ -149,6 +194,7 @@ def localize(
     resize: Resize = None,
     pad: Pad = False,
     crop: Crop = None,
+    crop_first: CropFirst = None,
     min_visible: MinVisible = None,
     nan: Annotated[
         str | None, option("RULE", "raise, or outside: a border of NaN is not part of the map.")
@@ -166,6 +212,9 @@ def localize(
     metadata: Metadata = None,
     box_format: BoxFormats = None,
     box_units: BoxUnits = None,
+    class_offset: ClassOffsets = None,
+    box_files: BoxFiles = None,
+    class_names: ClassNames = None,
     radiographs: Radiographs = None,
 ) -> None:
     """Score localization, and compare each model with the first.
@@ -183,9 +232,10 @@ def localize(
       fastcxr localize boxes.csv cams.npz --subset val.txt \\
         --threshold 0.3,0.5 --save-thresholds t.json
     """
+    from fastcxr.io.by_model import ModelFiles
     from fastcxr.io.formats.sources import model_names
     from fastcxr.io.maps.inputs import ArrayHints, LocalizationFiles
-    from fastcxr.io.maps.map_thresholds import CUTOFFS, MAP_THRESHOLDS, read_tuned, save_tuned
+    from fastcxr.io.maps.map_thresholds import CUTOFFS, MAP_THRESHOLDS, save_tuned
     from fastcxr.io.maps.probabilities import read_probabilities
 
     metric = metric_names(metric, metrics_of("localization"))
@@ -216,61 +266,102 @@ def localize(
     check_choice("normalize", normalize, ("minmax", "none", None))
     if normalize:
         options["normalize"] = None if normalize == "none" else normalize
-    job.will_write(*(save_thresholds or ()), *(save_cutoffs or ()))
-    frame, reader = frame_of(resize, pad, crop, min_visible), job.reader
+    frame, reader = frame_of(resize, pad, crop, min_visible, crop_first), job.reader
 
+    needs_maps = any(
+        metrics_of("localization")[name].needs in ("maps", "point") for name in metric or ()
+    )
+    cuts_maps = any([threshold, top_share, normalize, probabilities, interpolation, needs_maps])
+    has_rule_for_normals = bool(options.keys() & {"protocol", "skip", "both_empty"})
     is_table = image_size is not None and _is_file(image_size)
-    size = Path(str(image_size)) if is_table else sides("--image-size", image_size)
+    hints = ArrayHints(
+        are_masks=masks or (False if cuts_maps or has_rule_for_normals else None),
+        classes=_classes(classes),
+        images=images,
+        labels=comma_list(labels),
+        image_size=Path(str(image_size)) if is_table else sides("--image-size", image_size),
+        run_lengths=run_lengths,
+        patterns=_by_input("--pattern", pattern, truth, predictions),
+        box_folders=_by_input(
+            "--box-files", [one for one in box_files or () if "=" in one], truth, predictions
+        ),
+        shapes=shapes,
+        wants_boxes=options.get("protocol") in ("wang", "biovil")
+        or region not in (None, "mask")
+        or candidates in ("best", "largest", "enclosing")
+        or not _BOX_METRICS.isdisjoint(metric or ()),
+        missing_truth=missing_truth,
+        candidates=candidates,
+        is_framed=frame != Frame(),
+    )
     files = LocalizationFiles(
         truth,
         predictions,
-        ArrayHints(masks, _classes(classes), images, comma_list(labels), size, run_lengths),
+        hints,
         reader,
-        lambda paths: read_box_files(paths, reader, box_format, box_units),
+        lambda paths: read_box_files(
+            paths, reader, box_format, box_units, class_offset, box_files, class_names
+        ),
         subset=subset,
         metadata=metadata or (),
         where=kept_values(where),
     )
-    groups: dict[str, Any] = {"patients": files.patients()}
-    groups["columns"] = job.comparing.columns(files.subgroups)
-    films = radiographs_in(radiographs, files.names.image, job)
+    patients = files.patients()
+    groups: dict[str, Any] = {
+        "patients": patients,
+        "columns": job.comparing.columns(files.subgroups),
+    }
+    films = radiographs_in(radiographs, files.names.image, job, files.names.file_name)
     shared = {"image_size": files.image_size(), "n_threads": job.n_threads}
-    common: dict[str, Any] = {"top_share": numbers("--top-share", top_share)} if top_share else {}
-    by_file = {}
+    if missing_truth in ("empty", "drop") or reader.common_ids:  # the empty masks are there by now
+        shared["missing_truth"] = "drop"
+    paths = dict(zip(model_names(predictions), predictions, strict=True))
+    with_maps = [name for name, path in paths.items() if files.holds_maps(path)] or list(paths)
+    model_files = ModelFiles(with_maps, predictions, job.lineup.runs)
+    keywords: dict[str, dict[str, Any]] = {name: {} for name in paths}
+    for name in with_maps if top_share else ():
+        keywords[name]["top_share"] = numbers("--top-share", top_share)
     for kind, texts in [(MAP_THRESHOLDS, threshold), (CUTOFFS, cutoff)]:
-        flag = f"--{kind.keywords[0]}"
-        if texts and any(map(_is_file, texts)):
-            by_file[flag] = [read_tuned(kind, path, files.names.labels, reader) for path in texts]
-        elif texts:
-            common[kind.keywords[0]] = _levels(flag, texts)
-    models = dict(zip(model_names(predictions), map(files.prediction, predictions), strict=True))
-    own = {name: dict(common) for name in models}
-    for flag, keywords in by_file.items():
-        for name, of_model in _by_model(flag, keywords, models, may_share=True):
-            own[name] |= of_model
-    for name, path in _by_model("--probabilities", probabilities, models):
-        own[name]["probabilities"] = read_probabilities(path, files.names, reader)
-    models = {name: model.with_keywords(own[name]) for name, model in models.items()}
+        for name, levels in _levels_by_model(
+            kind, texts, with_maps, model_files, files.names.labels, reader
+        ).items():
+            keywords[name] |= levels
+    for name, path in model_files.pair("probabilities", probabilities).items():
+        keywords[name]["probabilities"] = read_probabilities(path, files.names, reader)
+    models = {
+        name: files.prediction(path).with_keywords(keywords[name]) for name, path in paths.items()
+    }
+    threshold_files = model_files.pair("save_thresholds", save_thresholds)
+    cutoff_files = model_files.pair("save_cutoffs", save_cutoffs)
+    job.will_write(*map(Path, [*threshold_files.values(), *cutoff_files.values()]))
+    job.check_reading()
 
     shown = (lambda _: nullcontext()) if job.writing.quiet else progress
     study = LocalizationStudy(files.truth, models, metric, options, shared, frame, shown)
     if study.unframed:
         job.say(f"The frame is the maps'. Taken to lie on the images: {', '.join(study.unframed)}.")
+    folds = {"groups": patients, "rng": job.seed or 0}
     tuned = [
-        (MAP_THRESHOLDS, path, study.choose_thresholds(name))
-        for name, path in _by_model("--save-thresholds", save_thresholds, models)
+        (MAP_THRESHOLDS, name, path, study.choose_thresholds(name, **folds))
+        for name, path in threshold_files.items()
     ] + [
-        (CUTOFFS, path, {"cutoff": study.choose_cutoffs(name)})
-        for name, path in _by_model("--save-cutoffs", save_cutoffs, models)
+        (CUTOFFS, name, path, {"cutoff": dict(study.choose_cutoffs(name, **folds))})
+        for name, path in cutoff_files.items()
     ]
     scored = list(study.scores())
-    table = Table.concat([job.evaluate(own, **groups).with_columns(**cut) for cut, own in scored])
-    for kind, path, settings in tuned:
+    table = Table.concat(
+        [job.evaluate(scores, **groups).with_columns(**cut) for cut, scores in scored]
+    )
+    for kind, name, path, settings in tuned:
         with writing_errors():
-            save_tuned(kind, path, settings)
+            save_tuned(kind, path, settings, model_files.identity(name))
         job.say(f"Wrote {path}.")
-        chosen = f"The {kind.keywords[0]}s were chosen on this data"
-        table = table.with_notes(Message(f"{chosen}: the scores are optimistic.", "optimistic"))
+        note = (
+            f"The saved {kind.keywords[0]}s are those of all the rows. In this table, each of "
+            f"{N_FOLDS} folds of {'images' if patients is None else 'patients'} is scored at those "
+            "of the other folds."
+        )
+        table = table.with_notes(Message(note, "cross_fitted"))
 
     def figures() -> Iterator[tuple[str, Any]]:
         from fastcxr.plot.cases import overlap_figures
@@ -285,21 +376,48 @@ def _is_file(text: str) -> bool:
     return os.path.exists(text) or re.search(r"\.[A-Za-z]{2}", text) is not None
 
 
-def _by_model(
-    flag: str,
-    paths: Sequence[Any] | None,
-    models: Mapping[str, Prediction],
-    may_share: bool = False,
-) -> list[tuple[str, Any]]:
-    """Each model with its file. Only maps need one."""
-    names = [name for name, model in models.items() if model.kind == "maps"] or list(models)
-    if not paths:
-        return []
-    if may_share and len(paths) == 1:
-        return [(name, paths[0]) for name in names]
-    if len(paths) not in (len(names), len(models)):
-        raise InputError(f"{flag} needs one file for each model that has maps. Repeat it.")
-    return list(zip(names if len(paths) == len(names) else models, paths, strict=True))
+def _by_input(
+    flag: str, given: _Texts, truth: Path, models: Sequence[Path]
+) -> dict[Path, list[str]]:
+    """The values of a flag that is [PATH=]VALUE. Without a path, it is for the models."""
+    found: dict[Path, list[str]] = {}
+    for text in given or ():
+        name, _, value = text.rpartition("=")
+        paths = (
+            [path for path in (truth, *models) if os.path.normpath(name) in (str(path), path.name)]
+            if name
+            else models
+        )
+        if not paths:
+            raise InputError(f"{flag} names {name}, which is no input. Check the spelling.")
+        for path in paths:
+            found.setdefault(path, []).append(value)
+    return found
+
+
+def _levels_by_model(
+    kind: "TunedFile",
+    texts: _Texts,
+    models: Sequence[str],
+    model_files: "ModelFiles",
+    labels: Sequence[str],
+    reader: "Reader",
+) -> dict[str, dict[str, Any]]:
+    """Each model's keywords from --threshold or --cutoff. Bare numbers are tried on every model."""
+    from fastcxr.io.maps.map_thresholds import read_tuned
+
+    keyword = kind.keywords[0]
+    if texts and not any("=" in text or _is_file(text) for text in texts):
+        return {name: {keyword: _levels(f"--{keyword}", texts)} for name in models}
+
+    @functools.cache
+    def read(text: str) -> tuple[dict[str, Any], str | None]:
+        if _is_file(text):
+            return read_tuned(kind, text, labels, reader)
+        return {keyword: _levels(f"--{keyword}", [text])}, None
+
+    paired = model_files.pair(keyword, texts, saved_for=lambda text: read(text)[1], may_share=True)
+    return {name: read(text)[0] for name, text in paired.items()}
 
 
 def _levels(flag: str, given: list[str]) -> Any:
@@ -309,9 +427,11 @@ def _levels(flag: str, given: list[str]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _classes(given: _Texts) -> dict[int, str] | None:
-    parts = [[own.strip() for own in item.partition("=")] for item in comma_list(given)]
+def _classes(given: _Texts) -> dict[int, str | None] | None:
+    parts = [[text.strip() for text in item.partition("=")] for item in comma_list(given)]
     indexes = [index for index, _, _ in parts]
-    if not all(re.fullmatch("[0-9]{1,9}", own) for own in indexes) or len({*indexes}) < len(parts):
+    if not all(re.fullmatch("[0-9]{1,9}", one) for one in indexes) or len({*indexes}) < len(parts):
         raise InputError("--classes gives each index once, as in 1,2 or 1=Lung,2=Heart.")
-    return {int(index): name or index for index, _, name in parts} or None
+    return {
+        int(index): None if name.lower() == "none" else name or index for index, _, name in parts
+    } or None

@@ -170,7 +170,10 @@ def _score(
 
 def _skip(rows: ScoredRows, skip: Skip | None) -> Skip:
     check_choice("skip", skip, (*get_args(Skip), None))
-    return skip or rows.paper.skip or rows.skip_by_truth
+    skip = skip or rows.usual_skip
+    if skip in ("none", "both_empty"):
+        rows.check_false_regions_are_known()
+    return skip
 
 
 def _skipped(skip: Skip, no_truth: Bools, empty: Bools) -> Bools:

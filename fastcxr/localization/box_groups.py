@@ -6,11 +6,12 @@ import numpy as np
 
 from fastcxr._core.boxes import Boxes
 from fastcxr._core.crowding import check_crowding
-from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import first_difference, locate
-from fastcxr._runtime.messages import Message
+from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.localization.names import spelled_like
+from fastcxr.localization.pairing import unmet_labels
 from fastcxr.localization.truth import Truth, column_of, shared_keys
 
 
@@ -22,7 +23,7 @@ class BoxGroups(NamedTuple):
     spans: Ints  # (rows, 2): each row's part of `box`
 
 
-def meet(truth: Truth, predicted: Boxes) -> tuple[BoxGroups, list[Message]]:
+def meet(truth: Truth, predicted: Boxes, missing: str | None) -> tuple[BoxGroups, list[Message]]:
     if not len(predicted):
         return _grouped(np.arange(truth.n), np.empty(0, np.int64)), []
     sides = {
@@ -45,12 +46,12 @@ def meet(truth: Truth, predicted: Boxes) -> tuple[BoxGroups, list[Message]]:
                 f"{column_of('image')}."
             )
         return _grouped(np.arange(truth.n), np.arange(truth.n)), notes
-    own, other = shared_keys(shared.values(), truth.n, len(predicted))
-    groups, images = _grouped(own, other), shared["image"][0]
-    key = np.unique(own, return_inverse=True)[1]
+    of_rows, of_boxes = shared_keys(shared.values(), truth.n, len(predicted))
+    groups, images = _grouped(of_rows, of_boxes), shared["image"][0]
+    key = np.unique(of_rows, return_inverse=True)[1]
     true = np.bincount(key[truth.row_of_item])[key]
     check_crowding(true, np.diff(groups.spans)[:, 0], images.__getitem__)
-    notes += _check_names(shared)
+    notes += _check_names(shared, missing)
     if unused := len(predicted) - len(groups.box):
         some = f"{unused:,} of {len(predicted):,} predicted boxes"
         note = f"Not scored: {some}, as no scored region has their {' and '.join(shared)}."
@@ -71,22 +72,25 @@ def _grouped(own: Ints, other: Ints) -> BoxGroups:
     return BoxGroups(box, first[np.searchsorted(keys, other[box])], spans)
 
 
-def _check_names(shared: dict[str, tuple[Array, Array]]) -> list[Message]:
-    """Catch two sides that spell their images or labels differently."""
+def _check_names(shared: dict[str, tuple[Array, Array]], missing: str | None) -> list[Message]:
+    """Catch two sides that spell their images, labels or phrases differently."""
     notes = []
     for name, pair in shared.items():
-        own, other = map(np.unique, pair)
-        unmet, foreign = own[locate(own, other) < 0], other[locate(other, own) < 0]
+        true, predicted = map(np.unique, pair)
+        unmet, foreign = true[locate(true, predicted) < 0], predicted[locate(predicted, true) < 0]
         both = (
             f"The truth has the {name} {listing(unmet, 3)} and the prediction {listing(foreign, 3)}"
         )
-        if len(unmet) == len(own) and name == "image":
+        if len(unmet) == len(true) and name == "image":
             raise InputError(f"{both}, but none in common. Spell the ids alike.")
         if len(unmet) and name == "image":
-            some = f"{len(unmet):,} of {len(own):,} images"
+            some = f"{len(unmet):,} of {len(true):,} images"
             notes.append(Message(f"{some} have no predicted box at all, and score 0.", "missing"))
-        elif len(unmet) and len(foreign):
-            doubt = f"{both}, each without the other. Spell them alike if they are the same."
-            notes.append(Message(doubt, "implausible"))
-            warn(notes[-1])
+        elif len(unmet) and len(foreign) and missing is None and true.dtype.kind != "i":
+            phrases = (
+                f"{both}, each without the other. Spell them alike if they are the same, and "
+                f"otherwise pass {option('missing_predictions', 'empty')}."
+            )
+            problem = unmet_labels(true, predicted, "predicted box") if name == "label" else phrases
+            raise InputError(problem, kind="unpredicted_label")
     return notes

@@ -1,6 +1,6 @@
 """From predicted boxes to overlaps."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastcxr.localization import _region_kernels
 from fastcxr.localization.box_groups import BoxGroups, meet
 from fastcxr.localization.candidates import Candidates
 from fastcxr.localization.corners import PixelRule
-from fastcxr.localization.laying import size_settings
+from fastcxr.localization.laying import size_settings, unlabelled_doubt
 from fastcxr.localization.masks import Masks
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.parameters import TRUTH
@@ -24,6 +24,7 @@ from fastcxr.localization.protocols import rules_of
 from fastcxr.localization.regions import Regions, box_areas
 from fastcxr.localization.scoring import ScoredRows
 from fastcxr.localization.truth import Truth, TruthUnit, column_of, fitted, is_box_file
+from fastcxr.localization.unlisted import MissingTruth, Unlisted, check_missing_truth
 
 CandidateRule = Literal["best", "top_score", "largest", "enclosing", "union"]
 
@@ -39,6 +40,8 @@ def box_overlap(
     frame: Frame | None = None,
     pixel_rule: PixelRule = "continuous",
     truth_unit: TruthUnit = "each",
+    missing_predictions: Literal["empty"] | None = None,
+    missing_truth: MissingTruth = "raise",
 ) -> Overlap:
     """Compare predicted boxes with the truth. A row without a prediction scores 0.
 
@@ -55,6 +58,8 @@ def box_overlap(
         The best candidate counts, and a hit must be strictly above T.
     image_size : int, (height, width), mapping or array-like of shape (true boxes, 2), optional
         Clips the boxes. Needed with `frame`, or if only one side is normalized.
+    missing_predictions : {"empty"}, optional
+        Needed if each side has a label that the other lacks, to say that they are not one finding.
 
     Returns
     -------
@@ -67,26 +72,35 @@ def box_overlap(
     >>> box_overlap(truth, Boxes([[0, 0, 10, 5]], format="xyxy")).iou.tolist()
     [0.5]
     """
-    rules_of(protocol, ["wang"])
+    paper = rules_of(protocol, ["wang"])
+    check_choice("missing_predictions", missing_predictions, ("empty", None))
+    check_missing_truth(missing_truth)
     offered = ("best",) if protocol else get_args(CandidateRule)
     check_choice("candidates", candidates, (*offered, None))
     check_choice("pixel_rule", pixel_rule, get_args(PixelRule))
     predicted = predicted.boxes if is_box_file(predicted) else predicted  # type: ignore[attr-defined]
     if not isinstance(predicted, Boxes):
         raise InputError(f"predicted is a {type(predicted).__name__}. Pass fx.Boxes(..., format=).")
+    if is_box_file(truth) and declares_labels(truth, predicted):
+        missing_predictions = "empty"
+    unlisted, doubt = Unlisted.of(truth, predicted.image, predicted.label), None
+    if missing_truth == "empty" and isinstance(truth, Masks):
+        truth = unlisted.added_to(truth, image_size)
+    elif missing_truth == "raise" and "box" in paper.false_regions:
+        doubt = unlisted.doubt("box", lambda _: True)
     rows, rule = Truth(truth, truth_unit), "best" if protocol else candidates
     sizes, frame = rows.sizes(image_size), as_frame(frame)
-    groups, notes = meet(rows, predicted)
-    found, own_sizes = predicted[groups.box], None if sizes is None else sizes[groups.a_row]
+    groups, notes = meet(rows, predicted, missing_predictions)
+    found, box_sizes = predicted[groups.box], None if sizes is None else sizes[groups.a_row]
     if sizes is None:
         _check_same_frame(rows, found, pixel_rule, frame)
     placed, tallies = rows.place(sizes, pixel_rule), {}
     if sizes is not None and frame != Frame():
-        found = frame.to_image(found, own_sizes)
+        found = frame.to_image(found, box_sizes)
         in_pixels = placed.regions.rects.dtype.kind == "i"
         windows = pixel_windows(frame, sizes) if in_pixels else view(frame, sizes)[0]
         placed, tallies["cropped"] = placed.seen_through(windows, frame)
-    corners, _ = fitted(found, own_sizes, pixel_rule, "predicted box")
+    corners, _ = fitted(found, box_sizes, pixel_rule, "predicted box")
     if rule is None and (several := np.diff(groups.spans)[:, 0] > 1).any():
         raise InputError(
             f"{rows.describe('true region', int(np.argmax(several)))} has several predicted boxes. "
@@ -99,7 +113,15 @@ def box_overlap(
     settings = {"protocol": protocol, "prediction": "box", "candidates": rule}
     settings |= size_settings(sizes, pixel_rule) | frame_settings(frame)
     chosen = _choose(rule, groups, corners, found.score, placed.regions)
-    return Overlap(ScoredRows(rows, placed, settings, tallies, notes), [chosen])
+    if len(predicted) and predicted.image is not None and predicted.label is None:
+        doubt = doubt or unlabelled_doubt(rows, placed, "box")
+    return Overlap(ScoredRows(rows, placed, settings, tallies, notes, doubt), [chosen])
+
+
+def declares_labels(file: Any, predicted: Boxes) -> bool:
+    """Whether a file of true boxes knows every predicted label, so that none is misspelt."""
+    labels = () if predicted.label is None else np.unique(predicted.label).astype(str).tolist()
+    return set(labels) <= set(file.labels)
 
 
 def _check_same_frame(truth: Truth, predicted: Boxes, rule: PixelRule, frame: Frame) -> None:

@@ -74,6 +74,9 @@ def max_box_accuracy(
     Each map is min-max scaled and cut at each of 255 grey levels. The best cut is chosen on the
     data that is scored, for each label and again in each resample, so the value is optimistic.
 
+    Choe's code differs in two rules: a true box includes its last row and column, as with
+    `pixel_rule="inclusive"`, and a predicted box has one more of each, unless the image ends there.
+
     Parameters
     ----------
     truth : Boxes

@@ -11,9 +11,10 @@ from fastcxr._core.docstrings import with_parameters
 from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import ArrayLike, Bools, Progress
+from fastcxr._runtime.types import ArrayLike, Bools, Floats, Progress
 from fastcxr.localization import tuning
 from fastcxr.localization.corners import PixelRule
+from fastcxr.localization.cross_fitting import CROSS_FITTED, cross_fitted
 from fastcxr.localization.cut_maps import cut_maps
 from fastcxr.localization.cutting import CutRules, Levels, Region, Scale, by_label, levels_of
 from fastcxr.localization.enlarging import Nan
@@ -25,6 +26,7 @@ from fastcxr.localization.protocols import Missing, PaperRules, rules_of
 from fastcxr.localization.stacks import numbers_of
 from fastcxr.localization.surfaces import Interpolation
 from fastcxr.localization.truth import Truth, TruthUnit
+from fastcxr.localization.unlisted import MissingTruth
 from fastcxr.stats.engine import Workers
 
 
@@ -54,6 +56,7 @@ def cam_overlap(
     probabilities: ArrayLike = None,
     cutoff: float | Mapping[Any, float] | None = None,
     missing_predictions: Missing | None = None,
+    missing_truth: MissingTruth = "raise",
     n_threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -121,16 +124,27 @@ def cam_overlap(
         pixel_rule=pixel_rule,
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
+        missing_truth=missing_truth,
         as_boxes=region != "mask",
         argument="cams",
     )
     scale, levels, settings = _levels(threshold, top_share, normalize, paper, laid.truth)
+    given = top_share if scale == "share" else threshold
+    if (held_out := cross_fitted(given, laid.truth)) is not None:
+        levels, settings = levels._replace(by_row=held_out[:, None]), {**settings, **CROSS_FITTED}
     rules = CutRules(scale, region, connectivity, protocol == "chexlocalize" and scale == "otsu")
     gated = None if gate is None else _closed(gate, laid)
     if cutoff is not None or probabilities is not None:
-        unlikely, settings["cutoff"] = _unlikely(probabilities, cutoff, laid)
+        least, settings["cutoff"] = _cutoffs(probabilities, cutoff, laid.truth)
+        if (held_out := cross_fitted(cutoff, laid.truth)) is not None:
+            least, settings = held_out, {**settings, **CROSS_FITTED}
+        unlikely = (
+            tuning.by_row(probabilities, laid.truth, laid.stack.shape, laid.positions) < least
+        )
         gated = unlikely if gated is None else gated | unlikely
-    return cut_maps(laid, rules, levels, settings, Workers(n_threads, executor, progress), gated)
+    workers = Workers(n_threads, executor, progress)
+    expected = paper.raw_range if threshold is None else None
+    return cut_maps(laid, rules, levels, settings, workers, gated, expected_range=expected)
 
 
 def _frame(frame: Frame | None, resize: Any, crop: Any) -> Frame | None:
@@ -172,17 +186,15 @@ def _closed(gate: ArrayLike, laid: LaidMaps) -> Bools:
     return closed
 
 
-def _unlikely(probabilities: ArrayLike, cutoff: Any, laid: LaidMaps) -> tuple[Bools, Any]:
-    """The rows below the cut-off, and the cut-off as it is recorded."""
+def _cutoffs(probabilities: ArrayLike, cutoff: Any, truth: Truth) -> tuple[Floats, Any]:
+    """Each row's cut-off, and the cut-off as it is recorded."""
     if cutoff is None or probabilities is None:
         both = f"{option('probabilities')} and {option('cutoff')}"
         raise InputError(f"{both} go together. Pass both, or neither.", kind="option")
     if isinstance(cutoff, Mapping):
-        least, cutoff = by_label(cutoff, "cutoff", laid.truth.label)
-        for own in cutoff.values():
-            check_fraction("cutoff", own)
+        least, cutoff = by_label(cutoff, "cutoff", truth.label)
+        for value in cutoff.values():
+            check_fraction("cutoff", value)
     else:
         least = np.array(cutoff := check_fraction("cutoff", cutoff))
-    return tuning.by_row(
-        probabilities, laid.truth, laid.stack.shape, laid.positions
-    ) < least, cutoff
+    return least, cutoff

@@ -11,6 +11,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization.candidates import Candidates, Ratio
+from fastcxr.localization.cross_fitting import CROSS_FITTED, cross_fitted
 from fastcxr.localization.cutting import CutRules, by_label
 from fastcxr.localization.enlarging import Enlarging
 from fastcxr.localization.masks import Masks
@@ -123,7 +124,8 @@ class RowCoverage(Tabular):
         Returns
         -------
         Overlap
-            As if the maps had been cut there alone.
+            As if the maps had been cut there alone. What `choose_thresholds` gave for these
+            rows is cross-fitted.
 
         Examples
         --------
@@ -133,8 +135,11 @@ class RowCoverage(Tabular):
         ([0.5], [1.0])
         """
         recorded: Any = None
+        rows = self._rows
         if isinstance(threshold, Mapping):
             wanted, recorded = by_label(threshold, "threshold", self.label)
+            if (held_out := cross_fitted(threshold, rows.truth)) is not None:
+                wanted, rows = held_out, rows.adding(**CROSS_FITTED)
         else:
             wanted = np.full(len(self), float(threshold))
         close = np.abs(wanted[:, None] - np.array(self.thresholds)) <= 1e-9
@@ -144,13 +149,13 @@ class RowCoverage(Tabular):
                 f"choose from: {listing(self.thresholds, 20) or 'none'}."
             )
         level = close.argmax(axis=1)
-        kept = [own.where(level[own.row] == k) for k, own in enumerate(self._candidates)]
+        kept = [found.where(level[found.row] == k) for k, found in enumerate(self._candidates)]
         single = () if recorded else (self.thresholds[level[0]],)
         setting = "top_share" if "top_share" in self.settings else "threshold"
         assert self._origin is not None
         cuts = np.take_along_axis(self._origin.cuts, level[:, None], axis=1)
         return type(self)(
-            self._rows.adding(**{setting: single[0] if single else recorded}),
+            rows.adding(**{setting: single[0] if single else recorded}),
             [Candidates.join(kept)],
             thresholds=single,
             origin=self._origin._replace(cuts=cuts),

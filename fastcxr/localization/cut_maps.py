@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import warn
+from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization.candidates import Candidates
@@ -22,7 +22,7 @@ from fastcxr.localization.truth import key_codes
 from fastcxr.stats.engine import Workers
 
 _MASK_CUTS = (0.0, float(np.nextafter(1, 0)))
-_HIGHEST_RAW = 1.01  # a probability or a cosine, with room for the rounding of float16
+_ROUNDING = 0.01  # of a probability or a cosine in float16
 
 
 def cut_maps(
@@ -33,32 +33,33 @@ def cut_maps(
     workers: Workers,
     gated: Bools | None = None,
     masks: Masks | None = None,
+    expected_range: tuple[float, float] | None = None,
 ) -> Overlap:
     scanned = scan(laid, _Cutting(rules, levels.by_row), workers)
-    own_cuts, counts, own_peak, low, high, boxes = scanned.summary
+    map_cuts, counts, map_peaks, low, high, boxes = scanned.summary
     rows = laid.scored(scanned.seen, {**settings, **rules.settings()})
     protocol, is_mask = rows.settings["protocol"], rules.scale == "mask"
     if rules.region == "mask":
         area, shared = counts.transpose(1, 2, 0)
         candidates = [
-            Candidates.of_masks(scanned.rows, *own) for own in zip(shared, area, strict=True)
+            Candidates.of_masks(scanned.rows, *areas) for areas in zip(shared, area, strict=True)
         ]
     else:
         candidates = _of_boxes(boxes, laid.positions, levels.by_row, rows.placed.regions)
-    cuts, peak = scanned.by_row(own_cuts, np.inf), scanned.by_row(own_peak, -1)
+    cuts, peak = scanned.by_row(map_cuts, np.inf), scanned.by_row(map_peaks, -1)
     if is_mask:
         check_one_value(scanned.by_row(high), laid.truth.image, laid.truth.label)
     else:
         constant = scanned.by_row(low == high)
         notes = _constant_notes(constant, rules)
-        if rows.paper.raw and np.isin(levels.by_row, rows.paper.threshold).all():
-            notes += _range_notes(protocol, high.max())
+        if expected_range is not None:
+            _check_range(protocol, expected_range, low.min(), high.max())
         rows = rows.adding(tallies={"constant": constant}, notes=notes)
         if protocol != "chexlocalize":  # which takes the top left pixel
             peak[constant] = -1
     if gated is not None:
         rows, cuts[gated] = rows.adding(tallies={"gated": gated}), np.inf
-        candidates = [own.where(~gated[own.row]) for own in candidates]
+        candidates = [found.where(~gated[found.row]) for found in candidates]
     where = laid.stack.shape, laid.positions, laid.windows
     origin = MapOrigin(rules, laid.enlarging, *where, cuts, None if is_mask else peak, masks)
     if protocol == "wang":  # which pools the boxes of its two cuts
@@ -84,18 +85,16 @@ def _constant_notes(constant: Bools, rules: CutRules) -> list[Message]:
     return [Message(f"{some} have a constant map, an empty mask.", "constant")]
 
 
-def _range_notes(protocol: str, highest: float) -> list[Message]:
+def _check_range(protocol: str, expected: tuple[float, float], low: float, high: float) -> None:
     """A protocol's own cuts of raw values do not suit grey levels or logits."""
-    if highest <= _HIGHEST_RAW:
-        return []
-    note = Message(
-        f"{option('protocol', protocol)} cuts the maps without scaling them, and expects values up "
-        f"to 1. These reach {highest:.4g}. Convert them, or pass {option('threshold')} in their "
-        f"own units. If they are masks, use {option('masks', python='mask_overlap')}.",
-        "implausible",
-    )
-    warn(note)
-    return [note]
+    if low < expected[0] - _ROUNDING or high > expected[1] + _ROUNDING:
+        raise InputError(
+            f"{option('protocol', protocol)} cuts the maps without scaling them, and expects "
+            f"values from {expected[0]} to {expected[1]}. These run from {low:.4g} to {high:.4g}. "
+            f"Convert them, or pass {option('threshold')} in their own units. If they are masks, "
+            f"use {option('masks', python='mask_overlap')}.",
+            kind="implausible",
+        )
 
 
 class _Cutting(MapSummary):

@@ -28,6 +28,7 @@ from fastcxr.localization.protocols import Missing, rules_of
 from fastcxr.localization.regions import Regions, painted
 from fastcxr.localization.stacks import Stack
 from fastcxr.localization.truth import Truth, TruthUnit, is_box_file
+from fastcxr.localization.unlisted import MissingTruth
 from fastcxr.stats.engine import Workers
 
 
@@ -47,6 +48,7 @@ def mask_overlap(
     pixel_rule: PixelRule = "center",
     truth_unit: TruthUnit = "each",
     missing_predictions: Missing | None = None,
+    missing_truth: MissingTruth = "raise",
     n_threads: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -62,7 +64,7 @@ def mask_overlap(
         nearest pixel.
     classes : mapping or list, optional
         The arrays, of the truth too, hold class indexes: `{1: "Lung", 2: "Heart"}`, or the
-        indexes alone. Each class is a label.
+        indexes alone. Each class is a label, but one whose name is None is background.
     protocol : {"chexlocalize", "siim"}, optional
         Score as that paper or challenge does.
     region : {"mask", "largest_box", "enclosing_box", "component_boxes"}, default "mask"
@@ -98,7 +100,8 @@ def mask_overlap(
         as_frame(frame),
         Enlarging("nearest-exact"),
         pixel_rule,
-        missing_predictions or paper.missing_predictions,
+        missing_predictions,
+        missing_truth,
     )
     present = laid.positions >= 0
     if runs is not None and frame is None:
@@ -136,9 +139,9 @@ def _by_class(truth: Any, names: Named, classes: Any) -> tuple[Any, Named]:
             "masks are encoded or have labels already. Leave it out."
         )
     if not (isinstance(truth, Boxes | Masks) or is_box_file(truth)):
-        own = named(truth, None, None)
+        true = named(truth, None, None)
         truth = Masks(
-            own.maps, image=names.images if own.images is None else own.images, classes=classes
+            true.maps, image=names.images if true.images is None else true.images, classes=classes
         )
     images: Any = names.images
     if images is None and (listed := Truth(truth, "each").image) is not None:

@@ -9,7 +9,8 @@ from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, check_choice, listing, warn
 from fastcxr._runtime.ids import as_ids, locate
 from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.localization.masks import Masks
 from fastcxr.localization.names import spelled_like
 from fastcxr.localization.protocols import Missing
 from fastcxr.localization.rle import is_rle
@@ -79,11 +80,31 @@ def sizes_by_image(image_size: ArrayLike, images: Array | None) -> ArrayLike:
     return dict(zip(images.tolist(), sizes, strict=True))
 
 
+def flat_names(names: Named, shape: tuple[int, ...]) -> tuple[Array | None, Array | None]:
+    """The image and label at each flat position of a stack; no images if the ids do not fit."""
+    images, labels, classes = names.images, names.labels, shape[1] if len(shape) == 2 else 1
+    if images is None or len(images) != shape[0]:
+        return None, None
+    if labels is not None and len(labels) == classes:
+        labels = np.tile(labels, shape[0])
+    elif labels is not None and (classes > 1 or len(labels) != shape[0]):
+        return None, None
+    return np.repeat(images, classes), labels
+
+
 def pair(
-    truth: Truth, shape: tuple[int, ...], names: Named, missing: Missing, what: str
+    truth: Truth,
+    shape: tuple[int, ...],
+    names: Named,
+    missing: Missing | None,
+    what: str,
+    usual: Missing = "raise",
 ) -> tuple[Ints, list[Message]]:
-    """The flat position of each row's map in a stack of `shape` (-1 for none), and notes."""
-    check_choice("missing_predictions", missing, get_args(Missing))
+    """The flat position of each row's map in a stack of `shape` (-1 for none), and notes.
+
+    `missing` is what the user said about rows without a map, and `usual` the default.
+    """
+    check_choice("missing_predictions", missing, (*get_args(Missing), None))
     given, notes = _ids(truth, names, what)
     classes = shape[1] if len(shape) == 2 else 1
     if classes > 1 and names.labels is None:
@@ -113,14 +134,24 @@ def pair(
             f"each, in order, or name them with {_BOTH}."
         )
     positions: Ints = np.where((first < 0) | (second < 0), -1, first * classes + second)
-    absent = np.flatnonzero(positions < 0)
+    absent = np.flatnonzero(_lacking(truth, positions))
     unmet = _unmet_labels(truth, given, what) if len(absent) else ""
-    if len(absent) == truth.n or (len(absent) and missing == "raise"):
+    is_refused = (missing or usual) == "raise" or (unmet and missing is None)
+    if len(absent) == truth.n or (len(absent) and is_refused):
         raise _no_map(truth, absent, given, unmet, what)
     if unmet:
         notes.append(Message(unmet, "implausible"))
         warn(notes[-1])
     return positions, notes + _shared_by_phrases(truth, positions, what)
+
+
+def _lacking(truth: Truth, positions: Ints) -> Bools:
+    """A model that has seen an image need not predict the findings that the image lacks."""
+    absent: Bools = positions < 0
+    if absent.any() and truth.image is not None and isinstance(truth.items, Masks):
+        area = np.bincount(truth.row_of_item, truth.items._regions.areas())
+        absent &= (area > 0) | ~np.isin(truth.image, truth.image[~absent])
+    return absent
 
 
 def _ids(truth: Truth, names: Named, what: str) -> tuple[dict[str, Array], list[Message]]:
@@ -166,14 +197,21 @@ def _unmet_labels(truth: Truth, given: Mapping[str, Array], what: str) -> str:
     """Says so if each side has labels that the other lacks, as when they are named differently."""
     if "label" not in given or truth.label is None:
         return ""
-    own, theirs = (dict.fromkeys(ids.astype(str).tolist()) for ids in (truth.label, given["label"]))
-    unmet, foreign = [n for n in own if n not in theirs], [n for n in theirs if n not in own]
-    if not (unmet and foreign):
+    return unmet_labels(truth.label, given["label"], what)
+
+
+def unmet_labels(true_labels: Array, predicted_labels: Array, what: str) -> str:
+    true, theirs = (
+        dict.fromkeys(ids.astype(str).tolist()) for ids in (true_labels, predicted_labels)
+    )
+    unmet = [label for label in true if label not in theirs]
+    if not (unmet and theirs.keys() - true.keys()):
         return ""
     rename = option("rename", python="the truth's names", flag="--rename 'THEIRS=TRUE'")
     return (
         f"No {what} has the truth's label {listing(unmet)}. Their labels are "
-        f"{listing(theirs, 14)}: if that is a matter of naming, pass {rename}."
+        f"{listing(theirs, 14)}: if that is a matter of naming, pass {rename}. If the model "
+        f"never predicts it, pass {option('missing_predictions', 'empty')}."
     )
 
 

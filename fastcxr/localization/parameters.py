@@ -14,6 +14,9 @@ truth_unit : {"each", "union"}, default "each"
     the protocols "biovil" and "siim".
 frame : Frame, optional
     How the model saw the image. Predictions then lie on the model's input.
+missing_truth : {"raise", "empty", "drop"}, default "raise"
+    For a prediction whose image and label the true masks do not list: whether its true mask is
+    empty, or it is not scored. "raise" stops only a score that the answer would change.
 """
 
 MAPS = (
@@ -59,8 +62,8 @@ SCORING = """
 average : {"micro", "macro"}, optional
     Over all rows (the default, unless the protocol has another), or the mean over labels.
 skip : {"none", "empty_truth", "either_empty", "both_empty"}, optional
-    Which rows are left out. The default is "none" for true boxes and "empty_truth" for true
-    masks, unless the protocol has another.
+    Which rows are left out. The default is "none" for true boxes. For true masks it is
+    "both_empty", or "empty_truth" if the predictions are heat maps. A protocol may have another.
 both_empty : float, optional
     What a row scores if its true and its predicted region are both empty: 0 by default, and 1
     in the SIIM challenge. Giving it makes "none" the default of `skip`.

@@ -13,7 +13,7 @@ from fastcxr._core.docstrings import with_parameters
 from fastcxr._core.frame import Frame
 from fastcxr._core.metrics import MetricInfo, fraction, metric
 from fastcxr._core.wording import Words, filled
-from fastcxr._runtime.errors import check_choice, check_integer
+from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints, Progress
 from fastcxr.localization import pixel_formulas
@@ -33,7 +33,10 @@ from fastcxr.stats.engine import Workers
 from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums
 
-DEFAULT_BINS, MAX_BINS = 256, 10_000
+MAX_BINS = 10_000
+# By default, the first of these numbers of bins whose worst case is within its error. The worst
+# case puts all of a bin's true pixels first or last, and is far above the usual error.
+_DEFAULT_BINS = {256: 0.02, 2048: 0.05}
 
 _WORDS: Words = {
     **UNCUT_WORDS,
@@ -57,8 +60,9 @@ by_image : bool, default False
 normalize : {"minmax", None}, default "minmax"
     Scale each map to run from 0 to 1 before pooling. None pools the raw values, as suits
     probabilities; so do the protocols "biovil" and "siim".
-bins : int, default 256
-    How many equal bins span the values, up to 10,000. Pixels in one bin tie.
+bins : int, optional
+    How many equal bins span the values, up to 10,000. Pixels in one bin tie. The default is 256,
+    or 2,048 where the values crowd into few bins.
 """
 
 
@@ -70,7 +74,7 @@ def pixel_auroc(
     *,
     by_image: bool = False,
     normalize: Literal["minmax"] | None = "minmax",
-    bins: int = DEFAULT_BINS,
+    bins: int | None = None,
     average: Average | None = None,
     protocol: MapProtocol | None = None,
     image_size: ArrayLike = None,
@@ -114,7 +118,7 @@ def pixel_average_precision(
     *,
     by_image: bool = False,
     normalize: Literal["minmax"] | None = "minmax",
-    bins: int = DEFAULT_BINS,
+    bins: int | None = None,
     average: Average | None = None,
     protocol: MapProtocol | None = None,
     image_size: ArrayLike = None,
@@ -160,7 +164,7 @@ def _ranked_pixels(
     *,
     by_image: bool,
     normalize: str | None,
-    bins: int,
+    bins: int | None,
     average: Average | None,
     n_threads: int | None,
     executor: Executor | None,
@@ -171,12 +175,38 @@ def _ranked_pixels(
     apart = laying["truth_unit"] == "each"
     if rules_of(laying["protocol"], get_args(MapProtocol), truth_unit=apart).raw:
         normalize = None
-    bins, workers = check_integer("bins", bins, 1, MAX_BINS), Workers(n_threads, executor, progress)
-    # A row's own value is the same on any scale, and its own range gives it the finest bins.
-    rows, counts = _histograms(lay_maps(**laying), bins, not (by_image or normalize), workers)
-    rows = rows.adding(
-        by_image=bool(by_image), bins=bins, normalize=None if by_image else normalize
+    tried = _DEFAULT_BINS if bins is None else {check_integer("bins", bins, 1, MAX_BINS): 1.0}
+    laid, workers = lay_maps(**laying), Workers(n_threads, executor, progress)
+    for bins, allowed in tried.items():
+        # A row's value is the same on any scale, and the row's range gives it the finest bins.
+        rows, counts = _histograms(laid, bins, not (by_image or normalize), workers)
+        rows = rows.adding(
+            by_image=bool(by_image), bins=bins, normalize=None if by_image else normalize
+        )
+        score, error = _binned_score(info, formula, rows, counts, by_image, average)
+        if error <= allowed:
+            note = (
+                f"With {bins:,} bins ({option('bins')}), the value of all the rows lies within "
+                f"{math.ceil(error * 1e4 - 1e-6) / 1e4:.4f} of the exact one, overall and by label."
+            )
+            return score._changed(notes=(*score._own_notes, Message(note, "binning")))
+    raise InputError(
+        f"The maps' values crowd so closely that, with {bins:,} bins, {info.title} could be off by "
+        f"{error:.2f}. If they are probabilities, pass their logits. If the pixels really tie, as "
+        f"in a map of a few grey levels, pass {option('bins', bins)}.",
+        kind="binning",
     )
+
+
+def _binned_score(
+    info: MetricInfo,
+    formula: Callable[..., Floats],
+    rows: ScoredRows,
+    counts: Floats,
+    by_image: bool,
+    average: Average | None,
+) -> tuple[Score, float]:
+    """With the most that the bins can have moved any of its values."""
     skip = {}
     if by_image:
         skip[EMPTY_TRUTH] = rows.true_area == 0
@@ -190,14 +220,8 @@ def _ranked_pixels(
     score = rows.score(info, measure(formula), average, skip)
     limits = (measure(functools.partial(formula, order=order)) for order in ("worst", "best"))
     values = np.append(score.per_label, score.value)
-    error = max(
-        np.nanmax(np.abs(rows.values(own, average, skip) - values), initial=0) for own in limits
-    )
-    note = (
-        f"With {bins:,} bins ({option('bins')}), the value of all the rows lies within "
-        f"{math.ceil(error * 1e4 - 1e-6) / 1e4:.4f} of the exact one, overall and by label."
-    )
-    return score._changed(notes=(*score._own_notes, Message(note, "binning")))
+    errors = (np.abs(rows.values(limit, average, skip) - values) for limit in limits)
+    return score, max(np.nanmax(error, initial=0) for error in errors)
 
 
 def _histograms(

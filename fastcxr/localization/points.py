@@ -19,7 +19,7 @@ from fastcxr.localization.laying import size_settings
 from fastcxr.localization.masks import Masks
 from fastcxr.localization.pairing import named, pair, pairing_notes
 from fastcxr.localization.parameters import SCORING, TRUTH
-from fastcxr.localization.protocols import Average, rules_of
+from fastcxr.localization.protocols import Average, Missing, rules_of
 from fastcxr.localization.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.truth import Truth, TruthUnit
 from fastcxr.localization.wording import UNCUT_WORDS
@@ -44,6 +44,7 @@ def point_hit_rate(
     image_size: ArrayLike = None,
     pixel_rule: PixelRule = "center",
     truth_unit: TruthUnit = "each",
+    missing_predictions: Missing | None = None,
 ) -> Score:
     """The share of true regions that hold any of the points marked for them, as by a radiologist.
 
@@ -56,6 +57,9 @@ def point_hit_rate(
         file of salient points, {(image, label): points}, {image: points}, or one for each row.
     protocol : {"chexlocalize"}, optional
         Average over labels.
+    missing_predictions : {"raise", "empty"}, optional
+        For a row without a point. By default it is a miss, unless each side has a label that the
+        other lacks.
 
     Returns
     -------
@@ -81,7 +85,7 @@ def point_hit_rate(
             "json.load reads it from CheXlocalize's file."
         )
     rows, names = Truth(truth, truth_unit), named(points, None, None)
-    positions, notes = pair(rows, (len(names.maps),), names, "empty", "point")
+    positions, notes = pair(rows, (len(names.maps),), names, missing_predictions, "point", "empty")
     sizes = rows.sizes(image_size)
     if sizes is None and getattr(rows.items, "normalized", False):
         raise InputError(f"Normalized boxes meet points only through the image. Pass {IMAGE_SIZE}.")

@@ -16,7 +16,7 @@ class PaperRules(NamedTuple):
     metrics: tuple[str, ...] = ("accuracy", "mean_iou")  # the command's table
     sets: tuple[str, ...] = ()  # options that the caller may not change
     threshold: float | tuple[float, ...] | Literal["otsu"] = 0.5
-    raw: bool = False  # maps are not min-max scaled
+    raw_range: tuple[float, float] | None = None  # of maps that are not min-max scaled
     merges_truth: bool = False
     nan_is_outside: bool = False
     missing_predictions: Missing = "raise"
@@ -25,10 +25,16 @@ class PaperRules(NamedTuple):
     both_empty: float | None = None
     strict: bool = False
     over_cuts: bool = False
+    # The predictions that may count against a model where the truth has no mask for them.
+    false_regions: tuple[str, ...] = ()
+
+    @property
+    def raw(self) -> bool:
+        return self.raw_range is not None
 
 
 PROTOCOLS: Mapping[str | None, PaperRules] = {
-    None: PaperRules(),
+    None: PaperRules(false_regions=("mask", "box")),
     "wang": PaperRules(
         ("accuracy", "false_positives", "iobb_accuracy", "iobb_false_positives"),
         sets=("threshold", "top_share", "region", "normalize"),
@@ -42,12 +48,13 @@ PROTOCOLS: Mapping[str | None, PaperRules] = {
         missing_predictions="empty",
         average="macro",
         skip="either_empty",
+        false_regions=("mask", "map"),
     ),
     "biovil": PaperRules(
         ("cnr", "mean_iou"),
         sets=("top_share", "region", "truth_unit"),
         threshold=(0.1, 0.2, 0.3, 0.4, 0.5),
-        raw=True,
+        raw_range=(-1, 1),
         merges_truth=True,
         nan_is_outside=True,
         average="macro",
@@ -56,7 +63,7 @@ PROTOCOLS: Mapping[str | None, PaperRules] = {
     "siim": PaperRules(
         ("mean_dice",),
         sets=("top_share", "region", "truth_unit"),
-        raw=True,
+        raw_range=(0, 1),
         merges_truth=True,
         skip="none",
         both_empty=1.0,

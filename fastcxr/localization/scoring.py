@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcxr._core.metrics import MetricInfo
 from fastcxr._core.notes import as_notes
-from fastcxr._runtime.errors import check_choice
+from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import Message
@@ -32,6 +32,7 @@ class ScoredRows(Immutable):
     settings: Mapping[str, Any]
     tallies: Mapping[str, Bools]  # shown summed by label
     notes: tuple[Message, ...]
+    doubt: Message | None  # why predictions on empty true regions cannot be counted yet
 
     def __init__(
         self,
@@ -40,7 +41,9 @@ class ScoredRows(Immutable):
         settings: Mapping[str, Any],
         tallies: Mapping[str, Bools],
         notes: Iterable[str],
+        doubt: Message | None = None,
     ) -> None:
+        self._set(doubt=doubt)
         self._set(truth=truth, placed=placed, true_area=placed.regions.areas())
         self._set(settings={"truth": truth.kind, "truth_unit": truth.unit, **settings})
         self._set(tallies={"clipped": placed.clipped, **tallies}, notes=as_notes(notes))
@@ -78,6 +81,20 @@ class ScoredRows(Immutable):
         """What is skipped where the prediction has no say."""
         skips = self.truth.kind == "mask" or self.settings["protocol"] == "chexlocalize"
         return "empty_truth" if skips else "none"
+
+    @property
+    def usual_skip(self) -> Skip:
+        """A mask or box on a normal image is a mistake. A heat map peaks somewhere on any image."""
+        if self.settings["protocol"] is not None:
+            return self.paper.skip or self.skip_by_truth
+        has_normals = self.doubt is not None or not self.true_area.all()
+        if self.truth.kind == "mask" and has_normals and self.settings["prediction"] != "map":
+            return "both_empty"
+        return self.skip_by_truth
+
+    def check_false_regions_are_known(self) -> None:
+        if self.doubt is not None:
+            raise InputError(self.doubt)
 
     def mean(
         self, info: MetricInfo, values: Array, average: Average | None, skip: Mapping[str, Bools]
@@ -119,7 +136,7 @@ class ScoredRows(Immutable):
         measure = replace(
             sums,
             statistics=used(sums.statistics),
-            by_threshold={own: used(statistics) for own, statistics in sums.by_threshold.items()},
+            by_threshold={level: used(values) for level, values in sums.by_threshold.items()},
             label=codes,
             n_labels=len(names),
             average=average,

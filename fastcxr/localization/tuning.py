@@ -5,23 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import ArrayLike, Floats, Ints
+from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
 from fastcxr.localization.area_scores import as_levels, passes
 from fastcxr.localization.coverage import RowCoverage
+from fastcxr.localization.cross_fitting import choose_levels
 from fastcxr.localization.pairing import named, pair
 from fastcxr.localization.truth import Truth
 from fastcxr.stats.measure import ratio
 
 CUTOFFS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 
+_FOLDS = """
+groups : array-like or mapping, optional
+    Each row's patient, or a mapping from image id. If the result is used on these same rows, each
+    of five folds of patients is scored at the choice of the other four. `dict(result)` is not.
+rng : int, default 0
+    Seeds those folds.
+"""
+
 
 class TunableCoverage(RowCoverage):
     """An overlap's methods for validation data."""
 
-    def choose_thresholds(self, *, iou_threshold: float | None = None) -> dict[str, float]:
+    @with_parameters(_FOLDS)
+    def choose_thresholds(
+        self, *, iou_threshold: float | None = None, groups: ArrayLike = None, rng: int = 0
+    ) -> dict[str, float]:
         """For each label, the one of `thresholds` with the best mean IoU; the first, on a tie.
 
         A missed finding counts as 0 here under every protocol, or the best threshold would be the
@@ -44,13 +57,12 @@ class TunableCoverage(RowCoverage):
         >>> fx.cam_overlap(truth, [[[0, 0.5, 1]]], threshold=[0.25, 0.75]).choose_thresholds()
         {'Mass': 0.75}
         """
-        names, codes = self._rows.labels
-        if len(self.thresholds) < 2 or codes is None:
+        if len(self.thresholds) < 2 or self.label is None:
             raise InputError(
                 "Choosing needs a truth with labels, and maps cut at several thresholds, as by "
                 f"{option('threshold', [0.1, 0.2, 0.3])}."
             )
-        totals = []
+        by_level = []
         for threshold in self.thresholds:
             cut = self.at(threshold)
             values: Any = cut.iou
@@ -58,12 +70,20 @@ class TunableCoverage(RowCoverage):
                 values = passes(values, as_levels(iou_threshold), self._rows.paper.strict)[:, 0]
             elif (both_empty := self._rows.paper.both_empty) is not None:
                 values = np.where(cut._is_empty & (self.true_area == 0), both_empty, values)
-            totals.append(np.bincount(codes, values * ~self._rows.placed.hidden, len(names)))
-        best = np.argmax(totals, axis=0)
-        return {name: self.thresholds[k] for name, k in zip(names, best, strict=True)}
+            by_level.append(values)
+        table = np.column_stack(by_level)
+        return choose_levels(
+            self._rows, self.thresholds, lambda some: table[some].sum(axis=0), groups, rng
+        )
 
+    @with_parameters(_FOLDS)
     def choose_cutoffs(
-        self, probabilities: ArrayLike, *, cutoffs: ArrayLike = CUTOFFS
+        self,
+        probabilities: ArrayLike,
+        *,
+        cutoffs: ArrayLike = CUTOFFS,
+        groups: ArrayLike = None,
+        rng: int = 0,
     ) -> dict[str, float]:
         """For each label, the probability below which to predict nothing, as CheXlocalize tunes it.
 
@@ -93,26 +113,30 @@ class TunableCoverage(RowCoverage):
         >>> fx.cam_overlap(truth, [[[0, 1]]] * 2).choose_cutoffs([0.9, 0.25])
         {'Mass': 0.3}
         """
-        (names, codes), origin, rows = self._rows.labels, self._origin, self._rows
-        if codes is None or origin is None or "gated" in rows.tallies:
+        origin, rows = self._origin, self._rows
+        if self.label is None or origin is None or "gated" in rows.tallies:
             raise InputError(
                 "Choosing needs a truth with labels, and maps that were scored without "
                 f"{option('cutoff')} or a gate."
             )
+        rows.check_false_regions_are_known()
         positive, used = self.true_area > 0, ~rows.placed.hidden
         if positive[used].all():
             raise InputError(
                 "A cut-off only helps on images without the finding, and the truth lists none. "
-                "Pass true masks that include the empty ones."
+                "Pass true masks that include the empty ones, or if the maps include those images, "
+                f"{option('missing_truth', 'empty')}."
             )
         tried = as_levels(cutoffs, "cutoffs")
         probability = by_row(probabilities, rows.truth, origin.shape, origin.positions)
-        iou, predicts, means = self.iou, ~self._is_empty, []
-        for cutoff in tried:
-            kept = predicts & (probability >= cutoff)
-            total, n = (np.bincount(codes, own * used) for own in (iou * kept, kept | positive))
-            means.append(ratio(total, n, 1.0))  # 1 for nothing to find, and nothing predicted
-        return {name: tried[k] for name, k in zip(names, np.argmax(means, axis=0), strict=True)}
+        kept = ~self._is_empty[:, None] & (probability[:, None] >= np.array(tried))
+        iou, counted = self.iou[:, None] * kept, kept | positive[:, None]
+
+        def mean_iou(some: Bools) -> Floats:
+            """1 for nothing to find, and nothing predicted."""
+            return ratio(iou[some].sum(axis=0), counted[some].sum(axis=0), 1.0)
+
+        return choose_levels(rows, tried, mean_iou, groups, rng)
 
 
 def by_row(
@@ -122,11 +146,11 @@ def by_row(
     if isinstance(probabilities, Mapping):
         names = named(probabilities, None, None)
         values = as_floats(names.maps, "probabilities")
-        own = pair(truth, values.shape[:1], names, "empty", "probability value")[0]
-        if (absent := (own < 0) & (positions >= 0)).any():
+        found_at = pair(truth, values.shape[:1], names, "empty", "probability value")[0]
+        if (absent := (found_at < 0) & (positions >= 0)).any():
             what = truth.describe("map", int(np.argmax(absent)))
             raise InputError(f"{what} has no probability. Add it to {option('probabilities')}.")
-        shape, positions = (len(values),), own
+        shape, positions = (len(values),), found_at
     else:
         values = as_floats(probabilities, "probabilities")
     if not fits(values.shape, shape):

@@ -40,6 +40,9 @@ OVERLAP_WORDS: Words = {
     "top_share": _top_share,
     "over_thresholds": {True: "the mean over those cuts"},
     "cutoff": lambda value: f"nothing predicted below a probability of {amount(value)}",
+    "cross_fitted": lambda folds: (
+        f"levels chosen on these data, so each of {folds} folds scored at those of the other folds"
+    ),
     "region": {
         "largest_box": "the box of the largest component",
         "enclosing_box": "the box around all components",
@@ -67,7 +70,15 @@ OVERLAP_WORDS: Words = {
 
 # For a metric that does not cut the maps.
 UNCUT_WORDS = without(
-    OVERLAP_WORDS, "normalize", "threshold", "top_share", "cutoff", "gated", "region", "candidates"
+    OVERLAP_WORDS,
+    "normalize",
+    "threshold",
+    "top_share",
+    "cutoff",
+    "cross_fitted",
+    "gated",
+    "region",
+    "candidates",
 )
 
 

@@ -19,6 +19,7 @@ _OF_A_MODEL = {
     *("threshold", "threshold_resamples", "choose_thresholds", "aggregate", "mean_of"),
     *("top_share", "over_thresholds", "cutoff", "gated", "region", "candidates", "prediction"),
     *("normalize", "interpolation", "align_corners", "nan", "resize", "crop", "pad"),
+    *("crop_first", "cross_fitted", "bins"),
     "n_documents",  # which only counts the reports, and so differs between folds
 }
 # The second say how one test set's truth is read, and may differ from test set to test set.

@@ -51,6 +51,7 @@ class Prediction(NamedTuple):
     data: Any
     source: str
     keywords: Mapping[str, Any]
+    settled: tuple[str, ...] = ()  # options that were applied when it was read
 
     def with_keywords(self, more: Mapping[str, Any]) -> "Prediction":
         return self._replace(keywords={**self.keywords, **more})
@@ -80,6 +81,7 @@ class LocalizationStudy:
         self._metrics = {name: known[name] for name in names}
         self._check_metrics()
         self._check_options(known)
+        self._check_one_rule_for_normals()
 
     @property
     def unframed(self) -> list[str]:
@@ -108,11 +110,12 @@ class LocalizationStudy:
     def _check_options(self, known: Mapping[str, Metric]) -> None:
         """An option that would change nothing is a mistake."""
         first = next(iter(self.models.values()))
-        own = {name for model in self.models.values() for name in model.keywords}
+        of_models = {name for model in self.models.values() for name in model.keywords}
         always = {"images", "labels", "average"}
+        always.update(name for model in self.models.values() for name in model.settled)
         if any(metric.needs != "maps" for metric in self._metrics.values()):
             always.add("skip")
-        for name in sorted({*self.options, *own} - always):
+        for name in sorted({*self.options, *of_models} - always):
             by_meeting = any(name in _keywords(_MEETING[kind]) for kind in self._kinds)
             users = [
                 key
@@ -127,7 +130,7 @@ class LocalizationStudy:
             for threshold in self.options[name]:
                 check_fraction(name, threshold)
         given = [self.options, *(model.keywords for model in self.models.values())]
-        if self._paper.raw and any(own.get("normalize") for own in given):
+        if self._paper.raw and any(options.get("normalize") for options in given):
             raise InputError(
                 f"{option('protocol', self.options['protocol'])} does not scale the maps. Leave "
                 f"out {option('normalize')}, and choose any thresholds under that protocol.",
@@ -144,10 +147,30 @@ class LocalizationStudy:
                 kind="option",
             )
 
+    def _check_one_rule_for_normals(self) -> None:
+        """Models are compared by one rule, and heat maps and masks each have their own."""
+        is_mixed = "maps" in self._kinds and self._kinds & {"masks", "boxes"}
+        is_settled = self.options.keys() & {"skip", "both_empty", "protocol"}
+        skipping = [
+            name
+            for name, metric in self._metrics.items()
+            if metric.takes("skip") and "pooled" not in name
+        ]
+        if not (is_mixed and skipping and isinstance(self.truth, Masks)) or is_settled:
+            return
+        if not self.truth._regions.areas().all():
+            raise InputError(
+                "Some models have heat maps and others have masks or boxes, and some true masks "
+                "are empty. Choose:\n"
+                f"  If a prediction there scores 0: {option('skip', 'both_empty')}\n"
+                f"  If those are not scored: {option('skip', 'empty_truth')}",
+                kind="two_readings",
+            )
+
     def _call(self, function: Callable[..., Any], name: str, **more: Any) -> Any:
         model = self.models[name]
         frame = None if model.source in self.unframed or self.frame == Frame() else self.frame
-        for key in self.options.keys() & model.keywords.keys():
+        for key in self.options.keys() & model.keywords.keys() - {"missing_predictions"}:
             if self.options[key] != model.keywords[key]:
                 raise InputError(f"The file of thresholds sets {key}. Leave out {option(key)}.")
         with self.progress(f"Scoring {name}") as report, _blaming(model):
@@ -161,8 +184,11 @@ class LocalizationStudy:
             self._overlaps[name] = self._call(_MEETING[self.models[name].kind], name)
         return self._overlaps[name]
 
-    def choose_thresholds(self, name: str) -> Mapping[str, Any]:
-        """Keep each label's best cut of a model's maps. Returns the settings that record it."""
+    def choose_thresholds(self, name: str, **folds: Any) -> Mapping[str, Any]:
+        """Keep each label's best cut of a model's maps, cross-fitted by `groups` and `rng`.
+
+        Returns the settings that record the cuts of all the rows.
+        """
         swept = self._untuned(name)
         if len(swept.thresholds) < 2:
             raise InputError(
@@ -170,26 +196,25 @@ class LocalizationStudy:
                 f"{option('top_share')} values. Pass them, as in "
                 f"{option('threshold', [0.2, 0.3, 0.4])}."
             )
-        settings = swept.at(swept.choose_thresholds()).settings
-        self._settle(
-            name, **{key: settings[key] for key in ("threshold", "top_share") if key in settings}
-        )
+        chosen = swept.choose_thresholds(**folds)
+        settings = swept.at(dict(chosen)).settings
+        self._settle(name, **{"top_share" if "top_share" in settings else "threshold": chosen})
         return settings
 
-    def choose_cutoffs(self, name: str) -> Mapping[str, float]:
+    def choose_cutoffs(self, name: str, **folds: Any) -> Mapping[str, float]:
         """Keep each label's best cut-off for a model's probabilities, among its `cutoff`."""
-        own = self.models[name].keywords
-        if "probabilities" not in own:
+        given = self.models[name].keywords
+        if "probabilities" not in given:
             raise InputError(f"{option('save_cutoffs')} needs {option('probabilities')}. Pass it.")
-        tried = {"cutoffs": own["cutoff"]} if "cutoff" in own else {}
+        tried = {"cutoffs": given["cutoff"]} if "cutoff" in given else {}
         overlap = self._untuned(name)
-        if len(overlap.thresholds) > 1 or isinstance(own.get("cutoff"), Mapping):
+        if len(overlap.thresholds) > 1 or isinstance(given.get("cutoff"), Mapping):
             raise InputError(
                 f"{option('save_cutoffs')} takes maps that are cut at one {option('threshold')}, "
                 f"and numbers to try as {option('cutoff')}."
             )
         with _blaming(self.models[name]):
-            chosen = overlap.choose_cutoffs(own["probabilities"], **tried)
+            chosen = overlap.choose_cutoffs(given["probabilities"], **tried, **folds)
         self._settle(name, cutoff=chosen)
         return chosen
 
@@ -197,7 +222,10 @@ class LocalizationStudy:
         model = self.models[name]
         if model.kind != "maps":
             raise InputError(f"Only maps can be tuned, and {model.source} holds {model.kind}.")
-        overlap: Overlap = self._call(cam_overlap, name, probabilities=None, cutoff=None)
+        # A plain mapping is the cuts of all the rows, which the saved cut-offs must go with.
+        cuts = {key: model.keywords.get(key) for key in ("threshold", "top_share")}
+        plain = {key: dict(cut) for key, cut in cuts.items() if isinstance(cut, Mapping)}
+        overlap: Overlap = self._call(cam_overlap, name, probabilities=None, cutoff=None, **plain)
         return overlap
 
     def _settle(self, name: str, **chosen: Any) -> None:

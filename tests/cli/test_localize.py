@@ -9,6 +9,7 @@ from PIL import Image
 import fastcxr as fx
 from fastcxr.cli.app import run_app
 from tests.conftest import optional
+from tests.io import remedies
 from tests.localization.test_published import PUBLISHED_IOU
 from tests.reference import localization as reference
 
@@ -189,17 +190,25 @@ def test_several_thresholds_are_told_apart(localize):
         assert row["value"] == near(ious(masks_of(OLD, cut)).mean())
 
 
-def test_thresholds_are_chosen_saved_and_applied_for_each_model(localize):
-    saving = "--save-thresholds old.json --save-thresholds new.json"
+def test_thresholds_are_cross_fitted_saved_and_applied_for_each_model(localize):
+    cuts, saving = (0.1, 0.3, 0.4, 0.5), "--save-thresholds new=b.json --save-thresholds old=a.json"
     chosen = localize(f"{COMMON} old.npz new.npz --threshold 0.1,0.3,0.4,0.5 {saving}")
-    assert "optimistic" in " ".join(chosen["notes"])
-    using = "--threshold old.json --threshold new.json --n-resamples 50"
-    applied = localize(f"{COMMON} old.npz new.npz {using}")
+    applied = localize(f"{COMMON} old.npz new.npz --threshold b.json --threshold a.json")
     for model, cams in {"old": OLD, "new": NEW}.items():
-        swept = np.array([ious(masks_of(cams, cut)) for cut in (0.1, 0.3, 0.4, 0.5)])
-        for result in (chosen, applied):
-            best = swept[:, CLASS == 2].mean(axis=1).max()
-            assert row_of(result, model=model, label="Infiltration")["value"] == near(best)
+        by_cut = np.array([ious(masks_of(cams, cut)) for cut in cuts])
+        best = by_cut[:, CLASS == 2].mean(axis=1).max()
+        assert row_of(applied, model=model, label="Infiltration")["value"] == near(best)
+        swept = fx.cam_overlap(TRUTH, cams[IMAGE, CLASS], image_size=SIZE, threshold=cuts)
+        folded = swept.at(swept.choose_thresholds(groups=IMAGE // 2))
+        assert row_of(chosen, model=model)["value"] == near(folded.iou.mean())
+
+
+def test_saved_thresholds_are_refused_for_another_model(localize):
+    localize(f"{COMMON} old.npz --threshold 0.1,0.4 --save-thresholds a.json")
+    for line in ("new.npz --threshold a.json", "old.npz new.npz --threshold new=a.json"):
+        assert remedies.refusal(f"localize {COMMON} {line}").kind == "other_model"
+    result = localize(f"{COMMON} old.npz new.npz --threshold new=0.7 --threshold a.json")
+    assert row_of(result, model="new")["value"] == near(ious(masks_of(NEW, 0.7)).mean())
 
 
 def test_the_header_of_nih_gives_the_frame(localize):
@@ -261,6 +270,14 @@ def test_the_published_ious_of_chexlocalize(localize, data, truth, model):
     assert found == pytest.approx(PUBLISHED_IOU, abs=6e-6)
 
 
+def test_a_class_that_the_truth_declares_is_no_misspelling(localize, data):
+    names = "instances_val2014_100.json", "instances_val2014_fakebbox100_results.json"
+    result = localize(
+        "--candidates best --metric mean_iou", *(data / "coco" / one for one in names)
+    )
+    assert row_of(result, label="pizza")["value"] == 0
+
+
 def test_the_nih_list_as_published(localize, data):
     paths = data / "nih" / "BBox_List_2017.csv", data / "nih" / "cam_boxes.csv"
     result = localize("--protocol wang --iou-thresholds 0.1 --n-resamples 50", *paths)
@@ -284,10 +301,10 @@ def test_an_idle_or_wrong_flag_is_refused_by_name(line, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_predictions_in_the_place_of_the_truth_are_told(localize):
+def test_predictions_in_the_place_of_the_truth_are_refused(localize):
     box_table(CORNERS).with_columns(score=np.arange(20) / 20).write_csv("found.csv")
-    assert "taken for the truth" in localize("found.csv boxes.csv --image-size 60,80")["messages"]
-    assert "taken for the truth" not in localize(f"{COMMON} found.csv")["messages"]
+    assert "truth first" in remedies.refusal("localize found.csv boxes.csv --image-size 60,80")
+    assert row_of(localize(f"{COMMON} found.csv"))["value"] == near(1)
 
 
 def test_degenerate_intervals_are_told_once(localize):

@@ -151,8 +151,16 @@ def test_cutoffs_are_tuned_saved_and_passed(radiologists):
         "task": np.repeat(["Edema", "Mass"], 9),
     }
     pl.DataFrame(tuning).write_csv("tuning.csv")
+    truth, _ = radiologists
+    maps, probability = chexlocalize.MAPS, chexlocalize.PROBABILITY
+    chosen = fx.cam_overlap(truth, maps).choose_cutoffs(
+        probability, groups=[one.split("_")[0] for one in truth.image]
+    )
+    folded = fx.cam_overlap(truth, maps, probabilities=probability, cutoff=chosen)
+    [value] = overall(f"{line} --probabilities long.csv --save-cutoffs c.json")
+    assert value == pytest.approx(folded.mean_iou(skip="both_empty", average="macro").value)
+    assert value < means.max(axis=1).mean()
     for flags in [
-        "long.csv --save-cutoffs c.json",
         "wide.csv --cutoff c.json",
         "wide.csv --cutoff tuning.csv",
     ]:

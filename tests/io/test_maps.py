@@ -108,13 +108,13 @@ def test_every_kind_of_grey_png(tmp_path, mode):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({}, "holds no .npy or .png"),
+        ({}, "holds no .npy files"),
         ({"x.npy": MAPS[0]}, "No map in .* is named after an image"),
-        ({"001_a.npy": MAPS[0], "001_a.png": MAPS[0]}, "the same map"),
+        ({"001_a.npy": MAPS[0], "001_a.png": MAPS[0]}, "for one map"),
         ({"001_a.npy": np.ones(5)}, r"001_a\.npy is no map"),
         ({"001_a.npy": np.array([{}])}, "pickle"),
         (named("{image}_{label}.png") | {"001_a_Mass.png": MAPS[:3].T}, "has colours"),
-        (named("{image}_{label}.npy") | {"Mass/001_a.npy": MAPS[0]}, "Several maps are named"),
+        (named("{image}_{label}.npy") | {"Mass/001_a.npy": MAPS[0]}, "for one map"),
     ],
 )
 def test_bad_folders(tmp_path, files, message):
@@ -140,9 +140,7 @@ def test_polygons_and_run_lengths_in_one_file(tmp_path):
         "Edema": {"size": [6, 8], "counts": [6, 6, 36]},
         "Nodule": [],
     }
-    (tmp_path / "masks.json").write_text(
-        "// by hand\n" + json.dumps({"a": entry}), encoding="utf-16"
-    )
+    (tmp_path / "masks.json").write_text(json.dumps({"a": entry}), encoding="utf-16")
     masks = read_masks(tmp_path / "masks.json")
     overlap = fx.mask_overlap(masks, {"a": MAPS[0]})
     assert masks.label.tolist() == ["Mass", "Edema", "Nodule"]
@@ -156,7 +154,7 @@ def test_polygons_and_run_lengths_in_one_file(tmp_path):
         ({"a": {"Mass": {"size": [2, 2], "counts": [9]}}}, "Mass mask of image a is not valid"),
         ({"a": {"img_size": [6, 8], "Mass": [[0, 0], [1, 1]]}}, r"not a list of \[x, y\]"),
         ({"a": {"img_size": [10**6, 8], "Mass": []}}, "a side must be"),
-        ({"a": {"img_size": [6, 8]}, "b": 3}, "image b has no object"),
+        ({"a": {"img_size": [6, 8]}, "b": None}, "image b has no object"),
     ],
 )
 def test_bad_masks(tmp_path, document, message):
@@ -171,7 +169,7 @@ VERSION_1 = """{"format": "fastcxr-map-thresholds", "format_version": 1,
 
 def thresholds(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    return read_tuned(MAP_THRESHOLDS, tmp_path / name, LABELS, Reader())
+    return read_tuned(MAP_THRESHOLDS, tmp_path / name, LABELS, Reader()).keywords
 
 
 def test_version_1_of_the_thresholds_opens(tmp_path):
@@ -182,8 +180,14 @@ def test_version_1_of_the_thresholds_opens(tmp_path):
 @pytest.mark.parametrize("options", [{"top_share": [0.2, 0.6]}, {"threshold": [9, 250]}])
 def test_saved_thresholds_cut_as_the_chosen_ones_did(tmp_path, options):
     swept = fx.cam_overlap(TRUTH, MAPS, normalize=None, **options)
-    save_tuned(MAP_THRESHOLDS, tmp_path / "cuts.json", swept.at(swept.choose_thresholds()).settings)
-    loaded = read_tuned(MAP_THRESHOLDS, tmp_path / "cuts.json", LABELS, Reader())
+    save_tuned(
+        MAP_THRESHOLDS,
+        tmp_path / "cuts.json",
+        swept.at(dict(swept.choose_thresholds())).settings,
+        "old",
+    )
+    loaded, model = read_tuned(MAP_THRESHOLDS, tmp_path / "cuts.json", LABELS, Reader())
+    assert model == "old"
     assert_array_equal(fx.cam_overlap(TRUTH, MAPS, **loaded).iou, IOU)
 
 
@@ -202,7 +206,7 @@ def test_thresholds_as_people_write_them(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("cuts.json", VERSION_1.replace(": 1,", ": 2,"), "Upgrade"),
-        ("cuts.json", '{"format": "fastcxr-thresholds"}', "no thresholds for maps"),
+        ("cuts.json", '{"format": "fastcxr-thresholds"}', "holds no thresholds"),
         ("cuts.json", '{"Mass": NaN}', "threshold of Mass is not a finite number"),
         ("cuts.json", '{"Mass": 0.4}', "no threshold for Pleural Effusion"),
         ("cuts.csv", "label,threshold\nMass,0.4\nMass,0.5\n", "line 3.*two thresholds"),

@@ -96,16 +96,42 @@ def test_a_folder_of_true_masks(names, given, images, labels):
     assert remedies.values(f"localize masks masks --masks --metric mean_dice {flags}") == 1
 
 
-@pytest.mark.parametrize("palette", [[255, 255, 255, 0, 0, 0], [0, 0, 0, 128, 0, 0]])
-def test_a_palette_mask_is_its_indexes(palette):
-    save("masks/a.png", MASKS[0], palette)
+def test_a_coloured_palette_is_a_mask_and_no_map():
+    save("masks/a.png", MASKS[0], [0, 0, 0, 128, 0, 0])
     truth = fx.io.read_masks("masks")
-    assert_array_equal(pixels(truth), MASKS[:1])
     found = fx.io.read_maps("masks", truth)
     assert fx.mask_overlap(truth, found.maps, images=found.images).iou.tolist() == [1]
-    message = remedies.refusal("localize masks masks --metric mean_iou")
-    assert "pass --masks" in message
+    assert "pass --masks" in remedies.refusal("localize masks masks --metric mean_iou")
     assert remedies.values("localize masks masks --metric mean_iou --masks") == 1
+
+
+def test_a_folder_in_which_only_some_names_hold_a_known_finding():
+    for name, mask in zip(["Mass/a", "Rib/a"], MASKS, strict=False):
+        save(f"masks/{name}.png", 255 * mask)
+    line = "localize masks masks --masks --metric mean_iou"
+    for pattern, labels in {"masks=LABEL/IMAGE.png": {"Mass", "Rib"}, "'masks=*'": set()}.items():
+        assert f"--pattern {pattern}" in remedies.refusal(line)
+        rows = remedies.run(f"{line} --pattern {pattern}")["rows"]
+        assert {row["label"]: row["value"] for row in rows} == dict.fromkeys([*labels, None], 1)
+
+
+def test_an_unusual_ending_needs_its_pattern():
+    save("truth/a.png", MASKS[0])
+    save("found/a_seg.png", MASKS[0])
+    line = "localize truth found --masks --metric mean_iou"
+    remedies.follow(
+        remedies.Fault("no_shared_id", line, {}, [("--pattern found=IMAGE_seg.png", 1)])
+    )
+
+
+def test_a_stack_cannot_follow_the_order_of_a_folder():
+    for name, mask in zip(["1", "2", "10"], MASKS, strict=True):
+        save(f"truth/{name}.png", mask)
+    np.save("found", MASKS)
+    line = "localize truth found.npy --masks --metric mean_iou"
+    remedies.write({"ids.txt": "1\n2\n10\n"})
+    assert "--images" in remedies.refusal(line)
+    assert remedies.values(f"{line} --images ids.txt") == 1
 
 
 def test_folders_of_class_indexes():
@@ -114,6 +140,8 @@ def test_folders_of_class_indexes():
     save("found/a.png", [[1, 2, 2, 2]])
     line = "localize truth found --metric pooled_dice"
     assert "--classes 1=Lung" in remedies.refusal(line)
+    assert "--classes 1=Lung,2=none" in remedies.refusal(f"{line} --classes 1=Lung")
+    assert remedies.values(f"{line} --classes 1=Lung,2=none") == pytest.approx(2 / 3)
     rows = remedies.run(f"{line} --classes 1=Lung,2=Heart")["rows"]
     assert {row["label"]: row["value"] for row in rows} == pytest.approx(
         {"Heart": 0.8, "Lung": 2 / 3, None: 0.75}

@@ -77,10 +77,11 @@ def test_boxes(truth, predicted, options, message):
         fx.box_overlap(truth, predicted, **options)
 
 
-def test_labels_that_are_spelled_differently_are_doubted():
+def test_labels_that_are_spelled_differently_stop():
     predicted = fx.Boxes(TRUTH.coords, format="xyxy", image=TRUTH.image, label="Tumor")
-    with pytest.warns(fx.FastcxrWarning, match="Mass and the prediction Tumor"):
+    with pytest.raises(fx.InputError, match=r"Mass.*Tumor"):
         fx.box_overlap(TRUTH, predicted)
+    assert fx.box_overlap(TRUTH, predicted, missing_predictions="empty").mean_iou().value == 0
 
 
 def test_scores_that_an_overlap_cannot_give():

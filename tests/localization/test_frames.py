@@ -128,5 +128,5 @@ def test_mistakes():
     ]:
         with pytest.raises(fx.InputError, match=message):
             call()
-    with pytest.warns(fx.FastcxrWarning, match="as large as their images"):
+    with pytest.raises(fx.InputError, match="as large as its image"):
         fx.cam_overlap(TRUTH, [INSIDE], frame=frame, image_size=SIZE)

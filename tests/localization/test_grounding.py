@@ -53,6 +53,17 @@ def test_the_biovil_protocol(maps, options):
     assert "mean over those cuts" in overlap.mean_iou().methods()
 
 
+@pytest.mark.parametrize("size", [(305, 254), (254, 301)])
+def test_biovils_crop_lies_in_the_images_own_pixels(size):
+    side = int(480 * min(size) / 512)
+    margins = [((whole - side) // 2, whole - side - (whole - side) // 2) for whole in size]
+    placed = np.pad(reference.enlarge(SIMILARITY[0], (side, side)), margins, constant_values=np.nan)
+    box = [60, 90, 130, 170]
+    frame, truth = fx.Frame(resize=512, crop=480), fx.Boxes([box], format="xyxy")
+    score = fx.cnr(truth, SIMILARITY[:1], protocol="biovil", image_size=size, frame=frame)
+    assert score.value == pytest.approx(abs(reference.cnr(placed, reference.paint([box], size))))
+
+
 def test_every_way_to_name_a_phrase():
     options = {"image_size": SIZE, "truth_unit": "union"}
     expected = fx.cam_overlap(TRUTH, SIMILARITY, **options).iou.tolist()

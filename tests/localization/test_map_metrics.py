@@ -116,6 +116,17 @@ def test_pixels_by_image(name):
     assert score.n_rows == N - 1
 
 
+def test_crowded_values_get_more_bins_or_stop():
+    oracle = optional("sklearn.metrics").roc_auc_score
+    logits = np.random.default_rng(0).normal(size=INSIDE.shape) + INSIDE
+    crowded = np.exp(1.2 * logits)
+    score = fx.pixel_auroc(INSIDE, crowded, normalize=None)
+    assert score.value == pytest.approx(oracle(INSIDE.ravel(), crowded.ravel()), abs=0.002)
+    assert score.settings["bins"] > 256
+    with pytest.raises(fx.InputError, match="logits"):
+        fx.pixel_auroc(INSIDE, np.exp(9 * logits), normalize=None)
+
+
 def test_zeros_of_a_rectified_map_really_tie():
     score = fx.pixel_auroc([[[1, 0, 0, 1]]], [[[0, 0, 0, 1]]])
     assert (score.value, stated_error(score)) == (0.75, 0)
@@ -174,19 +185,20 @@ def test_a_findings_second_box_is_not_background(metric):
     cam = both + np.random.default_rng(0).random(SIZE) / 10
     assert metric(truth, {"a": cam}).value == pytest.approx(metric([both], [cam]).value)
     apart = metric(truth, {"a": cam}, truth_unit="each")
-    with pytest.warns(fx.FastcxrWarning, match="count as background"):
-        assert apart.value == metric(truth, [cam, cam]).value < metric([both], [cam]).value
+    with pytest.raises(fx.InputError, match="truth_unit='each'"):
+        metric(truth, [cam, cam])
+    assert apart.value < metric([both], [cam]).value
     assert metric(truth, [cam, cam], truth_unit="each").value == apart.value
     with pytest.raises(fx.InputError, match="sets truth_unit"):
         metric(truth, {"a": cam}, truth_unit="each", protocol="biovil")
 
 
 @pytest.mark.parametrize("protocol", ["siim", "biovil"])
-def test_a_protocols_raw_cuts_warn_of_grey_levels(protocol):
+def test_a_protocols_raw_cuts_refuse_grey_levels(protocol):
     grey = (INSIDE * 200 + 5).astype(np.uint8)
-    with pytest.warns(fx.FastcxrWarning):
-        overlap = fx.cam_overlap(INSIDE, grey, protocol=protocol)
-    assert "implausible" in [note.kind for note in overlap.notes]
+    for maps in (grey, INSIDE * 9.0 - 9):
+        with pytest.raises(fx.InputError, match="threshold="):
+            fx.cam_overlap(INSIDE, maps, protocol=protocol)
     for maps, threshold in [(grey / 255, None), (grey, 128)]:
         mended = fx.cam_overlap(INSIDE, maps, protocol=protocol, threshold=threshold)
         assert (mended.mean_dice().value, list(mended.notes)) == (1, [])

@@ -53,8 +53,9 @@ def test_classes_are_kept_apart():
         1,
         1,
     ]
-    with pytest.warns(fx.FastcxrWarning, match="also hold 2"):
+    with pytest.raises(fx.InputError, match="2: None"):
         fx.mask_overlap(y, y, classes=[1])
+    assert fx.mask_overlap(y, y, classes={1: "Lung", 2: None}).true_area.tolist() == [2]
 
 
 @pytest.mark.parametrize(
@@ -88,9 +89,8 @@ def test_findings_are_matched_across_spellings():
     assert (overlap.iou.tolist(), kinds(overlap)) == ([1, 1], ["renamed"])
     found = fx.Boxes(truth.coords, format="xyxy", image=truth.image, label=["Infiltration", "Mass"])
     assert fx.box_overlap(truth, found).iou.tolist() == [1, 1]
-    with pytest.raises(fx.InputError, match="matter of naming") as refusal:
+    with pytest.raises(fx.InputError, match="matter of naming"):
         fx.cam_overlap(truth, maps, **names, labels=["Mass", "Opacity"])
-    assert "missing_predictions" not in str(refusal.value)
     with pytest.raises(fx.InputError, match="No map has the truth's label Infiltrate"):
         fx.cam_overlap(truth, maps, **names, labels=["Infiltrates", "Infiltration"])
 

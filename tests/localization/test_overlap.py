@@ -74,7 +74,8 @@ def test_a_table_has_the_intervals_of_its_scores():
 @pytest.mark.parametrize(
     ("options", "skip", "expected"),
     [
-        ({}, None, 1 / 2),
+        ({}, None, 1 / 3),
+        ({}, "empty_truth", 1 / 2),
         ({}, "none", 1 / 4),
         ({}, "both_empty", 1 / 3),
         ({}, "either_empty", 1),
@@ -174,8 +175,8 @@ def test_thresholds_chosen_on_one_set_cut_another(option):
     best = {"threshold": (0.8, 0.3), "top_share": (0.2, 0.7)}[option]
     assert chosen == dict(zip(["Nodule", "Edema"], best, strict=True))
     assert swept.choose_thresholds(iou_threshold=0.95) == chosen
-    assert_array_equal(swept.at(chosen).iou, [1, 1])
-    assert_array_equal(fx.cam_overlap(truth, [ramp] * 2, **{option: chosen}).iou, [1, 1])
+    assert_array_equal(swept.at(dict(chosen)).iou, [1, 1])
+    assert_array_equal(fx.cam_overlap(truth[::-1], [ramp] * 2, **{option: chosen}).iou, [1, 1])
 
 
 def test_a_gate_empties_the_mask_and_keeps_the_peak():

@@ -1,6 +1,6 @@
 """The files of a localization study: the truth, each model's predictions, and their frame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._core.boxes import Boxes
-from fastcxr._runtime.errors import InputError, warn
+from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import locate
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.io.boxes import matching as box_matching
 from fastcxr.io.boxes.base import BoxFile, with_columns
@@ -18,37 +18,56 @@ from fastcxr.io.boxes.cohort import join_boxes
 from fastcxr.io.boxes.sizes import read_sizes
 from fastcxr.io.boxes.table import TWO_PATIENTS
 from fastcxr.io.formats.columns import PHRASE_COLUMNS
+from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.formats.readings import Reading, only_reading, undecided
 from fastcxr.io.labels.names import given_labels
+from fastcxr.io.maps import outlines
 from fastcxr.io.maps.folders import holds_arrays
 from fastcxr.io.maps.masks import masks_if_any, masks_in_folder, run_length_table
-from fastcxr.io.maps.names import LABEL_COLUMNS, TrueNames, spelled_as
+from fastcxr.io.maps.names import LABEL_COLUMNS, TrueNames, file_names_of, spelled_as
 from fastcxr.io.maps.points import MarkedPoints, points_if_any
-from fastcxr.io.maps.reading import maps_for
-from fastcxr.io.maps.run_lengths import RunLengthHints
+from fastcxr.io.maps.reading import MapHints, maps_for
+from fastcxr.io.maps.run_lengths import RunLengthHints, columns_of_run_lengths, has_boxes
 from fastcxr.io.matching.findings import check_synonyms, true_names
 from fastcxr.io.matching.ids import find_patients, match_ids, patients_by_name, positions
 from fastcxr.io.reader import Reader
 from fastcxr.localization import Masks
+from fastcxr.localization.box_pairs import declares_labels
+from fastcxr.localization.pairing import flat_names, named
+from fastcxr.localization.stacks import as_stack
+from fastcxr.localization.unlisted import Unlisted, check_missing_truth
 from fastcxr.study.localizers import Prediction
 
 _ORDER = "Pass the true boxes first, or true masks as JSON, a table or a folder, and then the maps."
+_SHAPES = {
+    shape: Reading(shape, f"the {shape} count", option("shapes", shape))
+    for shape in ("outlines", "boxes")
+}
 
 
 class ArrayHints(NamedTuple):
     """What the user said about the maps and masks."""
 
-    are_masks: bool = False
-    classes: Mapping[int, str] | None = None
+    are_masks: bool | None = None  # False if an option shows that they are heat maps
+    classes: Mapping[int, str | None] | None = None
     images: Path | None = None  # a table that names the maps of a stack
     labels: Sequence[str] = ()
     image_size: int | tuple[int, int] | Path | None = None
     run_lengths: str | None = None
+    patterns: Mapping[Path, Sequence[str]] = {}
+    box_folders: Collection[Path] = ()
+    shapes: str | None = None  # "outlines" or "boxes", of a file that has both
+    wants_boxes: bool = False  # a metric, protocol or region is made for true boxes
+    missing_truth: str | None = None
+    candidates: str | None = None
+    is_framed: bool = False  # the predictions do not lie on the whole image
 
 
 class LocalizationFiles:
     """Reads the truth at once, and each model's arrays when it is asked for."""
 
     truth: Boxes | Masks
+    names: TrueNames
 
     def __init__(
         self,
@@ -60,8 +79,11 @@ class LocalizationFiles:
         **selection: Any,
     ) -> None:
         """`selection` holds the keywords of `join_boxes` that choose the images."""
-        self._hints, self._reader, self._truth_path = hints, reader, truth
-        self._with_arrays = set(filter(holds_arrays, [truth, *models]))
+        check_choice("shapes", hints.shapes, (*_SHAPES, None))
+        check_missing_truth(hints.missing_truth or "raise")
+        self._hints, self._reader, self._truth_path, self._models = hints, reader, truth, models
+        self._subset = selection.get("subset")
+        self._with_arrays = set(filter(self._holds_arrays, [truth, *models]))
         if truth in self._with_arrays and not truth.is_dir():
             raise InputError(f"{truth} holds no boxes. {_ORDER}", kind="no_true_regions")
         listed = dict.fromkeys([truth, *(path for path in models if path not in self._with_arrays)])
@@ -70,61 +92,178 @@ class LocalizationFiles:
             self._files[path] = self._unless_boxes(path)
         tables = [path for path, found in self._files.items() if found is None]
         self._files |= dict(zip(tables, read_boxes(tables), strict=True))
-        found = self._files[truth]
-        if isinstance(found, MarkedPoints):
-            raise InputError(
-                f"{truth} holds points, which are scored against regions. {_ORDER}",
-                kind="no_true_regions",
-            )
-        whole = found
-        if isinstance(found, Masks):
-            found, whole = _renamed(found, str(truth), reader), _images_of(found, truth, reader)
-        self._cohort = join_boxes(whole, [], reader, missing_predictions="empty", **selection)
-        self._box_file = self._cohort.truth if isinstance(found, BoxFile) else None
-        if self._box_file is None:
-            self.truth = found[locate(found.image, self._cohort.images) >= 0]
-        else:
-            self.truth = self._box_file.boxes
-        self._check_truth()
-        self.names = TrueNames.of(self.truth)
-        self._check_hints(models)
+        self._check_files(tables)
+        self._select(selection)
+        self._check_hints()
+
+    def _holds_arrays(self, path: Path) -> bool:
+        hints = self._hints
+        if path in hints.patterns or path in hints.box_folders:
+            return path in hints.patterns
+        as_masks = bool(path == self._truth_path or hints.are_masks or hints.classes)
+        return holds_arrays(path, as_masks=as_masks)
 
     def _unless_boxes(self, path: Path) -> Masks | MarkedPoints | None:
         hints, reader = self._hints, self._reader
         if path in self._with_arrays:
-            return masks_in_folder(path, given_labels(hints.labels, reader), hints.classes, reader)
+            labels = given_labels(hints.labels, reader)
+            return masks_in_folder(
+                path, labels, hints.classes, hints.patterns.get(path, ()), reader
+            )
         if not path.is_file():  # a pipe can be read only once, so it is taken for a table
+            return None
+        table = run_length_table(reader.source(path), reader)
+        if (
+            table
+            and has_boxes(table[0])
+            and hints.shapes != "outlines"
+            and not table[0].chosen("mask")
+        ):
+            if hints.shapes is None:
+                raise undecided(f"{path} has run lengths beside its boxes.", _SHAPES.values())
             return None
         run_lengths = RunLengthHints(self._sizes_of_masks, hints.run_lengths)
         return points_if_any(path, reader) or masks_if_any(path, reader, run_lengths)
 
-    def _check_truth(self) -> None:
-        if not len(self.truth):
+    def _check_files(self, tables: Sequence[Path]) -> None:
+        truth = self._files[self._truth_path]
+        if isinstance(truth, MarkedPoints):
             raise InputError(
-                f"{self._truth_path} holds no boxes to score. {_ORDER}", kind="no_true_regions"
+                f"{self._truth_path} holds points, which are scored against regions. {_ORDER}",
+                kind="no_true_regions",
             )
-        scores = self.truth.score if isinstance(self.truth, Boxes) else None
-        if scores is not None and len(np.unique(scores)) > 1:
-            doubt = f"{self._truth_path} has scores, as predictions do, and is taken for the truth."
-            warn(Message(f"{doubt} {_ORDER}", "implausible"))
+        for path in tables if self._hints.shapes != "boxes" else ():
+            sheet = self._files[path].sheet
+            if sheet is not None and has_boxes(sheet) and (found := columns_of_run_lengths(sheet)):
+                masks = Reading(
+                    "", f"the masks in {found[0]!r} count", column_option("mask", found[0])
+                )
+                raise undecided(
+                    f"{path} has run lengths beside its boxes.", [masks, _SHAPES["boxes"]]
+                )
+        unscored = [
+            path
+            for path in self._models
+            if path in self._files and not _has_scores(self._files[path])
+        ]
+        if _has_scores(truth) and unscored:
+            raise InputError(
+                f"{self._truth_path} has scores, as predictions do, and {unscored[0]} has none. "
+                "Pass the truth first. If it is the truth, remove its scores.",
+                kind="no_true_regions",
+            )
 
-    def _check_hints(self, models: Sequence[Path]) -> None:
-        hints = self._hints
-        if self._with_arrays.intersection(models):
+    def _select(self, selection: Mapping[str, Any]) -> None:
+        """Settle `truth` and `names`, on the images that are to be scored."""
+        found, path, reader = self._files[self._truth_path], self._truth_path, self._reader
+        masks = _renamed(found, str(path), reader) if isinstance(found, Masks) else None
+        whole = found if masks is None else _images_of(masks, path, reader)
+        self._true_boxes: BoxFile | None = None
+        drawn = masks is None and self._scores_outlines(whole)
+        if self._hints.missing_truth and masks is None and not drawn:
+            problem = f"{option('missing_truth')} applies to true masks, and {path} holds boxes."
+            raise InputError(f"{problem} Leave it out.", kind="unused_override")
+        if self._hints.missing_truth == "empty":
+            self.names = _every_image(whole, TrueNames.of(whole if masks is None else masks))
+            whole = _with_images(whole, self._predicted()[0])
+        self._cohort = join_boxes(whole, [], reader, missing_predictions="empty", **selection)
+        chosen, images = self._cohort.truth, self._cohort.images
+        if masks is not None:
+            masks = masks[locate(np.asarray(masks.image), images) >= 0]
+        if not len(chosen.boxes if masks is None else masks):
+            raise InputError(f"{path} holds no boxes to score. {_ORDER}", kind="no_true_regions")
+        if masks is None and not drawn:
+            self._true_boxes, self.truth, self.names = chosen, chosen.boxes, TrueNames.of(chosen)
             return
-        if hints.images or (hints.labels and not self._truth_path.is_dir()):
+        if masks is None:
+            listed = images[locate(images, found.images) >= 0]
+            masks = self._drawn_truth(chosen.on_images(listed))
+        self.truth = masks._setting_aside(whole.images[locate(whole.images, images) < 0])
+        self.names = TrueNames.of(self.truth)
+        if self._hints.missing_truth == "empty":
+            self._add_empty_masks()
+
+    def _scores_outlines(self, truth: BoxFile) -> bool:
+        """Like is held against like: masks against outlines, and boxes against boxes."""
+        shapes, has_any = self._hints.shapes, outlines.outlined(truth).any()
+        if shapes == "outlines" and not has_any:
+            problem = f"{truth.name} has no outlines. Leave out {option('shapes', shapes)}."
+            raise InputError(problem, kind="unused_override")
+        if shapes or not outlines.has_outlines(truth):
+            return shapes == "outlines"
+        possible = {shape for path in self._models for shape in self._shapes_for(path)}
+        if "outlines" in possible and not outlines.outlined(truth).all():
+            possible.add("boxes")
+        readings = [reading for shape, reading in _SHAPES.items() if shape in possible]
+        shape = only_reading(f"{truth.name} has outlines beside its boxes.", readings)
+        self._reader.note(f"{truth.name}: the {shape} are the truth ({option('shapes')}).")
+        return shape == "outlines"
+
+    def _shapes_for(self, model: Path) -> Iterable[str]:
+        found, hints = self._files.get(model), self._hints
+        if hints.wants_boxes or (isinstance(found, BoxFile) and not outlines.has_outlines(found)):
+            return ["boxes"]
+        are_masks = isinstance(found, Masks | BoxFile) or hints.are_masks or hints.classes
+        return ["outlines"] if are_masks else _SHAPES
+
+    def _drawn_truth(self, file: BoxFile) -> Masks:
+        """YOLO's outlines are fractions, which take the size of the predicted masks."""
+        hints, sizes = self._hints, self._sizes_of(file.images.tolist(), file.file_names)
+        arrays = [path for path in self._models if path in self._with_arrays]
+        are_whole = (hints.are_masks or hints.classes) and not hints.is_framed
+        if (
+            sizes is None
+            and file.image_size is None
+            and file.boxes.normalized
+            and are_whole
+            and arrays
+        ):
+            self.names = _every_image(file, TrueNames.of(file))
+            found = self._arrays(arrays[0])
+            images, _, shapes = _flat(found)
+            sizes = dict(zip(images.tolist(), shapes, strict=True)) or None
+        return outlines.true_masks_of_outlines(file, sizes, "union")
+
+    def _predicted(self) -> tuple[list[str], list[Prediction]]:
+        """Every image that a model names, and the models."""
+        models = [self.prediction(path) for path in self._models]
+        return [image for model in models for image in _flat(model)[0].tolist()], models
+
+    def _add_empty_masks(self) -> None:
+        """For all the models together, so that they are scored on the same rows."""
+        for model in self._predicted()[1]:
+            images, labels, shapes = _flat(model)
+            assert isinstance(self.truth, Masks)
+            unlisted = Unlisted.of(self.truth, images, labels)
+            given = self._sizes_of(unlisted.image.tolist()) if len(unlisted.image) else None
+            is_full_size = model.kind == "masks" and not self._hints.is_framed
+            sizes = shapes[unlisted.positions] if is_full_size else None
+            self.truth = unlisted.added_to(self.truth, given, sizes)
+        self.names = TrueNames.of(self.truth)
+
+    def _check_hints(self) -> None:
+        hints, first = self._hints, self._models[0]
+        if self._with_arrays.intersection(self._models):
+            return
+        is_folder = self._truth_path in self._with_arrays
+        if hints.images or (hints.labels and not is_folder):
             raise InputError(
                 f"{option('labels' if hints.labels else 'images')} names the maps in a stack, and "
-                f"{models[0]} has its own names. To score a part, use {option('where')} or "
+                f"{first} has its own names. To score a part, use {option('where')} or "
                 f"{option('subset')}.",
                 kind="unused_override",
             )
-        if hints.are_masks or (hints.classes and not self._truth_path.is_dir()):
+        if (hints.are_masks or (hints.classes and not is_folder)) and (
+            hints.classes or self.prediction(first).kind != "masks"
+        ):
             raise InputError(
                 f"{option('classes' if hints.classes else 'masks')} does not apply to the "
-                f"{self.prediction(models[0]).kind} in {models[0]}. Leave it out.",
+                f"{self.prediction(first).kind} in {first}. Leave it out.",
                 kind="unused_override",
             )
+
+    def holds_maps(self, path: Path) -> bool:
+        return path in self._with_arrays and not (self._hints.are_masks or self._hints.classes)
 
     def patients(self) -> Mapping[Any, Any] | None:
         return None if self._cohort.patients is None else self._by_image(self._cohort.patients)
@@ -137,15 +276,21 @@ class LocalizationFiles:
 
     def image_size(self) -> Any:
         """As the user gave it, or else as the truth's file does."""
-        given = self._sizes_of(list(dict.fromkeys(np.asarray(self.truth.image).tolist())))
-        return self._box_file.image_size if given is None and self._box_file else given
+        first = np.sort(np.unique(np.asarray(self.names.image), return_index=True)[1])
+        file_names = None if self.names.file_name is None else self.names.file_name[first]
+        given = self._sizes_of(np.asarray(self.names.image)[first].tolist(), file_names)
+        return self._true_boxes.image_size if given is None and self._true_boxes else given
 
-    def _sizes_of(self, images: Sequence[Any]) -> Any:
+    def _sizes_of(self, images: Sequence[Any], file_names: Array | None = None) -> Any:
         given = self._hints.image_size
-        return read_sizes(given, images, self._reader) if isinstance(given, Path) else given
+        return (
+            read_sizes(given, images, self._reader, file_names)
+            if isinstance(given, Path)
+            else given
+        )
 
-    def _sizes_of_masks(self, images: Sequence[str]) -> Any:
-        true, given = self._files.get(self._truth_path), self._sizes_of(images)
+    def _sizes_of_masks(self, images: Sequence[str], in_file: Any = None) -> Any:
+        true, given = self._files.get(self._truth_path), self._sizes_of(images) or in_file
         if given is not None or not isinstance(true, Masks):
             return given
         found = match_ids(images, np.asarray(true.image), self._reader, "The predicted masks")
@@ -163,34 +308,107 @@ class LocalizationFiles:
         if isinstance(found, Masks):
             images, labels = spelled_as(self.names, found.image, found.label, name, reader)
             return Prediction("masks", found, name, {"images": images, "labels": labels})
-        if self._box_file is not None:
-            boxes = box_matching.spelled_as(self._box_file, found, reader).boxes
-        else:
-            image, label = spelled_as(
-                self.names, found.boxes.image, found.boxes.label, name, reader
+        if isinstance(true_file := self._true_boxes or self._files[self._truth_path], BoxFile):
+            found = box_matching.spelled_as(true_file, found, reader)
+        if self._true_boxes is not None:
+            known = declares_labels(self._files[self._truth_path], found.boxes)
+            return Prediction(
+                "boxes", found.boxes, name, {"missing_predictions": "empty"} if known else {}
             )
-            boxes = with_columns(found.boxes, image=image, label=label)
-        return Prediction("boxes", boxes, name, {})
+        image, label = spelled_as(self.names, found.boxes.image, found.boxes.label, name, reader)
+        if self._hints.shapes == "boxes" or not outlines.has_outlines(found):
+            return Prediction(
+                "boxes", with_columns(found.boxes, image=image, label=label), name, {}
+            )
+        return self._drawn_prediction(found.with_columns(image=image, label=label))
+
+    def _drawn_prediction(self, file: BoxFile) -> Prediction:
+        """Like a file of boxes, it lists only what the model found."""
+        truth = getattr(self, "truth", None)
+        if not isinstance(truth, Masks):  # only the names are wanted as yet
+            return Prediction("boxes", file.boxes, file.name, {})
+        if self._hints.is_framed:
+            problem = f"The outlines of {file.name} must lie on the whole image."
+            raise InputError(f"{problem} Move them there, or pass {option('shapes', 'boxes')}.")
+        images = np.asarray(file.boxes.image).tolist()
+        sizes = dict.fromkeys(images, truth.image_size.max(axis=0))  # for those not scored
+        sizes |= zip(np.asarray(truth.image).astype(str).tolist(), truth.image_size, strict=True)
+        masks = outlines.masks_of_outlines(file, sizes, self._hints.candidates)
+        keywords = {"images": masks.image, "labels": masks.label, "missing_predictions": "empty"}
+        return Prediction("masks", masks, file.name, keywords, settled=("candidates",))
 
     def _arrays(self, path: Path) -> Prediction:
         hints = self._hints
+        are_masks = bool(hints.are_masks or hints.classes)
         # An array of class indexes is named by its image alone.
         names = self.names._replace(label=None, query=None) if hints.classes else self.names
-        found = maps_for(path, names, self._reader, **self._axes(path))
+        given = self._axes(path)._replace(
+            patterns=hints.patterns.get(path, ()), are_masks=are_masks
+        )
+        found = maps_for(path, names, self._reader, given)
+        if found.images is None and not isinstance(found.maps, Mapping):
+            self._check_order(path)
         keywords: dict[str, Any] = {"images": found.images, "labels": found.labels}
         if hints.classes:
-            given = list(hints.classes.values())
-            spelled = spelled_as(self.names, None, given, str(path), self._reader)[1]
-            keywords["classes"] = dict(
-                zip(hints.classes, np.asarray(spelled).tolist(), strict=True)
-            )
-        are_masks = hints.are_masks or hints.classes
-        return Prediction("masks" if are_masks else "maps", found.maps, str(path), keywords)
+            classes = {index: name for index, name in hints.classes.items() if name is not None}
+            spelled = spelled_as(self.names, None, list(classes.values()), str(path), self._reader)[
+                1
+            ]
+            keywords["classes"] = {
+                **hints.classes,
+                **dict(zip(classes, np.asarray(spelled).tolist(), strict=True)),
+            }
+        model = Prediction("masks" if are_masks else "maps", found.maps, str(path), keywords)
+        if hints.are_masks is None and not are_masks:
+            self._check_are_maps(model)
+        return model
 
-    def _axes(self, path: Path) -> dict[str, Any]:
+    def _check_order(self, path: Path) -> None:
+        """A stack without names may follow the truth's order only if the user sees just one."""
+        images, other = self._cohort.images if hasattr(self, "_cohort") else (), None
+        if len(images) > 1 and self._truth_path.is_dir():
+            other = f"the files in {self._truth_path} have no order"
+        elif len(images) > 1 and self._subset is not None:
+            sheet = self._reader.id_list(self._subset)
+            listed = match_ids(sheet.ids(sheet.require_id()), images, Reader(), "")
+            if (np.diff(listed[listed >= 0]) < 0).any():
+                other = f"{self._subset} has another order than the truth"
+        if other:
+            raise InputError(
+                f"{path} does not name its images, and {other}. List the images of its maps in a "
+                f"file, and pass {option('images', 'FILE')}.",
+                kind="two_readings",
+            )
+
+    def _check_are_maps(self, model: Prediction) -> None:
+        """On a normal image a mask costs a model, and a heat map does not."""
+        truth = getattr(self, "truth", None)
+        if not isinstance(truth, Masks):
+            return
+        unlisted = Unlisted.of(truth, *_flat(model)[:2])
+        if truth._regions.areas().all() and not len(unlisted.positions):
+            return
+        stack = as_stack(named(model.data, None, None).maps, "maps")
+        for position in range(int(np.prod(stack.shape))):
+            maps, (which,) = stack.read(np.array([position]))
+            if not ((maps[which] == 0) | (maps[which] == maps[which].max())).all():
+                return
+        raise undecided(
+            f"Each array in {model.source} has two values, and some images lack the finding.",
+            [
+                Reading("masks", "they are masks, which score 0 there", option("masks", True)),
+                Reading(
+                    "maps",
+                    "they are heat maps, which are not scored there",
+                    option("threshold", 0.5),
+                ),
+            ],
+        )
+
+    def _axes(self, path: Path) -> MapHints:
         """The names that the user gave to the maps of a stack."""
         images, given = self._hints.images, self._hints.labels
-        if self._truth_path.is_dir() and path.is_dir():
+        if self._truth_path in self._with_arrays and path.is_dir():
             given = ()  # they were for the names of the truth's files
         labels = given_labels(given, self._reader)
         if len(labels) > len(given):  # from a named set or a file
@@ -203,19 +421,56 @@ class LocalizationFiles:
                 axes["labels"] = sheet.ids(column).to_list()
             if self.names.query is not None and (column := sheet.find("query", PHRASE_COLUMNS)):
                 axes["phrases"] = sheet.ids(column).to_list()
-        return axes
+        return MapHints(**axes)
+
+
+def _has_scores(file: object) -> bool:
+    scores = file.boxes.score if isinstance(file, BoxFile) else None
+    return scores is not None and len(np.unique(scores)) > 1
+
+
+def _flat(model: Prediction) -> tuple[Array, Array | None, Array]:
+    """The image, label and (height, width) of each of a model's regions, if it names them."""
+    nothing = np.array([], str), None, np.empty((0, 2), np.int64)
+    if model.kind == "boxes":
+        return model.data.image, model.data.label, nothing[2]
+    if model.kind == "points" or model.keywords["images"] is None:
+        return nothing
+    names = named(model.data, model.keywords["images"], model.keywords["labels"])
+    if isinstance(model.data, Masks):
+        return np.asarray(names.images), names.labels, model.data.image_size
+    stack = as_stack(names.maps, "maps")
+    images, labels = flat_names(names, stack.shape)
+    return nothing if images is None else (images, labels, stack.sizes(np.arange(len(images))))
+
+
+def _every_image(file: BoxFile, names: TrueNames) -> TrueNames:
+    """The names of masks that are not drawn yet, for all the images that the file lists."""
+    label = None if names.label is None else np.array(names.labels)
+    return TrueNames(file.images, label, None, file.file_names, are_masks=True)
+
+
+def _with_images(file: BoxFile, images: Sequence[str]) -> BoxFile:
+    known = file.images.astype(str).tolist()
+    if len(every := list(dict.fromkeys([*known, *map(str, images)]))) == len(known):
+        return file
+    by_image = file_names_of(file)
+    names = np.array(every if by_image is None else [by_image.get(one, one) for one in every])
+    patients = {**(patients_by_name(np.array(every), names) or {}), **(file.patients or {})}
+    file_names = None if by_image is None else names
+    return replace(file, images=np.array(every), file_names=file_names, patients=patients or None)
 
 
 def _renamed(masks: Masks, name: str, reader: Reader) -> Masks:
     """The true masks under the user's new names, with one spelling for each finding."""
     new = true_names(TrueNames.of(masks).labels, (), reader)
     check_synonyms(name, new.values(), new.values(), (), reader)
-    if masks.label is not None and any(old != own for old, own in new.items()):
-        label, masks = np.array([new[own] for own in masks.label.astype(str)]), masks[:]
+    if masks.label is not None and any(old != now for old, now in new.items()):
+        label, masks = np.array([new[old] for old in masks.label.astype(str)]), masks[:]
         if len(set(zip(np.asarray(masks.image), label, strict=True))) < len(label):
             problem = f"With the new names, {name} has two masks for one finding of an image."
             raise InputError(f"{problem} Save them as one mask.", kind="two_maps")
-        masks._set(label=label)
+        masks._set(label=label, _listed=(masks.image, label))
     return masks
 
 
@@ -232,7 +487,7 @@ def _images_of(masks: Masks, path: Path, reader: Reader) -> BoxFile:
     # An image's rows are joined, so only a column in which they agree can select or group.
     first = sheet.frame[positions(ids, ids)]
     sheet = replace(
-        sheet, frame=first.select(own for own in sheet.frame if own.equals(first[own.name]))
+        sheet, frame=first.select(one for one in sheet.frame if one.equals(first[one.name]))
     )
     return replace(
         found, sheet=sheet, image_of_row=ids.to_numpy().astype(str), row_of_box=np.arange(0)

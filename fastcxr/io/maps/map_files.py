@@ -1,30 +1,53 @@
 """Single maps in files, which are read only when their turn comes."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.image_sizes import check_sides
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.io.formats.numpy_files import map_npy
-from fastcxr.io.formats.sources import opened
+from fastcxr.io.formats.sources import files_in, pickle_refusal
+from fastcxr.io.maps.pictures import PICTURE_SUFFIXES, StoredPicture
+
+PICKLES = (".pkl", ".pickle", ".pt", ".pth")
+
+_NOT_READ = {
+    **dict.fromkeys((".nii", ".nii.gz"), "NIfTI"),
+    **dict.fromkeys((".dcm", ".dicom"), "DICOM"),
+    **dict.fromkeys((".mha", ".mhd"), "MetaImage"),
+    **dict.fromkeys((".jp2", ".j2k"), "JPEG 2000"),
+    ".nrrd": "NRRD",
+    ".mat": "MATLAB's format",
+    ".ppm": "PPM",
+    ".tga": "TGA",
+    ".avif": "AVIF",
+    ".npz": "an archive of arrays",
+    ".npy.gz": "a compressed array",
+}
+_SUFFIXES = (".npy", *PICTURE_SUFFIXES, *PICKLES, *_NOT_READ)
+
+SAMPLE = 3  # files that are named alike hold the same kind of thing
 
 # A map this small is kept once it has been opened for its shape.
 _KEPT_BYTES = 16_384
+_MOST_CLASSES = 32  # a picture with more values is a radiograph or a heat map
 
 
 class StoredArray:
     """An array that `load` reads; `name` says from where."""
 
+    is_grey = True
+
     def __init__(self, name: str, load: Callable[[], Array]) -> None:
         self._name, self._load = name, load
         self._kept: Array | None = None
+
+    def as_mask(self, classes: Collection[int] = ()) -> "StoredArray":
+        return self
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
@@ -42,65 +65,61 @@ class StoredArray:
         return np.asarray(self._load() if self._kept is None else self._kept)
 
 
-class StoredPng:
-    """A palette stands for greys in a map, and for its own indexes in a mask."""
+Stored: TypeAlias = StoredArray | StoredPicture
 
-    def __init__(self, path: Path, is_mask: bool = False) -> None:
-        self._path, self._is_mask = path, is_mask
 
-    def as_mask(self) -> "StoredPng":
-        return StoredPng(self._path, is_mask=True)
+class MapEntry(NamedTuple):
+    """A file of a folder, or an array of an archive."""
 
-    @contextmanager
-    def _image(self) -> Iterator[Any]:
-        from PIL import PngImagePlugin
+    stem: str  # its path in the folder without the extension, or its key
+    extension: str
+    stored: Stored
 
-        with opened(self._path) as stream:
-            try:
-                # Not Image.open, whose own limit on pixels lies below ours.
-                image = PngImagePlugin.PngImageFile(stream)
-                check_sides(image.height, image.width, str(self._path))
-                yield image
-            except InputError:
-                raise
-            except (OSError, SyntaxError, ValueError, EOFError) as error:
-                raise InputError(
-                    f"{self._path} is damaged, or no PNG ({error}). Save it again.",
-                    kind="damaged_file",
-                ) from None
+    @property
+    def name(self) -> str:
+        return self.stem + self.extension
 
-    @functools.cached_property
-    def shape(self) -> tuple[int, ...]:
-        with self._image() as image:
-            return image.height, image.width
+    def could_be_mask(self) -> bool:
+        try:
+            mask = self.stored.as_mask()
+            values = np.unique(np.asarray(mask).reshape(mask.shape))
+        except InputError:
+            return False
+        return len(values) <= _MOST_CLASSES and not np.any(np.mod(values, 1))
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        with self._image() as image:
-            if image.mode not in ("P", "LA", "RGB", "RGBA") or (
-                image.mode == "P" and self._is_mask
-            ):
-                return np.asarray(image.convert("L") if image.mode == "1" else image)
-            pixels = np.asarray(image.convert("RGBA"))
-            indexes = np.asarray(image) if image.mode == "P" else None
-        grey, alpha = pixels[..., 0], pixels[..., 3]
-        as_mask = option("masks", python="use mask_overlap", flag="pass --masks")
-        if (pixels[..., 1:3] != grey[..., None]).any() or (alpha != alpha[0, 0]).any():
-            raise InputError(
-                f"{self._path} has colours or transparency, from which its values cannot be "
-                "recovered. Save the values themselves, as .npy or as a greyscale PNG."
-                + ("" if indexes is None else f" If its palette's indexes are a mask, {as_mask}."),
-                kind="coloured_map",
+    def could_be_map(self) -> bool:
+        """A mask will do too. An overlay in colours will not."""
+        try:
+            return bool(self.stored.shape and (self.stored.is_grey or np.asarray(self.stored).size))
+        except InputError:
+            return self.could_be_mask()
+
+
+def entries_in(folder: Path) -> list[MapEntry]:
+    """Every file that may hold a map. One in a format that is not read says so when it is used."""
+    found = []
+    for file in files_in(folder):
+        name = file.relative_to(folder).as_posix()
+        if suffix := next(filter(name.lower().endswith, _SUFFIXES), None):
+            found.append(
+                MapEntry(name[: -len(suffix)], name[-len(suffix) :], _stored(file, suffix))
             )
-        if indexes is not None and indexes.max() == 1 and grey.flat[indexes.argmin()] > grey.min():
-            raise InputError(
-                f"{self._path} has a palette in which 0 is lighter than 1, so either may be the "
-                f"finding. If it is 1, {as_mask}. Otherwise save it as a greyscale PNG.",
-                kind="two_readings",
-            )
-        return grey
+    return found
 
 
-def stored_map(path: Path) -> StoredArray | StoredPng:
-    if path.suffix.lower() == ".png":
-        return StoredPng(path)
-    return StoredArray(str(path), functools.partial(map_npy, path))
+def _stored(path: Path, suffix: str) -> Stored:
+    if suffix in PICTURE_SUFFIXES:
+        return StoredPicture(path)
+    return StoredArray(str(path), functools.partial(_load, path, suffix))
+
+
+def _load(path: Path, suffix: str) -> Array:
+    if suffix in PICKLES:
+        raise pickle_refusal(str(path))
+    if suffix in _NOT_READ:
+        raise InputError(
+            f"{path} is {_NOT_READ[suffix]}, which is not read in a folder of maps or masks. Save "
+            "each as PNG or .npy.",
+            kind="not_text",
+        )
+    return map_npy(path)

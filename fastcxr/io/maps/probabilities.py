@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
+from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.label_columns import label_column, match_columns, score_column
@@ -23,8 +24,12 @@ def read_probabilities(path: PathLike, truth: TrueNames, reader: Reader) -> dict
     label = label_column(sheet, LABEL_COLUMNS) if column and truth.labels else None
     named = None if label is None else sheet.ids(label).to_list()
     spelled = spelled_as(truth, listed, named, sheet.name, reader)
-    ids = [np.asarray(own).tolist() for own in spelled if own is not None]
+    ids = [np.asarray(names).tolist() for names in spelled if names is not None]
     if column is not None and (label is not None or len(truth.labels) < 2):
+        rivals = sheet.holding(Content.PROBABILITIES, besides=[column])
+        rivals = [one for one in rivals if not sheet.text(one).equals(sheet.text(column))]
+        if rivals and not sheet.chosen("score"):
+            raise sheet.two_readings("score", [column, *rivals], "probabilities")
         return sheet.by_key(zip(*ids, strict=True), sheet.numbers(column).tolist(), _TWO)
     found: dict[Any, float] = {}
     columns = match_columns(sheet, sheet.columns, truth.labels)

@@ -8,11 +8,10 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array
-from fastcxr.io.maps.folders import walk
+from fastcxr.io.formats.sources import files_in
+from fastcxr.io.maps.pictures import PICTURE_SUFFIXES
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
-
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
 
 class RadiographFolder:
@@ -20,7 +19,11 @@ class RadiographFolder:
 
     def __init__(self, folder: Path, images: Array, reader: Reader, file_names: Any = None) -> None:
         """`file_names` go with `images`, where the truth has both."""
-        files = [file for file in walk(folder) if file.suffix.lower() in _SUFFIXES]
+        files = [
+            file
+            for file in (files_in(folder) if folder.is_dir() else ())
+            if file.suffix.lower() in PICTURE_SUFFIXES
+        ]
         if not files:
             raise InputError(
                 f"{folder} is no folder of PNG, JPEG, TIFF or BMP files. Check the path; DICOM "

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,25 +9,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._core.boxes import Boxes
-from fastcxr._core.findings import finding_key, name_key
+from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.boxes.matching import phrases_as
-from fastcxr.io.formats.columns import ID_KEYS, PHRASE_COLUMNS
-from fastcxr.io.formats.overrides import rename_option
+from fastcxr.io.formats.overrides import column_option, rename_option
+from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sources import PathLike
-from fastcxr.io.maps.folders import array_files
-from fastcxr.io.maps.map_files import StoredArray, stored_map
-from fastcxr.io.maps.names import LABEL_COLUMNS, TrueNames, keys_of, spelled_as, splitter
+from fastcxr.io.maps import naming
+from fastcxr.io.maps.archives import Archive
+from fastcxr.io.maps.folders import map_entries
+from fastcxr.io.maps.map_files import MapEntry, StoredArray
+from fastcxr.io.maps.names import TrueNames, spelled_as
+from fastcxr.io.maps.naming import Claim, Splitter, pattern_option
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
 from fastcxr.localization import Masks
 
-_LABEL_KEYS = {*map(name_key, LABEL_COLUMNS), "labelname", "classe", "pathologie"}
-_PHRASE_KEYS = {*map(name_key, PHRASE_COLUMNS), "querie", "prompt"}
+
+class MapHints(NamedTuple):
+    """What the user said about one file or folder of maps."""
+
+    images: Any = None
+    labels: Any = None
+    phrases: Any = None
+    patterns: Sequence[str] = ()
+    are_masks: bool = False
 
 
 class MapFile(NamedTuple):
@@ -57,9 +66,10 @@ def read_maps(
     *,
     images: ArrayLike = None,
     labels: ArrayLike = None,
+    pattern: str | Sequence[str] = (),
     reader: Reader | None = None,
 ) -> MapFile:
-    """Maps or masks from a .npy stack, a .npz file, or a folder of .npy or PNG files.
+    """Maps or masks from a .npy stack, a .npz file, or a folder of .npy files or pictures.
 
     A .npz file holds one stack with its `images` and `labels` or `phrases`, or one array for each
     map. Such an array, or a file in a folder, is named by its image, or by its image and its label
@@ -73,6 +83,8 @@ def read_maps(
         Ids and labels are spelled as it spells them.
     images, labels : array-like, optional
         Name the axes of a stack that does not name them itself.
+    pattern : str or list of str, optional
+        Read only the files or arrays that are so named, as in "old/IMAGE_LABEL_v2.npy" or "*.npy".
     reader : Reader, optional
         Holds overrides, and gets notes on what was matched or left out.
 
@@ -91,80 +103,74 @@ def read_maps(
     >>> fx.cam_overlap(truth, maps, images=images, labels=labels).iou.tolist()
     [1.0]
     """
-    names = TrueNames.of(truth.boxes if isinstance(truth, BoxFile) else truth)
-    return maps_for(path, names, reader or Reader(), images, labels)
+    hints = MapHints(images, labels, patterns=[pattern] if isinstance(pattern, str) else pattern)
+    return maps_for(path, TrueNames.of(truth), reader or Reader(), hints)
 
 
-def maps_for(
-    path: PathLike,
-    truth: TrueNames,
-    reader: Reader,
-    images: Any = None,
-    labels: Any = None,
-    phrases: Any = None,
-) -> MapFile:
+def maps_for(path: PathLike, truth: TrueNames, reader: Reader, hints: MapHints) -> MapFile:
     name = os.fspath(path)
     if os.path.isdir(path):
-        files = array_files(Path(path))
-        entries = {key: stored_map(file) for key, file in files.items()}
-        found, used = _by_name(entries, name, truth, images, labels, reader)
-        reader.record_folder(path, {key: files[key] for key in used})
+        found, used = _by_name(map_entries(Path(path)), name, truth, hints, reader)
+        reader.record_folder(path, {entry.stem: Path(path, entry.name) for entry in used})
         return found
     content = reader.arrays(path)
-    if isinstance(content, np.ndarray):
-        return _stack(content, name, truth, images, labels, phrases, reader)
-    own = [_names(content, name, keys) for keys in (ID_KEYS, _LABEL_KEYS, _PHRASE_KEYS)]
-    arrays = [key for key in content if not any(key in names for names in own)]
-    images, labels, phrases = (
-        next(iter(names.values()), None) if given is None else given
-        for names, given in zip(own, (images, labels, phrases), strict=True)
-    )
-    entries = {
-        key: StoredArray(f"{name}, array {key!r},", functools.partial(content.__getitem__, key))
-        for key in arrays
-    }
-    if images is None and (len(arrays) != 1 or _is_named(arrays[0], truth, reader)):
-        return _by_name(entries, name, truth, None, labels, reader)[0]
-    stacks = [array for key in arrays if (array := content[key]).ndim > 2]
-    if len(stacks) != 1:
-        raise InputError(
-            f"{name} holds {len(stacks)} stacks of maps among {listing(arrays) or 'nothing'}. Save "
-            "one, as in np.savez(path, maps=maps, images=ids, labels=names).",
-            kind="array_shape",
-        )
-    return _stack(stacks[0], name, truth, images, labels, phrases, reader)
+    if not isinstance(content, np.ndarray):
+        return _from_archive(content, name, truth, hints, reader)
+    if hints.patterns:
+        problem = f"{name} is one array, so {option('pattern')} has nothing to choose."
+        raise InputError(f"{problem} Leave it out.", kind="unused_override")
+    return _stack(content, name, truth, hints, reader)
 
 
-def _names(archive: Mapping[str, Array], name: str, keys: Any) -> dict[str, Array]:
-    found = [key for key in archive if {name_key(key), name_key(key).removesuffix("s")} & keys]
-    if len(found) > 1 and keys is ID_KEYS:  # such as patient ids beside the images'
-        found = [key for key in found if not re.search("patient|subject|study", name_key(key))]
-    vectors = {key: array for key in found if (array := archive[key]).ndim <= 1}
-    if len(vectors) > 1:
-        raise InputError(
-            f"{name} could name its maps by any of {listing(vectors)}. Save one.", kind="two_maps"
-        )
-    return {key: np.atleast_1d(array) for key, array in vectors.items()}
-
-
-def _is_named(key: str, truth: TrueNames, reader: Reader) -> bool:
-    """Whether the only array of a file is one image's map, and not a stack."""
-    if truth.image is None:
-        return False
-    quiet = Reader(rename=reader.rename)
-    image, _ = _split([key], truth, quiet)[0][key]
-    return bool(match_ids([image], truth.image, quiet, "")[0] >= 0)
-
-
-def _stack(
-    stack: Array,
-    name: str,
-    truth: TrueNames,
-    images: Any,
-    labels: Any,
-    phrases: Any,
-    reader: Reader,
+def _from_archive(
+    arrays: Mapping[str, Array], name: str, truth: TrueNames, hints: MapHints, reader: Reader
 ) -> MapFile:
+    """It holds an array for each map, one stack, or both, of which the user must choose."""
+    entries = [
+        MapEntry(
+            key,
+            "",
+            StoredArray(f"{name}, array {key!r},", functools.partial(arrays.__getitem__, key)),
+        )
+        for key in arrays
+    ]
+    if hints.patterns:
+        return _by_name(entries, name, truth, hints, reader)[0]
+    named, others = [], list(arrays)
+    if (
+        truth.image is not None
+        and hints.images is None
+        and not reader.chosen_columns("maps", lambda key: key if key in arrays else None)
+    ):
+        split = _splitter(entries, truth, reader)[0]
+        claims = naming.on_true_images(naming.claims_of(entries, split), truth, name, reader)
+        named = [claim for claim in claims if claim.row >= 0]
+        others = [claim.entry.stem for claim in claims if claim.row < 0]
+    if named:
+        axes = max(len(named[0].entry.stored.shape), 2)
+        shapes = ((key, arrays[key].shape) for key in others)
+        if not (stacks := [key for key, shape in shapes if len(shape) > axes and shape[0] > 1]):
+            return _by_name(entries, name, truth, hints, reader)[0]
+        readings = [
+            Reading(key, f"the stack {key!r} counts", column_option("maps", key)) for key in stacks
+        ]
+        each = pattern_option(name, list(dict.fromkeys(claim.pattern for claim in named)))
+        readings.append(Reading("", f"arrays such as {named[0].entry.stem!r} count", each))
+        raise undecided(
+            f"{name} holds a stack of maps, and single ones.", readings, kind="two_maps"
+        )
+    archive = Archive(arrays, name, truth, reader)
+    if not (stacks := archive.stacks()) and hints.images is None:
+        return _by_name(entries, name, truth, hints, reader)[0]  # which says how to name them
+    maps, *names = archive.named_stack(stacks, hints.images is not None)
+    images, labels, phrases = (
+        found if given is None else given for found, given in zip(names, hints[:3], strict=True)
+    )
+    return _stack(maps, name, truth, MapHints(images, labels, phrases), reader)
+
+
+def _stack(stack: Array, name: str, truth: TrueNames, hints: MapHints, reader: Reader) -> MapFile:
+    images, labels, phrases = hints[:3]
     if stack.ndim not in (2, 3, 4) or stack.dtype.kind not in "biuf":
         raise InputError(
             f"{name} holds {stack.dtype} in the shape {stack.shape}. Save numbers as (maps, "
@@ -202,72 +208,110 @@ def _by_phrase(
     return MapFile(found, None, None)
 
 
-def _split(
-    keys: Sequence[str], truth: TrueNames, reader: Reader
-) -> tuple[dict[str, tuple[str, str | None]], bool]:
-    """Each name's image and label, and whether those labels are phrases."""
-    phrases = () if truth.query is None else truth.query.astype(str).tolist()
-    by_label, by_phrase = (
-        dict(zip(keys, map(splitter(known), keys), strict=True))
-        for known in (keys_of(truth.labels, reader), set(map(finding_key, phrases)))
-    )
+def _splitter(
+    entries: Sequence[MapEntry], truth: TrueNames, reader: Reader
+) -> tuple[Splitter, bool]:
+    """What finds each name's image and label, and whether those labels are phrases."""
+    by_label = naming.splitter(naming.keys_of(truth.labels, reader))
+    if truth.query is None or truth.image is None:
+        return by_label, False
+    by_phrase = naming.splitter(set(map(finding_key, truth.query.astype(str).tolist())))
+
     # A phrase may end in its finding's name, so what counts is whose images are the truth's.
-    quiet, true = Reader(), () if truth.image is None else truth.image
-    met = [
-        (match_ids([image for image, label in own.values() if label], true, quiet, "") >= 0).sum()
-        for own in (by_label, by_phrase)
-        if len(phrases)
-    ]
-    return (by_phrase, True) if met and met[1] > met[0] else (by_label, False)
+    def met(split: Splitter) -> int:
+        images = [name.image for entry in entries if (name := split(entry.stem)).label]
+        spellings = (ids for ids in (truth.image, truth.file_name) if ids is not None)
+        return max(int((match_ids(images, ids, Reader(), "") >= 0).sum()) for ids in spellings)
+
+    return (by_phrase, True) if met(by_phrase) > met(by_label) else (by_label, False)
 
 
 def _by_name(
-    entries: Mapping[str, Any],
-    name: str,
-    truth: TrueNames,
-    images: Any,
-    classes: Any,
-    reader: Reader,
-) -> tuple[MapFile, Sequence[str]]:
-    """The maps that the truth asks for, and their keys."""
-    if images is not None or truth.image is None:
+    entries: Sequence[MapEntry], name: str, truth: TrueNames, hints: MapHints, reader: Reader
+) -> tuple[MapFile, Sequence[MapEntry]]:
+    """The maps that the truth asks for, and their files."""
+    if hints.images is not None or truth.image is None:
         raise InputError(
             f"The maps in {name} are found by their names. Leave out {option('images')}, and pass "
             "a truth with image ids.",
             kind="unused_override",
         )
-    parts, are_phrases = _split(list(entries), truth, reader)
-    labelled = any(label for _, label in parts.values())
-    keys = [key for key, (_, label) in parts.items() if label or not labelled]
-    if labelled and classes is not None:
+    split, are_phrases = _splitter(entries, truth, reader)
+    claims = _scored_claims(entries, name, truth, hints, split, reader)
+    labelled = claims[0].label is not None
+    if labelled and hints.labels is not None:
         raise InputError(
-            f"The names in {name} hold labels, as in {keys[0]}. Leave out {option('labels')}.",
+            f"The names in {name} hold labels, as in {claims[0].entry.stem}. Leave out "
+            f"{option('labels')}.",
             kind="unused_override",
         )
-    given = np.array([parts[key][1] for key in keys]) if labelled else classes
-    own_images = [parts[key][0] for key in keys] or None
-    ids, labels = spelled_as(truth, own_images, None if are_phrases else given, name, reader)
-    wanted = np.isin([] if ids is None else ids, truth.image.astype(str))
-    if ids is None or not wanted.any():
-        raise InputError(
-            f"No map in {name} is named after an image of the truth: it has "
-            f"{listing(entries, 3) or 'none'}, and the truth {truth.image[0]}. Name each map "
-            f"IMAGE or IMAGE_LABEL, and read other labels with {rename_option()}.",
-            kind="no_shared_id",
-        )
-    used = [key for key, kept in zip(keys, wanted, strict=True) if kept]
+    used = [claim.entry for claim in claims]
     if len(used) < len(entries):
-        example = min(entries.keys() - set(used))
+        example = min({entry.name for entry in entries} - {entry.name for entry in used})
         reader.note(
             f"{name}: left out {len(entries) - len(used):,} of {len(entries):,} maps, whose image "
             f"or label is not scored, such as {example}.",
             "left_out",
         )
-    if not labelled and classes is None and len(truth.labels) > 1:
+    if not labelled and hints.labels is None and len(truth.labels) > 1:
         reader.note(f"{name}: the names hold no labels, so an image's map serves all its labels.")
-    maps = [entries[key] for key in used]
-    if are_phrases:
-        return _by_phrase(maps, ids[wanted], None, given[wanted], truth, name), used
-    return MapFile(
-        maps, ids[wanted], labels[wanted] if labelled and labels is not None else labels
-    ), used
+    images = spelled_as(truth, [claim.image for claim in claims], None, name, reader)[0]
+    assert images is not None
+    given = np.array([claim.label for claim in claims]) if labelled else hints.labels
+    maps = [entry.stored for entry in used]
+    if are_phrases and labelled:
+        return _by_phrase(maps, images, None, given, truth, name), used
+    return MapFile(maps, images, spelled_as(truth, None, given, name, reader)[1]), used
+
+
+def _scored_claims(
+    entries: Sequence[MapEntry],
+    name: str,
+    truth: TrueNames,
+    hints: MapHints,
+    split: Splitter,
+    reader: Reader,
+) -> list[Claim]:
+    """Against true masks, those of other images too, which may be false masks."""
+    claims = naming.on_true_images(naming.claims_of(entries, split), truth, name, reader)
+    claims = naming.with_variants(claims, truth, split, reader.exact_ids)
+    if hints.patterns:
+        claims = naming.by_patterns(claims, hints.patterns, name)
+        plain = naming.on_true_images([one for one in claims if one.is_plain], truth, name, reader)
+        claims = plain + [claim for claim in claims if not claim.is_plain]
+    fits = MapEntry.could_be_mask if hints.are_masks else MapEntry.could_be_map
+    if not any(claim.row >= 0 and claim.is_plain for claim in claims):
+        raise _no_shared_id(claims, name, truth)
+    claims = naming.without_rivals(claims, fits, name, reader)
+    if not (met := [claim for claim in claims if claim.row >= 0 and claim.is_plain]):
+        raise _no_shared_id(claims, name, truth)
+    met = [claim for claim in met if claim.label] or met
+    alike = {(claim.label is None, claim.entry.extension) for claim in met if truth.are_masks}
+    others = (
+        one for one in claims if one.row < 0 and (one.label is None, one.entry.extension) in alike
+    )
+    return met + [claim for claim in others if _is_like(claim, met[0], fits)]
+
+
+def _is_like(claim: Claim, scored: Claim, fits: naming.Fits) -> bool:
+    """Whether a file is another image's map, and no plot or table of numbers."""
+    if not fits(claim.entry):
+        return False
+    shape, usual = claim.entry.stored.shape, scored.entry.stored.shape
+    return bool(np.prod(shape[:-2]) == np.prod(usual[:-2]))
+
+
+def _no_shared_id(claims: Sequence[Claim], name: str, truth: TrueNames) -> InputError:
+    assert truth.image is not None
+    example = (truth.image if truth.file_name is None else truth.file_name)[0]
+    problem = (
+        f"No map in {name} is named after an image of the truth: it has "
+        f"{listing((claim.entry.name for claim in claims), 3) or 'none'}, and the truth {example}. "
+        f"Name each map IMAGE or IMAGE_LABEL, and read other labels with {rename_option()}."
+    )
+    variants = {claim.pattern: claim.entry.name for claim in claims[::-1] if claim.row >= 0}
+    readings = [
+        Reading(pattern, f"files such as {file} count", pattern_option(name, [pattern]))
+        for pattern, file in sorted(variants.items())
+    ]
+    return undecided(problem, readings, kind="no_shared_id")

@@ -9,14 +9,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fastcxr._core.image_sizes import IMAGE_SIZE, image_sizes
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
-from fastcxr.io.boxes.table import one_spelling
+from fastcxr.io.boxes.table import TWO_SIZES, one_spelling
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.label_columns import label_column
+from fastcxr.io.labels.label_columns import BOX_COLUMNS, label_column
 from fastcxr.io.maps.names import LABEL_COLUMNS
 from fastcxr.localization import Masks
 
@@ -24,10 +25,12 @@ RUN_LENGTH_COLUMNS = ("encoded pixels",)
 
 _SIIM_SIDE = 1024
 _NUMBERS = re.compile(r"\d{1,10}(\s+\d{1,10})*", re.ASCII)
+_SEVERAL_RUNS = r"^\s*\d+\s+\d+(\s+\d+\s+\d+){2,}\s*$"
 
 
 class RunLengthHints(NamedTuple):
-    sizes_of: Callable[[Sequence[str]], Any]  # from image ids to `image_size`, or None
+    # From the image ids, and any sizes that the table gives, to `image_size` or None.
+    sizes_of: Callable[[Sequence[str], Any], Any]
     starts: str | None = None  # for a table that does not show how they are counted
 
 
@@ -43,7 +46,7 @@ def masks_of_run_lengths(sheet: InputSheet, column: str, hints: RunLengthHints) 
             problem = "this column is blank throughout. Export it again, with -1 for no mask."
             raise sheet.error(0, column, problem, "blank")
         sheet.note(f"{blanks:,} blank cells in {column!r} stand for no mask.", "blank_label")
-    given = hints.sizes_of(list(dict.fromkeys(images)))
+    given = hints.sizes_of(list(dict.fromkeys(images)), _sizes_in(sheet, images))
     sizes = image_sizes(_SIIM_SIDE if given is None else given, np.array(images), len(images))
     kind = _kind(sheet, runs, sizes.prod(axis=1), hints.starts)
     if given is None:
@@ -62,9 +65,29 @@ def masks_of_run_lengths(sheet: InputSheet, column: str, hints: RunLengthHints) 
             problem = f"read as {kind}, the runs leave an image of {height} x {width} pixels."
             raise sheet.error(row, column, f"{problem} Check {IMAGE_SIZE}.")
         rows_of.setdefault(key, []).append(row)
-    masks = [_encoded([runs[row] for row in rows], sizes[rows[0]]) for rows in rows_of.values()]
-    own_images, own_labels = map(list, zip(*rows_of, strict=True))
-    return Masks(masks, image=own_images, label=None if labels_in is None else own_labels)
+    masks = [encoded([runs[row] for row in rows], sizes[rows[0]]) for rows in rows_of.values()]
+    mask_images, mask_labels = map(list, zip(*rows_of, strict=True))
+    return Masks(masks, image=mask_images, label=None if labels_in is None else mask_labels)
+
+
+def columns_of_run_lengths(sheet: InputSheet) -> list[str]:
+    """Those with a cell of three runs or more. Four numbers may be a box."""
+    texts = (column for column in sheet.frame if column.dtype == pl.String)
+    return [column.name for column in texts if column.str.contains(_SEVERAL_RUNS).any()]
+
+
+def has_boxes(sheet: InputSheet) -> bool:
+    return sheet.named([name for name in BOX_COLUMNS if name not in RUN_LENGTH_COLUMNS]) is not None
+
+
+def _sizes_in(sheet: InputSheet, images: Sequence[str]) -> dict[str, Any] | None:
+    """Beside a box, a plain height and width are the box's."""
+    plain = not has_boxes(sheet)
+    columns = [sheet.named([f"image {side}", *[side] * plain]) for side in ("height", "width")]
+    if not (columns[0] and columns[1]):
+        return None
+    sizes = zip(*(sheet.numbers(column).tolist() for column in filter(None, columns)), strict=True)
+    return sheet.by_key(images, sizes, TWO_SIZES)
 
 
 def _runs(sheet: InputSheet, row: int, column: str, text: str | None) -> Ints:
@@ -81,8 +104,8 @@ def _kind(sheet: InputSheet, runs: Sequence[Ints], pixels: Ints, given: str | No
     """Absolute runs rise and never overlap. Relative ones, laid end to end, fit in the image."""
     if not any(map(len, runs)):
         return "relative"
-    rising = all((own[:, 0] >= np.append(1, own[:-1].sum(axis=1))).all() for own in runs)
-    fitting = all(own.sum() <= most for own, most in zip(runs, pixels, strict=True))
+    rising = all((row[:, 0] >= np.append(1, row[:-1].sum(axis=1))).all() for row in runs)
+    fitting = all(row.sum() <= most for row, most in zip(runs, pixels, strict=True))
     if rising and fitting and given is None:
         raise InputError(
             f"{sheet.name}: each run's start may be counted from the run before, as in SIIM, or "
@@ -103,7 +126,7 @@ def _spans(runs: Ints, kind: str) -> Ints:
     return np.cumsum(runs, axis=1) - 1
 
 
-def _encoded(parts: Sequence[Ints], size: Ints) -> dict[str, Any]:
+def encoded(parts: Sequence[Ints], size: Ints) -> dict[str, Any]:
     """The union of spans, as COCO's counts."""
     spans = np.concatenate(parts)
     first, stop = spans[np.argsort(spans[:, 0])].T

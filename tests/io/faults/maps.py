@@ -29,8 +29,21 @@ def stack(**arrays):
 STACK = stack(maps=[CAM], images=["a"])
 CHANCES = "t.csv m --cutoff 0.5 --probabilities p.csv"
 MAPS = [
-    maps("two_maps", "t.csv m.npz", stack(maps=[CAM], images=["a"], ids=["b"]), (STACK, 1)),
-    maps("array_shape", "t.csv m.npz", stack(x=[CAM], y=[CAM], images=["a"]), (STACK, 1)),
+    maps(
+        "two_maps",
+        "t.csv m.npz",
+        stack(maps=[CAM, CAM[::-1]], images=["a", "b"], ids=["b", "a"]),
+        ("--column id=images", 1),
+        ("--column id=ids", 0),
+    ),
+    maps(
+        "two_maps",
+        "t.csv m.npz",
+        stack(x=[CAM], y=[CAM[::-1]], images=["a"]),
+        ("--column maps=x", 1),
+        ("--column maps=y", 0),
+    ),
+    maps("array_shape", "t.csv n", {"n/a.npy": array(np.ones(3))}, ({"n/a.npy": array(CAM)}, 1)),
     maps("no_shared_id", "t.csv m.npz", stack(y=CAM, z=CAM), (stack(a=CAM, z=CAM), 1)),
     maps("no_shared_id", "t.csv n", {"n/a_Lump.npy": array(CAM)}, ("--rename <Lump=Mass>", 1)),
     maps("no_true_regions", "t.csv m", {"t.csv": "id,x,y,w,h\na,,,,\n"}, ({"t.csv": REGIONS}, 1)),
