@@ -54,7 +54,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("starts", nargs="*")
-    parser.add_argument("--studies", type=int, default=600)
+    parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--processes", type=int)

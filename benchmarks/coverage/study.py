@@ -198,7 +198,7 @@ def count_interval(tally, bands, score, draws, true):
     if len(interval.labels) > 1 and known[:-1].any():
         low, high = _limits(interval.with_options(simultaneous=True))
         holds = _holds(low, true, high) | ~known | np.isnan(low)
-        tally.add("simultaneous", OVERALL, holds[:-1].all())
+        tally.add("simultaneous", OVERALL, holds[:-1].all(), not np.isnan(low[:-1]).all())
 
 
 def count_power(tally, bands, gap, standard_p_values=None):

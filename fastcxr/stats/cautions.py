@@ -151,6 +151,13 @@ def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Mes
     estimates, sample, options = inference.estimates, inference.sample, inference.options
     auto = inference.auto
     yield from _withheld(auto, labels) if auto else _doubts_of_a_named_method(inference, labels)
+    if inference.no_simultaneous_limits:
+        yield Message(
+            "The labels have no simultaneous intervals: a few patients have so many of the rows "
+            f"that they would not all hold. Leave out {option('simultaneous')}, or score one row "
+            "for each patient.",
+            "no_simultaneous_limits",
+        )
     if auto and sample.paired and options.method == "auto" and auto.too_few.any():
         yield Message(
             f"There is no p-value for {named(labels, auto.too_few)}: a test needs at least "

@@ -41,13 +41,24 @@ class Inference:
     def biased(self) -> Bools:
         return self.auto.biased if self.auto else self.sample.is_biased(self.estimates)
 
+    @property
+    def _n_labels(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.estimates[:-1])))
+
+    @property
+    def no_simultaneous_limits(self) -> bool:
+        """Where a few patients dominate, the default's would all hold in only 90% of studies."""
+        asked = self.options.simultaneous and self._n_labels > 1
+        return asked and self.auto is not None and self.auto.dominated
+
     def limits(self) -> tuple[Floats, Floats]:
         """Lower and upper limits, inside the metric's range. An open side is that range's end."""
         sample, options = self.sample, self.options
         z = -float(normal_quantile(options.tail))
         low, high = self._limits_at(z)
-        n_labels = np.count_nonzero(~np.isnan(self.estimates[:-1]))
-        if options.simultaneous and n_labels > 1:
+        if self.no_simultaneous_limits:
+            low[:-1] = high[:-1] = np.nan
+        elif options.simultaneous and (n_labels := self._n_labels) > 1:
             joint = -float(normal_quantile(options.tail / n_labels))  # Bonferroni
             if sample.resampled and not self.auto:
                 level, by_label = options.confidence_level, sample.replicates[:, :-1]

@@ -185,6 +185,8 @@ class LabelSpread:
         stepless, degrees = stepless[:, None, averaged], np.maximum(patients - 1, 1)
         beyond = np.nan_to_num(shares * by_label[..., averaged]) ** 2 - z[:, None] ** 2 * seen
         allowance = np.where(patients > 1, _ALLOWANCE_IN_A_MEAN, 1) * beyond.clip(0) * ~stepless
+        # Where labels vary together, so do their unseen patients.
+        allowance *= max(float(ratio(self.error[-1] ** 2, seen.sum(), 1.0)), 1)
         # Labels with Student's limits pool their degrees of freedom (Satterthwaite).
         variance = self.error[-1] ** 2 + (stepless * seen / degrees).sum(axis=-1)
         doubt = (stepless * (seen * (1 + 1 / degrees)) ** 2 / degrees).sum(axis=-1)

@@ -185,6 +185,9 @@ def test_a_subgroup_that_a_few_patients_dominate_allows_for_another_like_them():
     small = whole.by(row < 300)[True]  # 300 rows that weigh as 33 patients' would
     ci = small.bootstrap(groups=patient, rng=0)
     assert ci.method == "small_sample" and ci.low < ci.with_options(method="expanded_bca").low
+    labels = fx.specificity(Y, S > 0.5).by(row < 300)[True]
+    joint, kinds = kinds_warned(lambda: labels.bootstrap(groups=patient, rng=0, simultaneous=True))
+    assert np.isnan(joint.per_label_low).all() and kinds == {"no_simultaneous_limits"}
 
 
 def test_two_perfect_scores_may_still_differ():
