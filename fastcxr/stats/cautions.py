@@ -97,7 +97,7 @@ def remarks_on_the_default(auto: Auto, labels: Sequence[str]) -> Iterator[Messag
 def _why_widened(auto: Auto, labels: Sequence[str], widened: Bools) -> str:
     if auto.dominated:
         return "A few patients have a large share of the rows, so the intervals are widened."
-    names = [*map(repr, labels), "The overall value" if labels else "The value"]
+    names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
     columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
     counts = auto.spread.patients[columns].astype(int)
     basis = [

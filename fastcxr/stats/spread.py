@@ -249,7 +249,7 @@ class JoinedSpread:
     @property
     def shares(self) -> Floats | None:
         every = [part.shares for part in self.parts if part.shares is not None]
-        return np.mean(every, axis=0) if len(every) == len(self.parts) else None
+        return np.mean(every, axis=0) if every else None
 
     @property
     def states_bias(self) -> bool:
