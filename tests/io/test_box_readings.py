@@ -1,5 +1,6 @@
 """Box files that have a rival reading, or that follow a tool's convention. All rows are made up."""
 
+import gzip
 import tracemalloc
 
 import numpy as np
@@ -308,3 +309,15 @@ def test_yolos_images_without_a_file_have_no_box(images):
     write({"set/labels/val/1.txt": "0 .5 .5 .2 .2", f"{images}/1.png": "", f"{images}/b.jpg": ""})
     write({"m/1.txt": "0 .5 .5 .2 .2 .6", "m/b.txt": "0 .5 .5 .2 .2 .9"})
     assert values("detect set/labels/val m --protocol voc") == 0.5
+
+
+def test_every_file_of_a_folder_is_accounted_for():
+    write({"t/a.txt": "Mass 1 1 9 9", "t/b.txt": "No finding\n"})
+    assert read_boxes("t").images.tolist() == ["a", "b"]
+    write({"t/a.txt.gz": gzip.compress(b"Mass 2 2 9 9")})
+    with pytest.raises(fx.InputError, match="for one image"):
+        read_boxes("t")
+    write({"t/all.tsv": "id\tx\ty\tw\th\nc\t1\t1\t5\t5\n"})
+    assert read_boxes("t", files="all.tsv").images.tolist() == ["c"]
+    with pytest.raises(fx.InputError, match="several sets"):
+        read_boxes("t")

@@ -32,7 +32,7 @@ def counted_as(truth: BoxFile | None, found: BoxFile, reader: Overrides) -> BoxF
     """Ultralytics writes each class + 1, so that its 1 is the truth's first class."""
     if found.first_class != 1 or not found.may_be_shifted:
         return found
-    if any(map(reader.is_renamed, found.used_labels)):
+    if all(map(reader.is_renamed, found.used_labels)):  # the user named each id as it is written
         return found
     readings = [
         Reading(offset, f"the truth counts from {offset + 1}", _offset(found, offset))

@@ -30,6 +30,7 @@ BOX_SUFFIXES = (".txt", ".json", ".xml")  # of a file for each image
 
 # Where labelImg, Ultralytics and Darknet keep the names of the classes.
 _NAME_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names")
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _LISTS = {"boxes", "bboxes", "pred_instances"}
 
 Layout = Literal["lines", "lists", "voc", "whole"]  # the last is one file for all images
@@ -49,7 +50,15 @@ class FolderFiles(NamedTuple):
     @property
     def by_image(self) -> dict[str, SourceFile]:
         top = self.top
-        return {str(path.relative_to(top).with_suffix("")): at for path, at in self.files.items()}
+        found: dict[str, SourceFile] = {}
+        for path, file in self.files.items():
+            first = found.setdefault(
+                str(path.relative_to(top).with_name(sources.plain_name(path).stem)), file
+            )
+            if first is not file:
+                problem = f"{first.name} and {file.name} are for one image. Keep one of them."
+                raise InputError(problem, kind="no_file")
+        return found
 
 
 def box_files_in(folder: PathLike, pattern: str | None, reader: Reader) -> FolderFiles:
@@ -58,11 +67,14 @@ def box_files_in(folder: PathLike, pattern: str | None, reader: Reader) -> Folde
     by_layout: dict[Layout, dict[PurePosixPath, SourceFile]] = {}
     others = []
     for path in sources.files_in(folder):
-        inner, suffix = PurePosixPath(path.relative_to(folder).as_posix()), path.suffix.lower()
-        if suffix not in (*BOX_SUFFIXES, ".csv") or path.name in _NAME_FILES:
+        inner, suffix = (
+            PurePosixPath(path.relative_to(folder).as_posix()),
+            sources.plain_name(path).suffix.lower(),
+        )
+        if suffix not in (*BOX_SUFFIXES, *_TABLES) or path.name in _NAME_FILES:
             continue
         if pattern is None or _matches(inner, pattern):
-            file = SourceFile(str(path), suffix, sources.read_bytes(path))
+            file = sources.decompress(str(path), sources.read_bytes(path))
             if layout := _layout_of(file, reader):
                 by_layout.setdefault(layout, {})[inner] = file
             else:

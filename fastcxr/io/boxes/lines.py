@@ -10,6 +10,7 @@ import polars as pl
 from fastcxr._core.boxes import BoxFormat, as_corners
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Floats
+from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.io.boxes.base import (
     FORMAT_WORDS,
     MAX_BOXES,
@@ -31,8 +32,9 @@ from fastcxr.io.reader import Reader
 _LINE = rf"^(.+?)((?:\s+{NUMBER}){{4,}})(\s+difficult)?$"
 # Generous, so that a damaged file of boxes is refused and not passed over.
 _BOX_LIKE = re.compile(
-    rf"(?m)^[ \t]*{NUMBER}(?:[ \t,;]+{NUMBER})+[ \t]*$|(?:[ \t,;]{NUMBER}[ \t,;]*?){{3}}(?![\w.])"
+    rf"^{NUMBER}(?:[\s,;]+{NUMBER})+$|(?:[\s,;]+{NUMBER}){{3}}(?:\s+difficult)?[\s,;]*$"
 )
+_LINE_END = 200  # characters, which are enough to tell
 _OVERHANG = 0.05  # of the image, by which a drawn box may cross its edge
 
 
@@ -43,8 +45,16 @@ class _Layout(NamedTuple):
 
 def holds_lines(text: str) -> bool:
     """Whether a text is an image's boxes, of which it may have none, and no README or list."""
-    lines = [line for line in text.split("\n") if line.strip() and line.lstrip()[0] != "#"]
-    return not lines or any(map(_BOX_LIKE.search, lines))
+    lines = [line for _, line in _filled_lines(text)]
+    return not lines or any(_BOX_LIKE.search(line[-_LINE_END:]) for line in lines)
+
+
+def _filled_lines(text: str) -> list[tuple[int, str]]:
+    """By their numbers, without comments. A file may say "No finding" in place of being empty."""
+    if len(text) < _LINE_END and is_no_finding(text):
+        return []
+    lines = enumerate(map(str.strip, text.split("\n")), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
 
 
 def read_lines(
@@ -53,10 +63,9 @@ def read_lines(
     """A line is a class, then a box or YOLO's outline, and perhaps a score. `files` are by id."""
     paths = [file.name for file in files.values()]
     lines = [
-        (at, number, line.strip())
+        (at, number, line)
         for at, file in enumerate(files.values())
-        for number, line in enumerate(reader.text(file).split("\n"), 1)
-        if line.strip() and not line.lstrip().startswith("#")
+        for number, line in _filled_lines(reader.text(file))
     ]
     check_limit(name, len(lines), MAX_BOXES, "boxes")
 
