@@ -140,7 +140,7 @@ def with_metadata(frame, rng):
 
 
 LITTER = {
-    "README.txt": "Exported on 2 May 2024.\nIt has 12 images, resized to 640x640.\nSets 1, 2, 3 are old.",
+    "README.txt": "It has 12 images, resized to 640x640.\nSets 1, 2, 3 are old.",
     "val.txt": "images/im0.png\nimages/im1.png",
     "notes.json": {"categories": [], "info": {"year": 2024}},
     "results.csv": "epoch,loss\n1,0.5\n",
