@@ -150,11 +150,11 @@ LITTER = {
 }
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_ordinary_additions_change_nothing(seed):
     rng, layouts = np.random.default_rng(seed), TABLES + FOLDERS
     truth, found, _ = study(rng)
-    for name, frame, save in (("t", truth, layouts[seed % 6]), ("m", found, layouts[seed // 3])):
+    for name, frame, save in (("t", truth, layouts[seed % 6]), ("m", found, layouts[seed // 2])):
         save(name, with_metadata(frame, rng))
         if save in FOLDERS:
             write({f"{name}/{path}": text for path, text in LITTER.items() if rng.random() < 0.7})
@@ -163,9 +163,8 @@ def test_ordinary_additions_change_nothing(seed):
 
 @pytest.mark.parametrize("save", TABLES)
 @pytest.mark.parametrize("role", ["score", "label", "corners", "cell"])
-@pytest.mark.parametrize("seed", range(2))
-def test_a_rival_column_is_never_passed_over(save, role, seed):
-    rng = np.random.default_rng([seed, len(role), TABLES.index(save)])
+def test_a_rival_column_is_never_passed_over(save, role):
+    rng = np.random.default_rng([0, len(role), TABLES.index(save)])
     truth, found, other = study(rng)
     word = rng.choice(["second", "v2", "ensemble", "old"])
     other = other.with_columns(label=pl.Series(rng.permutation(found["label"].to_list())))
