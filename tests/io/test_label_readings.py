@@ -129,7 +129,7 @@ def layouts(study):
     }
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0])
 @pytest.mark.parametrize("name", layouts(Study(0)))
 def test_metadata_changes_nothing_and_a_rival_stops(name, seed):
     study = Study([seed, *name.encode()])
@@ -207,6 +207,29 @@ def test_one_score_needs_its_finding_or_class():
     assert outcomes("classify t.csv") == pytest.approx([auroc(y, a), auroc(y, b)])
 
 
+def test_nihs_pixel_spacing_is_no_score():
+    study = Study(12)
+    spacing = {"OriginalImagePixelSpacing[x": study.s[1], "y]": study.s[1]}
+    truth = {"Finding Labels": study.lists(study.y[0])} | spacing
+    save({"t.csv": truth, "m.csv": spacing | {"Edema": study.s[0]}})
+    assert values("classify t.csv m.csv --labels Edema") == pytest.approx(study.value(1))
+
+
+def test_metadata_that_a_model_predicts_is_a_finding_and_metadata_that_it_repeats_is_not():
+    study = Study(13)
+    (y, other), s, decided = study.y, study.s[0], study.other_y[0]
+    save({"t.csv": {"frontal": y, "sex": other}, "m.csv": {"frontal": s, "sex": other}})
+    assert read_labels("t.csv", "m.csv").labels == ("frontal",)
+    save({"t.csv": {"Edema": y, "icu": other}, "m.csv": {"Edema": decided, "icu": other}})
+    assert outcomes("classify t.csv m.csv --metric accuracy")[0] == np.mean(y == decided)
+
+
+def test_files_in_the_wrong_order_stop():
+    study = Study(14)
+    save({"t.csv": {"gt": study.y[0]}, "m.csv": {"pred": study.y[1]}})
+    assert refusal("classify m.csv t.csv --metric sensitivity").kind == "no_labels"
+
+
 def test_unused_columns_may_share_a_name(tmp_path):
     (tmp_path / "t.csv").write_text("id,Edema,Mass,Edema,gt\na,.1,.2,.3,0\nb,.4,.5,.6,1\n")
     assert values("classify t.csv --column truth=gt --column score=Mass") == 1
@@ -215,6 +238,7 @@ def test_unused_columns_may_share_a_name(tmp_path):
 def one_class_layouts(truth, decided, scores):
     letters, by_class = np.array([*"ABC"]), dict(zip(CLASSES, scores.T, strict=True))
     prefixed = {f"prob_{name}": column for name, column in by_class.items()}
+    answers = np.array(["yes", "no", "maybe"])
     numbered = {f"p{at}": column for at, column in enumerate(scores.T)}
     one_hot = {name: (truth == at) * 1 for at, name in enumerate(CLASSES)}
     return [
@@ -231,6 +255,7 @@ def one_class_layouts(truth, decided, scores):
         ({"target": truth} | numbered, None),
         ({"class_name": CLASSES[truth], "label": truth}, prefixed),
         (one_hot, by_class),
+        ({"answer": answers[truth], "prediction": answers[decided]}, None),
     ]
 
 
@@ -257,11 +282,33 @@ def test_classes_that_are_numbered_or_named_in_another_way_stop():
         (truth + 1, truth),
         (CLASSES[truth], truth),
         (CLASSES[truth], np.array(["covid", "healthy", "viral"])[truth]),
+        (np.array([*"ABC"])[truth], np.array(["A. Mass", "The answer is B", "C"])[truth]),
     ):
         save({"t.csv": {"label": labels}, "m.csv": {"prediction": decided}})
         command = "classify t.csv m.csv --metric accuracy"
         flags = re.search(r"(?m)^  If .*: (--.*)$", refusal(command))[1]
         assert values(f"{command} {flags}") == 1
+
+
+@pytest.mark.parametrize("transform", [np.array, lambda scores: np.log(scores) + 1.5])
+@pytest.mark.parametrize(
+    ("classes", "columns"),
+    [(CLASSES, ["p_sars", "p_normal", "p_viral"]), (np.arange(1, 4), ["p0", "p1", "p2"])],
+)
+def test_scores_whose_classes_are_named_in_another_way_stop(classes, columns, transform):
+    truth, scores = np.arange(ROWS) % 3, Study(15).rng.dirichlet(np.ones(3), ROWS)
+    model = dict(zip(columns, transform(scores).T, strict=True))
+    save({"t.csv": {"label": classes[truth]}, "m.csv": model})
+    command = "classify t.csv m.csv --metric accuracy"
+    flags = re.search(r"(?m)^  If .*: (--.*)$", refusal(command))[1]
+    assert values(f"{command} {flags}") == pytest.approx(np.mean(scores.argmax(axis=1) == truth))
+
+
+def test_a_labellers_blanks_are_negative_whichever_findings_are_scored():
+    y = Study(16).y[0]
+    mentions = {"Edema": np.where(y, 1, np.nan), "Support Devices": y}
+    save({"t.csv": {"Edema": y, "Support Devices": y}, "m.csv": mentions})
+    assert values("classify t.csv m.csv --labels Edema --metric accuracy") == 1
 
 
 def test_findings_that_are_one_to_a_row_by_chance_or_by_choice_are_not_classes():

@@ -49,15 +49,19 @@ def has_one_class(
     return len(every) >= _ENOUGH_ROWS or (bool(y_score) and all(map(sums_to_one, y_score)))
 
 
-def check_numbering(sheet: InputSheet, truth: Findings, predicted: Collection[str]) -> None:
-    """Classes that count from 0 in one file and from 1 in the other would pair, and be wrong."""
+def check_numbering(sheet: InputSheet, truth: Findings, predicted: Mapping[str, str]) -> None:
+    """Classes that count from 0 in one file and from 1 in the other would pair, and be wrong.
+
+    `predicted` maps each class of the model to its name in the file.
+    """
     if not all(map(str.isdecimal, (*predicted, *truth.columns))) or sheet.reader.rename:
         return
     ours, theirs = set(map(int, predicted)), set(map(int, truth.columns))
     for shift in (1, -1):
         if len(ours) > 1 and {number + shift for number in ours} == theirs:
-            stray = str(min(ours - theirs))
-            pairs = {str(number): str(number + shift) for number in sorted(ours)}
+            names = {int(number): name for number, name in predicted.items()}
+            stray = names[min(ours - theirs)]
+            pairs = {names[number]: str(number + shift) for number in sorted(ours)}
             raise undecided(
                 f"{sheet.name} counts its classes from {min(ours)}, and the truth from "
                 f"{min(theirs)}.",
@@ -104,7 +108,7 @@ def check_predicted_names(
         )
     if not is_listed:
         return
-    check_numbering(sheet, truth, list(model.columns))
+    check_numbering(sheet, truth, {name: name for name in model.columns})
     slips = slips_of(strays, targets)
     for name in strays if truth.one_class else ():  # an answer such as "B. Edema"
         letters = [word for word in re.findall(r"\b[A-Z]\b", name) if word in targets]

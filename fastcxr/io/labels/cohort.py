@@ -171,7 +171,7 @@ def read_labels(
     )
     join = Join(found, reader, subset, metadata, where, models=[m.sheet for m in models.values()])
     # A model that the truth's file holds unasked is scored on the rows that the others predict.
-    is_passed = os.fspath(truth) in map(os.fspath, predictions)
+    is_passed = any(os.fspath(path) == os.fspath(truth) for path in predictions)
     joined = {n: m for n, m in models.items() if is_passed or m.sheet.name != found.sheet.name}
     for scores in joined.values():
         link = None

@@ -188,7 +188,8 @@ def value_columns(
     columns = [column for column in sheet.columns if column not in taken]
     named = [c for c in columns if bare_key(c) in findings or not is_metadata(c)]
     named = [column for column in named if column not in sheet.unnamed]
-    if sheet.named(BOX_COLUMNS):
+    # Beside an x, as in NIH's "OriginalImagePixelSpacing[x,y]", y is a coordinate.
+    if sheet.named(BOX_COLUMNS) or any(words(c)[-1:] == ["x"] and "[" in c for c in columns):
         named = [column for column in named if name_key(column) not in ("y", "bboxy")]
     return named or [column for column in columns if column in sheet.unnamed]
 

@@ -353,8 +353,8 @@ def _from_run_lengths(sheet: InputSheet, id_column: str | None, column: str) -> 
         problem = "this is neither run lengths nor -1, for no mask. Correct it."
         raise sheet.error(int(bad.arg_true()[0]), column, problem)
     sheet = sheet.with_column(drawn.cast(pl.Float64))
-    blank = "unknown" if none.any() else "negative"
-    return Findings(sheet, id_column, {"Pneumothorax": column}, blank=blank)
+    columns = {"Pneumothorax": column}
+    return Findings(sheet, id_column, columns, blank="unknown" if none.any() else "negative")
 
 
 def narrowed(sheet: InputSheet, where: Where, *, is_truth: bool) -> InputSheet:

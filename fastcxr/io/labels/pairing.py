@@ -73,7 +73,8 @@ def holds_a_model(
         marked += [
             column
             for column in file.columns
-            if (repeated or says_no_finding(column)) and roles.holds_scores(sheet, column)
+            if (repeated or (roles.says_score(column) and says_no_finding(column)))
+            and roles.holds_scores(sheet, column)
         ]
     if not marked:
         return False

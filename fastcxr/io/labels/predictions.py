@@ -20,6 +20,7 @@ from fastcxr.io.labels.classes import (
     check_numbering,
     check_predicted_names,
     is_one_hot,
+    renames_option,
     sums_to_one,
 )
 from fastcxr.io.labels.label_table import Findings, LabelRules, by_any_row, groups
@@ -197,10 +198,11 @@ class PredictionFile:
             raise self._unpaired(columns, numeric)
         self._check_not_the_truth(found)
         others = self._other_classes(found, numeric)
-        check_numbering(self.sheet, self.truth, [*found, *others])
         self._note_unused(numeric, [*found.values(), *others.values()])
         model = Findings(self.sheet, self.id_column, found | others, other_classes=tuple(others))
-        return model.check_unique()
+        # A labeller's file is known by all its findings, and not only by those that are scored.
+        whole = Findings(self.sheet, None, dict.fromkeys([*named, *found], ""))
+        return replace(model, blank="negative" if whole.blank_is_negative else None).check_unique()
 
     def _by_name(self, numeric: list[str]) -> dict[str, list[str]]:
         """For each finding, the columns that name it and may hold its predictions."""
@@ -374,7 +376,7 @@ class PredictionFile:
             listed = self._listed(column)
             scores = np.column_stack([roles.numbers(self.sheet, c) for c in found.values()])
             decisions = np.column_stack([self._decisions(column, name) for name in found])
-            is_highest = scores >= scores.max(axis=1, keepdims=True)
+            is_highest = ~(scores < scores.max(axis=1, keepdims=True))  # a blank is told later
             if len(listed.sheet) == len(scores) and (
                 is_highest[decisions == 1].all() or all(map(_is_cut, decisions.T, scores.T))
             ):
@@ -453,7 +455,7 @@ class PredictionFile:
         sheet, used = self.sheet, list(found.values())
         rest = [c for c in numeric if c not in used and not self._says_nothing(c)]
         named = roles.variants(used, found)
-        if self.wanted or len(found) < max(2, len(self.truth.columns)) or not (rest and named):
+        if self.wanted or len(found) < 2 or not named or not (rest or self.truth.one_class):
             return {}
         qualifier = set(next(iter(named.values())).qualifier)
         others = {}
@@ -471,10 +473,28 @@ class PredictionFile:
             if name and sheet.content(column) is sheet.content(used[0])
             if not is_logit or roles.holds_scores(sheet, column)
         }
-        if is_logit or not others:
-            return others
+        lacking = [name for name in self.truth.columns if name not in found]
+        if is_logit and not (lacking and others and self.truth.one_class):
+            return {} if lacking else others
+        if not (others or (lacking and self.truth.one_class)):
+            return {}
         every = np.column_stack([roles.numbers(sheet, c) for c in (*used, *others.values())])
-        return others if sums_to_one(every) else {}
+        if not (sums_to_one(every) or (is_logit and len(others) == len(lacking))):
+            return {}
+        check_numbering(sheet, self.truth, found | others)
+        if lacking and self.truth.one_class:
+            raise self._lacks_classes(lacking, list(found), list(others.values()))
+        return others
+
+    def _lacks_classes(self, lacking: list[str], scored: list[str], spare: list[str]) -> InputError:
+        """The scores share out the classes, so none of the truth's may be left out unasked."""
+        readings = [Reading("", "each class counts against the rest", option("labels", scored))]
+        if len(spare) == len(lacking):
+            pairs = dict(zip(spare, lacking, strict=True))
+            shown = listing(f"{column!r} is {name}" for column, name in pairs.items())
+            readings.insert(0, Reading("", shown, renames_option(pairs)))
+        problem = f"{self.sheet.name} has a score for each class, but none for {listing(lacking)}."
+        return undecided(problem, readings, kind="unpredicted_label")
 
     def _note_unused(self, numeric: list[str], used: list[str]) -> None:
         if unused := [column for column in numeric if column not in used]:
