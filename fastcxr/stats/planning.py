@@ -18,6 +18,7 @@ from fastcxr._runtime.errors import InputError, check_fraction, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Floats
 from fastcxr.stats.distributions import normal_quantile, t_quantile
+from fastcxr.stats.engine import JACKKNIFE_BLOCKS
 
 DEFAULT_POWER = 0.8
 
@@ -236,10 +237,20 @@ class _Variances(NamedTuple):
         per_patient, lasting = self.of_patients[column] * self.n_patients, self.lasting[column]
 
         def detectable(patients: float) -> float:
-            variance, degrees = per_patient / patients + lasting, math.inf
-            if lasting > 0:  # Satterthwaite's
-                degrees = self.lasting_degrees[column] * (variance / lasting) ** 2
-            return float(t_quantile([1 - tail, power], degrees).sum()) * math.sqrt(variance)
+            variance = per_patient / patients + lasting
+
+            def degrees(of_patients: float) -> float:  # Satterthwaite's
+                doubt = (variance - lasting) ** 2 / of_patients
+                return float(variance**2 / (doubt + lasting**2 / self.lasting_degrees[column]))
+
+            # The new study's test has its own degrees of freedom, and the power rests on the
+            # pilot's. With normal quantiles, plans fell about 3 points short of their power.
+            of_pilot = self.degrees[column]
+            of_study = min(of_pilot * patients / self.n_patients, JACKKNIFE_BLOCKS)
+            multiples = t_quantile(
+                [1 - tail, power], [degrees(max(of_study, 2)), degrees(of_pilot)]
+            )
+            return float(multiples.sum()) * math.sqrt(variance)
 
         if (least := detectable(_MOST_PATIENTS)) > distance:
             cause = (
@@ -253,10 +264,8 @@ class _Variances(NamedTuple):
                 f"be {least / distance:.3g} times as large. {cause}",
                 kind="out_of_reach",
             )
-        if not lasting > 0:
-            return (detectable(1) / distance) ** 2
         low, high = 1.0, float(_MOST_PATIENTS)
-        while high - low > 0.01:
+        while high > 1.00001 * low:
             middle = math.sqrt(low * high)
             low, high = (middle, high) if detectable(middle) > distance else (low, middle)
         return high

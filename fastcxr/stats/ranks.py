@@ -42,14 +42,15 @@ class Contest:
         largest: Floats = sizes.max(axis=1)
         return largest
 
-    def rank_limits(self, level: float, beaten: Bools) -> tuple[Ints, Ints]:
+    def rank_limits(self, level: float, beaten: Bools, widening: float = 1.0) -> tuple[Ints, Ints]:
         """A model ranks below those that are surely ahead, and above those surely behind.
 
         The models `beaten` are those that a test at this level finds not to be the best. The test
-        alone decides who may rank first, so that the two always agree.
+        alone decides who may rank first, so that the two always agree. `widening` allows for a
+        sample so small that its resamples understate the errors.
         """
         models = range(len(self.ranks))
-        sure = np.array(
+        sure = widening * np.array(
             [np.quantile(self._largest_error(one, slice(None)), level) for one in models]
         )
         ahead = (self._lead > sure[:, None]).sum(axis=1)

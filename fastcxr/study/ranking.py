@@ -1,6 +1,6 @@
 """Leaderboards: models in order, and how sure that order is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -13,6 +13,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats, Progress
 from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES
 from fastcxr.stats.compare import Difference
+from fastcxr.stats.distributions import normal_quantile
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Method
 from fastcxr.stats.interval import Interval
@@ -134,7 +135,7 @@ def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
     of_pair, of_all = np.array([test["p_value"] for test in tests], float), contest.p_values()
     p_values = np.maximum(of_all, of_pair)
     beaten = p_values < round(1 - plan.confidence_level, 12)
-    low, high = contest.rank_limits(plan.confidence_level, beaten)
+    low, high = contest.rank_limits(plan.confidence_level, beaten, _widening(against_best))
     columns: dict[str, Any] = {"rank": contest.ranks, "rank_low": low, "rank_high": high}
     columns |= {"p_best": contest.chances_of_best(), "p_value": p_values}
     pair_is_bound = [bool(test.get("p_value_is_bound")) for test in tests]
@@ -153,10 +154,22 @@ def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
     return tables
 
 
+def _widening(differences: Sequence[Interval]) -> float:
+    """How much wider than its standard error implies the typical difference's interval is."""
+    level = differences[0].settings["confidence_level"]
+    plain_width = 2 * float(normal_quantile((1 + level) / 2))
+    ratios = [
+        (difference.high - difference.low) / (plain_width * difference.standard_error)
+        for difference in differences
+        if difference.standard_error > 1e-12 and np.isfinite(difference.high - difference.low)
+    ]
+    return max(float(np.median(ratios)), 1.0) if ratios else 1.0
+
+
 def _totals(interval: Interval) -> dict[str, int]:
     """Over the labels, the counts that the metric's words depend on, such as `uncertain`."""
     worded = interval._info.words
-    return {name: int(own.sum()) for name, own in interval.counts.items() if name in worded}
+    return {name: int(count.sum()) for name, count in interval.counts.items() if name in worded}
 
 
 def _replicates(interval: Interval, noise: "np.random.Generator") -> Floats:

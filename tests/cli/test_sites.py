@@ -139,7 +139,7 @@ def test_a_frequent_label_is_frequent_at_every_site_and_plans_cover_both(sites):
     gap = fx.compare(score("there")[label], score("here")[label], **APART, **DRAWS)
     assert rows[-1]["value"] == pytest.approx(gap.value)
     expected = 400 * ((1.96 + 0.8416) * gap.standard_error / 0.05) ** 2
-    assert rows[-1]["patients_needed"] == pytest.approx(expected, rel=0.01)
+    assert rows[-1]["patients_needed"] == pytest.approx(expected, rel=0.04)
 
 
 def test_one_file_of_thresholds_is_one_rule_for_labels_in_any_order(sites):

@@ -129,7 +129,7 @@ def test_the_image_is_the_default_group_whichever_side_knows_it():
         fx.report_f1(found[0], own, labels="chexbert", example=example)["Mic-F1-14"]
         for own, example in ((found[1], np.arange(60) // 3), (found[2], None))
     )
-    one, other = fx.compare(by_image, plain, rng=0), fx.compare(plain, by_image, rng=0)
+    one, other = (by_image - plain).bootstrap(rng=0), (plain - by_image).bootstrap(rng=0)
     assert_allclose(one.replicates, -other.replicates)
     assert other.settings["n_groups"] == 20
 

@@ -130,6 +130,16 @@ def test_blanks_are_shown_but_are_no_reference_and_in_no_worst_gap(blank, form):
         assert rows[-1]["value"] == pytest.approx(0.1)
 
 
+@pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
+def test_the_worst_gap_has_no_upper_limit_where_a_pair_has_none():
+    site = np.append(SITE[:-1], 3)  # a site of one patient
+    score = fx.from_values(SCORES[:, 0], name="v")
+    table = fx.evaluate({"m": score}, by={"site": site}, worst_gap=True, n_resamples=200, rng=0)
+    assert gaps(table.rows)[-1]["high"] is None
+    assert table.rows[-1]["high"] is None
+    assert f"{table.rows[-1]['value']:.4f}" in table.to_text()
+
+
 def test_a_few_blanks_do_not_weigh_as_much_as_a_sex():
     sex = ["F"] * 60 + ["M"] * 38 + [None] * 2
     score = fx.from_values(np.repeat([1.0, 0.0, 9.0], [60, 38, 2]), name="v")
