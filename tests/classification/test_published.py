@@ -71,7 +71,7 @@ def test_chexpert_models_and_readers(data):
         scores = read(f"models/{model}_predictions.csv")
         five = list(scores.columns)
         assert fx.auroc(truth, scores, labels=five).value == pytest.approx(mean, abs=5e-5)
-    model = fx.f1(truth, scores, labels=five, threshold=0.5)
+    model = fx.f1(truth, scores, labels=five, threshold=0.5, zero_division=0)
     for reader in ("bc4", "bc6", "bc8"):
         reads = read(f"readers/{reader}.csv")
         gap = fx.compare(model, fx.f1(truth, reads, zero_division=0), n_resamples=200, rng=0)

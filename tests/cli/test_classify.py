@@ -306,7 +306,7 @@ def test_help_loads_no_heavy_library():
 def test_nih_gives_the_published_values(classify, data):
     nih = data / "nih"
     paths = "Data_Entry_2017_v2020.csv.gz", "model_a_preds.csv", "model_b_preds.csv.gz"
-    result = classify("", *(nih / path for path in paths))
+    result = classify("--method percentile", *(nih / path for path in paths))
     for model in ("model_a", "model_b"):
         for label, auc in pl.read_csv(nih / f"{model}_aucs.csv").rows():
             row = row_of(result, model=f"{model}_preds", label=label)
