@@ -74,7 +74,9 @@ def test_chexpert_models_and_readers(data):
     model = fx.f1(truth, scores, labels=five, threshold=0.5, zero_division=0)
     for reader in ("bc4", "bc6", "bc8"):
         reads = read(f"readers/{reader}.csv")
-        gap = fx.compare(model, fx.f1(truth, reads, zero_division=0), n_resamples=200, rng=0)
+        gap = fx.compare(
+            model, fx.f1(truth, reads, labels=five, zero_division=0), n_resamples=200, rng=0
+        )
         ours, theirs = (
             f1_score(truth[five], a, average="macro") for a in (scores >= 0.5, reads[five])
         )
