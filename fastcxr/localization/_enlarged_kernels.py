@@ -142,7 +142,7 @@ def count_above(
     """
     n_cuts = cuts.shape[1]
     for job in range(len(which)):
-        nodes, own = maps[which[job]], cuts[job]
+        nodes, job_cuts = maps[which[job]], cuts[job]
         per_y, step_x = 1 / lay_out(axes[job, 0], ys), lay_out(axes[job, 1], xs)
         for r in range(starts[job] - 1, starts[job + 1]):
             out, left, top, right, bottom = part_of(axes[job], rects, r, starts[job], counts[job])
@@ -155,26 +155,26 @@ def count_above(
                 for cell in range(first_cell, last_cell + 1):
                     a, b, c, d = corners_of(nodes, ys, band, xs, cell)
                     most = max(max(a, b), max(c, d))
-                    if most <= own[0]:
+                    if most <= job_cuts[0]:
                         continue
                     least = min(min(a, b), min(c, d))
-                    while below < n_cuts and own[below] < least:
+                    while below < n_cuts and job_cuts[below] < least:
                         below += 1
-                    while below > 0 and own[below - 1] >= least:
+                    while below > 0 and job_cuts[below - 1] >= least:
                         below -= 1
                     x0, x1 = max(xs.first[cell], left), min(xs.first[cell + 1], right)
                     cleared[below] += (y1 - y0) * (x1 - x0)
                     k, origin_x = below, xs.origin[cell]
-                    if lines.size and k < n_cuts and own[k] < most:
+                    if lines.size and k < n_cuts and job_cuts[k] < most:
                         down, across = (y0 - origin_y) * per_y, (x0 - origin_x) / step_x
                         _prepare_lines(
                             (a, b, c, d), down, per_y, across, 1 / step_x, x1 - x0, y1 - y0, lines
                         )
-                        while k < n_cuts and own[k] < most:
-                            out[k] += _above_cut(lines, y1 - y0, own[k], x1 - x0)
+                        while k < n_cuts and job_cuts[k] < most:
+                            out[k] += _above_cut(lines, y1 - y0, job_cuts[k], x1 - x0)
                             k += 1
-                    while k < n_cuts and own[k] < most:
-                        cut, total = own[k], np.int32(0)
+                    while k < n_cuts and job_cuts[k] < most:
+                        cut, total = job_cuts[k], np.int32(0)
                         for row in range(y1 - y0):
                             down = (np.int32(y0 + row) - origin_y) * per_y
                             start = blend(a - cut, c - cut, down)

@@ -107,10 +107,10 @@ def scan(
     height, width = maps.shape[1:]
     half = height // 2
     for job in range(len(which)):
-        image, own, out = maps[which[job]], cuts[job], counts[job]
+        image, job_cuts, out = maps[which[job]], cuts[job], counts[job]
         upper_rects = lower_rects = rects[starts[job] : starts[job + 1]]
         low = high = _key(image[0, 0], flip, maps)
-        peak_y, first_cut = 0, maps.dtype.type(own[0] if len(own) else 0)
+        peak_y, first_cut = 0, maps.dtype.type(job_cuts[0] if len(job_cuts) else 0)
         for y in range(half, height):
             top = y - half if y < 2 * half else y  # an odd last row is read twice
             least, upper, lower, above = _read(image[top], image[y], flip, first_cut, counter)
@@ -119,13 +119,13 @@ def scan(
                 high, peak_y = upper, top
             if lower > high:
                 high, peak_y = lower, y
-            if len(own) and least <= own[0] < max(upper, lower):
+            if len(job_cuts) and least <= job_cuts[0] < max(upper, lower):
                 out[0, 0] += above if top < y else above // 2
             if top < y:
                 upper_rects = upper_rects[_passed(upper_rects, top) :]
-                _tally(image[top], top, flip, least, upper, own, upper_rects, counter, out)
+                _tally(image[top], top, flip, least, upper, job_cuts, upper_rects, counter, out)
             lower_rects = lower_rects[_passed(lower_rects, y) :]
-            _tally(image[y], y, flip, least, lower, own, lower_rects, counter, out)
+            _tally(image[y], y, flip, least, lower, job_cuts, lower_rects, counter, out)
         peak_x = 0
         while peak_x < width - 1 and _key(image[peak_y, peak_x], flip, maps) != high:
             peak_x += 1

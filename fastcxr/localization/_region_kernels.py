@@ -112,15 +112,19 @@ def connect(runs: Ints, diagonal: int, component: Ints, boxes: Ints, areas: Ints
     count = 0
     for run in range(len(runs)):
         if component[run] == run:
-            own = count
-            boxes[own, 0], boxes[own, 1], boxes[own, 2] = runs[run, 0], runs[run, 1], runs[run, 2]
-            areas[own] = 0
+            number = count
+            boxes[number, 0], boxes[number, 1], boxes[number, 2] = (
+                runs[run, 0],
+                runs[run, 1],
+                runs[run, 2],
+            )
+            areas[number] = 0
             count += 1
         else:
-            own = component[component[run]]  # a parent comes earlier, and has its number
-        component[run] = own
-        boxes[own, 0] = min(boxes[own, 0], runs[run, 0])
-        boxes[own, 2] = max(boxes[own, 2], runs[run, 2])
-        boxes[own, 3] = runs[run, 3]
-        areas[own] += runs[run, 2] - runs[run, 0]
+            number = component[component[run]]  # a parent comes earlier, and has its number
+        component[run] = number
+        boxes[number, 0] = min(boxes[number, 0], runs[run, 0])
+        boxes[number, 2] = max(boxes[number, 2], runs[run, 2])
+        boxes[number, 3] = runs[run, 3]
+        areas[number] += runs[run, 2] - runs[run, 0]
     return count

@@ -65,7 +65,7 @@ def mean_ratio(
         rows = rows.adding(notes=[Message(note, "both_empty")])
     formula = mean_of_first if len(views) == 1 else _mean_of_means
     sums = RowSums(np.hstack([values * ~skipped, ~skipped]), formula)
-    rows = rows.adding(tallies={"empty": empty.all(axis=1)}, skip=skip)
+    rows = rows.adding(tallies={"empty": empty.all(axis=1)}).with_skip(skip)
     return rows.score(info, sums, average, {_WHY_SKIPPED[skip]: skipped.all(axis=1)})
 
 
@@ -151,7 +151,7 @@ def _at_levels(
 
 
 def _by_level(kind: type[RowSums], values: Array, levels: tuple[float, ...]) -> RowSums:
-    each = {level: with_count(own) for level, own in zip(levels, values.T, strict=True)}
+    each = {level: with_count(hits) for level, hits in zip(levels, values.T, strict=True)}
     return kind(with_count(values.mean(axis=1)), by_threshold=each)
 
 
@@ -165,7 +165,7 @@ def _score(
 ) -> Score:
     skip, empty = _skip(rows, skip), overlap._is_empty
     skipped = {_WHY_SKIPPED[skip]: _skipped(skip, rows.true_area == 0, empty)}
-    return rows.adding(tallies={"empty": empty}, skip=skip).score(info, sums, average, skipped)
+    return rows.adding(tallies={"empty": empty}).with_skip(skip).score(info, sums, average, skipped)
 
 
 def _skip(rows: ScoredRows, skip: Skip | None) -> Skip:

@@ -63,12 +63,14 @@ def meet(truth: Truth, predicted: Boxes, missing: str | None) -> tuple[BoxGroups
     return groups, notes
 
 
-def _grouped(own: Ints, other: Ints) -> BoxGroups:
+def _grouped(of_rows: Ints, other: Ints) -> BoxGroups:
     """From the keys of the rows and of the predicted boxes."""
-    keys, first = np.unique(own, return_index=True)
+    keys, first = np.unique(of_rows, return_index=True)
     met = np.flatnonzero(np.isin(other, keys))
     box = met[np.argsort(other[met], kind="stable")]
-    spans = np.column_stack([np.searchsorted(other[box], own, side) for side in ("left", "right")])  # type: ignore[call-overload, unused-ignore]
+    spans = np.column_stack(
+        [np.searchsorted(other[box], of_rows, side) for side in ("left", "right")]
+    )  # type: ignore[call-overload, unused-ignore]
     return BoxGroups(box, first[np.searchsorted(keys, other[box])], spans)
 
 

@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Candidates"]) -> "Candidates":
         columns = zip(*parts, strict=True)
-        return cls(*(None if own[0] is None else np.concatenate(own) for own in columns))  # type: ignore
+        return cls(*(None if pieces[0] is None else np.concatenate(pieces) for pieces in columns))  # type: ignore
 
     def where(self, kept: Array) -> "Candidates":
         return Candidates(*(None if column is None else column[kept] for column in self))  # type: ignore
@@ -75,8 +75,8 @@ class Candidates(NamedTuple):
         """All the boxes that were predicted for a row."""
         if self.boxes is None:
             return None
-        own = np.flatnonzero(np.isin(self.group, self.group[self.row == row]))
-        boxes: Array = self.boxes[own[np.unique(self.identity[own], return_index=True)[1]]]
+        same = np.flatnonzero(np.isin(self.group, self.group[self.row == row]))
+        boxes: Array = self.boxes[same[np.unique(self.identity[same], return_index=True)[1]]]
         return boxes
 
 

@@ -60,9 +60,9 @@ def by_label(
         raise InputError(f"{option(name)} is given by label, so the truth needs labels.")
     keys = spelled_like(np.array(list(map(id_text, given))), label)[0].tolist()
     known, labels = dict(zip(keys, given.values(), strict=True)), label.astype(str).tolist()
-    if absent := [own for own in dict.fromkeys(labels) if own not in known]:
+    if absent := [one for one in dict.fromkeys(labels) if one not in known]:
         raise InputError(f"{option(name)} has no entry for {listing(absent)}. Give each label one.")
-    numbers = as_floats([known[own] for own in labels], name)
+    numbers = as_floats([known[one] for one in labels], name)
     if numbers.ndim != 1:
         raise InputError(f"{option(name)} has a list for a label. Give each label one number.")
     return numbers, dict(zip(labels, numbers.tolist(), strict=True))

@@ -76,6 +76,8 @@ def _without_border(one: Array, window: Ints, size: Ints) -> tuple[Array, Ints]:
     strips = one[:top], one[bottom:], one[top:bottom, :left], one[top:bottom, right:]
     scale = as_xyxy(sides_of(window) / one.shape)
     inner = np.tile(window[:, :2], 2) + np.round(inside * scale).astype(np.int64)
-    if not (all(np.isnan(own).all() for own in strips) and sides_of(in_image(inner, size)).all()):
+    if not (
+        all(np.isnan(strip).all() for strip in strips) and sides_of(in_image(inner, size)).all()
+    ):
         return one, window
     return one[top:bottom, left:right], inner

@@ -170,12 +170,14 @@ def _overlap_of_runs(laid: LaidMaps, masks: Masks, rules: CutRules) -> Overlap:
     """Without painting a pixel."""
     positions, true = laid.positions, laid.placed.regions
     rows = np.flatnonzero(positions >= 0)
-    own = positions[rows]
+    paired = positions[rows]
     if rules.region == "mask":
-        shared = masks._regions.shared(own, true, rows)
-        candidates = Candidates.of_masks(rows, shared, masks._regions.areas()[own])
+        shared = masks._regions.shared(paired, true, rows)
+        candidates = Candidates.of_masks(rows, shared, masks._regions.areas()[paired])
     else:
-        boxes = Regions.join([rules.shape(masks._regions.one(p), masks.image_size[p]) for p in own])
+        boxes = Regions.join(
+            [rules.shape(masks._regions.one(p), masks.image_size[p]) for p in paired]
+        )
         candidates = Candidates.of_map_boxes(rows[boxes.owner], boxes.rects, positions, true)
     where, cuts = (laid.stack.shape, positions, laid.windows), np.zeros((len(positions), 1))
     origin = MapOrigin(rules, laid.enlarging, *where, cuts, None, masks)

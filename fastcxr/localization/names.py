@@ -17,7 +17,7 @@ def describe(what: str, position: int, image: Array | None, label: Array | None)
 
 def spelled_like(labels: Array, truth: Array) -> tuple[Array, list[Message]]:
     """`labels` as the truth spells them, and a note if any changed. No two become one."""
-    given, true = (set(own.astype(str).tolist()) for own in (labels, truth))
+    given, true = (set(ids.astype(str).tolist()) for ids in (labels, truth))
     renamed = respelled(given, true)
     if not renamed:
         return labels, []

@@ -175,14 +175,14 @@ def _ids(truth: Truth, names: Named, what: str) -> tuple[dict[str, Array], list[
 def _are_phrases(labels: Array, truth: Truth) -> bool:
     if truth.query is None or truth.label is None:
         return truth.query is not None
-    names, phrases, findings = (set(own.tolist()) for own in (labels, truth.query, truth.label))
+    names, phrases, findings = (set(ids.tolist()) for ids in (labels, truth.query, truth.label))
     return len(names & phrases) > len(names & findings)
 
 
 def _find(columns: list[tuple[Array, Array]], what: str) -> Ints:
-    """For each row, the position whose ids agree with the row's in every (own, given) pair."""
-    own, given = shared_keys(columns, len(columns[0][0]), len(columns[0][1]))
-    wanted = np.flatnonzero(np.isin(given, own))
+    """For each row, the position whose ids agree with the row's in every (true, given) pair."""
+    true, given = shared_keys(columns, len(columns[0][0]), len(columns[0][1]))
+    wanted = np.flatnonzero(np.isin(given, true))
     _, first, times = np.unique(given[wanted], return_index=True, return_counts=True)
     if (times > 1).any():
         name = ", ".join(str(ids[wanted[first[np.argmax(times > 1)]]]) for _, ids in columns)
@@ -190,7 +190,7 @@ def _find(columns: list[tuple[Array, Array]], what: str) -> Ints:
             f"Several {what}s are named {name}. Keep one, or tell them apart by image, label or "
             f"phrase, with {_BOTH}."
         )
-    return np.append(wanted, -1)[locate(own, given[wanted])]
+    return np.append(wanted, -1)[locate(true, given[wanted])]
 
 
 def _unmet_labels(truth: Truth, given: Mapping[str, Array], what: str) -> str:

@@ -71,9 +71,11 @@ def _stack(origin: MapOrigin, maps: ArrayLike) -> Stack:
 def _redraw(
     origin: MapOrigin, maps: ArrayLike, row: int, size: tuple[int, int]
 ) -> tuple[Floats | None, Bools | None]:
-    rules, own, heat = origin.rules, slice(row, row + 1), None
-    read = _stack(origin, maps).read(origin.positions[own])
-    [(_, surface, seen)] = origin.enlarging.surfaces(*read, origin.windows[own], np.array([size]))
+    rules, this_row, heat = origin.rules, slice(row, row + 1), None
+    read = _stack(origin, maps).read(origin.positions[this_row])
+    [(_, surface, seen)] = origin.enlarging.surfaces(
+        *read, origin.windows[this_row], np.array([size])
+    )
     x0, y0, x1, y1 = seen[0]
     if rules.scale != "mask":
         heat = np.full(size, np.nan)

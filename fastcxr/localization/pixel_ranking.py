@@ -247,7 +247,7 @@ class PooledPixels(RowSums):
     def rests_on(self) -> list[list[Ints]]:
         """Most rows may have only false pixels, and tell little."""
         has_truth = np.split(self.statistics, 2, axis=1)[1].sum(axis=1) > 0
-        return [[own[has_truth[own]]] for own in self._members()]
+        return [[rows[has_truth[rows]]] for rows in self._members()]
 
 
 class _Range(MapSummary):

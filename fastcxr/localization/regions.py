@@ -56,9 +56,9 @@ class Regions(NamedTuple):
     def areas(self) -> Floats:
         return np.bincount(self.owner, box_areas(self.rects), self.n).astype(np.float64)
 
-    def shared(self, own: Ints, other: "Regions", theirs: Ints) -> Floats:
-        """The area that region `own[i]` has in common with the other's region `theirs[i]`."""
-        areas, spans, other_spans = np.empty(len(own)), self._spans(own), other._spans(theirs)
+    def shared(self, ours: Ints, other: "Regions", theirs: Ints) -> Floats:
+        """The area that region `ours[i]` has in common with the other's region `theirs[i]`."""
+        areas, spans, other_spans = np.empty(len(ours)), self._spans(ours), other._spans(theirs)
         for part in in_steps(np.diff(spans)[:, 0] + np.diff(other_spans)[:, 0]):
             _region_kernels.shared_areas(
                 self.rects, spans[part], other.rects, other_spans[part], areas[part]
@@ -197,9 +197,9 @@ def runs_between(edges: Ints, width: int) -> Ints:
 
 def _complement(runs: Ints, height: int, width: int) -> Ints:
     rows = np.arange(height) * (width + 1)
-    own = rows[runs[:, 1]]
+    row_start = rows[runs[:, 1]]
     return runs_between(
-        np.concatenate([own + runs[:, 0], own + runs[:, 2], rows, rows + width]), width
+        np.concatenate([row_start + runs[:, 0], row_start + runs[:, 2], rows, rows + width]), width
     )
 
 

@@ -87,10 +87,13 @@ class ScoredRows(Immutable):
         """A mask or box on a normal image is a mistake. A heat map peaks somewhere on any image."""
         if self.settings["protocol"] is not None:
             return self.paper.skip or self.skip_by_truth
-        has_normals = self.doubt is not None or not self.true_area.all()
-        if self.truth.kind == "mask" and has_normals and self.settings["prediction"] != "map":
+        if self.truth.kind == "mask" and self.settings["prediction"] != "map":
             return "both_empty"
         return self.skip_by_truth
+
+    def with_skip(self, skip: Skip) -> Self:
+        """A rule for normal images is not recorded without any, so it hinders no comparison."""
+        return self if skip == "both_empty" and self.true_area.all() else self.adding(skip=skip)
 
     def check_false_regions_are_known(self) -> None:
         if self.doubt is not None:

@@ -180,13 +180,13 @@ class MapArray(Stack):
             picked = np.asarray(self._array)[tuple(index)]
             return np.ascontiguousarray(numbers_of(picked, self._name)), which
         block, maps = self.blocks(distinct), None
-        for own in (block == number for number in np.unique(block)):
-            first, last = index[:, own].min(axis=1), index[:, own].max(axis=1)
+        for in_block in (block == number for number in np.unique(block)):
+            first, last = index[:, in_block].min(axis=1), index[:, in_block].max(axis=1)
             fetched = self._fetch(tuple(map(slice, first.tolist(), (last + 1).tolist())))
-            if own.all() and fetched.size == len(distinct) * math.prod(size):
+            if in_block.all() and fetched.size == len(distinct) * math.prod(size):
                 return np.ascontiguousarray(fetched).reshape(-1, *size), which
             maps = np.empty((len(distinct), *size), fetched.dtype) if maps is None else maps
-            maps[own] = fetched[tuple(index[:, own] - first[:, None])]
+            maps[in_block] = fetched[tuple(index[:, in_block] - first[:, None])]
         assert maps is not None
         return maps, which
 

@@ -101,16 +101,16 @@ class Truth:
     def sizes(self, image_size: ArrayLike) -> Ints | None:
         """(rows, 2), if the caller or the masks say how large the images are."""
         image_size = self._sizes_in_file if image_size is None else image_size
-        own = self.items.image_size if isinstance(self.items, Masks) else None
+        of_masks = self.items.image_size if isinstance(self.items, Masks) else None
         given = (
-            own
+            of_masks
             if image_size is None
             else image_sizes(image_size, self.items.image, len(self.items))
         )
         if given is None:
             return None
         sizes: Ints = given[self.first_item]
-        expected = given if own is None else own
+        expected = given if of_masks is None else of_masks
         if (different := (sizes[self.row_of_item] != expected).any(axis=1)).any():
             item = int(np.argmax(different))
             row = int(self.row_of_item[item])
@@ -126,8 +126,8 @@ class Truth:
         if isinstance(self.items, Masks):
             regions = self.items._regions
         else:
-            own = None if sizes is None else sizes[self.row_of_item]
-            boxes, cut = fitted(self.items, own, rule, "true box")
+            item_sizes = None if sizes is None else sizes[self.row_of_item]
+            boxes, cut = fitted(self.items, item_sizes, rule, "true box")
             clipped[self.row_of_item[cut]] = True
             regions = Regions.of_boxes(boxes)
         if self.n < len(self.items):
@@ -160,8 +160,8 @@ def key_codes(columns: Iterable[Array | None], n: int) -> Ints:
     codes = np.zeros(n, np.int64)
     for column in columns:
         if column is not None:
-            distinct, own = encode(column)
-            codes = codes * len(distinct) + own
+            distinct, column_codes = encode(column)
+            codes = codes * len(distinct) + column_codes
     return codes
 
 
@@ -170,10 +170,10 @@ def shared_keys(pairs: Iterable[tuple[Array, Array]], n: int, n_other: int) -> t
 
     The other side has -1 wherever it holds an id that the first does not.
     """
-    own, other = np.zeros(n, np.int64), np.zeros(n_other, np.int64)
+    first, other = np.zeros(n, np.int64), np.zeros(n_other, np.int64)
     for column, other_column in pairs:
         distinct, codes = encode(column)
         found = locate(other_column, distinct)
-        own = own * len(distinct) + codes
+        first = first * len(distinct) + codes
         other = np.where((other < 0) | (found < 0), -1, other * len(distinct) + found)
-    return own, other
+    return first, other

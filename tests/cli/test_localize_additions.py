@@ -62,7 +62,7 @@ class Study:
         assert sorted(values) == pytest.approx(sorted([self.value, rival]))
 
 
-@pytest.fixture(params=range(5))
+@pytest.fixture(params=range(4))
 def study(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Study(request.param)

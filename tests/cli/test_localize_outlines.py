@@ -138,6 +138,12 @@ def test_boxes_meet_boxes_and_outlines_meet_outlines():
     assert 0.9 < remedies.values(f"{line} --candidates union") < 1
 
 
+def test_predicted_outlines_keep_their_ids_beside_numbered_file_names():
+    found = [one | {"score": 0.9} for one in coco()["annotations"]]
+    remedies.write({"t.json": coco(names="213"), "found.json": found})
+    assert remedies.values(f"localize t.json found.json {DICE} --column id=image_id") == 1
+
+
 def test_maps_are_named_by_file_names_before_ids():
     remedies.write({"t.json": coco(names="234")})
     remedies.write({f"n/{at + 2}.png": png(255 * mask) for at, mask in enumerate(MASKS.values())})
@@ -150,7 +156,7 @@ def test_maps_are_named_by_file_names_before_ids():
 @pytest.mark.parametrize("truth", ["t", "t.json"])
 def test_a_false_mask_on_an_image_that_only_one_model_has(truth):
     files = {f"{folder}/{name}.png": png(255 * MASKS[name]) for folder in "tn" for name in "ab"}
-    files |= {"t.json": coco(names="ab"), "m/c.png": png(255 * MASKS["a"])}
+    files |= {"t.json": coco(names="ab"), "m/d.tif": png(255 * MASKS["a"])}
     line = f"localize {truth} m --masks {DICE}"
     choices = [("--missing-truth empty", 2 / 3), ("--missing-truth drop", 1)]
     remedies.follow(remedies.Fault("no_truth", line, files, choices))

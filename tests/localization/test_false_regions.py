@@ -33,6 +33,15 @@ def test_a_mask_on_an_image_that_the_truth_lacks():
         assert fx.box_overlap(POSITIVES, boxes, missing_truth=rule).mean_iou().value == expected
 
 
+def test_masks_and_heat_maps_compare_where_every_image_has_the_finding():
+    masks, maps = (
+        meet(TRUTH[:1], PAINTER).mean_iou() for meet in (fx.mask_overlap, fx.cam_overlap)
+    )
+    assert [
+        row["value"] for row in fx.evaluate({"masks": masks, "maps": maps}, n_resamples=0).rows
+    ][:2] == [1, 1]
+
+
 def test_what_cannot_be_a_false_mask_does_not_stop():
     assert fx.mask_overlap(TRUTH[:1], PAINTER).mean_dice().value == 1
     assert fx.mask_overlap(POSITIVES, {"a": LEFT, "c": NOTHING}).mean_dice().value == 1

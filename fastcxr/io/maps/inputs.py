@@ -315,7 +315,8 @@ class LocalizationFiles:
             return Prediction(
                 "boxes", found.boxes, name, {"missing_predictions": "empty"} if known else {}
             )
-        image, label = spelled_as(self.names, found.boxes.image, found.boxes.label, name, reader)
+        by_id = self.names._replace(file_name=None)  # any file names have been matched above
+        image, label = spelled_as(by_id, found.boxes.image, found.boxes.label, name, reader)
         if self._hints.shapes == "boxes" or not outlines.has_outlines(found):
             return Prediction(
                 "boxes", with_columns(found.boxes, image=image, label=label), name, {}
@@ -329,7 +330,9 @@ class LocalizationFiles:
             return Prediction("boxes", file.boxes, file.name, {})
         if self._hints.is_framed:
             problem = f"The outlines of {file.name} must lie on the whole image."
-            raise InputError(f"{problem} Move them there, or pass {option('shapes', 'boxes')}.")
+            raise InputError(
+                f"{problem} Move them there, or pass {option('shapes', 'boxes')}.", kind="option"
+            )
         images = np.asarray(file.boxes.image).tolist()
         sizes = dict.fromkeys(images, truth.image_size.max(axis=0))  # for those not scored
         sizes |= zip(np.asarray(truth.image).astype(str).tolist(), truth.image_size, strict=True)

@@ -168,7 +168,7 @@ def masks_in_folder(
                 f" If only some of the files are masks, pass {pattern_option(folder, masks[:9])}"
             )
             raise InputError(message.marked + others, kind=message.kind) from None
-        raise InputError(message) from None
+        raise InputError(message, kind=message.kind) from None
 
 
 def _true_claims(
@@ -321,7 +321,7 @@ def _from_document(document: Mapping[str, Any]) -> Masks:
             )
     for image, regions in regions_by_label(document).items():
         if (size := document[image].get(SIZE_KEY)) is not None:
-            sizes[image] = read_size(size, f"The image {image}")
+            sizes[image] = _size(size, image)
         for label, mask in regions.items():
             what = describe("mask", 0, np.array([image]), np.array([label]))
             masks.append(mask if is_rle(mask) else _drawn(mask, size, what))
@@ -332,6 +332,14 @@ def _from_document(document: Mapping[str, Any]) -> Masks:
     found = Masks(masks, image=images, label=labels)
     # CheXlocalize's file of polygons leaves out the findings that an image lacks.
     return found._with_every_label(sizes) if sizes else found
+
+
+def _size(size: Any, image: str) -> tuple[int, int]:
+    try:
+        return read_size(size, image)
+    except InputError:
+        problem = f"The {SIZE_KEY} of image {image} is not [height, width]: a side must be a"
+        raise InputError(f"{problem} whole number up to {MAX_SIDE:,}.", kind="bad_mask") from None
 
 
 def _drawn(polygons: Any, size: Any, what: str) -> dict[str, Any]:

@@ -55,10 +55,11 @@ class TrueNames(NamedTuple):
         met = {way: len(np.unique(rows[rows >= 0])) for way, rows in found.items()}
         left = reader.chosen_columns("id", lambda way: way if way in ways else None, 1)
         if not left:
-            # A spelling is ruled out where it names no true image, or the other one names them all.
-            n_images = len(np.unique(self.image))
-            left = [way for way in ways if met[way] == n_images] or [w for w in ways if met[w]]
-        if not left or np.array_equal(found["image_id"], found["file_name"]):
+            # Running numbers meet numbered files by chance, so a full set of file names settles it.
+            is_whole = met["file_name"] == len(np.unique(self.image)) > met["image_id"]
+            left = ["file_name"] if is_whole else [way for way in ways if met[way]]
+        by_id, by_name = found.values()
+        if not left or (len(left) > 1 and ((by_id == by_name) | (by_name < 0)).all()):
             left = ["image_id"]
         way = only_reading(
             f"The images of {name} fit both the truth's ids and its file names, as other images.",

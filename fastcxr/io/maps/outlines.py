@@ -130,7 +130,9 @@ def _spans(points: Floats, size: Ints, what: str) -> Ints:
     columns = np.sort(np.ceil(np.column_stack([start[:, 0], end[:, 0]]) - 0.5), axis=1)
     first, stop = columns.clip(0, width).astype(np.int64).T
     if (stop - first).sum() > 2 * MAX_RUNS:
-        raise InputError(f"{what} has over {MAX_RUNS:,} runs of pixels. Check its points.")
+        raise InputError(
+            f"{what} has over {MAX_RUNS:,} runs of pixels. Check its points.", kind="bad_mask"
+        )
     x, edge = ranges(first, stop - first), np.repeat(np.arange(len(points)), stop - first)
     (x0, y0), (x1, y1) = start[edge].T, end[edge].T
     y = np.ceil(y0 + (x + 0.5 - x0) * (y1 - y0) / (x1 - x0) - 0.5).clip(0, height)

@@ -286,11 +286,8 @@ def _scored_claims(
     if not (met := [claim for claim in claims if claim.row >= 0 and claim.is_plain]):
         raise _no_shared_id(claims, name, truth)
     met = [claim for claim in met if claim.label] or met
-    alike = {(claim.label is None, claim.entry.extension) for claim in met if truth.are_masks}
-    others = (
-        one for one in claims if one.row < 0 and (one.label is None, one.entry.extension) in alike
-    )
-    return met + [claim for claim in others if _is_like(claim, met[0], fits)]
+    others = [one for one in claims if one.row < 0 and bool(one.label) == bool(met[0].label)]
+    return met + [claim for claim in others if truth.are_masks and _is_like(claim, met[0], fits)]
 
 
 def _is_like(claim: Claim, scored: Claim, fits: naming.Fits) -> bool:
