@@ -146,8 +146,12 @@ def test_one_label_is_its_column(case):
 
 def test_a_score_does_not_differ_from_itself(case):
     score = build(case)
-    difference = fx.compare(score, build(case), n_resamples=64, rng=5)
-    assert (difference.value, difference.low, difference.high, difference.p_value) == (0, 0, 0, 1)
+    itself, again = (
+        fx.compare(score, other, n_resamples=64, rng=5) for other in (score, build(case))
+    )
+    assert (itself.value, itself.low, itself.high, itself.p_value) == (0, 0, 0, 1)
+    # Another model's hits and misses could all agree by chance, so those limits keep some width.
+    assert again.low <= again.value == 0 <= again.high and again.p_value == 1
 
 
 def test_results_pickle_print_and_refuse_changes(case):
