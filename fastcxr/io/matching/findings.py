@@ -93,13 +93,13 @@ def true_names(
     A name that a model uses too is renamed only for the model if the truth has the new name as
     another finding: Nodule=Mass then scores the model's Nodule against the true Mass.
     """
-    own, theirs = {name_key(name): name for name in names}, set(map(name_key, predicted))
+    ours, theirs = {name_key(name): name for name in names}, set(map(name_key, predicted))
     found = {name: name for name in names}
     for name in filter(reader.is_renamed, names):
         new = reader.renamed(name)
         apart = name_key(name) in theirs and finding_key(name) != finding_key(new)
-        if not (apart and name_key(new) in own):
-            found[name] = new if new in names else own.get(name_key(new), new)
+        if not (apart and name_key(new) in ours):
+            found[name] = new if new in names else ours.get(name_key(new), new)
     return found
 
 
