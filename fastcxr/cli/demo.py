@@ -10,7 +10,7 @@ from fastcxr._format import Table
 from fastcxr._runtime.types import Array
 from fastcxr.cli.comparing import Comparing
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import Reading, without
+from fastcxr.cli.options import ReadingOptions, without
 
 N_IMAGES, N_PATIENTS, N_BOXES = 22_433, 6_187, 984
 IMAGE_SIDE, MAP_SIDE = 1024, 7
@@ -89,7 +89,7 @@ def _cams(centre: Array, size: Array, rng: np.random.Generator) -> Array:
     return (blobs + rng.normal(0, 0.08, blobs.shape)).astype(np.float32)
 
 
-@without(Reading, Comparing, "adjust", "margin", "per_row")
+@without(ReadingOptions, Comparing, "adjust", "margin", "per_row")
 def demo(job: Job) -> None:
     """Score a synthetic study of NIH's size: AUROC and T(IoU), with intervals by patient.
 

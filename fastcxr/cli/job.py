@@ -25,7 +25,7 @@ from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.cli.comparing import Comparing, StudyColumns
 from fastcxr.cli.messages import progress, say
-from fastcxr.cli.options import FORMATS, Reading, Resampling, Writing
+from fastcxr.cli.options import FORMATS, ReadingOptions, Resampling, Writing
 from fastcxr.cli.outputs import check_apart, check_writable
 from fastcxr.stats.curve import Curve
 from fastcxr.stats.score import Score
@@ -45,7 +45,7 @@ class Job:
         comparing: Comparing,
         resampling: Resampling,
         writing: Writing,
-        reading: Reading,
+        reading: ReadingOptions,
         flags: Iterable[str] = (),
     ) -> None:
         self.flags = {f"--{name.replace('_', '-')}" for name in flags}

@@ -110,7 +110,7 @@ class Writing:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadingOptions:
     column: Annotated[
         list[str] | None, option("ROLE=NAME", "Name a column, as id=Path or patient=MRN.")
     ] = None

@@ -10,7 +10,7 @@ import typer
 
 from fastcxr.cli.comparing import Comparing
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import Reading, Resampling, Writing
+from fastcxr.cli.options import ReadingOptions, Resampling, Writing
 
 
 def new_app() -> typer.Typer:
@@ -40,7 +40,7 @@ def with_shared_options(
     omitted = {*getattr(command, "omitted", ()), *declared}
     groups: dict[type, list[dataclasses.Field[Any]]] = {
         group: [f for f in dataclasses.fields(group) if omitted.isdisjoint({f.name, group})]
-        for group in (Comparing, Resampling, Writing, Reading)
+        for group in (Comparing, Resampling, Writing, ReadingOptions)
     }
 
     def wrapper(**given: Any) -> None:

@@ -30,7 +30,7 @@ from fastcxr.cli.comparing import (
     StudyColumns,
 )
 from fastcxr.cli.job import Job
-from fastcxr.cli.options import Reading, Resampling, Writing, option, pairs, without
+from fastcxr.cli.options import ReadingOptions, Resampling, Writing, option, pairs, without
 from fastcxr.cli.shared import new_app, with_shared_options
 from fastcxr.stats.score import Score
 from fastcxr.study.evaluate import evaluate
@@ -41,7 +41,7 @@ _SCORING = ("classify", "localize", "detect", "reports")
 CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
 
-@without(Comparing, Reading, "per_row")
+@without(Comparing, ReadingOptions, "per_row")
 def sites(
     job: Job,
     command: Annotated[
@@ -207,7 +207,7 @@ class _SiteJob(Job):
         comparing: Comparing,
         resampling: Resampling,
         writing: Writing,
-        reading: Reading,
+        reading: ReadingOptions,
         flags: Iterable[str],
     ) -> None:
         if writing.per_row:

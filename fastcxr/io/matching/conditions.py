@@ -36,7 +36,7 @@ _DICOM_AGE = r"^(\d{1,3}) ?([YyMWD])$"
 _IN_A_YEAR = {"M": 12.0, "W": 365.25 / 7, "D": 365.25}
 
 
-class _Value(str):
+class _Operand(str):
     """What was typed after =. It is a value even if it looks like a comparison, as <40 does."""
 
 
@@ -49,7 +49,7 @@ def parse_conditions(typed: Iterable[str]) -> dict[str, list[str]]:
         values = [rest] if sign in _COMPARISONS else [part.strip() for part in rest.split(",")]
         if not column or not any(values) or rest.startswith("=") or column[-1] in "<>":
             raise _not_understood(f"--where {text}")
-        conditions = (_Value(v) if sign == "=" else sign + v for v in filter(None, values))
+        conditions = (_Operand(v) if sign == "=" else sign + v for v in filter(None, values))
         where.setdefault(column, []).extend(conditions)
     return where
 
@@ -106,7 +106,7 @@ def _keys_before_narrowing(sheet: InputSheet, column: str) -> set[str]:
 def _sign_and_value(condition: object, present: set[str]) -> tuple[str, str]:
     """A column that holds the text <40 holds no numbers, so there it can only be a value."""
     found = _CONDITION.fullmatch(text := str(condition))
-    if not found or isinstance(condition, _Value) or value_key(text) in present:
+    if not found or isinstance(condition, _Operand) or value_key(text) in present:
         return "=", text
     return found[1], found[2]
 
