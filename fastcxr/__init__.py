@@ -3,9 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.frame import Frame
-from fastcxr._format import Table
 from fastcxr._runtime.errors import FastcxrWarning, InputError
 from fastcxr._runtime.version import __version__
 from fastcxr.classification.agreement import kappa
@@ -35,6 +32,8 @@ from fastcxr.classification.roc_parts import (
 from fastcxr.classification.summaries import balanced_accuracy, exact_match, f1, mcc
 from fastcxr.classification.thresholds import Thresholds
 from fastcxr.compat import patch_sklearn, sklearn_is_patched, sklearn_report, unpatch_sklearn
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.frame import Frame
 from fastcxr.detection import (
     DetectionProtocol,
     box_iou,
@@ -59,15 +58,16 @@ from fastcxr.localization import (
     pixel_average_precision,
     point_hit_rate,
 )
-from fastcxr.stats.compare import compare
-from fastcxr.stats.curve import Curve
-from fastcxr.stats.custom import bootstrap
-from fastcxr.stats.interval import Interval
-from fastcxr.stats.leaks import leaking_patients
-from fastcxr.stats.own_metrics import combine, from_sums, from_values
-from fastcxr.stats.planning import SampleSize
-from fastcxr.stats.score import Score
-from fastcxr.stats.splits import Split, split_by_patient
+from fastcxr.results.compare import compare
+from fastcxr.results.curve import Curve
+from fastcxr.results.custom import bootstrap
+from fastcxr.results.interval import Interval
+from fastcxr.results.leaks import leaking_patients
+from fastcxr.results.own_metrics import combine, from_sums, from_values
+from fastcxr.results.planning import SampleSize
+from fastcxr.results.score import Score
+from fastcxr.results.splits import Split, split_by_patient
+from fastcxr.results.table import Table
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.mrmc import mrmc
 from fastcxr.study.ranking import rank

@@ -17,7 +17,7 @@ def modules():
     for path in sorted(ROOT.glob("fastcxr/**/*.py")):
         name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
         found[name] = list(ast.walk(ast.parse(path.read_bytes())))
-    assert "fastcxr.stats.score" in found
+    assert "fastcxr.results.score" in found
     return found
 
 

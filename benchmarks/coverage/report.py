@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from benchmarks.coverage.study import BANDS, add_to
 from benchmarks.pages import markdown_table, rewrite
-from fastcxr._core.metrics import REGISTRY
+from fastcxr.data.metrics import REGISTRY
 
 # Metrics that share a row. Any other has one of its own.
 _TOGETHER = {

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import ttest_rel
 
 import fastcxr as fx
-from fastcxr.stats.rows import Rows
+from fastcxr.data.rows import Rows
 from fastcxr.stats.sums import RowSums, mean_of_first
 
 BANDS = ("up to 12", "13 to 49", "50 or more", "overall")

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.race import DATA, Entry, Peer, Race
-from fastcxr._core.findings import CHEXPERT_14
+from fastcxr.data.findings import CHEXPERT_14
 
 MIMIC_PATIENTS, MIMIC_STUDIES, MIMIC_IMAGES = 65_379, 227_827, 377_110
 MOST_GROWTH = 13

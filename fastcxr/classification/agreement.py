@@ -6,9 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import PLAIN, MetricInfo, metric
-from fastcxr._core.wording import without
 from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
@@ -22,8 +19,11 @@ from fastcxr.classification.parameters import DECISIONS, INPUTS
 from fastcxr.classification.snapshot import count_codes
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import PLAIN, MetricInfo, metric
+from fastcxr.data.wording import without
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import SumMeasure, Term
 
 KAPPA = MetricInfo(

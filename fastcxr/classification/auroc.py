@@ -5,8 +5,6 @@ import math
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.threads import per_thread
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
@@ -24,9 +22,11 @@ from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.placement import reduce_placements
 from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
 from fastcxr.stats.ranking import Ranking, Totals
-from fastcxr.stats.score import Score
 
 # An area under the first number is suspect if it is the second many standard errors from chance.
 _SUSPECT = ((0.4, 4), (0.1, 2))

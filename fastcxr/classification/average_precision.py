@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
@@ -20,8 +18,10 @@ from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.placement import reduce_placements
 from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.results.score import Score
 from fastcxr.stats.ranking import Totals
-from fastcxr.stats.score import Score
 
 AVERAGE_PRECISION = fraction("average_precision", "Average precision", words=LABEL_WORDS)
 

@@ -5,9 +5,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
-from fastcxr._core.wording import Words, amount, filled, is_number
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import option
@@ -27,9 +24,12 @@ from fastcxr.classification.inputs import (
 from fastcxr.classification.parameters import INPUTS, PROBABILITIES
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.stats.curve import Curve, Points
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.data.wording import Words, amount, filled, is_number
+from fastcxr.results.curve import Curve, Points
+from fastcxr.results.score import Score
 from fastcxr.stats.engine import Subject
-from fastcxr.stats.score import Score
 
 BinStrategy = Literal["uniform", "quantile"]
 

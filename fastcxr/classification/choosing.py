@@ -6,7 +6,6 @@ from typing import get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
@@ -33,11 +32,12 @@ from fastcxr.classification.refits import (
 )
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.thresholds import Thresholds
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.rows import Design
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import SharedDraws, Subject, Workers
 from fastcxr.stats.measure import Evaluator, Values
 from fastcxr.stats.ranking import Scanner
-from fastcxr.stats.rows import Design
 
 _MAX_RESAMPLES = 5000
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.findings import closest_spellings
 from fastcxr._runtime.arrays import Unpacked, is_missing, unpack
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr.data.findings import closest_spellings
 
 _BLANK = -1
 _MAX_CELLS = 2**28  # of rows times classes; more classes than this allows are ids or scores

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import MetricInfo, fraction, metric
 from fastcxr._runtime.errors import check_integer, listing
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.classification._totals_kernels import precision_on_grid, sensitivity_on_grid
@@ -22,7 +20,9 @@ from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.ranked import RankedMeasure, noting_coarse_scores
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.stats.curve import Curve, Points
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import MetricInfo, fraction, metric
+from fastcxr.results.curve import Curve, Points
 from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.ranking import Totals
 from fastcxr.stats.support import Bounds, Patients, Support

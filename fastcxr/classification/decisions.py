@@ -7,8 +7,6 @@ from typing import Any, Protocol, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import MetricInfo, metric
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import map_threads
@@ -46,9 +44,11 @@ from fastcxr.classification.thresholds import (
     threshold_per_label,
 )
 from fastcxr.classification.wording import OVER_CLASSES
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import MetricInfo, metric
+from fastcxr.data.rows import Design
+from fastcxr.results.score import Score
 from fastcxr.stats.folds import N_FOLDS
-from fastcxr.stats.rows import Design
-from fastcxr.stats.score import Score
 
 _OVER_CLASSES_NOTE = Message(
     "Each row has one class. A class's value sets it against the rest; an overall accuracy, "

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
@@ -14,15 +13,16 @@ from fastcxr.classification._input_kernels import MISSING, NEGATIVE, POSITIVE
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.placement import Placement, map_placements
 from fastcxr.classification.snapshot import count_codes
-from fastcxr.stats.compare import Difference
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.rows import Design
+from fastcxr.results.compare import Difference
+from fastcxr.results.interval import Interval
+from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.score import Score
 from fastcxr.stats.formulas import Adjustment, Alternative
-from fastcxr.stats.interval import Interval
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.parameters import RESAMPLING
-from fastcxr.stats.rows import Design
 from fastcxr.stats.sample import Sample
-from fastcxr.stats.score import Score
 
 
 @with_parameters(RESAMPLING)

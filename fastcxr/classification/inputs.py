@@ -6,7 +6,6 @@ from typing import Any, Literal, TypedDict, cast, get_args
 
 import numpy as np
 
-from fastcxr._core.metrics import MetricInfo
 from fastcxr._runtime.arrays import Unpacked, as_weights, unpack
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
 from fastcxr._runtime.messages import Message, option
@@ -17,10 +16,11 @@ from fastcxr.classification.pairing import pair_columns
 from fastcxr.classification.refits import Refits
 from fastcxr.classification.snapshot import count_codes, label_values, score_values, snapshot
 from fastcxr.classification.wording import BY_MAXIMUM
-from fastcxr.stats.curve import Curve, Points
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.rows import Rows, RowTruth
+from fastcxr.results.curve import Curve, Points
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Measure
-from fastcxr.stats.rows import Rows, RowTruth
-from fastcxr.stats.score import Score
 
 Uncertain = Literal["drop", "positive", "negative"]
 Missing = Literal["drop", "negative"]

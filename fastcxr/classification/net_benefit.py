@@ -6,9 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import PLAIN, MetricInfo, metric
-from fastcxr._core.wording import OverThresholds
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
@@ -19,8 +16,11 @@ from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_
 from fastcxr.classification.measure import LabelMeasure
 from fastcxr.classification.parameters import INPUTS, PROBABILITIES
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import PLAIN, MetricInfo, metric
+from fastcxr.data.wording import OverThresholds
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import SumMeasure, Term
 
 _MAX_THRESHOLDS = 1000

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcxr._core.findings import respelled, with_sets_listed
 from fastcxr._runtime.arrays import Unpacked, pick_columns, unpack, unpack_numbers
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import encode, label_names
@@ -17,6 +16,7 @@ from fastcxr.classification.class_names import (
     is_one_column,
     unpack_keeping_blanks,
 )
+from fastcxr.data.findings import respelled, with_sets_listed
 
 
 def pair_columns(

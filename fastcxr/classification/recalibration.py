@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import PLAIN, MetricInfo, metric
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.threads import map_threads
@@ -26,8 +24,10 @@ from fastcxr.classification.inputs import (
 from fastcxr.classification.measure import LabelMeasure
 from fastcxr.classification.parameters import INPUTS, PROBABILITIES
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import PLAIN, MetricInfo, metric
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
-from fastcxr.stats.score import Score
 
 # The fitted log-odds change by this much over half a piece, at the data's own slope. The nodes are
 # then exact to 1e-13. In a resample whose slope passes the limit (1e-9), the rows are fitted.

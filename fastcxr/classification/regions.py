@@ -6,8 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.arrays import as_floats, unpack_numbers
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import label_names
@@ -20,8 +18,10 @@ from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.ranked import noting_coarse_scores
 from fastcxr.classification.snapshot import count_codes
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Evaluator, Measure, Values, ratio
-from fastcxr.stats.score import Score
 
 REGION_AUROC = fraction("region_auroc", "Region AUROC", words=LABEL_WORDS)
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.errors import InputError, check_fraction
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Floats
@@ -21,8 +19,10 @@ from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
 from fastcxr.classification.targets import Target, score_at_target, target_words
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.results.score import Score
 from fastcxr.stats.ranking import Totals
-from fastcxr.stats.score import Score
 
 PARTIAL_AUROC = fraction(
     "partial_auroc",

@@ -7,9 +7,6 @@ from typing import get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
-from fastcxr._core.wording import without
 from fastcxr._runtime.errors import check_choice
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.classification.confusion import (
@@ -38,8 +35,11 @@ from fastcxr.classification.ranked import Average
 from fastcxr.classification.rates import accuracy, sensitivity, specificity
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
-from fastcxr.stats.combined import combination
-from fastcxr.stats.score import Score
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.data.wording import without
+from fastcxr.results.combined import combination
+from fastcxr.results.score import Score
 
 _NO_FALLBACK_WORDS = without(DECISION_WORDS, "zero_division")
 

@@ -6,7 +6,6 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.metrics import MetricInfo
 from fastcxr._runtime.arrays import counts_rows, index_of
 from fastcxr._runtime.errors import InputError, check_fraction, listing
 from fastcxr._runtime.ids import id_text
@@ -15,12 +14,13 @@ from fastcxr._runtime.types import Floats, Ints
 from fastcxr.classification import _totals_kernels as kernels
 from fastcxr.classification.inputs import LabelStudy
 from fastcxr.classification.ranked import Average, RankedMeasure
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.rows import Rows
+from fastcxr.results.pairing import check_same_rows
+from fastcxr.results.score import Score
 from fastcxr.stats.engine import Subject
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
-from fastcxr.stats.pairing import check_same_rows
 from fastcxr.stats.ranking import Scanner, Totals
-from fastcxr.stats.rows import Rows
-from fastcxr.stats.score import Score
 
 Rate = Literal["sensitivity", "specificity"]
 Target: TypeAlias = float | Sequence[float] | Floats | Mapping[str, float] | Score

@@ -9,9 +9,6 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from fastcxr._core.metrics import PLAIN, MetricInfo, register
-from fastcxr._core.wording import Settings, is_number
-from fastcxr._format import Table, Tabular
 from fastcxr._runtime.arrays import as_floats, counts_rows, index_of, unpack
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.files import atomic_writer
@@ -25,6 +22,9 @@ from fastcxr.classification.pairing import as_matrix
 from fastcxr.classification.refits import Folding, ThresholdFit, are_probabilities, cut
 from fastcxr.classification.snapshot import score_values
 from fastcxr.classification.wording import criterion_words
+from fastcxr.data.metrics import PLAIN, MetricInfo, register
+from fastcxr.data.wording import Settings, is_number
+from fastcxr.results.table import Table, Tabular
 
 _FORMAT, _FORMAT_VERSION = "fastcxr-thresholds", 1
 _MAX_FILE_BYTES = 16 * 2**20

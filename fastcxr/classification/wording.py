@@ -1,6 +1,6 @@
 """The words for the settings that classification metrics share."""
 
-from fastcxr._core.wording import COMMON_WORDS, OnlyIf, Settings, Words, amount, filled
+from fastcxr.data.wording import COMMON_WORDS, OnlyIf, Settings, Words, amount, filled
 
 BY_MAXIMUM = "maximum"  # the setting `threshold`, where each row takes its class of highest score
 OVER_CLASSES = "classes"  # the setting `average`, where the overall value is the multi-class one

@@ -12,12 +12,12 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError
 from fastcxr.cli.options import Resampling, comma_list, option, pairs
 from fastcxr.io.formats.sources import model_names
-from fastcxr.stats.score import Score
-from fastcxr.stats.subgroups import UNKNOWN, subgroups_of
+from fastcxr.results.score import Score
+from fastcxr.results.subgroups import UNKNOWN, subgroups_of
+from fastcxr.results.table import Table
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.lineup import Lineup
 from fastcxr.study.ranking import rank

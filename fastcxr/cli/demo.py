@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._format import Table
 from fastcxr._runtime.types import Array
 from fastcxr.cli.comparing import Comparing
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import ReadingOptions, without
+from fastcxr.results.table import Table
 
 N_IMAGES, N_PATIENTS, N_BOXES = 22_433, 6_187, 984
 IMAGE_SIDE, MAP_SIDE = 1024, 7
@@ -100,8 +100,8 @@ def demo(job: Job) -> None:
       fastcxr demo
       fastcxr demo --report demo.html
     """
-    from fastcxr._core.boxes import Boxes
     from fastcxr.classification.auroc import auroc
+    from fastcxr.data.boxes import Boxes
     from fastcxr.localization import cam_overlap
     from fastcxr.localization.overlap import IOU_THRESHOLDS
 

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.cli.box_options import (
     BoxFiles,
@@ -41,8 +40,9 @@ from fastcxr.cli.options import (
     pairs,
     sides,
 )
+from fastcxr.data.frame import Frame
 from fastcxr.detection import froc_curve
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.study import detectors
 from fastcxr.study.models import for_each_model
 

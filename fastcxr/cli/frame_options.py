@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from typer import Option
 
-from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import option, sides
+from fastcxr.data.frame import Frame
 
 if TYPE_CHECKING:
     from fastcxr.io.maps.radiographs import RadiographFolder

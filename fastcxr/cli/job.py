@@ -9,10 +9,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastcxr._core.notes import condensed
-from fastcxr._format import Table, office
-from fastcxr._format.files import PER_ROW_SUFFIXES, check_suffix, write_text
-from fastcxr._format.outputs import as_text, save
 from fastcxr._runtime.errors import (
     FastcxrWarning,
     InputError,
@@ -27,8 +23,13 @@ from fastcxr.cli.comparing import Comparing, StudyColumns
 from fastcxr.cli.messages import progress, say
 from fastcxr.cli.options import FORMATS, ReadingOptions, Resampling, Writing
 from fastcxr.cli.outputs import check_apart, check_writable
-from fastcxr.stats.curve import Curve
-from fastcxr.stats.score import Score
+from fastcxr.data.notes import condensed
+from fastcxr.display import office
+from fastcxr.display.files import PER_ROW_SUFFIXES, check_suffix, write_text
+from fastcxr.display.outputs import as_text, save
+from fastcxr.results.curve import Curve
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.cases import ModelCases, of_models
 from fastcxr.study.lineup import Lineup
 from fastcxr.study.tasks import Plan, Task, joined_table

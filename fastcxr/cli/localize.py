@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import metrics_of
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import Message
 from fastcxr.cli.box_options import (
@@ -46,6 +43,9 @@ from fastcxr.cli.options import (
     option,
     sides,
 )
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import metrics_of
+from fastcxr.results.table import Table
 from fastcxr.stats.folds import N_FOLDS
 from fastcxr.study.cases import of_localizers
 from fastcxr.study.choice import metric_names

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
 
 from typer import Option
 
-from fastcxr._core.metrics import metrics_of
-from fastcxr._core.wording import joined
-from fastcxr._format.style import Layout, Style
 from fastcxr._runtime.errors import InputError
-from fastcxr.stats.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
+from fastcxr.data.metrics import metrics_of
+from fastcxr.data.wording import joined
+from fastcxr.display.style import Layout, Style
+from fastcxr.results.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
 from fastcxr.stats.formulas import Method
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from fastcxr.cli.options import (
     metric_help,
     option,
 )
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.study import reports as study
 from fastcxr.study.models import for_each_model
 from fastcxr.text.labels import FINDINGS

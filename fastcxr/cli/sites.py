@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastcxr._format import Table
 from fastcxr._runtime.errors import (
     InputError,
     check_choice,
@@ -32,7 +31,8 @@ from fastcxr.cli.comparing import (
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import ReadingOptions, Resampling, Writing, option, pairs, without
 from fastcxr.cli.shared import new_app, with_shared_options
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.tasks import Task
 

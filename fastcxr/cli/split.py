@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastcxr._format import Table
-from fastcxr._format.files import write_text
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr.cli.comparing import Comparing
 from fastcxr.cli.job import Job, writing_errors
@@ -21,6 +19,8 @@ from fastcxr.cli.options import (
     option,
     without,
 )
+from fastcxr.display.files import write_text
+from fastcxr.results.table import Table
 
 LEAK_FOUND = 1
 
@@ -66,7 +66,7 @@ def split(
       fastcxr split train.csv valid.csv --check
     """
     from fastcxr.io.splits import read_parts, read_population
-    from fastcxr.stats.splits import split_by_patient
+    from fastcxr.results.splits import split_by_patient
 
     if check or parts:
         if fractions or folds is not None or names or labels or save_split:
@@ -116,7 +116,7 @@ def _fractions(text: str) -> list[float]:
 def _check(job: Job, parts: dict[str, Any]) -> None:
     import numpy as np
 
-    from fastcxr.stats.leaks import leaking_patients
+    from fastcxr.results.leaks import leaking_patients
 
     leaks = leaking_patients(parts)
     rows = []

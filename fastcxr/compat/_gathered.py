@@ -7,7 +7,7 @@ import torch
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, ArrayLike
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 NO_BATCHES = "The metric has seen no batches since it was made or reset. Give it one first."
 

@@ -11,7 +11,7 @@ from fastcxr._runtime.types import ArrayLike
 from fastcxr.classification.auroc import auroc
 from fastcxr.classification.inputs import Uncertain
 from fastcxr.compat._gathered import NO_BATCHES, batch_ids, check_labels, in_id_order
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 __all__ = ["ROCAUCMetric"]
 

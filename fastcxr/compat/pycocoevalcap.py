@@ -10,7 +10,7 @@ from pycocoevalcap.rouge import rouge as host_rouge
 
 from fastcxr._runtime.errors import InputError
 from fastcxr.compat._adapters import captions as adapters
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.text import bleu, cider, meteor, rouge
 
 __all__ = ["Bleu", "Cider", "Meteor", "Rouge"]

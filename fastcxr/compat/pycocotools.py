@@ -6,7 +6,7 @@ from pycocotools import cocoeval
 from fastcxr.compat._adapters import cocoeval as adapters
 from fastcxr.compat._adapters.coco_tables import CocoGrid, coco_score
 from fastcxr.compat._dispatch import needed_for_score
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 __all__ = ["COCOeval"]
 

@@ -7,7 +7,7 @@ from rouge_score import rouge_scorer, tokenizers
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.compat._adapters.rouge_pair import RougeScorerMethods
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.text import rouge
 
 __all__ = ["RougeScorer"]

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.arrays import unpack_numbers
 from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
 from fastcxr.classification.parameters import INPUTS
+from fastcxr.data.docstrings import with_parameters
 
 __all__ = ["auroc_statistic"]
 

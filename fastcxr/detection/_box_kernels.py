@@ -4,9 +4,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Floats
+from fastcxr.data.boxes import Boxes
 
 Box: TypeAlias = tuple[float, float, float, float, float]
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.frame import Frame, check_on_input, cropped, on_image, view, with_corners
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.frame import Frame, check_on_input, cropped, on_image, view, with_corners
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 from fastcxr.detection.wording import IMAGE_SIZE

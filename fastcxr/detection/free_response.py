@@ -5,12 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import fraction, metric
-from fastcxr._core.wording import OverThresholds, Words, amount
 from fastcxr._runtime.errors import check_choice, check_fraction, listing
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.data.wording import OverThresholds, Words, amount
 from fastcxr.detection.matching import (
     LabelMatches,
     Matched,
@@ -27,10 +27,10 @@ from fastcxr.detection.protocols import DetectionProtocol, as_thresholds
 from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import BOX_WORDS
-from fastcxr.stats.curve import Curve, Points
+from fastcxr.results.curve import Curve, Points
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Evaluator, Values, ratio
 from fastcxr.stats.ranking import Ranking, Totals
-from fastcxr.stats.score import Score
 
 Hit = Literal["iou", "center"]
 ExtraHits = Literal["ignore", "false_positive"]

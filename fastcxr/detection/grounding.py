@@ -4,15 +4,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.crowding import in_steps
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import fraction, metric
-from fastcxr._core.wording import OverThresholds
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.data.crowding import in_steps
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.data.wording import OverThresholds
 from fastcxr.detection.parameters import BOXES
 from fastcxr.detection.prepared import Average, CodedBoxes, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
@@ -20,7 +20,7 @@ from fastcxr.detection.protocols import as_thresholds
 from fastcxr.detection.ratios import mean_of_ratios
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import BOX_WORDS, IMAGE_SIZE
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 _CHEX_GRID = 1024
 

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastcxr._core import crowding
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data import crowding
 from fastcxr.detection import _match_kernels as kernels
 from fastcxr.detection._box_kernels import Coords
 from fastcxr.detection.prepared import Average, PreparedBoxes

@@ -4,13 +4,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.crowding import in_steps
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.crowding import in_steps
 from fastcxr.detection._box_kernels import Box, Coords, overlap, pairwise_iou
 
 SAME_FINDING = 0.4  # the IoU above which two radiologists' boxes mark one finding

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.boxes import Boxes
 from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 
 NO_FINDING = "No finding"

@@ -8,7 +8,7 @@ from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.detection.matching import LabelMatches, MatchedMeasure, match, requiring_scores
 from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.protocols import DetectionProtocol
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 
 class PrecisionSteps(NamedTuple):

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import MetricInfo, fraction, metric, register
-from fastcxr._core.wording import without
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.types import Array, ArrayLike, Floats
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import MetricInfo, fraction, metric, register
+from fastcxr.data.wording import without
 from fastcxr.detection import _precision_kernels as kernels
 from fastcxr.detection.matching import (
     LabelMatches,
@@ -28,9 +28,9 @@ from fastcxr.detection.protocols import DetectionProtocol, as_protocol, settings
 from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import PROTOCOL_WORDS
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.ranking import running_totals
-from fastcxr.stats.score import Score
 
 _COCO_AREAS = {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}
 _COCO_FIGURES: dict[str, dict[str, Any]] = {

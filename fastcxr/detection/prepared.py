@@ -6,18 +6,18 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.frame import Frame, frame_settings
-from fastcxr._core.metrics import MetricInfo
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, check_choice, listing, warn
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.frame import Frame, frame_settings
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.rows import Rows
 from fastcxr.detection.wording import IMAGE_SIZE
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Measure
-from fastcxr.stats.rows import Rows
-from fastcxr.stats.score import Score
 
 Average: TypeAlias = Literal["macro", "micro"]
 ImageSize: TypeAlias = float | tuple[float, float] | Mapping[Any, tuple[float, float]]

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes, with_columns
-from fastcxr._core.crowding import MAX_PAIRS, check_crowding
-from fastcxr._core.findings import respelled, with_sets_listed
-from fastcxr._core.frame import Frame, as_frame
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr.data.boxes import Boxes, with_columns
+from fastcxr.data.crowding import MAX_PAIRS, check_crowding
+from fastcxr.data.findings import respelled, with_sets_listed
+from fastcxr.data.frame import Frame, as_frame
 from fastcxr.detection.framing import framed
 from fastcxr.detection.merging import check_merged
 from fastcxr.detection.no_finding import is_no_finding, with_no_finding

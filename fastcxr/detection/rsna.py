@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.types import ArrayLike
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import fraction, metric
 from fastcxr.detection.matching import match, requiring_scores
 from fastcxr.detection.parameters import BOXES
 from fastcxr.detection.prepared import ImageSize
@@ -15,8 +15,8 @@ from fastcxr.detection.ratios import mean_of_ratios
 from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.targets import BoxesLike
 from fastcxr.detection.wording import PROTOCOL_WORDS
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.score import Score
 
 _RULES = DetectionProtocol(iou_thresholds=(0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75), strict=True)
 

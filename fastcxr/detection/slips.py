@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcxr._core.boxes import FORMATS, as_corners
-from fastcxr._core.frame import Frame
-from fastcxr._core.image_sizes import IN_FRACTIONS
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.data.boxes import FORMATS, as_corners
+from fastcxr.data.frame import Frame
+from fastcxr.data.image_sizes import IN_FRACTIONS
 from fastcxr.detection.matching import Matched
 from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 

@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes, BoxFormat
 from fastcxr._runtime.arrays import as_floats, unpack
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.types import Array
+from fastcxr.data.boxes import Boxes, BoxFormat
 from fastcxr.detection.coco_records import is_coco, read_coco
 
 BoxesLike: TypeAlias = Boxes | Sequence[Mapping[str, Any]] | Mapping[str, Any]

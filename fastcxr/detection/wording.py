@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from fastcxr._core.frame import frame_words
-from fastcxr._core.wording import (
+from fastcxr._runtime.messages import option
+from fastcxr.data.frame import frame_words
+from fastcxr.data.wording import (
     COMMON_WORDS,
     STRICT_OVERLAP,
     OverThresholds,
@@ -12,7 +13,6 @@ from fastcxr._core.wording import (
     amount,
     filled,
 )
-from fastcxr._runtime.messages import option
 
 IMAGE_SIZE = option("image_size", python="image_size=(height, width)", flag="--image-size")
 

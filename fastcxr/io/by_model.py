@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from fastcxr._core.findings import words
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import words
 from fastcxr.io.formats.sources import model_names, plain_name
 
 # These say which part of the data a file holds, or that it holds predictions. They differ between

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fastcxr._format import escape, office
-from fastcxr._format.files import PER_ROW_SUFFIXES, check_suffix, whole_file, write_bytes
 from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr.display import escape, office
+from fastcxr.display.files import PER_ROW_SUFFIXES, check_suffix, whole_file, write_bytes
 from fastcxr.study.cases import Cases, Coded, ModelCases
 
 

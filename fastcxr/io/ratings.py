@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats.cells import tidy
 from fastcxr.io.formats.columns import ID_COLUMNS
 from fastcxr.io.formats.contents import Content

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
 from fastcxr.io.formats.header import Hints
 from fastcxr.io.formats.overrides import Overrides

@@ -5,16 +5,16 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fastcxr._core.metrics import MetricInfo
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.data.metrics import MetricInfo
 from fastcxr.localization.candidates import Ratio
 from fastcxr.localization.coverage import RowCoverage
 from fastcxr.localization.protocols import Average, Skip
 from fastcxr.localization.scoring import EMPTY_TRUTH, ScoredRows, with_count
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums, Term, mean_of_first
 
 # Fractional boxes that overlap by exactly T may compute to just beside it. Counts of pixels that

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.crowding import check_crowding
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import first_difference, locate
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.crowding import check_crowding
 from fastcxr.localization.names import spelled_like
 from fastcxr.localization.pairing import unmet_labels
 from fastcxr.localization.truth import Truth, column_of, shared_keys

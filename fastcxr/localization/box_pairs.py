@@ -4,14 +4,14 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.crowding import in_steps
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame, as_frame, frame_settings, pixel_windows, view
-from fastcxr._core.image_sizes import CORNER, IMAGE_SIZE, IN_FRACTIONS, MANY_BOXES
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.crowding import in_steps
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
+from fastcxr.data.image_sizes import CORNER, IMAGE_SIZE, IN_FRACTIONS, MANY_BOXES
 from fastcxr.localization import _region_kernels
 from fastcxr.localization.box_groups import BoxGroups, meet
 from fastcxr.localization.candidates import Candidates

@@ -7,14 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame, is_hidden
-from fastcxr._core.metrics import fraction, metric
-from fastcxr._core.wording import Words, amount
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame, is_hidden
+from fastcxr.data.metrics import fraction, metric
+from fastcxr.data.wording import Words, amount
 from fastcxr.localization import _region_kernels
 from fastcxr.localization.area_scores import as_levels, passes
 from fastcxr.localization.corners import PixelRule
@@ -29,9 +29,9 @@ from fastcxr.localization.scoring import with_count
 from fastcxr.localization.surfaces import Interpolation, steps
 from fastcxr.localization.truth import Truth
 from fastcxr.localization.wording import OVERLAP_WORDS
+from fastcxr.results.score import Score
 from fastcxr.stats.engine import Workers
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums
 from fastcxr.stats.support import CUBE_ROOT_BIAS
 

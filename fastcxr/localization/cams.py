@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Bools, Floats, Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
 from fastcxr.localization import tuning
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.cross_fitting import CROSS_FITTED, cross_fitted

@@ -7,11 +7,11 @@ from typing import get_args
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import PLAIN, UNBOUNDED, MetricInfo, metric
 from fastcxr._runtime.types import Array, ArrayLike, Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import PLAIN, UNBOUNDED, MetricInfo, metric
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.enlarging import Nan
 from fastcxr.localization.laying import lay_maps
@@ -23,9 +23,9 @@ from fastcxr.localization.scoring import EMPTY_TRUTH
 from fastcxr.localization.surfaces import Interpolation
 from fastcxr.localization.truth import TruthUnit
 from fastcxr.localization.wording import UNCUT_WORDS
+from fastcxr.results.score import Score
 from fastcxr.stats.engine import Workers
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.score import Score
 
 # A variance below this share of the mean square is only the rounding of the sums.
 _ROUNDING = 1e-11

@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.image_sizes import IMAGE_SIZE, as_xyxy, check_scale
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, check_scale
 from fastcxr.localization.names import describe
 
 PixelRule = Literal["center", "truncate", "truncate_size", "inclusive", "continuous"]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastcxr._format import Tabular
 from fastcxr._runtime.arrays import frozen
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
@@ -16,6 +15,7 @@ from fastcxr.localization.cutting import CutRules, by_label
 from fastcxr.localization.enlarging import Enlarging
 from fastcxr.localization.masks import Masks
 from fastcxr.localization.scoring import ScoredRows
+from fastcxr.results.table import Tabular
 
 
 class MapOrigin(NamedTuple):

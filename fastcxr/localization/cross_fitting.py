@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.errors import check_integer
 from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.rows import Design
 from fastcxr.localization.scoring import ScoredRows
 from fastcxr.localization.truth import Truth
 from fastcxr.stats.folds import N_FOLDS, deal_folds
-from fastcxr.stats.rows import Design
 
 # From some of the rows to how well each level does on them.
 Merit: TypeAlias = Callable[[Bools], Floats]

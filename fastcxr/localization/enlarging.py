@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.image_sizes import as_xyxy
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.image_sizes import as_xyxy
 from fastcxr.localization.regions import sides_of
 from fastcxr.localization.surfaces import Enlarged, FullSize, Interpolation, Surface
 

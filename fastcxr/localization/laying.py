@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from fastcxr._core.frame import Frame, as_frame, frame_settings, pixel_windows, view
-from fastcxr._core.image_sizes import IMAGE_SIZE, check_sizes
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Ints
+from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
+from fastcxr.data.image_sizes import IMAGE_SIZE, check_sizes
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.enlarging import Enlarging, Nan
 from fastcxr.localization.masks import Masks

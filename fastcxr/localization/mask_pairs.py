@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame, as_frame
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints, Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame, as_frame
 from fastcxr.localization.candidates import Candidates
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.coverage import MapOrigin

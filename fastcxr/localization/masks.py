@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.image_sizes import check_sides
 from fastcxr._runtime.arrays import index_of
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.mask_values import (
     NOT_BINARY,
     SEVERAL_VALUES,

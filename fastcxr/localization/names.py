@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastcxr._core.findings import respelled
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array
+from fastcxr.data.findings import respelled
 
 
 def describe(what: str, position: int, image: Array | None, label: Array | None) -> str:

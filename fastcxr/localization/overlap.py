@@ -5,22 +5,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import PLAIN, MetricInfo, fraction, metric
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.types import ArrayLike, Progress
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import PLAIN, MetricInfo, fraction, metric
 from fastcxr.localization.area_scores import false_boxes, mean_ratio, pooled_ratio, share_of_hits
 from fastcxr.localization.parameters import SCORING
 from fastcxr.localization.points import HIT_RATE, share_of_points
 from fastcxr.localization.protocols import Average, Skip
 from fastcxr.localization.tuning import TunableCoverage
 from fastcxr.localization.wording import OVERLAP_WORDS, at_threshold
-from fastcxr.stats.bootstrap import Undefined
+from fastcxr.results.bootstrap import Undefined
+from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Alternative, Method
-from fastcxr.stats.parameters import RESAMPLING
-from fastcxr.stats.score import Score
 
 IOU_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 IOBB_THRESHOLDS = (0.1, 0.25, 0.5, 0.75, 0.9)

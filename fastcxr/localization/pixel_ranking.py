@@ -8,14 +8,14 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.frame import Frame
-from fastcxr._core.metrics import MetricInfo, fraction, metric
-from fastcxr._core.wording import Words, filled
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints, Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame
+from fastcxr.data.metrics import MetricInfo, fraction, metric
+from fastcxr.data.wording import Words, filled
 from fastcxr.localization import pixel_formulas
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.enlarging import Nan
@@ -29,8 +29,8 @@ from fastcxr.localization.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.surfaces import Interpolation
 from fastcxr.localization.truth import TruthUnit
 from fastcxr.localization.wording import UNCUT_WORDS
+from fastcxr.results.score import Score
 from fastcxr.stats.engine import Workers
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums
 
 MAX_BINS = 10_000

@@ -6,14 +6,14 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.image_sizes import IMAGE_SIZE
-from fastcxr._core.metrics import fraction
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Floats, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.image_sizes import IMAGE_SIZE
+from fastcxr.data.metrics import fraction
 from fastcxr.localization.corners import PixelRule
 from fastcxr.localization.laying import size_settings
 from fastcxr.localization.masks import Masks
@@ -23,7 +23,7 @@ from fastcxr.localization.protocols import Average, Missing, rules_of
 from fastcxr.localization.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.truth import Truth, TruthUnit
 from fastcxr.localization.wording import UNCUT_WORDS
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 HIT_RATE = fraction(
     "hit_rate",

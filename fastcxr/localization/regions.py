@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.crowding import in_steps
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data.crowding import in_steps
 from fastcxr.localization import _full_size_kernels, _region_kernels
 
 # A few bytes can describe stripes with hundreds of millions of runs; a lung has a few thousand.

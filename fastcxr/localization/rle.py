@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.image_sizes import check_sides
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Ints
+from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.regions import MAX_RUNS, ranges, runs_between
 
 _FIRST_CHARACTER = ord("0")

@@ -7,17 +7,17 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from fastcxr._core.metrics import MetricInfo
-from fastcxr._core.notes import as_notes
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.notes import as_notes
+from fastcxr.data.rows import Rows
 from fastcxr.localization.protocols import PROTOCOLS, Average, PaperRules, Skip
 from fastcxr.localization.truth import Placed, Truth
-from fastcxr.stats.rows import Rows
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.stats.sums import RowSums
 
 EMPTY_TRUTH = "the true region is empty"

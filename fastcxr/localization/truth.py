@@ -5,13 +5,13 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.frame import Frame, is_hidden
-from fastcxr._core.image_sizes import as_xyxy, image_sizes
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import encode, locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.frame import Frame, is_hidden
+from fastcxr.data.image_sizes import as_xyxy, image_sizes
 from fastcxr.localization.corners import PixelRule, check_frame, corners
 from fastcxr.localization.masks import Masks
 from fastcxr.localization.names import describe

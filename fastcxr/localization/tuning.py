@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
+from fastcxr.data.docstrings import with_parameters
 from fastcxr.localization.area_scores import as_levels, passes
 from fastcxr.localization.coverage import RowCoverage
 from fastcxr.localization.cross_fitting import choose_levels

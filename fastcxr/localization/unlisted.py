@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from fastcxr._core.image_sizes import image_sizes
 from fastcxr._runtime.errors import check_choice
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr.data.image_sizes import image_sizes
 from fastcxr.localization.masks import Masks
 from fastcxr.localization.names import describe, spelled_like
 from fastcxr.localization.truth import shared_keys

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fastcxr._core.frame import frame_words
-from fastcxr._core.wording import (
+from fastcxr.data.frame import frame_words
+from fastcxr.data.wording import (
     COMMON_WORDS,
     STRICT_OVERLAP,
     Counted,

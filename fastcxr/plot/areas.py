@@ -2,19 +2,19 @@
 
 from collections.abc import Collection, Mapping
 
-from fastcxr._core.metrics import MetricInfo
-from fastcxr._format import Table
-from fastcxr._format.series import split
 from fastcxr._runtime.errors import collected_warnings
 from fastcxr.classification.auroc import AUROC, Auroc
 from fastcxr.classification.average_precision import AVERAGE_PRECISION, AveragePrecision
 from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
 from fastcxr.classification.ranked import RankedMeasure
-from fastcxr.stats.bootstrap import DEFAULT_METHOD, Request, resample
-from fastcxr.stats.curve import Curve
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.display.series import split
+from fastcxr.results.bootstrap import DEFAULT_METHOD, Request, resample
+from fastcxr.results.curve import Curve
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.stats.engine import Workers
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.score import Score
 
 Limits = dict[str, tuple[float, float]]  # by label
 

@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr.classification.net_benefit import NetBenefit, prevalence
 from fastcxr.plot.canvas import Target
 from fastcxr.plot.lines import AxesLayout, Trace, chosen, draw
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 _BELOW_ZERO = 0.2  # of the height above it: harm matters, but not how much
 

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.textpath import text_to_path
 
-from fastcxr._format import Table, Tabular
-from fastcxr._format.escape import visible
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
+from fastcxr.display.escape import visible
+from fastcxr.results.table import Table, Tabular
 
 # One Axes for everything, an Axes for each panel, an empty Figure to fill, or a new pyplot figure.
 Target: TypeAlias = Axes | Sequence[Axes] | np.ndarray[Any, Any] | Figure | None

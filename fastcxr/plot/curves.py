@@ -6,18 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import MetricInfo
 from fastcxr._runtime.errors import InputError, check_fraction
 from fastcxr._runtime.messages import option
 from fastcxr.classification.calibration import RELIABILITY_CURVE
 from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import MetricInfo
 from fastcxr.detection.free_response import FROC_CURVE
 from fastcxr.plot.areas import area_limits
 from fastcxr.plot.canvas import PANELS, Target
 from fastcxr.plot.lines import AxesLayout, Spot, Trace, chosen, draw
-from fastcxr.stats.curve import Curve, Points
-from fastcxr.stats.estimate import Estimate
+from fastcxr.results.curve import Curve, Points
+from fastcxr.results.estimate import Estimate
 
 Curves: TypeAlias = Curve | Mapping[str, Curve]
 Readers: TypeAlias = Mapping[str, tuple[float | Estimate, float | Estimate]]

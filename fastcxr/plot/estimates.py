@@ -8,18 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fastcxr._core.wording import joined
-from fastcxr._format import Table
-from fastcxr._format.cells import estimate_cell, title_of, typeset
-from fastcxr._format.names import overall_name
-from fastcxr._format.parts import Row
-from fastcxr._format.series import Series, across_and_down, crossed, grouped, split, varying
-from fastcxr._format.style import Style
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.wording import joined
+from fastcxr.display.cells import estimate_cell, title_of, typeset
+from fastcxr.display.names import overall_name
+from fastcxr.display.parts import Row
+from fastcxr.display.series import Series, across_and_down, crossed, grouped, split, varying
+from fastcxr.display.style import Style
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import SMALL_TEXT, TEXT, Results, Target, literal
 from fastcxr.plot.lines import chosen
+from fastcxr.results.table import Table
 
 MAX_LINES = 200
 _LINES_IN_A_PANEL = 40

@@ -7,13 +7,18 @@ from typing import Any, TypeVar
 
 from matplotlib.figure import Figure
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import MetricInfo, describe
-from fastcxr._format import Table
-from fastcxr._format.cells import subject_of
-from fastcxr._format.layout import leaderboards, side_by_side
-from fastcxr._format.methods import interval_name
-from fastcxr._format.series import (
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.messages import option
+from fastcxr.classification.calibration import RELIABILITY_CURVE
+from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import MetricInfo, describe
+from fastcxr.detection.free_response import FROC_CURVE
+from fastcxr.detection.pictures import PrecisionSteps
+from fastcxr.display.cells import subject_of
+from fastcxr.display.layout import leaderboards, side_by_side
+from fastcxr.display.methods import interval_name
+from fastcxr.display.series import (
     Series,
     common,
     grouped,
@@ -22,14 +27,7 @@ from fastcxr._format.series import (
     with_overview,
     with_threshold,
 )
-from fastcxr._format.style import STYLE_PARAMETERS, Layout, Style
-from fastcxr._format.table import as_table
-from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.messages import option
-from fastcxr.classification.calibration import RELIABILITY_CURVE
-from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
-from fastcxr.detection.free_response import FROC_CURVE
-from fastcxr.detection.pictures import PrecisionSteps
+from fastcxr.display.style import STYLE_PARAMETERS, Layout, Style
 from fastcxr.plot import curves as curve_plots
 from fastcxr.plot.areas import with_tabulated_areas
 from fastcxr.plot.benefit import decision_curve
@@ -38,8 +36,9 @@ from fastcxr.plot.estimates import MAX_LINES, draw_forest
 from fastcxr.plot.lines import AxesLayout, Trace, draw
 from fastcxr.plot.report_page import Captioned, check_report, write_report
 from fastcxr.plot.thresholds import draw_sweep, sweep_labels
-from fastcxr.stats.curve import Curve
-from fastcxr.stats.score import Score
+from fastcxr.results.curve import Curve
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table, as_table
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from fastcxr._format.escape import visible
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, ArrayLike, Bools
+from fastcxr.display.escape import visible
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.picture import Picture, picture
 from fastcxr.plot import canvas

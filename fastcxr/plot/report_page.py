@@ -9,15 +9,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from fastcxr._format import Table, escape
-from fastcxr._format.files import write_text
-from fastcxr._format.markup import page, to_html
-from fastcxr._format.outputs import as_text
-from fastcxr._format.parts import Settings
-from fastcxr._format.series import Series, grouped, split, varying
-from fastcxr._format.style import Style
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.version import __version__
+from fastcxr.display import escape
+from fastcxr.display.files import write_text
+from fastcxr.display.markup import page, to_html
+from fastcxr.display.outputs import as_text
+from fastcxr.display.parts import Settings
+from fastcxr.display.series import Series, grouped, split, varying
+from fastcxr.display.style import Style
+from fastcxr.results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

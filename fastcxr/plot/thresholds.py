@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._format import Table
-from fastcxr._format.names import overall_name
-from fastcxr._format.series import Series, grouped, split, varying, with_threshold
 from fastcxr._runtime.errors import InputError, listing
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.display.names import overall_name
+from fastcxr.display.series import Series, grouped, split, varying, with_threshold
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import Results, Target
 from fastcxr.plot.lines import AxesLayout, Trace, draw
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 
 
 @with_parameters(canvas.PANELS)

@@ -4,12 +4,12 @@ import numpy as np
 
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Floats
+from fastcxr.data.rows import Design
 from fastcxr.stats.distributions import normal_quantile, student_multiple
 from fastcxr.stats.engine import Subject
 from fastcxr.stats.formulas import quantile, standard_error
 from fastcxr.stats.measure import Values
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.rows import Design
 from fastcxr.stats.spread import FEWEST_DEGREES, OUTWARD, LabelSpread
 from fastcxr.stats.support import Bounds, Patients, Support
 

@@ -14,10 +14,10 @@ from fastcxr._runtime.executors import map_executor
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.threads import map_threads, per_thread, thread_count
 from fastcxr._runtime.types import Array, Floats, Ints, Progress
+from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.draws import Drawer
 from fastcxr.stats.formulas import deviations
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
-from fastcxr.stats.rows import Design, Rows
 
 # More groups than this are left out in blocks, so that the jackknife stays linear.
 JACKKNIFE_BLOCKS = 128

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Floats
+from fastcxr.data.rows import Design
 from fastcxr.stats.distributions import beta_cdf, beta_quantile, normal_cdf
 from fastcxr.stats.engine import Side
 from fastcxr.stats.measure import Attempts, ratio
-from fastcxr.stats.rows import Design
 
 
 class Trials(NamedTuple):

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Bools, Floats
+from fastcxr.data.rows import Design
 from fastcxr.stats.contrast import Contrast, filled
 from fastcxr.stats.engine import Side
 from fastcxr.stats.formulas import n_defined, standard_error
 from fastcxr.stats.measure import CELLS_AT_ONCE, Values, ratio
-from fastcxr.stats.rows import Design
 from fastcxr.stats.spread import JoinedSpread, LabelSpread, Spread
 from fastcxr.stats.support import FEWEST_FOR_A_TEST, Patients, Support
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.stats.rows import Design, Rows
+from fastcxr.data.rows import Design, Rows
 
 Bounds: TypeAlias = tuple[float, float]
 

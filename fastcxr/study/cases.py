@@ -10,11 +10,11 @@ from fastcxr._runtime.errors import collected_warnings
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.classification.confusion import FN, FP, Confusion
 from fastcxr.classification.inputs import prepare
+from fastcxr.data.rows import Rows
 from fastcxr.detection.free_response import Froc
 from fastcxr.detection.matching import LabelMatches, MatchedMeasure
 from fastcxr.localization.overlap import Overlap
-from fastcxr.stats.rows import Rows
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.stats.sums import RowSums
 from fastcxr.study.classifiers import Classifiers
 from fastcxr.study.localizers import LocalizationStudy

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.metrics import metrics_of
 
 
 def metric_names(given: Iterable[str] | None, known: Collection[str]) -> list[str]:

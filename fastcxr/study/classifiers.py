@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.metrics import metrics_of
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.messages import option
@@ -19,8 +17,10 @@ from fastcxr.classification.curves import precision_recall_curve, roc_curve
 from fastcxr.classification.inputs import is_label
 from fastcxr.classification.refits import Folding
 from fastcxr.classification.thresholds import Thresholds
-from fastcxr.stats.curve import Curve
-from fastcxr.stats.score import Score
+from fastcxr.data.metrics import metrics_of
+from fastcxr.results.curve import Curve
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.choice import check_option_is_used, keywords_of_each, metric_names
 from fastcxr.study.models import for_each_model
 

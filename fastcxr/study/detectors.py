@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, message_of
 from fastcxr._runtime.messages import option
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.metrics import metrics_of
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.framing import with_visible_truth
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.detection.pictures import BoxCases, PrecisionSteps, precision_steps, shown_iou
 from fastcxr.detection.precision import Precision
 from fastcxr.detection.preparing import prepare
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.study.choice import check_option_is_used, keywords_of_each, metric_names
 
 # Their protocol is a set of rules, each of which can be changed.

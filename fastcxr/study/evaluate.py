@@ -5,19 +5,19 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_choice, collected_warnings
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Progress
-from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES, Undefined
-from fastcxr.stats.compare import Difference
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.results.bootstrap import DEFAULT_RESAMPLES, Undefined
+from fastcxr.results.compare import Difference
+from fastcxr.results.pairing import check_same_labels, check_same_rules
+from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.planning import DEFAULT_POWER, Aim
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
-from fastcxr.stats.pairing import check_same_labels, check_same_rules
-from fastcxr.stats.parameters import RESAMPLING
-from fastcxr.stats.planning import DEFAULT_POWER, Aim
-from fastcxr.stats.score import Score
 from fastcxr.study.families import AdjustAcross, adjusted_together
 from fastcxr.study.label_means import (
     as_frequent_mean,

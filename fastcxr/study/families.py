@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcxr._format import Table
+from fastcxr.results.table import Table
 from fastcxr.stats.formulas import Adjustment, adjusted
 
 AdjustAcross = Literal["labels", "all"]

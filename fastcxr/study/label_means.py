@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_integer, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.models import by_metric
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.study.runs import mean
 
 READERS = "readers"  # the name of the readers' mean among the models

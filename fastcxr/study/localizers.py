@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.frame import Frame, frame_settings
-from fastcxr._core.metrics import Metric, metrics_of
 from fastcxr._runtime.errors import InputError, check_fraction, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Progress
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.frame import Frame, frame_settings
+from fastcxr.data.metrics import Metric, metrics_of
 from fastcxr.localization import (
     Masks,
     Overlap,
@@ -22,7 +22,7 @@ from fastcxr.localization import (
 )
 from fastcxr.localization.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.localization.protocols import rules_of
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.study.choice import check_option_is_used, metric_names
 from fastcxr.study.models import for_each_model
 

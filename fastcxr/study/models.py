@@ -5,8 +5,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
 from fastcxr._runtime.messages import Message
-from fastcxr.stats.pairing import check_scores
-from fastcxr.stats.score import Score
+from fastcxr.results.pairing import check_scores
+from fastcxr.results.score import Score
 
 T = TypeVar("T")
 

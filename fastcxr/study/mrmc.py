@@ -9,23 +9,23 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, check_choice, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.classification.delong import check_supported, standard_errors
-from fastcxr.stats.compare import Difference
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.rows import Design
+from fastcxr.results.compare import Difference
+from fastcxr.results.interval import Interval
+from fastcxr.results.pairing import check_scores
+from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.score import Score
 from fastcxr.stats.contrast import Contrast
 from fastcxr.stats.engine import jackknife
 from fastcxr.stats.formulas import Adjustment, Alternative
-from fastcxr.stats.interval import Interval
 from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.pairing import check_scores
-from fastcxr.stats.parameters import RESAMPLING
-from fastcxr.stats.rows import Design
 from fastcxr.stats.sample import Sample
-from fastcxr.stats.score import Score
 from fastcxr.study.runs import mean
 
 Readers = Literal["random", "fixed"]

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_integer, collected_warnings, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats, Progress
-from fastcxr.stats.bootstrap import DEFAULT_RESAMPLES
-from fastcxr.stats.compare import Difference
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.results.bootstrap import DEFAULT_RESAMPLES
+from fastcxr.results.compare import Difference
+from fastcxr.results.interval import Interval
+from fastcxr.results.pairing import check_same_labels, check_same_rules, shared_rows
+from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.stats.distributions import normal_quantile
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Method
-from fastcxr.stats.interval import Interval
-from fastcxr.stats.pairing import check_same_labels, check_same_rules, shared_rows
-from fastcxr.stats.parameters import RESAMPLING
 from fastcxr.stats.ranks import Contest
-from fastcxr.stats.score import Score
 from fastcxr.study.label_means import as_frequent_mean, check_some_mean, frequent_labels, has_mean
 from fastcxr.study.models import Models, by_metric, scores_by_model
 from fastcxr.study.tasks import Plan, joined_table

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.metrics import metrics_of
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, check_choice, collected_warnings, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats
-from fastcxr.stats.estimate import Estimate
-from fastcxr.stats.score import Score
+from fastcxr.data.metrics import metrics_of
+from fastcxr.results.estimate import Estimate
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.choice import keywords_of_each, metric_names
 from fastcxr.study.mrmc import mrmc
 from fastcxr.study.tasks import joined_table

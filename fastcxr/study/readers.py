@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr.classification.curves import ROC_CURVE
-from fastcxr.stats.compare import Difference
-from fastcxr.stats.curve import Curve
+from fastcxr.data.metrics import metrics_of
+from fastcxr.results.compare import Difference
+from fastcxr.results.curve import Curve
 from fastcxr.study.classifiers import Classifiers
 from fastcxr.study.lineup import READERS, Lineup
 from fastcxr.study.runs import mean

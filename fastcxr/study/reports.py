@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
-from fastcxr._core.findings import name_key
-from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
-from fastcxr.stats.own_metrics import from_values
-from fastcxr.stats.score import Score
+from fastcxr.data.findings import name_key
+from fastcxr.data.metrics import metrics_of
+from fastcxr.results.own_metrics import from_values
+from fastcxr.results.score import Score
 from fastcxr.study.choice import metric_names
 from fastcxr.text.corpus import DEFAULT_PROTOCOLS, Corpus
 from fastcxr.text.radgraph import RadGraphVariant, radgraph_scores

@@ -10,12 +10,12 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.messages import option
-from fastcxr.stats.combined import combination
+from fastcxr.data.rows import Rows, RowTruth
+from fastcxr.results.combined import combination
+from fastcxr.results.pairing import check_same_rows, check_same_rules, check_scores, shared_rows
+from fastcxr.results.score import Score
+from fastcxr.results.subgroups import UNKNOWN
 from fastcxr.stats.members import MeanOf
-from fastcxr.stats.pairing import check_same_rows, check_same_rules, check_scores, shared_rows
-from fastcxr.stats.rows import Rows, RowTruth
-from fastcxr.stats.score import Score
-from fastcxr.stats.subgroups import UNKNOWN
 
 Over = Literal["runs", "readers", "folds", "fixed"]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.findings import name_key
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr.stats.pairing import check_same_labels
-from fastcxr.stats.score import Score
+from fastcxr.data.findings import name_key
+from fastcxr.results.pairing import check_same_labels
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table
 from fastcxr.study.models import by_metric
 from fastcxr.study.tasks import Plan, Task
 

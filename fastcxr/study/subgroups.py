@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._format import Table
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
-from fastcxr.stats.combined import total_weight
-from fastcxr.stats.compare import Difference
+from fastcxr.results.combined import total_weight
+from fastcxr.results.compare import Difference
+from fastcxr.results.score import Score
+from fastcxr.results.subgroups import is_unknown, subgroup_name, subgroups_of
+from fastcxr.results.table import Table
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.score import Score
-from fastcxr.stats.subgroups import is_unknown, subgroup_name, subgroups_of
 from fastcxr.study.label_means import lacking_values, without_mean
 from fastcxr.study.tasks import Task
 

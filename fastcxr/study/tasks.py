@@ -5,23 +5,22 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, get_args
 
-from fastcxr._format import Table
-from fastcxr._format.parts import merge_notes
-from fastcxr._format.table import as_table
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import thread_count
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.classification.delong import delong
-from fastcxr.stats.bootstrap import DEFAULT_METHOD, MAX_RESAMPLES, Request, Undefined, resample
-from fastcxr.stats.compare import Difference
+from fastcxr.data.rows import Design, Designs
+from fastcxr.display.parts import merge_notes
+from fastcxr.results.bootstrap import DEFAULT_METHOD, MAX_RESAMPLES, Request, Undefined, resample
+from fastcxr.results.compare import Difference
+from fastcxr.results.estimate import Estimate
+from fastcxr.results.score import Score
+from fastcxr.results.table import Table, as_table
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import Workers
-from fastcxr.stats.estimate import Estimate
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.rows import Design, Designs
-from fastcxr.stats.score import Score
 
 # Scores and differences on one pass, and their stored values. More start another pass, so that
 # memory stays bounded.

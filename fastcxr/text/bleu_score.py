@@ -5,10 +5,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric, register
 from fastcxr._runtime.errors import check_choice, check_integer
 from fastcxr._runtime.types import ArrayLike, Floats, Ints
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.stats.measure import ratio
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.ngrams import clipped_matches

@@ -8,13 +8,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import PLAIN, MetricInfo, metric
-from fastcxr._core.wording import filled
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import PLAIN, MetricInfo, metric
+from fastcxr.data.wording import filled
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.ngrams import NGrams, NumberedTexts, within
 from fastcxr.text.pairs import as_list

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.metrics import MetricInfo
-from fastcxr._core.wording import COMMON_WORDS, Words
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
-from fastcxr.stats.rows import RowTruth
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.rows import RowTruth
+from fastcxr.data.wording import COMMON_WORDS, Words
 from fastcxr.text.ngrams import NumberedTexts
 from fastcxr.text.pairs import MAX_CHARACTERS, MAX_WORDS, Batch, number_tokens, pair_reports
 from fastcxr.text.preparation import (

@@ -7,8 +7,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric, register
 from fastcxr._runtime.arrays import Unpacked, index_of, is_missing
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import encode, shared_index
@@ -20,9 +18,11 @@ from fastcxr.classification.inputs import InputOptions, LabelStudy, Missing, Unc
 from fastcxr.classification.rates import ppv, sensitivity
 from fastcxr.classification.summaries import F1_FORMULA
 from fastcxr.classification.wording import DECISION_WORDS
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric, register
+from fastcxr.data.rows import Rows
+from fastcxr.results.score import Score
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.rows import Rows
-from fastcxr.stats.score import Score
 from fastcxr.stats.sums import RowSums
 from fastcxr.text.corpus import TEXT_PARAMETERS
 from fastcxr.text.labels import FINDINGS, check_same_order, finding_labels

@@ -5,12 +5,12 @@ from itertools import combinations, product
 
 import numpy as np
 
-from fastcxr._core.findings import name_key, words
 from fastcxr._runtime.arrays import Unpacked, as_floats, unpack
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import id_text, label_names
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.data.findings import name_key, words
 
 # In the order of CheXbert's outputs.
 FINDINGS = (

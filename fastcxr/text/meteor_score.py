@@ -5,12 +5,12 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.threads import map_threads, slices, thread_count
 from fastcxr._runtime.types import ArrayLike, Floats, Progress
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric
 from fastcxr.text import nltk_meteor
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.meteor15 import statistics

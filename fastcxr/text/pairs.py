@@ -11,7 +11,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.stats.rows import Rows
+from fastcxr.data.rows import Rows
 from fastcxr.text.ragged import Ragged, edges_of, number, owners
 
 MAX_WORDS = 5_000

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from fastcxr._core.wording import Words, joined
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
+from fastcxr.data.wording import Words, joined
 
 Step: TypeAlias = str | Callable[[str], str]
 Prepare: TypeAlias = Step | Sequence[Step] | None

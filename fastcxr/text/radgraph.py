@@ -7,13 +7,13 @@ from zlib import crc32
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric, register
 from fastcxr._runtime.arrays import is_missing
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.types import ArrayLike
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric, register
+from fastcxr.data.rows import RowTruth
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.rows import RowTruth
 from fastcxr.text.corpus import TEXT_PARAMETERS
 from fastcxr.text.pairs import paired_lists
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note

@@ -8,7 +8,7 @@ import numpy as np
 from fastcxr._runtime.arrays import frozen
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 from fastcxr.stats.sums import RowSums
 
 Formula = Callable[[Floats], Floats]

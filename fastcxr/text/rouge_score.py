@@ -4,12 +4,12 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import fraction, metric, register
 from fastcxr._runtime.errors import InputError, check_choice, warn
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.stats.measure import ratio
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.ngrams import NGrams, NumberedTexts, clipped_matches, within

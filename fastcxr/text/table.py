@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args, get_type_hints
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.metrics import metrics_of
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Progress
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.metrics import metrics_of
 from fastcxr.text.bleu_score import ORDERS, bleu_scores
 from fastcxr.text.cider_score import FREQUENCY_PARAMETERS, cider_of
 from fastcxr.text.corpus import TEXT_PARAMETERS, Corpus

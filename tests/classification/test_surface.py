@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 import fastcxr as fx
-from fastcxr._core.metrics import REGISTRY
+from fastcxr.data.metrics import REGISTRY
 from tests.conftest import optional
 
 FUNCTIONS = [own.function for own in REGISTRY.values() if own.family == "classification"]

@@ -63,7 +63,7 @@ def test_exact_areas_equal_painting_whole_pixels(truth, predicted):
 
 
 def test_large_findings_dominate_unless_labels_are_averaged(monkeypatch):
-    monkeypatch.setattr("fastcxr._core.crowding.STEPS_AT_ONCE", 1)
+    monkeypatch.setattr("fastcxr.data.crowding.STEPS_AT_ONCE", 1)
     truth = phrases([[0, 0, 30, 30], RIGHT], ["big", "small"], label=["Edema", "Nodule"])
     found = phrases([[0, 0, 30, 30]], "big")
     pooled = fx.grounding_iou(truth, found, protocol="continuous")

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastcxr as fx
-from fastcxr._core.metrics import REGISTRY
+from fastcxr.data.metrics import REGISTRY
 from tests.invariants import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")

@@ -7,7 +7,7 @@ import pytest
 
 import fastcxr.io
 from fastcxr import InputError
-from fastcxr._core.findings import CHEXPERT_14
+from fastcxr.data.findings import CHEXPERT_14
 from fastcxr.io import Reader, read_labels
 
 TRUTH = "image,patient,sex,Edema,Mass\na.png,1,F,1,0\nb.png,1,F,0,1\nc.png,2,M,1,1\nd.png,3,M,0,0\n"

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import fastcxr as fx
-from fastcxr._core.findings import NIH_14, name_key
 from fastcxr._runtime.errors import message_of
+from fastcxr.data.findings import NIH_14, name_key
 from fastcxr.io import Reader, read_labels
 from fastcxr.io.splits import read_parts
 from tests.io.faults.examples import MODEL, OTHER, TRUTH, TWO, S, Y, array, table

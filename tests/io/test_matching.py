@@ -1,7 +1,7 @@
 import pytest
 
 from fastcxr import InputError
-from fastcxr._core.findings import CHEXPERT_14, NIH_14
+from fastcxr.data.findings import CHEXPERT_14, NIH_14
 from fastcxr.io import Reader
 from fastcxr.io.matching.findings import match_findings
 from fastcxr.io.matching.ids import match_ids, patients_in_ids

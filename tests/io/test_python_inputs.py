@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fastcxr as fx
-from fastcxr._core.findings import CHEXPERT_5
+from fastcxr.data.findings import CHEXPERT_5
 from tests.conftest import optional
 from tests.io.faults.boxes import coco, results
 

@@ -67,5 +67,5 @@ def test_kernels_that_pause_for_ctrl_c_lose_nothing(score, monkeypatch):
     truth = crowd(80, 0)
     found = fx.Boxes(truth.coords + 5, format="xywh", image="a", label="Mass", score=truth.score)
     whole = score(truth, found).value
-    monkeypatch.setattr("fastcxr._core.crowding.STEPS_AT_ONCE", 200)
+    monkeypatch.setattr("fastcxr.data.crowding.STEPS_AT_ONCE", 200)
     assert score(truth, found).value == whole > 0

@@ -6,7 +6,7 @@ import pytest
 import fastcxr as fx
 from fastcxr import Table
 from tests.conftest import optional
-from tests.format.examples import estimates, leaderboard
+from tests.display.examples import estimates, leaderboard
 
 optional("matplotlib")
 

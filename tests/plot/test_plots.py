@@ -9,7 +9,7 @@ import pytest
 import fastcxr as fx
 from fastcxr import InputError, Table
 from tests.conftest import optional
-from tests.format.examples import AWKWARD_NAMES, CONTROL_NAME, estimates, named, threshold_grid
+from tests.display.examples import AWKWARD_NAMES, CONTROL_NAME, estimates, named, threshold_grid
 
 matplotlib = optional("matplotlib")
 Figure = optional("matplotlib.figure").Figure

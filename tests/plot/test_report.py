@@ -12,7 +12,7 @@ from fastcxr import InputError, Table
 from fastcxr.cli import main
 from fastcxr.plot.report_page import check_report, write_report
 from tests.conftest import optional
-from tests.format.examples import AWKWARD_NAMES, estimates, named, threshold_grid
+from tests.display.examples import AWKWARD_NAMES, estimates, named, threshold_grid
 
 pages = optional("fastcxr.plot.pages")
 

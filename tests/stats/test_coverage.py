@@ -5,7 +5,7 @@ import pytest
 from benchmarks.coverage.__main__ import every_cell
 from benchmarks.coverage.report import percent
 from benchmarks.coverage.study import BANDS, simulate
-from fastcxr._core.metrics import REGISTRY
+from fastcxr.data.metrics import REGISTRY
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
 CELLS = {cell.name: cell for cell in every_cell()}

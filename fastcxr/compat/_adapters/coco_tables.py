@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.crowding import STEPS_AT_ONCE
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.compat._dispatch import Unusual
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.crowding import STEPS_AT_ONCE
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection import _match_kernels as matcher
 from fastcxr.detection._box_kernels import Coords
@@ -18,7 +18,7 @@ from fastcxr.detection.matching import stable_order
 from fastcxr.detection.numbering import factorize
 from fastcxr.detection.precision import unchecked_precision
 from fastcxr.detection.protocols import MAX_THRESHOLDS
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 _EPSILON = float(np.spacing(1))  # which pycocotools adds to the denominator of precision
 

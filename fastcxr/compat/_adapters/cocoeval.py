@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.types import Array
 from fastcxr.compat._adapters.coco_tables import (
     CocoGrid,
@@ -23,6 +22,7 @@ from fastcxr.compat._adapters.coco_tables import (
     coco_tables,
 )
 from fastcxr.compat._dispatch import HostFunction, Unusual, beside_host, not_taken, or_host
+from fastcxr.data.boxes import Boxes
 
 HOST = "pycocotools.cocoeval"
 _EVALUATE = HostFunction(HOST, "COCOeval.evaluate")

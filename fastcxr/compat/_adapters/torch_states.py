@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.arrays import unpack
 from fastcxr._runtime.types import Array, Bools
 from fastcxr.compat._adapters.coco_tables import CocoGrid, as_coco_boxes, coco_tables
 from fastcxr.compat._dispatch import Unusual, or_host
 from fastcxr.compat.sklearn._areas import PRECISION, ROC, Area, averaged
+from fastcxr.data.boxes import Boxes
 
 AUROC = "torchmetrics.classification.auroc"
 AVERAGE_PRECISION = "torchmetrics.classification.average_precision"

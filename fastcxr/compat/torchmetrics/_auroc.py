@@ -29,7 +29,7 @@ from fastcxr.compat._gathered import (
     in_id_order,
     n_processes,
 )
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 # Each state is a list of flat tensors, in these types whenever processes exchange them.
 _STATES = {"seen_scores": torch.float64, "seen_truth": torch.float64, "seen_ids": torch.int64}

@@ -15,7 +15,7 @@ from fastcxr.compat._adapters import torch_states as adapters
 from fastcxr.compat._adapters.coco_tables import CocoGrid, coco_score
 from fastcxr.compat._dispatch import needed_for_score
 from fastcxr.compat._gathered import NO_BATCHES, Gathering, batch_ids, in_id_order
-from fastcxr.stats.score import Score
+from fastcxr.results.score import Score
 
 
 class _RankedRows(Gathering):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.boxes import Boxes, BoxFormat
-from fastcxr._core.boxes import with_columns as with_columns
-from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.data.boxes import Boxes, BoxFormat
+from fastcxr.data.boxes import with_columns as with_columns
+from fastcxr.data.findings import finding_key
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.readings import Reading, undecided

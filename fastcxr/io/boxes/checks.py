@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import finding_key
-from fastcxr._core.frame import Frame
 from fastcxr._runtime.errors import InputError, collected_warnings, listing
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import finding_key
+from fastcxr.data.frame import Frame
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.preparing import prepare

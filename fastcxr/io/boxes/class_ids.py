@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcxr._core.findings import VINBIGDATA, finding_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import VINBIGDATA, finding_key
 from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.slips import confident_sample, overlapping_classes
 from fastcxr.io.boxes.base import BoxFile

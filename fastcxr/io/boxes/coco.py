@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
+from fastcxr.data.boxes import Boxes
 from fastcxr.detection.coco_records import CocoContent, read_coco
 from fastcxr.io.boxes.base import MAX_BOXES, BoxFile, BoxHints, checked_boxes, outline_column
 from fastcxr.io.boxes.columns import box_columns, read_coordinates

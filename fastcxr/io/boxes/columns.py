@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.box_columns import CENTRES, CORNERS, PREFIXES, SIZES, TOP_LEFTS, BoxFormat
-from fastcxr._core.boxes import FORMATS, as_corners
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Floats
+from fastcxr.data.box_columns import CENTRES, CORNERS, PREFIXES, SIZES, TOP_LEFTS, BoxFormat
+from fastcxr.data.boxes import FORMATS, as_corners
+from fastcxr.data.findings import name_key
 from fastcxr.io.boxes.base import BoxHints, looks_normalized
 from fastcxr.io.boxes.roles import describes_images
 from fastcxr.io.formats import cells

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from fastcxr._core.boxes import FORMATS, BoxFormat
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import option
+from fastcxr.data.boxes import FORMATS, BoxFormat
 from fastcxr.detection.coco_records import is_coco
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, BoxHints

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.boxes import BoxFormat, as_corners
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Floats
+from fastcxr.data.boxes import BoxFormat, as_corners
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.io.boxes.base import (
     FORMAT_WORDS,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, with_columns
 from fastcxr.io.boxes.class_ids import class_names, counted_as

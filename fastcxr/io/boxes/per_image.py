@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
+from fastcxr.data.findings import name_key
 from fastcxr.io.boxes.base import BoxFile, BoxHints
 from fastcxr.io.boxes.columns import NUMBER, BoxColumns, two_sets
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table

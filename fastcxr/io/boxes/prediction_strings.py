@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.boxes import BoxFormat
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Bools, Floats, Ints
+from fastcxr.data.boxes import BoxFormat
 from fastcxr.io.boxes.base import MAX_BOXES, format_option
 from fastcxr.io.formats.limits import check_limit
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from fastcxr._core.boxes import Boxes, with_columns
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
+from fastcxr.data.boxes import Boxes, with_columns
 from fastcxr.detection.merging import SAME_FINDING, count_repeats
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from fastcxr._core.findings import CHEXPERT_14, NIH_14, VINBIGDATA, finding_key
+from fastcxr.data.findings import CHEXPERT_14, NIH_14, VINBIGDATA, finding_key
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.sheet import InputSheet
 

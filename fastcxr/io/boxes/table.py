@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.boxes import prediction_strings
 from fastcxr.io.boxes.base import BoxFile, BoxHints, checked_boxes, means_no_finding
 from fastcxr.io.boxes.columns import read_coordinates

@@ -5,9 +5,9 @@ import io
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.grids import Grid

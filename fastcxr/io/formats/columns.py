@@ -1,6 +1,6 @@
 """The names under which files keep ids, patients and phrases, best first."""
 
-from fastcxr._core.findings import name_key
+from fastcxr.data.findings import name_key
 
 IMAGE_COLUMNS = (
     *("image index", "image id", "dicom id", "path", "image", "image path", "image name"),

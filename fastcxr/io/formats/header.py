@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats.columns import ID_KEYS
 
 SAMPLE_ROWS = 100

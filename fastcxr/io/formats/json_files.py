@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.header import is_image_name

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import Message, option
+from fastcxr.data.findings import name_key
 
 EVERY_FILE = "*"
 NO_COLUMN = "none"  # as the column of patients: the images are independent

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import cells, limits
 from fastcxr.io.formats.columns import ID_COLUMNS
 from fastcxr.io.formats.contents import Content, content_of

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, limits
 from fastcxr.io.formats.array_tables import read_arrays
 from fastcxr.io.formats.cells import stripped, without_missing

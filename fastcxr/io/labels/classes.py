@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from fastcxr._core.findings import name_key, words
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats
 from fastcxr.classification.inputs import is_label
+from fastcxr.data.findings import name_key, words
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet

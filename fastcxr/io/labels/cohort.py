@@ -11,12 +11,12 @@ from typing import Literal, get_args
 import numpy as np
 import polars as pl
 
-from fastcxr._core.docstrings import with_parameters
-from fastcxr._core.findings import CHEXPERT_14, NIH_14
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
 from fastcxr.classification.inputs import Missing, is_label
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.findings import CHEXPERT_14, NIH_14
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, model_names

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import (
+from fastcxr._runtime.errors import listing
+from fastcxr._runtime.types import Floats
+from fastcxr.data.findings import (
     SCORE_WORDS,
     TRUTH_WORDS,
     bare_key,
@@ -16,8 +18,6 @@ from fastcxr._core.findings import (
     name_key,
     words,
 )
-from fastcxr._runtime.errors import listing
-from fastcxr._runtime.types import Floats
 from fastcxr.io.formats import cells
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.contents import Content

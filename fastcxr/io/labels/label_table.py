@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import CHEXPERT_5, finding_key
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs import Missing, is_label
+from fastcxr.data.findings import CHEXPERT_5, finding_key
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.ids import positions

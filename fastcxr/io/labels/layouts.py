@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import TRUTH_WORDS, bare_key, finding_key, name_key, words
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import TRUTH_WORDS, bare_key, finding_key, name_key, words
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided

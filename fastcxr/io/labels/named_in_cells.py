@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import NIH_14, finding_key, name_key
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
 from fastcxr.classification.inputs import Missing
+from fastcxr.data.findings import NIH_14, finding_key, name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import NOT_AVAILABLE
 from fastcxr.io.formats.overrides import column_option

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from fastcxr._core.findings import with_sets_listed
 from fastcxr._runtime.errors import InputError
+from fastcxr.data.findings import with_sets_listed
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.reader import Reader

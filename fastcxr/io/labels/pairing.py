@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from fastcxr._core.findings import LABEL_SETS, bare_key, name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.classification.inputs import is_label
+from fastcxr.data.findings import LABEL_SETS, bare_key, name_key
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.labels import label_columns as roles

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcxr._core.findings import NIH_14, SCORE_WORDS, bare_key, name_key, words
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats, Ints
+from fastcxr.data.findings import NIH_14, SCORE_WORDS, bare_key, name_key, words
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._core.findings import finding_key, name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.types import Array
+from fastcxr.data.findings import finding_key, name_key
 from fastcxr.io.formats.columns import ID_KEYS, PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import Overrides, column_option
 from fastcxr.io.formats.readings import Reading, only_reading, undecided

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
+from fastcxr.data.boxes import Boxes
 from fastcxr.io.boxes import matching as box_matching
 from fastcxr.io.boxes.base import BoxFile, with_columns
 from fastcxr.io.boxes.cohort import join_boxes

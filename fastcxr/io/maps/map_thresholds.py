@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._format.files import write_text
 from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr.display.files import write_text
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.label_numbers import is_json, numbers_in_json, numbers_in_table, under_true_names

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcxr._core.findings import finding_key
-from fastcxr._core.image_sizes import MAX_SIDE
 from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr.data.findings import finding_key
+from fastcxr.data.image_sizes import MAX_SIDE
 from fastcxr.detection.coco_records import is_coco
 from fastcxr.io.boxes.files import read_boxes
 from fastcxr.io.formats.readings import Reading, undecided

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.boxes import Boxes
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.formats.overrides import Overrides, column_option
 from fastcxr.io.formats.readings import Reading, only_reading

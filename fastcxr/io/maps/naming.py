@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.findings import finding_key
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.maps.map_files import SAMPLE, MapEntry

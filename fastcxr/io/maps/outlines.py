@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.image_sizes import IMAGE_SIZE, MAX_SIDE, image_sizes
 from fastcxr._runtime.errors import InputError, check_choice, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Floats, Ints
+from fastcxr.data.image_sizes import IMAGE_SIZE, MAX_SIDE, image_sizes
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.maps.names import file_names_of

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._core.image_sizes import check_sides
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools
+from fastcxr.data.image_sizes import check_sides
 from fastcxr.io.formats.sources import opened
 from fastcxr.localization.mask_values import COLOURED
 

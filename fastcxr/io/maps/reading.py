@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._core.boxes import Boxes
-from fastcxr._core.findings import finding_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.findings import finding_key
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.boxes.matching import phrases_as
 from fastcxr.io.formats.overrides import column_option, rename_option

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.image_sizes import IMAGE_SIZE, image_sizes
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
+from fastcxr.data.image_sizes import IMAGE_SIZE, image_sizes
 from fastcxr.io.boxes.table import TWO_SIZES, one_spelling
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.label_columns import BOX_COLUMNS, label_column

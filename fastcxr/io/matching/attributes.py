@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats.columns import PATIENT_COLUMNS
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.conditions import Where, check_signs, measurements, value_key, value_keys

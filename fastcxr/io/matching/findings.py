@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import takewhile
 
-from fastcxr._core.findings import (
+from fastcxr._runtime.errors import InputError, listing
+from fastcxr.data.findings import (
     AFFIXES,
     CHEXPERT_14,
     NIH_14,
@@ -16,7 +17,6 @@ from fastcxr._core.findings import (
     name_key,
     words,
 )
-from fastcxr._runtime.errors import InputError, listing
 from fastcxr.io.formats.overrides import Overrides, rename_option
 
 # Findings of VinDr-CXR and CXR-LT that hold the name of another.

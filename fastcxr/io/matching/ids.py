@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats.columns import PATIENT_COLUMNS
 from fastcxr.io.formats.overrides import NO_COLUMN, Overrides, column_option
 from fastcxr.io.formats.readings import Reading, undecided

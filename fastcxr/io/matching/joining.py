@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats.columns import IMAGE_COLUMNS, ROW_COLUMNS, STUDY_COLUMNS
 from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.overrides import column_option

@@ -9,7 +9,7 @@ import re
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import name_key, words
+from fastcxr.data.findings import name_key, words
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.sheet import InputSheet
 

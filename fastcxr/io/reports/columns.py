@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from fastcxr._core.findings import TRUTH_WORDS, words
+from fastcxr.data.findings import TRUTH_WORDS, words
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.sheet import InputSheet
 

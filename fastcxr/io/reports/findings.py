@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import SCORE_WORDS, TRUTH_WORDS, words
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats
+from fastcxr.data.findings import SCORE_WORDS, TRUTH_WORDS, words
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet

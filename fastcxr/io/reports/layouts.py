@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fastcxr._core.findings import CHEXPERT_14, name_key
 from fastcxr._runtime.arrays import is_missing
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
+from fastcxr.data.findings import CHEXPERT_14, name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import without_missing
 from fastcxr.io.formats.columns import ID_KEYS

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fastcxr._core.findings import words
+from fastcxr.data.findings import words
 from fastcxr.io.formats.cells import parsed_list
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.reports.columns import GRAPH_KEY, OTHER_SECTIONS, SECTIONS

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._core.docstrings import with_parameters
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.data.docstrings import with_parameters
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet

@@ -1,0 +1,184 @@
+"""A checked, immutable list of boxes."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastcxr._runtime.arrays import as_floats, frozen, index_of, unpack
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.ids import as_ids, shared_index
+from fastcxr._runtime.immutable import Immutable
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.data.box_columns import BoxFormat as BoxFormat
+from fastcxr.data.box_columns import column_order
+
+FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
+
+_COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area", "radiologist")
+
+# Normalized boxes may overhang the image, but pixel coordinates are far beyond this.
+_NORMALIZED_LIMIT = 2.0
+
+
+class Boxes(Immutable):
+    """Boxes with what is known about each. x runs right and y down; ranges are half-open.
+
+    Parameters
+    ----------
+    coords : array-like of shape (n, 4)
+        Four numbers for each box.
+    format : {"xyxy", "xywh", "cxcywh"}
+        Those numbers are two corners, the top left and the size, or the centre and the size.
+    label : array-like of shape (n,) or one value for all, optional
+        The finding.
+    image : array-like of shape (n,) or one value for all, optional
+        The image's id.
+    score : array-like of shape (n,), optional
+        The confidence of predicted boxes.
+    query : array-like of shape (n,) or one value for all, optional
+        For grounding, the phrase.
+    normalized : bool, default False
+        Whether the coordinates are fractions of the image's sides.
+    crowd : array-like of shape (n,), optional
+        COCO's `iscrowd`.
+    area : array-like of shape (n,), optional
+        COCO's `area`, where that is not width times height.
+    radiologist : array-like of shape (n,), optional
+        Who drew each true box. Detection metrics then refuse a finding that several drew, until
+        `merge_boxes` has made it one.
+
+    Examples
+    --------
+    >>> import fastcxr as fx
+    >>> fx.Boxes([[10, 20, 30, 40]], format="xywh", label="Mass").xyxy.tolist()
+    [[10.0, 20.0, 40.0, 60.0]]
+    """
+
+    coords: Floats
+    format: BoxFormat
+    normalized: bool
+    label: Array | None
+    image: Array | None
+    query: Array | None
+    score: Floats | None
+    crowd: Bools | None
+    area: Floats | None
+    radiologist: Array | None
+
+    def __init__(
+        self,
+        coords: ArrayLike,
+        *,
+        format: BoxFormat,
+        label: ArrayLike = None,
+        image: ArrayLike = None,
+        score: ArrayLike = None,
+        query: ArrayLike = None,
+        normalized: bool = False,
+        crowd: ArrayLike = None,
+        area: ArrayLike = None,
+        radiologist: ArrayLike = None,
+    ) -> None:
+        check_choice("format", format, FORMATS)
+        numbers = as_floats(coords, "coords")
+        if numbers.shape in ((0,), (4,)):
+            numbers = numbers.reshape(-1, 4)
+        if numbers.ndim != 2 or numbers.shape[1] != 4:
+            raise InputError(f"coords has shape {numbers.shape}. Pass four numbers per box.")
+        given_as = unpack(coords, "coords") if hasattr(coords, "shape") else None
+        names = given_as and (given_as.index if given_as.values.ndim == 1 else given_as.columns)
+        if names is not None and len(names) == 4:
+            numbers = frozen(numbers[:, column_order(list(map(str, names)), format)].copy())
+        self._set(coords=numbers, format=format, normalized=bool(normalized))
+        ids = {"label": label, "image": image, "query": query, "radiologist": radiologist}
+        for name, values in ids.items():
+            self._set(**{name: self._column(name, values, as_ids)})
+        for name, values in {"score": score, "crowd": crowd, "area": area}.items():
+            column = self._column(name, values, as_floats)
+            if column is not None:
+                self._require(~np.isnan(column), f"has no {name} (NaN). Fill it in")
+            self._set(**{name: column != 0 if name == "crowd" and column is not None else column})
+        given = coords, label, image, query, score, crowd, area, radiologist
+        if len(self) > 1:  # one box may be a row of a frame, whose index names the coordinates
+            shared_index(dict(zip(_COLUMNS, map(index_of, given), strict=True)))
+        self._check_coords()
+
+    def _column(self, name: str, values: ArrayLike, convert: Any) -> Array | None:
+        if values is None:
+            return None
+        column: Array = convert([values] * len(self) if np.isscalar(values) else values, name)
+        if column.shape != (len(self),):
+            raise InputError(
+                f"{name} has shape {column.shape}, but there are {len(self):,} boxes. "
+                "Pass one value per box."
+            )
+        return column
+
+    def _check_coords(self) -> None:
+        self._require(np.isfinite(self.coords), "has a coordinate that is not finite. Remove it")
+        self._require(
+            self.xywh[:, 2:] >= 0,
+            f"has a negative width or height when read as {self.format}. Check "
+            + option("format", flag="--box-format"),
+        )
+        if self.normalized:
+            self._require(
+                np.abs(self.coords) <= _NORMALIZED_LIMIT,
+                "is not in fractions of the image. For pixels, pass "
+                + option("normalized", False, flag="--box-units pixels"),
+            )
+
+    def _require(self, valid: Bools, complaint: str) -> None:
+        if not valid.all():
+            box = int(np.argwhere(~valid)[0, 0])
+            where = "" if self.image is None else f" of image {self.image[box]}"
+            raise InputError(f"Box {box}{where}, {self.coords[box].tolist()}, {complaint}.")
+
+    @property
+    def xyxy(self) -> Floats:
+        """(n, 4): left, top, right, bottom."""
+        return as_corners(self.coords, self.format)
+
+    @property
+    def xywh(self) -> Floats:
+        """(n, 4): left, top, width, height. Sizes that were given are returned exactly."""
+        if self.format == "xywh":
+            return self.coords
+        point, other = self.coords[:, :2], self.coords[:, 2:]
+        if self.format == "xyxy":
+            return np.hstack([point, other - point])
+        return np.hstack([point - other / 2, other])
+
+    def __len__(self) -> int:
+        return len(self.coords)
+
+    def __getitem__(self, which: Any) -> Self:
+        """The boxes picked by a position, a slice, a list of positions or a boolean mask."""
+        is_positions = isinstance(which, np.ndarray) and which.dtype.kind == "i" and which.ndim == 1
+        picked = which if is_positions else np.atleast_1d(np.arange(len(self))[which])
+        subset = object.__new__(type(self))
+        subset._set(format=self.format, normalized=self.normalized)
+        for name in _COLUMNS:
+            column = getattr(self, name)
+            subset._set(**{name: None if column is None else column[picked]})
+        return subset
+
+    def __repr__(self) -> str:
+        given = "".join(f", {name}" for name in _COLUMNS[1:] if getattr(self, name) is not None)
+        frame = ", normalized" if self.normalized else ""
+        return f"Boxes({len(self):,} as {self.format}{frame}{given})"
+
+
+def as_corners(coords: Floats, format: BoxFormat) -> Floats:
+    if format == "xyxy":
+        return coords
+    point, size = coords[:, :2], coords[:, 2:]
+    if format == "xywh":
+        return np.hstack([point, point + size])
+    return np.hstack([point - size / 2, point + size / 2])
+
+
+def with_columns(boxes: Boxes, **changes: Any) -> Boxes:
+    kept = {name: getattr(boxes, name) for name in ("format", "normalized", *_COLUMNS)}
+    return Boxes(**(kept | changes))

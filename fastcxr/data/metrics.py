@@ -1,0 +1,176 @@
+"""What a metric says of itself, and the one registry of our metrics.
+
+A metric's file makes a `MetricInfo`, puts `@metric(info)` on its function, and gives the info to
+its Score. Tables, figures, `--metric`, the commands' help and the invariant tests all read it.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+from fastcxr.data.wording import COMMON_WORDS, OverThresholds, Settings, Words, is_number
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+UNBOUNDED = (-math.inf, math.inf)
+FRACTION = "fraction"  # the unit of a value that may be shown as a percentage
+PLAIN = ""  # and of a number that may not
+STORED_AS = "metric_info"  # the setting that describes a metric whose name alone does not
+
+
+@dataclass(frozen=True, eq=False)
+class MetricInfo:
+    """The description of a metric. It has no bounds and no direction unless they are stated."""
+
+    name: str  # as in `Score.metric`, JSON and `--metric`
+    title: str  # as a paper prints it
+    _: KW_ONLY
+    bounds: tuple[float, float] = UNBOUNDED
+    higher_is_better: bool | None = None
+    unit: str | None = None  # FRACTION, PLAIN, or one such as "years"
+    words: Words = field(default_factory=lambda: COMMON_WORDS)
+    reference: str = ""
+    # Its name inside a sentence, where that is not the title with a small first letter.
+    phrase: str = ""
+    # A setting that is a fraction, and the title that holds it: ("max_fpr", "Area to {} FPR").
+    titled_by: tuple[str, str] | None = None
+    is_curve: bool = False
+    # It errs on either side of an ideal value, as a calibration slope does. A mean over labels
+    # can then look ideal when no label is, so displays print none.
+    errors_cancel: bool = False
+    hidden_counts: tuple[str, ...] = ()  # left out of displays
+    # For a result that is no score: its methods sentence, from the settings and the tool's name.
+    sentence: Callable[[Settings, str], str] | None = None
+    # Its name in the registry, where an older metric already has `name`.
+    key: str = ""
+    # For one that is not in the registry, the keys of those whose words it has taken.
+    words_of: tuple[str, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return describe, (self.name, self.stored())  # its words may be lambdas
+
+    @property
+    def is_registered(self) -> bool:
+        entry = REGISTRY.get(self.key or self.name)
+        return entry is not None and entry.info is self
+
+    @property
+    def is_fraction(self) -> bool:
+        """Whether a percentage may make sense. With an unknown unit, the values decide."""
+        return self.unit in (FRACTION, None)
+
+    @property
+    def over_thresholds(self) -> tuple[str, OverThresholds] | None:
+        """The setting that lists its thresholds, with their words."""
+        found = ((name, own) for name, own in self.words.items() if isinstance(own, OverThresholds))
+        return next(found, None)
+
+    def title_with(self, settings: Settings) -> str:
+        setting, template = self.titled_by or ("", "")
+        title = f"{self.title} ({self.unit})" if self.unit and self.unit != FRACTION else self.title
+        if is_number(settings.get(setting)):
+            title = template.format(f"{settings[setting] * 100:.4g}%")
+        if is_number(fewest := settings.get("min_patients")):
+            return f"{title} (labels with {fewest}+ positive patients)"
+        return title
+
+    def named(self, name: str, title: str | None = None) -> "MetricInfo":
+        """The same metric under another name, as COCO's AP50 is a mAP."""
+        return replace(self, name=name, title=title or name, key="", phrase="")
+
+    def stored(self) -> dict[str, Any]:
+        """The settings from which `describe` makes this description again."""
+        if self.is_registered:
+            return {STORED_AS: {"key": self.key}} if self.key else {}
+        return {STORED_AS: {name: getattr(self, name) for name in (*_STORED_FIELDS, "words_of")}}
+
+
+_STORED_FIELDS = ("title", "phrase", "bounds", "higher_is_better", "unit")
+
+
+def fraction(name: str, title: str, **more: Any) -> MetricInfo:
+    """The usual kind of metric: from 0 to 1, and higher is better unless `more` says otherwise."""
+    usual: dict[str, Any] = {"bounds": (0.0, 1.0), "higher_is_better": True, "unit": FRACTION}
+    return MetricInfo(name, title, **usual | more)
+
+
+def made_from(sources: Sequence[MetricInfo], name: str, title: str, **more: Any) -> MetricInfo:
+    """A metric computed from others. It carries their settings, so it takes their words."""
+    keys = [
+        key
+        for own in sources
+        for key in ([own.key or own.name] if own.is_registered else own.words_of)
+    ]
+    words = {setting: own for source in sources for setting, own in source.words.items()}
+    borrowed = tuple(dict.fromkeys(keys))
+    return MetricInfo(name, title, words=words or COMMON_WORDS, words_of=borrowed, **more)
+
+
+class Metric(NamedTuple):
+    """An entry of the registry."""
+
+    info: MetricInfo
+    function: Callable[..., Any] | None = None  # None for one that comes with others, as AP50 does
+    needs: str = ""  # what it reads from the predictions, in its family's own terms
+
+    @property
+    def family(self) -> str:
+        return "" if self.function is None else self.function.__module__.split(".")[1]
+
+    def takes(self, keyword: str) -> bool:
+        code = self.function.__code__  # type: ignore[union-attr]
+        return keyword in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+    def taken_from(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {keyword: value for keyword, value in options.items() if self.takes(keyword)}
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        assert self.function is not None
+        return self.function(*arguments, **keywords)
+
+
+REGISTRY: dict[str, Metric] = {}
+
+
+def register(info: MetricInfo) -> MetricInfo:
+    """Make a description known by its name, as stored results need."""
+    key = info.key or info.name
+    # A module that is reloaded registers its metrics again.
+    assert key not in REGISTRY or REGISTRY[key].info.title == info.title, f"{key} is taken"
+    REGISTRY[key] = Metric(info)
+    return info
+
+
+def metric(info: MetricInfo, *, needs: str = "") -> Callable[[F], F]:
+    """Register the public function or method that computes a metric."""
+
+    def add(function: F) -> F:
+        REGISTRY[register(info).key or info.name] = Metric(info, function, needs)
+        return function
+
+    return add
+
+
+def metrics_of(family: str) -> dict[str, Metric]:
+    """What a family's command offers as `--metric`. A family is a package, such as "detection"."""
+    entries = (own for own in REGISTRY.values() if own.family == family)
+    return {own.info.name: own for own in entries if not own.info.is_curve}
+
+
+def describe(name: object, settings: Settings) -> MetricInfo:
+    """The description of the metric in a table's row, which may come from a stored file."""
+    name = "Value" if name is None else str(name)
+    record = settings.get(STORED_AS)
+    record = record if isinstance(record, Mapping) else {}
+    if (key := record.get("key", None if record else name)) in REGISTRY:
+        return REGISTRY[key].info
+    if record:
+        sources = [REGISTRY[key].info for key in record.get("words_of", ()) if key in REGISTRY]
+        given = {own: record[own] for own in _STORED_FIELDS if own in record}
+        return made_from(sources, name, **{"title": name} | given)
+    if " - " in name:  # format version 1 names the difference of two metrics so
+        sides = [describe(side, {}) for side in name.split(" - ")]
+        unit = None if all(side.is_fraction for side in sides) else PLAIN
+        return made_from(sides, name, " - ".join(side.title for side in sides), unit=unit)
+    return MetricInfo(name, name)

@@ -1,0 +1,1 @@
+"""Tables as text, LaTeX, HTML and Office files, and the methods paragraph."""

@@ -1,0 +1,79 @@
+"""Tables for a LaTeX document that loads booktabs and longtable."""
+
+import re
+import unicodedata
+
+from fastcxr.display import escape
+from fastcxr.display.cells import Block, Cell, Display, typeset
+from fastcxr.display.fitting import HEAD_WIDTH, NAME_WIDTH, fitted, text_width
+
+# The widths of digits across a one-column page, and lines down it.
+_PAGE_WIDTH = 97
+_PAGE_LINES = 40
+_ALIGNMENT = {"name": "l", "estimate": "c", "test": "r", "count": "r"}
+
+
+def to_latex(display: Display, label: str | None) -> str:
+    lines = [r"% Needs \usepackage{booktabs,longtable}"]
+    for number, (block, stacked) in enumerate(fitted(display, _PAGE_WIDTH), start=1):
+        anchor = rf"\label{{{label}{f'-{number}' if number > 1 else ''}}}" if label else ""
+        lines += _table(block, stacked, rf"\caption{{{_breakable(block.title)}}}{anchor}")
+    if display.notes:
+        notes = [_breakable(note) + r"\par" for note in display.notes]
+        end = len(lines) - (lines[-1] == r"\end{table}")  # so that they float with the last table
+        lines[end:end] = [r"\begin{flushleft}\footnotesize", *notes, r"\end{flushleft}"]
+    return "\n".join(lines)
+
+
+def _table(block: Block, stacked: bool, caption: str) -> list[str]:
+    body, n_lines = [], 0.0
+    for name, *cells in zip(*(column.cells for column in block.columns), strict=True):
+        first = _boxed(name.text, NAME_WIDTH, "t", r"\raggedright")
+        n_lines += max(1, text_width(name.text) / NAME_WIDTH * 1.3) + stacked
+        if stacked and any(cell.limits for cell in cells):
+            limits = [cell.interval and rf"{{\tiny {_number(cell.interval)}}}" for cell in cells]
+            body.append(f"{_line([first, *map(_value, cells)])}*[-2pt]\n{_line(['', *limits])}")
+        else:
+            texts = (f"{_value(cell)} {_number(cell.interval)}".strip() for cell in cells)
+            body.append(_line([first, *texts]))
+    if block.has_overall:
+        body.insert(-1, r"\midrule")
+    shape = "".join(_ALIGNMENT[column.kind] for column in block.columns)
+    heads = [_boxed(column.head, HEAD_WIDTH, "b", r"\centering") for column in block.columns]
+    head, size = [r"\toprule", _line(heads), r"\midrule"], r"\small\setlength\tabcolsep{4pt}"
+    if n_lines > _PAGE_LINES:
+        start = ["{" + size, rf"\begin{{longtable}}{{{shape}}}", caption + r" \\"]
+        repeated = [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot"]
+        return [*start, *repeated, *body, r"\end{longtable}}"]
+    start = [r"\begin{table}[htbp]", r"\centering" + size, caption]
+    end = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return [*start, rf"\begin{{tabular}}{{{shape}}}", *head, *body, *end]
+
+
+def _line(texts: list[str]) -> str:
+    return " & ".join(texts) + r" \\"
+
+
+def _number(text: str) -> str:
+    return escape.latex(typeset(text))
+
+
+def _value(cell: Cell) -> str:
+    return rf"\textbf{{{_number(cell.text)}}}" if cell.is_best else _number(cell.text)
+
+
+def _boxed(text: str, width: int, side: str, alignment: str) -> str:
+    """Text that is wider than `width` goes on several lines."""
+    if text_width(text) <= width:
+        return escape.latex(text)
+    return rf"\parbox[{side}]{{{width // 2}em}}{{{alignment} {_breakable(text, width)}\strut}}"
+
+
+def _breakable(text: str, width: int = NAME_WIDTH) -> str:
+    """Escaped, with places to break any word that is wider than `width`, such as a path."""
+
+    def written(word: str) -> str:
+        pieces = re.findall(r".{1,10}?[_/.-]|.{1,10}", word) if text_width(word) > width else [word]
+        return r"\allowbreak{}".join(map(escape.latex, pieces))
+
+    return " ".join(map(written, unicodedata.normalize("NFC", escape.visible(text)).split(" ")))

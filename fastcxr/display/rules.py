@@ -1,0 +1,85 @@
+"""The settings that define a metric, in its own words, so that a reader could compute it again."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastcxr.data.wording import (
+    Counted,
+    OnlyIf,
+    OverThresholds,
+    Phrases,
+    Settings,
+    amount,
+    is_number,
+)
+from fastcxr.display.parts import both_sides, is_several, is_two_sided
+from fastcxr.display.series import Series, grouped, with_threshold
+
+
+def protocol(settings: Settings) -> str:
+    name = settings.get("protocol")
+    return "" if name is None else str(both_sides(name))
+
+
+def averaged_over(one: Series) -> str:
+    """The thresholds over which a value is a mean, if it is one."""
+    if one.info.over_thresholds is None or "at" in one.settings:
+        return ""
+    name, words = one.info.over_thresholds
+    thresholds = one.settings.get(name)
+    several = isinstance(thresholds, tuple) and len(thresholds) > 1
+    return words.template.format(amount(thresholds)) if several else ""
+
+
+def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
+    """The rules of each series."""
+    totals: Counter[str] = Counter()
+    for row in (row for one in series for row in one.rows.values()):
+        totals.update({name: value for name, value in row.items() if is_number(value)})
+    thresholds = {
+        own[0].metric: sorted({one.key["threshold"] for one in own})
+        for own in grouped(with_threshold(series), lambda one: one.metric)
+    }
+    return {one: _rules(one, totals, thresholds.get(one.metric, ())) for one in series}
+
+
+def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]) -> list[str]:
+    """`thresholds` are those at which the table gives the metric, one by one."""
+    settings, found = one.settings, []
+    for name, words in one.info.words.items():
+        is_average = one.is_ranked or (len(one.labels) > 1 and None in one.rows)
+        is_average |= len(settings.get("frequent_labels", ())) > 1
+        if name == "average" and not is_average:
+            continue
+        if name == "average" and one.info.words_of and not one.is_difference:
+            # A ratio of two means is not the mean of the labels' ratios.
+            average = _worded(words, settings.get(name))  # type: ignore[arg-type]
+            found.append(average and f"for each score in it, {average}")
+        elif isinstance(words, Counted):
+            found.append(words.words * any(row.get(name) for row in one.rows.values()))
+        elif isinstance(words, OnlyIf):
+            applies = words.condition(settings, totals)
+            found.append(_worded(words.phrases, settings.get(name)) * applies)
+        elif not isinstance(words, OverThresholds):
+            found.append(_worded(words, settings.get(name)))
+        elif over := averaged_over(one):
+            found.append(f"mean over {over}")
+        elif "at" in settings or name in settings:
+            at = thresholds or both_sides(settings.get("at", settings.get(name)))
+            found.append("at " + words.template.format(amount(at)))
+    return list(filter(None, found))
+
+
+def _worded(phrases: Phrases, value: Any) -> str:
+    if is_two_sided(value):
+        first, second = (_worded(phrases, side) for side in value.values())
+        sides = [first and f"first side: {first}", second and f"second side: {second}"]
+        return first if first == second else "; ".join(filter(None, sides))
+    if is_several(value):
+        return ", or ".join(filter(None, {_worded(phrases, own): 0 for own in value["each"]}))
+    if value is None:
+        return ""
+    if callable(phrases):
+        return phrases(value)
+    return phrases.get(value, "") if isinstance(value, str | int | float) else ""

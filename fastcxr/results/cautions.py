@@ -1,0 +1,212 @@
+"""The notes that say how an interval was widened, and why a limit or a test was not given."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fastcxr._runtime.errors import listing
+from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.types import Bools, Floats
+from fastcxr.data.rows import Design, Rows
+from fastcxr.results.estimate import Estimate
+from fastcxr.stats.auto import Auto
+from fastcxr.stats.contrast import Undefined
+from fastcxr.stats.limits import Inference
+from fastcxr.stats.measure import ratio
+from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST, Patients
+
+TOLERATED_UNDEFINED = 0.01
+FEWEST_GROUPS = 10
+FREQUENT_LABEL = 20  # positive patients, from which a mean over labels has both coverage and power
+_MANY_ROWS = 20
+_LOST_POWER = 1.15  # limits this much wider take a power of 80% down to about 70%
+
+_FREQUENT_LABELS_ADVICE = Message(
+    "Rare labels make the test of the mean weak. The mean over the labels with at least "
+    f"{FREQUENT_LABEL} positive patients is more precise: use "
+    f"{option('min_patients', FREQUENT_LABEL, python='score.frequent_labels()')}.",
+    "rare_labels",
+)
+
+
+def named(labels: Sequence[str], columns: Bools) -> str:
+    """Some columns in words."""
+    names = [repr(label) for label, chosen in zip(labels, columns, strict=False) if chosen]
+    if columns[-1] and len(labels) != 1:
+        names.insert(0, "the overall value" if labels else "the value")
+    return listing(names, 14) or "the value"
+
+
+def effective_patients(design: Design, rows: Rows) -> float:
+    """Where some patients have very many rows, how many even ones would weigh as these rows do.
+
+    That is Kish's effective size. It is infinite where the patients are even enough.
+    """
+    if design.n_groups == len(design.group):
+        return math.inf
+    sizes = np.bincount(design.group)
+    if sizes.max() < max(_MANY_ROWS, 5 * sizes.mean()):
+        return math.inf
+    weights = Patients(design).within(rows).totals(np.arange(rows.n))
+    return float(ratio(np.square(weights.sum()), np.square(weights).sum(), math.inf))
+
+
+def design_problems(design: Design) -> Iterator[Message]:
+    n_groups, sizes = design.n_groups, np.diff(design.edges)
+    if design.unit == "group" and n_groups < FEWEST_GROUPS and n_groups < len(design.group):
+        yield Message(
+            f"{option('groups')} has only {n_groups} distinct value{'s' * (n_groups > 1)} for "
+            f"{len(design.group):,} rows, so the intervals say little. "
+            f"It should name each row's patient; sites go in {option('strata')}.",
+            "few_groups",
+        )
+    if design.stratified and (single := np.count_nonzero(sizes == 1)) > 0.05 * n_groups:
+        yield Message(
+            f"{single:,} of {len(sizes):,} strata hold one {design.unit}, which is then in every "
+            f"resample, so its variation cannot be seen. Merge small strata in {option('strata')}.",
+            "small_strata",
+        )
+
+
+def resample_problems(n_resamples: int, tail: float) -> Iterator[Message]:
+    if 0 < (n_resamples + 1) * tail < 1 - 1e-9:
+        yield Message(
+            f"With {option('n_resamples', n_resamples)}, no replicate is expected beyond a limit, "
+            f"so the limits are mostly chance. Use {round(50 / tail):,} or so.",
+            "few_resamples",
+        )
+
+
+def remarks_on_the_default(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
+    """What a reader should know of limits that are right."""
+    if auto.identical:
+        text = "The two scores agree in every resample, so the limits have no width."
+        yield Message(text, "identical")
+    elif (widened := auto.few & ~auto.withheld).any():
+        yield Message(_why_widened(auto, labels, widened), "small_sample")
+    patients, shares = auto.spread.patients[:-1], auto.spread.shares
+    if auto.sample.paired and auto.joins_labels:
+        assert shares is not None
+        frequent = patients[shares > 0] >= FREQUENT_LABEL
+        plain = 2 * 1.96 * auto.sample.total_error[-1]
+        if 0 < frequent.mean() < 1 and auto.distances(1.96)[:, -1].sum() > _LOST_POWER * plain:
+            yield _FREQUENT_LABELS_ADVICE
+
+
+def _why_widened(auto: Auto, labels: Sequence[str], widened: Bools) -> str:
+    if auto.dominated:
+        return "A few patients have a large share of the rows, so the intervals are widened."
+    names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
+    columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
+    counts = auto.spread.patients[columns].astype(int)
+    basis = [
+        f"{count} patient{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
+        for count in counts.tolist()
+    ]
+    if len(columns) == 1:
+        return f"{names[columns[0]]} rests on only {basis[0]}, so its interval is widened."
+    each = (f"{names[column]} ({what})" for column, what in zip(columns, basis, strict=True))
+    return f"These rest on little data, so their intervals are widened: {listing(each, 14)}."
+
+
+def _withheld(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
+    if auto.flat.any():
+        yield Message(
+            f"There is no interval for {named(labels, auto.flat)}: a single patient, or values "
+            "that are all the same, cannot show how much it would vary in another study.",
+            "no_variation",
+        )
+    if auto.biased.any():
+        yield Message(
+            f"There is no interval for {named(labels, auto.biased)}: nearly every resample falls "
+            "on one side of the estimate, so the estimate is biased at this sample size.",
+            "biased",
+        )
+
+
+def _doubts_of_a_named_method(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
+    estimates, sample, options = inference.estimates, inference.sample, inference.options
+    rounding = sample.rounding(estimates)
+    flat = sample.total_error <= rounding
+    if sample.paired and options.margin is None:
+        flat = flat & (np.abs(estimates) > rounding)  # no difference, and no claim of any
+    if flat.any():
+        yield Message(
+            f"The interval is degenerate for {named(labels, flat)}: the data show no variation "
+            "there (as with perfect separation), so it understates the uncertainty.",
+            "degenerate",
+        )
+    if inference.biased.any():
+        outcome = "BCa fails there, so those limits are normal ones. " * ("bca" in options.method)
+        yield Message(
+            "Nearly all replicates lie on one side of the estimate for "
+            f"{named(labels, inference.biased)}. {outcome}The estimate is biased in a sample of "
+            "this size, so its interval may miss the true value.",
+            "biased",
+        )
+
+
+def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
+    estimates, sample, options = inference.estimates, inference.sample, inference.options
+    auto = inference.auto
+    yield from _withheld(auto, labels) if auto else _doubts_of_a_named_method(inference, labels)
+    if inference.no_simultaneous_limits:
+        yield Message(
+            "The labels have no simultaneous intervals: a few patients have so many of the rows "
+            f"that they would not all hold. Leave out {option('simultaneous')}, or score one row "
+            "for each patient.",
+            "no_simultaneous_limits",
+        )
+    if auto and sample.paired and options.method == "auto" and auto.too_few.any():
+        yield Message(
+            f"There is no p-value for {named(labels, auto.too_few)}: a test needs at least "
+            f"{FEWEST_FOR_A_TEST} patients (usually positive ones) on each side.",
+            "no_test",
+        )
+    worst_loss = -sample.bounds[0] if sample.higher_is_better else sample.bounds[1]
+    if options.margin is not None and options.margin >= worst_loss:
+        yield Message(
+            f"{option('margin', options.margin)} allows any loss, so its test says nothing. A "
+            "margin is a fraction: 0.05 for five points.",
+            "doubtful_test",
+        )
+    n_resamples = len(sample.replicates)
+    if options.adjust and inference.counts_replicates:
+        # Holm needs one p-value under tail / labels; BH can reject when all are under tail.
+        tested = np.count_nonzero(~np.isnan(estimates[:-1])) if options.adjust == "holm" else 1
+        if n_resamples + 1 < (needed := int(np.ceil(tested / options.tail - 1e-6))):
+            yield Message(
+                f"With {option('n_resamples', n_resamples)}, no label can be significant after "
+                f"adjustment. Use {needed:,} at the least, and better ten times that.",
+                "few_resamples",
+            )
+            return
+    if n_resamples and not (auto and auto.identical):
+        yield from resample_problems(n_resamples, options.tail)
+
+
+def undefined_note(
+    head: Estimate, replicates: Floats, undefined: Undefined, *, kept_in_mean: bool
+) -> tuple[Message, bool] | None:
+    """The note on undefined resamples, and whether they are enough for a warning."""
+    estimates = np.append(head.per_label, head.value)
+    missing = np.where(np.isnan(estimates), 0, np.isnan(replicates).sum(axis=0))
+    if len(head.labels) == 1:
+        missing[-1] = 0  # it is that label again
+    if not missing.any():
+        return None
+    names = [*map(repr, head.labels), "the overall value"]
+    worst_first = np.argsort(-missing, kind="stable")[: np.count_nonzero(missing)]
+    text = (
+        f"Of {len(replicates):,} resamples, {head.metric} is undefined in "
+        + listing((f"{missing[column]:,} for {names[column]}" for column in worst_first), 14)
+        + ", as when no positive patient is drawn. The intervals use the other resamples."
+    )
+    if len(head.labels) > 1 and undefined == "skip_label" and not kept_in_mean:
+        text += (
+            f" {option('undefined', 'skip_replicate')} drops such resamples from the average too."
+        )
+    return Message(text, "undefined_resamples"), missing.max() > TOLERATED_UNDEFINED * len(
+        replicates
+    )

@@ -1,0 +1,78 @@
+"""Sorting rows into subgroups, by one column or by the intersections of several."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.arrays import index_of, is_missing
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.ids import encode, id_text
+from fastcxr._runtime.types import ArrayLike, Ints
+from fastcxr.data.rows import Rows
+
+MAX_SUBGROUPS = 10_000
+UNKNOWN = "unknown"  # the subgroup of the rows that have no value
+
+
+def subgroups_of(rows: Rows, given: ArrayLike) -> tuple[list[Any], Ints]:
+    """The distinct values in order, as tuples for several columns, and each row's position."""
+    first: Any = next(iter(given.values()), None) if isinstance(given, Mapping) else None
+    if not (isinstance(first, Mapping) or np.ndim(first)):
+        return _of_column(rows, given, "subgroup")
+    keys: list[tuple[Any, ...]] = [()]
+    codes: Ints = np.zeros(rows.n, np.intp)
+    for name, column in given.items():
+        values, position = _of_column(rows, column, str(name))
+        present, codes = encode(codes.astype(np.int64) * len(values) + position)
+        _check_count(len(present), "The intersection")
+        keys = [(*keys[at // len(values)], values[at % len(values)]) for at in present.tolist()]
+    return keys, codes
+
+
+def _of_column(rows: Rows, given: ArrayLike, name: str) -> tuple[list[Any], Ints]:
+    distinct, codes = encode(rows.align(_with_blanks_named(given), name))
+    _check_count(len(distinct), name)
+    keys = distinct.tolist()
+    if set(keys) <= {"False", "True"}:  # flags were turned into text, like any other ids
+        values = given.values() if isinstance(given, Mapping) else np.ravel(given)[:1].tolist()
+        keys = keys if isinstance(next(iter(values)), str) else [key == "True" for key in keys]
+    return keys, codes
+
+
+def _with_blanks_named(column: ArrayLike) -> ArrayLike:
+    def named(value: object) -> str:
+        return UNKNOWN if is_missing(value) or value == "" else id_text(value)
+
+    if isinstance(column, Mapping):
+        has_blank = any(is_missing(value) or value == "" for value in column.values())
+        return {key: named(value) for key, value in column.items()} if has_blank else column
+    values = np.asarray(column)
+    if values.ndim != 1 or values.dtype.kind not in "OUf":
+        return column
+    if values.dtype.kind == "U" and isinstance(column, list | tuple):
+        values = np.array(column, object)  # NumPy would spell a NaN among texts
+    if not any(is_missing(value) or value == "" for value in set(values.tolist())):
+        return column
+    texts = list(map(named, values.tolist()))
+    return texts if index_of(column) is None else type(column)(texts, index=column.index)
+
+
+def is_unknown(key: Any) -> bool:
+    """Whether a subgroup's value, or any value of an intersection, is blank."""
+    values = key if isinstance(key, tuple) else [key]
+    return any(str(value).casefold() == UNKNOWN for value in values)
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MAX_SUBGROUPS:
+        raise InputError(
+            f"{name} has {count:,} distinct values, and the limit is {MAX_SUBGROUPS:,} subgroups. "
+            "Cut a number such as age into bands first.",
+            kind="limit",
+        )
+
+
+def subgroup_name(key: Any) -> str:
+    """One text for a subgroup's value, or for the values of an intersection."""
+    return " & ".join(map(str, key if isinstance(key, tuple) else [key]))
