@@ -168,7 +168,7 @@ class Score(Measured):
         --------
         >>> import fastcxr as fx
         >>> truth = [[row % 2, row < 5] for row in range(100)]
-        >>> fx.auroc(truth, truth, labels=["Edema", "Hernia"]).frequent_labels(20).labels
+        >>> fx.f1(truth, truth, labels=["Edema", "Hernia"]).frequent_labels(20).labels
         ('Edema',)
         """
         check_integer("min_patients", min_patients, 1)
