@@ -61,7 +61,9 @@ def main(families: list[str]) -> None:
     runs = [run["extra_info"] | {"median": run["stats"]["median"]} for run in report["benchmarks"]]
     for family, of_family in itertools.groupby(runs, lambda run: run["family"]):
         by_race = itertools.groupby(of_family, lambda run: run["title"])
-        table = markdown_table(HEADER, [row for _, own in by_race for row in rows_of(list(own))])
+        table = markdown_table(
+            HEADER, [row for _, entries in by_race for row in rows_of(list(entries))]
+        )
         print(table, end="\n\n")
         rewrite("benchmarks.md", family, table)
     machine = report["machine_info"]

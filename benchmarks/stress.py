@@ -51,7 +51,7 @@ def check_auroc(truth, scores, groups=None, n_resamples=128):
     drawn = []
     rows = np.arange(len(truth))
     fx.bootstrap(
-        lambda own: drawn.append(own if len(drawn) < 2 else None) or own.sum(),
+        lambda values: drawn.append(values if len(drawn) < 2 else None) or values.sum(),
         rows,
         groups=groups,
         n_resamples=2,
@@ -85,8 +85,8 @@ def awkward_scores():
     truth, scores, _ = generated(377_110, 2)
     rising = np.sort(scores, axis=0)
     crowded = 1 + scores.astype(float) * 1e-12  # one bucket of the look-up table holds them all
-    for own in (np.full_like(scores, 0.5), rising, rising[::-1], crowded):
-        check_auroc(truth, own)
+    for awkward in (np.full_like(scores, 0.5), rising, rising[::-1], crowded):
+        check_auroc(truth, awkward)
     return "all tied, sorted, reversed and crowded"
 
 

@@ -22,7 +22,9 @@ ENTRIES = [
 ]
 
 
-@pytest.fixture(scope="module", params=ENTRIES, ids=lambda own: f"{own[0]}_races: {own[1].title}")
+@pytest.fixture(
+    scope="module", params=ENTRIES, ids=lambda entry: f"{entry[0]}_races: {entry[1].title}"
+)
 def prepared(request):
     family, entry = request.param
     race = entry.build()

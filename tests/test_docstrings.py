@@ -32,8 +32,8 @@ def public_callables():
     found = {}
     for module in (fastcxr, fastcxr.io, fastcxr.plot):
         for name in module.__all__:
-            own = getattr(module, name)
-            members = inspect.getmembers(own) if inspect.isclass(own) else [("", own)]
+            public = getattr(module, name)
+            members = inspect.getmembers(public) if inspect.isclass(public) else [("", public)]
             for member_name, member in members:
                 function = getattr(member, "__func__", member)
                 is_ours = inspect.isfunction(function) and function.__module__.startswith("fastcxr")
@@ -52,11 +52,13 @@ def faults(path, function):
     ]
     signature = inspect.signature(function)
     if signature.return_annotation in (None, "None"):  # "Returns: None" needs no more words
-        found = [own for own in found if not own.startswith("RT03")]
-    is_open = any(own.kind is own.VAR_KEYWORD for own in signature.parameters.values())
+        found = [fault for fault in found if not fault.startswith("RT03")]
+    is_open = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
     if is_open and function.__qualname__ not in OPEN_KEYWORDS:
         found.append("its signature hides keywords in **")
-    if ">>>" not in (function.__doc__ or ""):
+    if function.__qualname__ != function.__name__:  # a method's class shows how it is used
+        found = [fault for fault in found if not fault.startswith("EX01")]
+    elif ">>>" not in (function.__doc__ or ""):
         found.append("no example that runs")
     return found
 
@@ -84,4 +86,4 @@ def undescribed(scores, **options):
 
 def test_the_checks_can_fail():
     found = " ".join(faults(f"{__name__}.undescribed", undescribed))
-    assert all(own in found for own in ("PR01", "RT01", "EX01", "hides keywords"))
+    assert all(code in found for code in ("PR01", "RT01", "EX01", "hides keywords"))

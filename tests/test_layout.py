@@ -12,18 +12,18 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(scope="module")
 def modules():
-    """The nodes of each module's syntax tree, under the module's name."""
+    """Each module's syntax tree, under the module's name."""
     found = {}
     for path in sorted(ROOT.glob("fastcxr/**/*.py")):
         name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        found[name] = list(ast.walk(ast.parse(path.read_bytes())))
+        found[name] = ast.parse(path.read_bytes())
     assert "fastcxr.results.score" in found
     return found
 
 
-def imported(nodes, modules):
-    """Imports inside functions, and those for type checkers, count too."""
-    for node in nodes:
+def imported(tree, modules):
+    """Imports inside functions count too, but not those that only a type checker reads."""
+    for node in ast.iter_child_nodes(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -31,10 +31,12 @@ def imported(nodes, modules):
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
                 yield submodule if submodule in modules else node.module
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            yield from imported(node, modules)
 
 
 def test_no_circle_of_imports(modules):
-    graph = {name: set(imported(nodes, modules)) for name, nodes in modules.items()}
+    graph = {name: set(imported(tree, modules)) for name, tree in modules.items()}
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
@@ -43,8 +45,8 @@ def test_no_circle_of_imports(modules):
 
 def test_no_two_classes_of_one_name(modules):
     homes = defaultdict(list)
-    for name, nodes in modules.items():
-        for node in nodes:
+    for name, tree in modules.items():
+        for node in ast.walk(tree):
             if isinstance(node, ast.ClassDef):
                 homes[node.name.lstrip("_")].append(name)
     assert {name: places for name, places in homes.items() if len(places) > 1} == {}

@@ -41,7 +41,12 @@ def auroc(load, dtype, goals=(None, None)):
                 same_values,
                 goals[0],
             ),
-            Peer("scors", lambda: [scors.roc_auc(*own) for own in columns], same_values, goals[1]),
+            Peer(
+                "scors",
+                lambda: [scors.roc_auc(*column) for column in columns],
+                same_values,
+                goals[1],
+            ),
         ],
     )
 
@@ -148,8 +153,8 @@ def rapid(columns):
 def similar_limits(ours, theirs):
     """Its draws are its own, so the limits agree only to within their noise."""
     low, _, high = np.transpose(theirs)
-    for own, other in ((ours.per_label_low, low), (ours.per_label_high, high)):
-        assert (np.abs(own - other) < 1.5 * ours.per_label_standard_error).all()
+    for limit, other in ((ours.per_label_low, low), (ours.per_label_high, high)):
+        assert (np.abs(limit - other) < 1.5 * ours.per_label_standard_error).all()
 
 
 def with_fbroc(study):
@@ -170,7 +175,9 @@ def delong():
     (truth, first, _), second = nih(), nih("model_b_preds.csv.gz").scores
 
     def ours(n_threads):
-        return fx.delong(*(fx.auroc(truth, own, n_threads=n_threads) for own in (first, second)))
+        return fx.delong(
+            *(fx.auroc(truth, scores, n_threads=n_threads) for scores in (first, second))
+        )
 
     def same_difference(test, theirs):
         same_values(test, theirs - metrics.roc_auc_score(truth, second, average=None))
@@ -266,9 +273,10 @@ RACES = [
     ),
     *(
         Entry(
-            f"AUROC and 1,000 resamples by {unit}, 377,110 x 14", partial(at_scale, by_patient=own)
+            f"AUROC and 1,000 resamples by {unit}, 377,110 x 14",
+            partial(at_scale, by_patient=by_patient),
         )
-        for unit, own in (("image", False), ("patient", True))
+        for unit, by_patient in (("image", False), ("patient", True))
     ),
     Entry("AUROC and 50,000 resamples by patient, NIH", long_job),
     Entry("Average precision, NIH", partial(point, nih, *PRECISION, 12)),
@@ -285,9 +293,10 @@ RACES = [
     Entry("AUROC and 1,000 resamples, 500 x 5, percentile", small_study),
     *(
         Entry(
-            f"{title}{work}, NIH, against AUROC", partial(against_auroc, *own, resampled=bool(work))
+            f"{title}{work}, NIH, against AUROC",
+            partial(against_auroc, *metric, resampled=bool(work)),
         )
-        for title, own in OTHER_METRICS.items()
+        for title, metric in OTHER_METRICS.items()
         for work in ("", " and 1,000 resamples by patient")
     ),
 ]

@@ -146,7 +146,7 @@ def captions():
 
     from fastcxr.compat import pycocoevalcap as ours
 
-    sides = [dict(enumerate([text] for text in own[:600])) for own in different_reports(DATA)]
+    sides = [dict(enumerate([text] for text in texts[:600])) for texts in different_reports(DATA)]
 
     def run(*scorers):
         with contextlib.redirect_stdout(io.StringIO()):
@@ -162,11 +162,11 @@ def rouge_pairs():
 
     from fastcxr.compat.rouge_score import RougeScorer
 
-    sides = [own[:600] for own in different_reports(DATA)]
+    sides = [texts[:600] for texts in different_reports(DATA)]
 
     def run(kind):
         scorer = kind(["rouge1", "rouge2", "rougeL"], use_stemmer=True)
-        return [list(own.values()) for own in map(scorer.score, *sides)]
+        return [list(found.values()) for found in map(scorer.score, *sides)]
 
     peer = Peer("rouge-score", partial(run, rouge_scorer.RougeScorer), assert_array_equal)
     return Race(lambda n_threads: run(RougeScorer), [peer])

@@ -110,7 +110,7 @@ def contrast_by_sums(image, _, box):
     import cv2
 
     def sums(part):
-        mean, deviation = (own.item() for own in cv2.meanStdDev(part))
+        mean, deviation = (moment.item() for moment in cv2.meanStdDev(part))
         return part.size * np.array([1, mean, deviation**2 + mean**2])
 
     true = sums(image[box])

@@ -31,7 +31,9 @@ def many_models():
     every = [scores, *(scores * noise)]
 
     def ours(n_threads):
-        models = {str(k): fx.auroc(truth, own, n_threads=n_threads) for k, own in enumerate(every)}
+        models = {
+            str(k): fx.auroc(truth, scores, n_threads=n_threads) for k, scores in enumerate(every)
+        }
         return fx.evaluate(models, baseline="0", **options(n_threads))
 
     return Race(ours, [one_interval(at_most=40)])
@@ -57,11 +59,19 @@ def two_scores():
         return [rate(truth, scores, threshold=0.1, n_threads=n_threads) for rate in both]
 
     def is_their_mean(ours, theirs):
-        np.testing.assert_allclose(ours.replicates, sum(own.replicates for own in theirs) / 2)
+        np.testing.assert_allclose(
+            ours.replicates, sum(interval.replicates for interval in theirs) / 2
+        )
 
     return Race(
         lambda n_threads: (sum(rates(n_threads)) / 2).bootstrap(**options(n_threads)),
-        [Peer("the two", lambda: [own.bootstrap(**options(2)) for own in rates(2)], is_their_mean)],
+        [
+            Peer(
+                "the two",
+                lambda: [rate.bootstrap(**options(2)) for rate in rates(2)],
+                is_their_mean,
+            )
+        ],
     )
 
 

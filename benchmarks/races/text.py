@@ -54,8 +54,8 @@ def bleu() -> Race:
     sides = different_reports(DATA)
 
     def agrees(scores, theirs):
-        for score, *own in zip(scores.values(), *theirs, strict=True):
-            same_values(score, own)
+        for score, *expected in zip(scores.values(), *theirs, strict=True):
+            same_values(score, expected)
 
     peer = Peer("pycocoevalcap", by_coco(Bleu(4), sides), agrees, goal=25)
     return Race(lambda n_threads: fx.report_scores(*sides, metrics="bleu"), [peer])
@@ -76,7 +76,7 @@ def rouge() -> Race:
     sides = different_reports(DATA)
 
     def agrees(score, theirs):
-        assert_allclose(score.per_report, [own["rougeL"].fmeasure for own in theirs], 0, 1e-12)
+        assert_allclose(score.per_report, [found["rougeL"].fmeasure for found in theirs], 0, 1e-12)
 
     in_rust = partial(rouge_score_rs.RougeScorer(["rougeL"]).score_batch, *sides)
     peers = [

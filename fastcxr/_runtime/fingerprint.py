@@ -34,8 +34,8 @@ def fingerprint(value: Any) -> object:
         if isinstance(value, np.ndarray | np.generic):  # their repr is rounded and cut short
             return type(value), value.dtype, value.shape, value.tobytes()
         if isinstance(value, ModuleType):
-            own = value.__name__.startswith("fastcxr.") and value.__file__
-            return Path(own).read_bytes() if own else value.__name__
+            our_file = value.__name__.startswith("fastcxr.") and value.__file__
+            return Path(our_file).read_bytes() if our_file else value.__name__
         if isinstance(value, EnumMeta):
             return value, list(value)
         return value, getattr(value, "_fields", None)

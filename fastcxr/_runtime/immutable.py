@@ -34,9 +34,9 @@ class Immutable:
     """Subclasses declare their attributes as annotations and fill them once, with `_set`."""
 
     def _set(self, **attributes: Any) -> None:
-        own = self.__dict__
+        stored = self.__dict__
         for name, value in attributes.items():
-            own[name] = freeze(value) if isinstance(value, _CHANGEABLE) else value
+            stored[name] = freeze(value) if isinstance(value, _CHANGEABLE) else value
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)

@@ -25,8 +25,8 @@ def option(
     name: str, value: object = _NO_VALUE, *, python: str | None = None, flag: str | None = None
 ) -> str:
     """An option's place in a message. `python` and `flag` replace its two usual spellings."""
-    own_flag = _FLAGS.get(name) or "--" + name.removeprefix("--").replace("_", "-")
-    keyword, typed = f"{name}=", own_flag
+    usual_flag = _FLAGS.get(name) or "--" + name.removeprefix("--").replace("_", "-")
+    keyword, typed = f"{name}=", usual_flag
     if value is not _NO_VALUE:
         keyword += repr(value)
         typed += "" if value is True else f" {shlex.quote(_as_typed(value))}"
@@ -34,7 +34,7 @@ def option(
         name,
         keyword if python is None else python,
         typed if flag is None else flag,
-        own_flag if flag is None else "",
+        usual_flag if flag is None else "",
     )
     return _AROUND + _BETWEEN.join(mention) + _AROUND
 
@@ -59,7 +59,7 @@ class Message(str):
             return text
         marked = text.marked if isinstance(text, Message) else text
         parts = _parts(text) if _AROUND in text else [text]
-        shown = "".join(own if isinstance(own, str) else own.in_python for own in parts)
+        shown = "".join(part if isinstance(part, str) else part.in_python for part in parts)
         message = super().__new__(cls, shown)
         message.marked, message.kind = marked, kind or getattr(text, "kind", "remark")
         return message
@@ -70,7 +70,7 @@ class Message(str):
     @property
     def options(self) -> tuple[str, ...]:
         """The options that it names, as their keywords."""
-        return tuple({own.name: None for own in _parts(self.marked) if not isinstance(own, str)})
+        return tuple({part.name: None for part in _parts(self.marked) if not isinstance(part, str)})
 
     def at(self, place: object) -> "Message":
         """The same message, after the name of the file, model or subgroup that it is about."""
@@ -79,16 +79,20 @@ class Message(str):
     def for_command(self, flags: Collection[str]) -> "Message":
         """As a command that has these flags shows it."""
 
-        def spelled(own: str | _Mention) -> str:
-            if isinstance(own, str):
-                return own
+        def spelled(part: str | _Mention) -> str:
+            if isinstance(part, str):
+                return part
             return (
-                own.in_command if not own.needs_flag or own.needs_flag in flags else own.in_python
+                part.in_command
+                if not part.needs_flag or part.needs_flag in flags
+                else part.in_python
             )
 
         return Message("".join(map(spelled, _parts(self.marked))), self.kind)
 
 
 def _parts(marked: str) -> list[str | _Mention]:
-    fields = (piece.split(_BETWEEN) for piece in marked.split(_AROUND))
-    return [_Mention(*own) if len(own) == len(_Mention._fields) else own[0] for own in fields]
+    fields = (text.split(_BETWEEN) for text in marked.split(_AROUND))
+    return [
+        _Mention(*piece) if len(piece) == len(_Mention._fields) else piece[0] for piece in fields
+    ]

@@ -1,6 +1,7 @@
 """Running tasks on our own threads."""
 
 import contextlib
+import functools
 import itertools
 import os
 import threading
@@ -8,8 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from fastcxr._runtime.cpus import default_thread_count
-from fastcxr._runtime.errors import check_integer
+from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Progress
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ MAX_THREADS = 1024
 
 # Waking a thread costs about as much as this many simple operations on array elements.
 _ELEMENTS_PER_THREAD = 30_000
+_SHARED_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK")
 
 
 def _new_pool() -> None:
@@ -32,6 +33,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)  # the parent's threads are gone
 
 
+@functools.cache
+def _usable_cpus() -> int:
+    """With a container's quota, which the operating system's own count leaves out."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def default_thread_count() -> int:
+    """The smallest of the limits that are set. Our own variable replaces the shared ones."""
+    if ours := os.environ.get("FASTCXR_NUM_THREADS", "").strip():
+        if not ours.isdecimal() or int(ours) < 1:
+            raise InputError(f"FASTCXR_NUM_THREADS is {ours!r}. Set it to 1 or more, or unset it.")
+        return min(_usable_cpus(), int(ours))
+    # OpenMP allows a list.
+    counts = (os.environ.get(name, "").split(",")[0].strip() for name in _SHARED_VARIABLES)
+    return min([_usable_cpus(), *(int(n) for n in counts if n.isdecimal() and int(n))])
+
+
 def thread_count(n_threads: int | None = None, *, elements: int | None = None) -> int:
     """How many threads to use; fewer for a job that touches few `elements`."""
     if n_threads is not None:
@@ -42,12 +62,12 @@ def thread_count(n_threads: int | None = None, *, elements: int | None = None) -
 
 def per_thread(make: Callable[[], R]) -> Callable[[], R]:
     """A function that gives each thread its own result of `make`, such as scratch space."""
-    own = threading.local()
+    storage = threading.local()
 
     def get() -> R:
-        if not hasattr(own, "made"):
-            own.made = make()
-        made: R = own.made
+        if not hasattr(storage, "made"):
+            storage.made = make()
+        made: R = storage.made
         return made
 
     return get

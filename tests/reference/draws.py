@@ -16,7 +16,7 @@ def counts(seed, replicate, stratum_sizes):
     state = mix((key + mix((replicate + 1) * GOLDEN % WORD)) % WORD)
     result = []
     for size in stratum_sizes:
-        own, left = [0] * size, size
+        counts, left = [0] * size, size
         while left:
             at_once = 3 if left >= 3 and size < 1_300_000 else 1
             state = (state + GOLDEN) % WORD
@@ -24,7 +24,7 @@ def counts(seed, replicate, stratum_sizes):
             if rest >= WORD % size**at_once:
                 for _ in range(at_once):
                     number, group = divmod(number, size)
-                    own[group] += 1
+                    counts[group] += 1
                 left -= at_once
-        result += own
+        result += counts
     return result

@@ -26,11 +26,11 @@ def _places(phrase, words):
     return [span for span in spans if words[span.start : span.stop] == phrase]
 
 
-def _paraphrases(own, other, table):
+def _paraphrases(words, other, table):
     found = [
         (here, there)
         for source, target in table
-        for here in _places(source.split(), own)
+        for here in _places(source.split(), words)
         for there in _places(target.split(), other)
     ]
     return sorted(found, key=lambda spans: (spans[0].start, len(spans[0])))
@@ -112,9 +112,9 @@ def f1_by_example(truth, predicted, example):
     """For each example of two boolean tables, 2PR / (P + R) with no guard, and its exactness."""
     values, exact = [], []
     for name in np.unique(example):
-        own, said = truth[example == name], predicted[example == name]
+        true, said = truth[example == name], predicted[example == name]
         with np.errstate(invalid="ignore"):
-            precision, recall = (own & said).sum() / said.sum(), (own & said).sum() / own.sum()
+            precision, recall = (true & said).sum() / said.sum(), (true & said).sum() / true.sum()
             values.append(2 * precision * recall / (precision + recall))
-        exact.append((own == said).all())
+        exact.append((true == said).all())
     return np.array(values), np.array(exact)

@@ -59,8 +59,8 @@ def signatures(instances):
         "Overlap.accuracy_table": list(found["fastcxr:Score.bootstrap"])[1:],
         "DetectionProtocol.named": found["fastcxr:DetectionProtocol"],
     }.items():
-        own = {key: use for key, use in found[f"fastcxr:{name}"].items() if use != ["**"]}
-        found[f"fastcxr:{name}"] = own | {keyword: ["forwarded"] for keyword in keywords}
+        explicit = {key: use for key, use in found[f"fastcxr:{name}"].items() if use != ["**"]}
+        found[f"fastcxr:{name}"] = explicit | {keyword: ["forwarded"] for keyword in keywords}
     return found
 
 

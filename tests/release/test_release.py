@@ -55,9 +55,9 @@ def by_row(document):
     """The document with each row under its name, and holding the settings that apply to it."""
     shared, rows = document["settings"], {}
     for row in document["rows"]:
-        own = shared["parts"][row["part"]] if "part" in row else {}
+        of_part = shared["parts"][row["part"]] if "part" in row else {}
         name = tuple(row[key] for key in ROW_KEYS if row.get(key) is not None)
-        rows[name] = row | {"settings": shared | own}
+        rows[name] = row | {"settings": shared | of_part}
     assert len(rows) == len(document["rows"])
     return document | {"rows": rows, "settings": {}}
 

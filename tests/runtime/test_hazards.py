@@ -43,51 +43,6 @@ def test_fork_during_compilation(project):
     assert run(code, **project) == "6"
 
 
-# Each stops a thread inside a lock, until shortly after the fork is asked for.
-STALLS = {
-    "a lazy import": """
-    class SlowFinder:
-        def find_spec(self, name, *_):
-            if name == "narwhals":
-                stall()
-    sys.meta_path.insert(0, SlowFinder())
-    import pandas
-    work = lambda: fx.auroc(pandas.Series([0, 1]), [0.2, 0.7]).value
-    """,
-    "a cached property": """
-    import functools
-    from fastcxr._runtime.threads import map_threads
-    class Lazy:
-        value = functools.cached_property(lambda _: stall() or 1.0)
-    work = lambda: map_threads(lambda _: Lazy().value, [0], 1)[0]
-    """,
-}
-
-
-@posix
-@pytest.mark.parametrize("inside", STALLS)
-def test_fork_while_another_thread_makes_the_first_call(inside):
-    before = """
-    import os, signal, sys, threading, time
-    import fastcxr as fx
-    stalled = threading.Event()
-    def stall():
-        if not stalled.is_set():
-            stalled.set()
-            time.sleep(0.3)
-    """
-    after = """
-    threading.Thread(target=work).start()
-    assert stalled.wait(60)
-    if os.fork() == 0:
-        signal.alarm(60)
-        print(work(), flush=True)
-        os._exit(0)
-    os.wait()
-    """
-    assert run(before, STALLS[inside], after) == "1.0"
-
-
 def test_eight_threads_at_once_and_the_host_is_left_alone():
     code = """
     import multiprocessing

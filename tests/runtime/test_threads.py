@@ -3,7 +3,7 @@ import threading
 import pytest
 
 import fastcxr as fx
-from fastcxr._runtime import cpus
+from fastcxr._runtime import threads
 from fastcxr._runtime.files import atomic_writer
 from fastcxr._runtime.threads import map_threads, thread_count
 
@@ -27,8 +27,7 @@ SHARED_VARIABLES = ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "SLURM_CPUS_PER_TASK
 
 @pytest.fixture
 def eight_cpus(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr(cpus, "cgroup_quotas", tuple)
+    monkeypatch.setattr(threads, "_usable_cpus", lambda: 8)
     for name in ("FASTCXR_NUM_THREADS", *SHARED_VARIABLES):
         monkeypatch.delenv(name, raising=False)
 
@@ -41,31 +40,8 @@ def test_the_smallest_limit_is_the_default(eight_cpus, monkeypatch, name):
     for other in SHARED_VARIABLES:
         monkeypatch.setenv(other, "3,1" if other == name else "5")
     assert thread_count() == 3
-    monkeypatch.setattr(cpus, "cgroup_quotas", lambda: (4, 2))
+    monkeypatch.setattr(threads, "_usable_cpus", lambda: 2)
     assert thread_count() == 2
-
-
-V1 = "5:memory:/other\n4:cpu,cpuacct:/docker/1f\n0::/"
-PERIOD = {"cpu/cpu.cfs_period_us": "100000"}
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        ("0::/", {"cpu.max": "150000 100000"}, (2,)),
-        ("0::/", {"cpu.max": "5000 100000"}, (1,)),
-        ("0::/pod/job", {"pod/job/cpu.max": "max 100000", "pod/cpu.max": "300000 100000"}, (3,)),
-        (V1, PERIOD | {"cpu/cpu.cfs_quota_us": "400000"}, (4,)),
-        (V1, PERIOD | {"cpu/cpu.cfs_quota_us": "-1"}, ()),
-        (None, {}, ()),
-    ],
-)
-def test_cgroup_quotas(tmp_path, membership, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": membership} if membership else {}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpus.cgroup_quotas(tmp_path) == expected
 
 
 def test_our_variable_overrides_the_others_and_a_call_overrides_it(eight_cpus, monkeypatch):
