@@ -1,81 +1,143 @@
 """Check agreement with each peer, time every race, and rewrite docs/benchmarks.md.
 
-python -m benchmarks [FAMILY...]
+python -m benchmarks                          # everything
+python -m benchmarks text detection           # some families
+python -m benchmarks text --only BLEU         # the races with that in their titles; no page
 """
 
-import itertools
-import json
-import subprocess
-import sys
-import tempfile
+import argparse
+import importlib
+import pkgutil
+import platform
+import statistics
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any, NamedTuple
 
+from cpuinfo import get_cpu_info
+
+import fastcxr as fx
+from benchmarks import races
 from benchmarks.pages import markdown_table, rewrite
+from benchmarks.race import Entry, Peer
 
+FAMILIES = [module.name for module in pkgutil.iter_modules(races.__path__)]
 PACKAGES = (
     "numpy numba polars scikit-learn scors rapidstats opencv-python-headless hotcoco nltk pandas"
 )
-HEADER = ["Work", "1 thread", "2 threads", "Peak", "Peer", "Its time", "Ratio", "Goal"]
+HEADER = ["Work", "1 thread", "2 threads", "Peak", "Peer", "Its time", "Ratio"]
+RUNS = 3
+SECONDS_PER_RUN = 0.15  # of one contender, which is called at least once
 
 
-def duration(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size or unit == "µs":
-            return f"{three_figures(seconds / size)} {unit}"
-    raise AssertionError
+class Rival(NamedTuple):
+    peer: Peer
+    seconds: float
+    ratio: float
+
+
+class Timing(NamedTuple):
+    one_thread: float
+    two_threads: float
+    peak_bytes: int
+    rivals: list[Rival]
+
+
+def seconds_per_call(call: Callable[[], Any]) -> float:
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_RUN:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def timed(entry: Entry) -> Timing:
+    """The contenders take turns, so that a change in the machine's speed reaches them all."""
+    race = entry.build()
+    ours = race.ours(2)  # untimed, as is each peer's first call
+    for peer in race.peers:
+        peer.agrees(ours, peer.run())
+    del ours
+    tracemalloc.start()
+    race.ours(2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    contenders = [lambda: race.ours(1), lambda: race.ours(2), *(peer.run for peer in race.peers)]
+    runs = [[seconds_per_call(call) for call in contenders] for _ in range(RUNS)]
+    one, two, *theirs = zip(*runs, strict=True)
+    rivals = [
+        Rival(
+            peer,
+            peer.scale * statistics.median(times),
+            peer.scale * statistics.median(t / ours for t, ours in zip(times, two, strict=True)),
+        )
+        for peer, times in zip(race.peers, theirs, strict=True)
+    ]
+    return Timing(statistics.median(one), statistics.median(two), peak, rivals)
 
 
 def three_figures(number: float) -> str:
     return f"{float(f'{number:.3g}'):,g}"
 
 
-def rows_of(runs: list[dict]) -> list[list[str]]:
-    """The rows of one race: a row for each peer, with our own times on the first."""
-    ours = {run["n_threads"]: run for run in runs if "n_threads" in run}
-    peak = ours[2]["peak"] / 1e6
-    first = [runs[0]["title"], *(duration(ours[n]["median"]) for n in (1, 2))]
-    first.append(f"{peak:,.0f} MB" if peak >= 1 else "")
+def duration(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds >= 1 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
+    return f"{three_figures(seconds / size)} {unit}"
+
+
+def rows_of(title: str, timing: Timing) -> list[list[str]]:
+    """A row for each peer, with our times on the first."""
+    peak = f"{timing.peak_bytes / 1e6:,.0f} MB" if timing.peak_bytes >= 1e6 else ""
+    ours = [title, duration(timing.one_thread), duration(timing.two_threads), peak]
     rows = []
-    for peer in (run for run in runs if "peer" in run):
-        seconds, goal = peer["median"] * peer["scale"], peer["goal"]
-        ratio = seconds / ours[2]["median"]
-        scaled = f" (scaled {three_figures(peer['scale'])}x)" if peer["scale"] != 1 else ""
-        verdict = "" if ratio >= 1 or goal else "**slower**"
-        if goal:
-            verdict = f"{three_figures(goal)}x" + ("" if ratio >= goal else ", **missed**")
-        rows.append([peer["peer"], duration(seconds) + scaled, f"{three_figures(ratio)}x", verdict])
-    rows = rows or [[""] * 4]
-    return [first + rows[0], *([""] * 4 + row for row in rows[1:])]
+    for peer, seconds, ratio in timing.rivals:
+        scaled = f" (scaled {three_figures(peer.scale)}x)" if peer.scale != 1 else ""
+        rows.append([peer.name, duration(seconds) + scaled, f"{three_figures(ratio)}x"])
+    first, *others = rows or [[""] * 3]
+    return [ours + first, *([""] * len(ours) + row for row in others)]
 
 
-def main(families: list[str]) -> None:
-    chosen = ["-k", " or ".join(f"{family}_races" for family in families)] if families else []
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "times.json")
-        suite = str(Path(__file__).with_name("test_speed.py"))
-        options = ["-q", "--benchmark-quiet", f"--benchmark-json={path}", *chosen]
-        if subprocess.run([sys.executable, "-m", "pytest", suite, *options]).returncode:
-            sys.exit("A race failed or disagreed with its peer, so nothing was written.")
-        report = json.loads(path.read_text())
-    runs = [run["extra_info"] | {"median": run["stats"]["median"]} for run in report["benchmarks"]]
-    for family, of_family in itertools.groupby(runs, lambda run: run["family"]):
-        by_race = itertools.groupby(of_family, lambda run: run["title"])
-        table = markdown_table(
-            HEADER, [row for _, entries in by_race for row in rows_of(list(entries))]
-        )
-        print(table, end="\n\n")
-        rewrite("benchmarks.md", family, table)
-    machine = report["machine_info"]
+def run_family(family: str, only: str) -> list[list[str]]:
+    rows = []
+    for entry in importlib.import_module(f"{races.__name__}.{family}").RACES:
+        if only.casefold() in entry.title.casefold():
+            timing = timed(entry)
+            rows += (of_race := rows_of(entry.title, timing))
+            print("\n".join(" | ".join(row) for row in of_race), flush=True)
+            for peer, _, ratio in timing.rivals:
+                if peer.goal and ratio < peer.goal:
+                    print(f"    Short of {three_figures(peer.goal)}x against {peer.name}.")
+    return rows
+
+
+def describe_machine() -> str:
+    cpu = get_cpu_info()
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
-    cpu = machine["cpu"]
-    rewrite(
-        "benchmarks.md",
-        "machine",
-        f"{cpu['brand_raw']}, {cpu['count']} cores, {machine['system']} on {machine['machine']}. "
-        f"Python {machine['python_version']}, {versions}.",
+    return (
+        f"{cpu['brand_raw']}, {cpu['count']} cores, {platform.system()} on {platform.machine()}. "
+        f"Python {platform.python_version()}, {versions}."
     )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("families", nargs="*", help=", ".join(FAMILIES))
+    parser.add_argument("--only", default="", metavar="WORDS")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", fx.FastcxrWarning)  # about rare labels
+    for family in options.families or FAMILIES:
+        rows = run_family(family, options.only)
+        if not options.only:
+            rewrite("benchmarks.md", family, markdown_table(HEADER, rows))
+    if not options.only:
+        rewrite("benchmarks.md", "machine", describe_machine())
+
+
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
