@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.types import Array, Ints
+from fastcxr._runtime.types import Array
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, check_on_input, cropped, on_image, view, with_corners
+from fastcxr.data.image_sizes import IMAGE_SIZE
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
-from fastcxr.detection.wording import IMAGE_SIZE
 
 
 def framed(prepared: PreparedBoxes, frame: Frame) -> PreparedBoxes:
@@ -20,7 +20,7 @@ def framed(prepared: PreparedBoxes, frame: Frame) -> PreparedBoxes:
     if prepared.image_size is None:
         raise InputError(f"The model's frame needs the whole image's size. Pass {IMAGE_SIZE}.")
     truth, predicted = prepared.truth, prepared.predicted
-    prepared, sizes = replace(prepared, frame=frame), _sizes(prepared, predicted)
+    prepared, sizes = replace(prepared, frame=frame), prepared.sizes_of(predicted)
     check_on_input(frame, predicted.boxes, sizes)
     found = on_image(frame, predicted.boxes, sizes)
     if frame.min_visible is None:
@@ -28,7 +28,7 @@ def framed(prepared: PreparedBoxes, frame: Frame) -> PreparedBoxes:
     if frame.pad:  # there and back, which cuts off the padding
         back = cropped(frame, found, sizes)[0]
         prepared = replace(prepared, predicted=_with_boxes(prepared, predicted, back))
-    moved, kept = cropped(frame, truth.boxes, _sizes(prepared, truth))
+    moved, kept = cropped(frame, truth.boxes, prepared.sizes_of(truth))
     kept |= _marks_normal(prepared, truth)
     if not kept.all():
         some = f"{(~kept).sum():,} of the {len(kept):,} true boxes"
@@ -36,7 +36,7 @@ def framed(prepared: PreparedBoxes, frame: Frame) -> PreparedBoxes:
     inputs: dict[object, tuple[float, float]] = {}
     for side in (truth, predicted):
         images = prepared.images[prepared.row[side.sample]].tolist()
-        inputs |= zip(images, view(frame, _sizes(prepared, side))[1].tolist(), strict=True)
+        inputs |= zip(images, view(frame, prepared.sizes_of(side))[1].tolist(), strict=True)
     return replace(
         prepared, truth=_with_boxes(prepared, truth, moved).only(kept), image_size=inputs
     )
@@ -46,14 +46,9 @@ def with_visible_truth(prepared: PreparedBoxes, frame: Frame) -> PreparedBoxes:
     """For pictures: the true boxes that `framed` scores, but on the images."""
     if frame.min_visible is None:
         return prepared
-    truth, sizes = prepared.truth, _sizes(prepared, prepared.truth)
+    truth, sizes = prepared.truth, prepared.sizes_of(prepared.truth)
     moved, kept = cropped(frame, truth.boxes, sizes)
     return replace(prepared, truth=truth._replace(boxes=on_image(frame, moved, sizes)).only(kept))
-
-
-def _sizes(prepared: PreparedBoxes, side: CodedBoxes) -> Ints:
-    sizes: Ints = np.round(prepared.sides_of(side)[:, 1::-1]).astype(np.int64)
-    return sizes
 
 
 def _marks_normal(prepared: PreparedBoxes, side: CodedBoxes) -> Array:

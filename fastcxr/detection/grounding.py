@@ -11,6 +11,7 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.crowding import in_steps
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
+from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import OverThresholds
 from fastcxr.detection.parameters import BOXES
@@ -19,7 +20,7 @@ from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import as_thresholds
 from fastcxr.detection.ratios import mean_of_ratios
 from fastcxr.detection.targets import BoxesLike
-from fastcxr.detection.wording import BOX_WORDS, IMAGE_SIZE
+from fastcxr.detection.wording import BOX_WORDS
 from fastcxr.results.score import Score
 
 _CHEX_GRID = 1024
@@ -139,7 +140,7 @@ def _on_grid(prepared: PreparedBoxes) -> tuple[PreparedBoxes, Floats]:
                 "ChEX's grid covers the image, whose size boxes in pixels do not show. Pass "
                 f"{IMAGE_SIZE}, or {option('protocol', 'continuous')}."
             )
-        return side.boxes.xyxy / prepared.sides_of(side)
+        return side.boxes.xyxy / as_xyxy(prepared.sizes_of(side))
 
     cells = np.trunc(
         np.vstack([fractions(prepared.truth), fractions(prepared.predicted)]) * _CHEX_GRID

@@ -13,11 +13,11 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data import crowding
+from fastcxr.data.image_sizes import IMAGE_SIZE
 from fastcxr.detection import _match_kernels as kernels
 from fastcxr.detection._box_kernels import Coords
 from fastcxr.detection.prepared import Average, PreparedBoxes
 from fastcxr.detection.protocols import DetectionProtocol
-from fastcxr.detection.wording import IMAGE_SIZE
 from fastcxr.stats.measure import Evaluator, Measure, Values
 from fastcxr.stats.ranking import running_totals
 

@@ -101,7 +101,7 @@ class BoxCases:
         size = (1.0, 1.0) if self._normalized else None
         if prepared.image_size is not None:
             side = prepared.truth.only(true) if true.any() else prepared.predicted.only(found)
-            width, height = prepared.sides_of(side)[0, :2]
+            height, width = prepared.sizes_of(side)[0].tolist()
             size = height, width
         has_phrase = prepared.grounded and self._queries is not None and true.any()
         return BoxCase(

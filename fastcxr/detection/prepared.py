@@ -6,16 +6,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats
-from fastcxr._runtime.errors import InputError, check_choice, listing, warn
-from fastcxr._runtime.ids import id_text
-from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr._runtime.errors import InputError, check_choice, warn
+from fastcxr._runtime.messages import Message
+from fastcxr._runtime.types import Array, Bools, Ints
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, frame_settings
+from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, image_sizes
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.rows import Rows
-from fastcxr.detection.wording import IMAGE_SIZE
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import Measure
 
@@ -68,20 +66,13 @@ class PreparedBoxes:
         check_choice("average", given, ("macro", "micro", None))
         return given or ("micro" if self.grounded else "macro")
 
-    def sides_of(self, side: CodedBoxes) -> Floats:
-        """(boxes, 4): the width, height, width and height of each box's image."""
+    def sizes_of(self, side: CodedBoxes) -> Ints:
+        """(boxes, 2): the height and width of each box's image."""
         rows = self.row[side.sample]
         if not isinstance(self.image_size, Mapping):
-            size = (self.image_size,) * 2 if np.isscalar(self.image_size) else self.image_size
-            return np.broadcast_to(_sides([size]), (len(rows), 4))
+            return np.broadcast_to(image_sizes(self.image_size, None, 1), (len(rows), 2))
         needed, position = np.unique(rows, return_inverse=True)
-        sizes = {id_text(image): size for image, size in self.image_size.items()}
-        names = self.images[needed].astype(str).tolist()
-        if absent := [name for name in names if name not in sizes]:
-            raise InputError(
-                f"{option('image_size')} has no entry for {listing(absent)}. Add one for each."
-            )
-        return _sides([sizes[name] for name in names])[position]
+        return image_sizes(self.image_size, self.images[needed], len(needed))[position]
 
     def in_one_frame(self) -> "PreparedBoxes":
         """With both sides in pixels, or failing that both in fractions of the image."""
@@ -100,7 +91,9 @@ class PreparedBoxes:
     def _in_pixels(self, side: CodedBoxes) -> CodedBoxes:
         if not side.boxes.normalized:
             return side
-        scale = np.where((side.label == self.no_finding)[:, None], 1.0, self.sides_of(side))
+        scale = np.where(
+            (side.label == self.no_finding)[:, None], 1.0, as_xyxy(self.sizes_of(side))
+        )
         old = side.boxes
         new = Boxes(
             old.coords * scale, format=old.format, score=old.score, crowd=old.crowd, area=old.area
@@ -130,14 +123,3 @@ class PreparedBoxes:
             notes=self.notes,
             quiet=quiet,
         )
-
-
-def _sides(sizes: list[Any]) -> Floats:
-    values = as_floats(sizes, "image_size") if sizes else np.empty((0, 2))
-    if values.shape[1:] != (2,) or not ((values > 0) & np.isfinite(values)).all():
-        raise InputError(
-            f"{option('image_size')} must be (height, width) in pixels, both above 0, or a mapping "
-            "from image id to such pairs.",
-            kind="option",
-        )
-    return values[:, [1, 0, 1, 0]]

@@ -14,7 +14,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.data.boxes import FORMATS, as_corners
 from fastcxr.data.frame import Frame
-from fastcxr.data.image_sizes import IN_FRACTIONS
+from fastcxr.data.image_sizes import check_units
 from fastcxr.detection.matching import Matched
 from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 
@@ -29,7 +29,7 @@ def check_reading(
     prepared: PreparedBoxes, labels_given: bool, files: tuple[str, str] = ("", "")
 ) -> None:
     """`files` name the truth and the predictions, for flags that work as typed."""
-    _check_units(prepared)
+    check_units(prepared.truth.boxes, prepared.predicted.boxes)
     if not labels_given:
         _check_names(prepared)
     if min(len(prepared.truth.boxes), len(prepared.predicted.boxes)) >= _ENOUGH_IMAGES:
@@ -48,25 +48,6 @@ def confident_sample(prepared: PreparedBoxes, size: int = _SAMPLE) -> PreparedBo
         is_used[found.sample] = True
         truth = truth.only(is_used[truth.sample])
     return replace(prepared, truth=truth, predicted=found).in_one_frame()
-
-
-def _check_units(prepared: PreparedBoxes) -> None:
-    """Fractions taken for pixels."""
-    sides = {"true": prepared.truth.boxes, "predicted": prepared.predicted.boxes}
-    for (name, boxes), other in zip(sides.items(), reversed(sides.values()), strict=True):
-        # The first box nearly always settles it.
-        if boxes.normalized or (boxes.coords[:1] > 2).any() or (boxes.coords > 2).any():
-            continue
-        if (
-            (boxes.coords % 1).any()
-            and len(other)
-            and (other.normalized or other.coords.max() > 32)
-        ):
-            raise InputError(
-                f"All {name} boxes lie within 2 pixels of the corner. If they are fractions of "
-                f"the image, pass {IN_FRACTIONS}.",
-                kind="box_units",
-            )
 
 
 def _check_places(sample: PreparedBoxes, files: tuple[str, str]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from fastcxr._runtime.messages import option
 from fastcxr.data.frame import frame_words
 from fastcxr.data.wording import (
     COMMON_WORDS,
@@ -13,8 +12,6 @@ from fastcxr.data.wording import (
     amount,
     filled,
 )
-
-IMAGE_SIZE = option("image_size", python="image_size=(height, width)", flag="--image-size")
 
 
 def _areas(ends: Sequence[float]) -> str:

@@ -12,6 +12,7 @@ from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr.data.findings import finding_key
 from fastcxr.data.frame import Frame
+from fastcxr.data.image_sizes import check_same_scale
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.preparing import prepare
@@ -26,8 +27,7 @@ from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.reader import Reader
 
-_MANY_BOXES = 20
-_SMALLER_FRAME = 0.6  # so that 512 against 1024 is noticed
+_LEAST_REACH = 0.6  # of the other file's, so that 512 against 1024 is noticed
 
 
 def check_models(
@@ -61,7 +61,7 @@ def check_models(
         check_shift(truth, model, prepared)
         check_reading(prepared, labels_given, (truth.name, model.name))
         if frame == Frame():
-            _check_reach(truth, model)
+            _check_scale(truth, model)
 
 
 def check_classes(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
@@ -158,24 +158,13 @@ def _check_shared_label(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
         raise undecided(problem, readings, kind="no_shared_label")
 
 
-def _check_reach(truth: BoxFile, model: BoxFile) -> None:
+def _check_scale(truth: BoxFile, model: BoxFile) -> None:
     """Few files say what size of image their boxes were drawn on, but the boxes show it."""
-    both = (truth.boxes, model.boxes)
-    if model.has_stated_unit or any(at.normalized or len(at) < _MANY_BOXES for at in both):
-        return
-    far_edges = [boxes.xyxy[:, 2:].max(axis=1) for boxes in both]
-    far_edges = [edges[edges > 1] for edges in far_edges]  # without the sign of "No finding"
-    if min(map(len, far_edges)) < _MANY_BOXES:
-        return
-    true, found = (float(np.quantile(edges, 0.98)) for edges in far_edges)
-    if min(true, found) < _SMALLER_FRAME * max(true, found):
-        raise InputError(
-            f"The boxes of {model.name} reach pixel {found:,.0f}, and those of {truth.name} "
-            f"{true:,.0f}, as if drawn on images of another size. If the model saw them resized, "
-            f"pass {option('resize')} and {option('image_size')}. If both are in the same pixels, "
-            f"pass --box-units {shlex.quote(f'{model.name}=pixels')}.",
-            kind="two_image_sizes",
-        )
+    if not model.has_stated_unit:
+        flag = f"--box-units {shlex.quote(f'{model.name}=pixels')}"
+        if_intended = f"If both are in the same pixels, pass {flag}."
+        names = truth.name, model.name
+        check_same_scale(truth.boxes, model.boxes, names, _LEAST_REACH, if_intended)
 
 
 def _check_frames(truth: BoxFile, model: BoxFile, sized: bool, on_grid: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr.data.image_sizes import is_whole
 from fastcxr.io.boxes.table import TWO_SIZES
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sources import PathLike
@@ -29,7 +30,7 @@ def read_sizes(
         sheet.find(f"image_{side}", ()) or sheet.require(side, _SIDES[side]) for side in _SIDES
     ]
     sizes = np.column_stack([sheet.numbers(column) for column in columns])
-    if (wrong := (sizes % 1 != 0).any(axis=1)).any():
+    if (wrong := ~is_whole(sizes)).any():
         remedy = f"Correct it, or check {option('decimal')}."
         problem = f"a side is not a whole number of pixels. {remedy}"
         raise sheet.error(int(np.argmax(wrong)), None, problem)

@@ -14,6 +14,7 @@ from fastcxr._runtime.errors import listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.findings import name_key
+from fastcxr.data.image_sizes import is_whole
 from fastcxr.io.boxes import prediction_strings
 from fastcxr.io.boxes.base import BoxFile, BoxHints, checked_boxes, means_no_finding
 from fastcxr.io.boxes.columns import read_coordinates
@@ -96,6 +97,11 @@ def _image_sizes(sheet: InputSheet, image: Array) -> dict[Any, tuple[float, floa
         return None
     sides = np.column_stack([sheet.numbers(column, blanks=True) for column in (height, width)])
     known = np.flatnonzero((sides > 0).all(axis=1))
+    if not (whole := is_whole(sides[known])).all():
+        problem = (
+            f"a side is not a whole number of pixels. Correct it, or check {option('decimal')}."
+        )
+        raise sheet.error(int(known[np.argmin(whole)]), None, problem)
     sizes = map(tuple, sides[known].tolist())
     return sheet.take(known).by_key(image[known].tolist(), sizes, TWO_SIZES)
 

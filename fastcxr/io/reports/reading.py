@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -35,12 +35,18 @@ from fastcxr.io.reports.pairing import (
 from fastcxr.io.reports.roles import settle_texts
 from fastcxr.io.reports.scores import ScorePaths, read_score_files, scores_of_models
 from fastcxr.io.reports.texts import check_is_text, read_hypotheses, read_texts
-from fastcxr.study.reports import ModelReports
 from fastcxr.text.findings import ClassCodes
 from fastcxr.text.labels import FINDINGS
 
 # What files can hold, and the metric that scores it by default.
 _METRICS_OF = {"text": "meteor", "labels": "report_f1", "graphs": "radgraph_f1"}
+
+
+class ModelReports(NamedTuple):
+    """All that is known of one model's reports."""
+
+    sides: Mapping[str, tuple[Any, Any]]  # the references' and the model's, by what metrics need
+    scores: Mapping[str, Floats]  # by other tools
 
 
 @dataclass(frozen=True, eq=False, repr=False)
