@@ -4,9 +4,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fastcxr.data.cohort import Cohort
     from fastcxr.io.boxes.base import BoxFile
     from fastcxr.io.boxes.files import read_boxes
-    from fastcxr.io.labels.cohort import Cohort, read_labels
+    from fastcxr.io.labels.cohort import read_labels
     from fastcxr.io.maps.masks import read_masks
     from fastcxr.io.maps.reading import MapFile, read_maps
     from fastcxr.io.reader import Reader

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,37 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
+from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame, read_frame
 from fastcxr.io.formats.header import Hints
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, SourceFile
-from fastcxr.io.formats.tables import read_table
+from fastcxr.io.formats.tables import as_sheet, read_table
+
+TableSource: TypeAlias = PathLike | SourceFile | NamedFrame | DataFrame
 
 _SLOW_BYTES = 50_000_000
+
+
+def with_role(table: TableSource, role: str) -> TableSource:
+    """A data frame under a name for messages, such as "the truth frame". A path has its name."""
+    if is_frame(table) and not isinstance(table, NamedFrame):
+        return NamedFrame(f"the {role} frame", table)
+    return table
+
+
+def side_tables(metadata: TableSource | Sequence[TableSource]) -> list[TableSource]:
+    """The tables of `metadata=`, which is one or a list."""
+    if is_frame(metadata) or isinstance(metadata, str | os.PathLike):
+        return [with_role(metadata, "metadata")]
+    return [with_role(table, f"metadata[{at}]") for at, table in enumerate(metadata or ())]
+
+
+def reader_with(reader: "Reader | None", columns: Mapping[str, Any] | None) -> "Reader":
+    """The reader for a call's `reader=` and `columns=`."""
+    reader = reader or Reader()
+    reader.add_columns(columns or {})
+    return reader
 
 
 class Reader(Overrides):
@@ -116,32 +140,37 @@ class Reader(Overrides):
 
     def table(
         self,
-        path: PathLike | SourceFile,
+        path: TableSource,
         *,
         expect: Iterable[str] = (),
         header_optional: bool = False,
         allow_empty: bool = False,
         keep_blank_rows: bool = False,
     ) -> InputSheet:
-        """Any table. `expect` lists column names that mark the header, beside those of ids.
+        """Any file or data frame. `expect` lists column names that mark a header, beside ids.
 
         With `header_optional`, a first row of words without any such name is data.
         """
-        source = self.source(path)
-        chosen = [name for names in self.columns.values() for name in names]
-        expected = {name_key(name) for name in (*expect, *chosen)}
-        hints = Hints(
-            self.option("header_row", source.name), expected, header_optional, keep_blank_rows
-        )
-        sheet = read_table(source, self, hints)
+        if is_frame(path):
+            forks.claim_polars()
+            name, frame = path if isinstance(path, NamedFrame) else ("the data frame", path)
+            sheet = as_sheet(name, read_frame(name, frame), self, keep_blank_rows)
+        else:
+            source = self.source(path)
+            chosen = [name for names in self.columns.values() for name in names]
+            expected = {name_key(name) for name in (*expect, *chosen)}
+            header_row = self.option("header_row", source.name)
+            hints = Hints(header_row, expected, header_optional, keep_blank_rows)
+            sheet = read_table(source, self, hints)
         if not len(sheet) and not allow_empty:
-            problem = f"{source.name} has column names and no rows. Export it again."
+            remedy = "Check how it was made." if is_frame(path) else "Export it again."
+            problem = f"{sheet.name} has column names and no rows. {remedy}"
             raise InputError(problem, kind="empty_file")
         return sheet
 
-    def id_list(self, path: PathLike, expect: Iterable[str] = ()) -> InputSheet:
+    def id_list(self, path: TableSource, expect: Iterable[str] = ()) -> InputSheet:
         """A table with a column of ids, a bare list of them, or the names in a folder."""
-        if os.path.isdir(path):
+        if not is_frame(path) and os.path.isdir(path):
             names = [file.relative_to(path).as_posix() for file in sources.files_in(path)]
             lines, frame = np.arange(len(names)) + 1, pl.DataFrame({"id": names}, {"id": pl.String})
             return InputSheet(os.fspath(path), frame, lines, "file", (), self)

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -55,20 +55,12 @@ class Overrides:
         }
         for name, values in self._options.items():
             values.update({file: _checked(name, value) for file, value in values.items()})
-        self.columns = {
-            role: [names] if isinstance(names, str) else list(names)
-            for role, names in (columns or {}).items()
-        }
-        self.has_no_patients = self.columns.get("patient") == [NO_COLUMN]
-        if self.has_no_patients:
-            self.columns["patient"] = []
+        self.columns: dict[str, list[str]] = {}
+        self.has_no_patients = False
+        self._unused: dict[tuple[str, str], str] = {}  # why each role and name has not applied yet
+        self.add_columns(columns or {})
         self.needs_patients = True  # a command that resamples images has no use for them
         self.columns_read: set[tuple[str, str]] = set()  # files and columns
-        self._unused = {
-            (role, name): f"no file has a column {name!r}"
-            for role, names in self.columns.items()
-            for name in names
-        }
         self._roles: set[str] = set()
         self.rename = dict(rename or {})
         self._new_names = {name_key(old): new for old, new in self.rename.items()}
@@ -77,6 +69,18 @@ class Overrides:
         self.notes: list[str] = []
         self.hashes: dict[str, str] = {}
         self.announce: Callable[[str], None] = lambda message: None  # slow work, before it starts
+
+    def add_columns(self, columns: Mapping[str, str | Sequence[str]]) -> None:
+        """Give columns their roles, in place of any columns that had those roles."""
+        for role, given in columns.items():
+            names = [given] if isinstance(given, str | int) else list(given)
+            if role == "patient":
+                self.has_no_patients = names == [NO_COLUMN]
+                names = [] if self.has_no_patients else names
+            self.columns[role] = list(map(str, names))
+            self._unused = {key: cause for key, cause in self._unused.items() if key[0] != role}
+            for name in self.columns[role]:
+                self._unused[role, name] = f"no table has a column {name!r}"
 
     def note(self, text: str, kind: str | None = None) -> None:
         if (message := Message(text, kind)) not in self.notes:
@@ -109,6 +113,14 @@ class Overrides:
     def is_renamed(self, finding: str) -> bool:
         return name_key(finding) in self._new_names
 
+    def check_columns(self, roles: Collection[str]) -> None:
+        """Refuse a column that was given one of these roles and never found."""
+        for (role, name), cause in self._unused.items():
+            if role not in self._roles:
+                cause = f"the roles here are: {', '.join(sorted(self._roles)) or 'none'}"
+            if role in roles:
+                raise _unused(column_option(role, name), f"{cause}. Correct it, or leave it out")
+
     def check_overrides(self) -> None:
         """Check, once every file is read, that each override applied to one of them.
 
@@ -122,10 +134,7 @@ class Overrides:
         >>> from fastcxr.io import Reader
         >>> Reader(decimal=",").check_overrides()
         """
-        for (role, name), cause in self._unused.items():
-            if role not in self._roles:
-                cause = f"the roles here are: {', '.join(sorted(self._roles)) or 'none'}"
-            raise _unused(column_option(role, name), f"{cause}. Correct it, or leave it out")
+        self.check_columns(self.columns)
         for old, new in self.rename.items():
             if name_key(old) not in self._findings:
                 alike = get_close_matches(name_key(old), self._findings, 1)

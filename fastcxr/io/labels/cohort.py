@@ -2,19 +2,18 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
-import polars as pl
 
-from fastcxr._runtime.errors import InputError, check_choice, listing
+from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, Floats
+from fastcxr._runtime.types import Floats
 from fastcxr.classification.inputs import Missing, is_label
+from fastcxr.data.cohort import Cohort, Rule
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.findings import CHEXPERT_14, NIH_14
 from fastcxr.io.formats import limits
@@ -32,8 +31,7 @@ from fastcxr.io.labels.pairing import (
     scored_findings,
 )
 from fastcxr.io.labels.predictions import BY_POSITION, PredictionFile, predicted_names
-from fastcxr.io.matching.attributes import SUBGROUP_PARAMETERS, RowAttributes
-from fastcxr.io.matching.ids import as_array, positions
+from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paired, Paths, Where
 from fastcxr.io.reader import Reader
@@ -41,75 +39,6 @@ from fastcxr.io.reader import Reader
 Aggregate = Literal["max", "mean"]
 
 EXPECTED = (*roles.FINDING_COLUMNS, *roles.SCORE_COLUMNS, "y true", *NIH_14, *CHEXPERT_14)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Cohort:
-    """What `read_labels` gives: arrays with the same rows, in the order of the truth's file.
-
-    Attributes
-    ----------
-    ids : (rows,)
-        Each row's id. Pass it to the metrics as `row_ids`.
-    labels : tuple of str
-        The findings, as the truth spells them.
-    y_true : (rows, labels)
-        1, 0, -1 for uncertain, and NaN for a blank.
-    y_score : mapping from model to (rows, labels)
-        A model is named after its file, or its column if the file holds several.
-    patients : (rows,) or None
-        None if no file names them.
-    missing : "negative", "drop" or None
-        What a blank means here. Pass it on to the metrics.
-    one_class : bool
-        Whether each row has exactly one of `labels`. `y_true` is then one-hot, and so are
-        predicted classes. A class that only a model names has a column too.
-    notes : tuple of str
-        What was guessed, matched and left out.
-    """
-
-    labels: tuple[str, ...]
-    y_true: Floats
-    y_score: Mapping[str, Floats]
-    patients: Array | None
-    missing: Missing | None
-    one_class: bool
-    notes: tuple[str, ...]
-    _truth: Findings
-    _attributes: RowAttributes
-    _aggregate: Aggregate | None  # if images were joined into studies
-
-    @cached_property
-    def ids(self) -> Array:
-        """Each row's id, as the truth spells it."""
-        return as_array(self._id_texts)
-
-    @property
-    def _id_texts(self) -> pl.Series:
-        return self._truth.ids.gather(self._attributes.rows)
-
-    @with_parameters(SUBGROUP_PARAMETERS)
-    def subgroups(self, column: str, cuts: Sequence[float] = ()) -> Array:
-        """Give each row's subgroup, for `Score.by` or `evaluate`.
-
-        Returns
-        -------
-        (rows,) array of str
-            "unknown" where the cell is blank.
-
-        Examples
-        --------
-        >>> import pathlib, tempfile
-        >>> path = pathlib.Path(tempfile.mkdtemp(), "truth.csv")
-        >>> _ = path.write_text("id,age,Edema\\na,35,1\\nb,70,0\\n")
-        >>> read_labels(path).subgroups("age", cuts=[60]).tolist()
-        ['<60', '>=60']
-        """
-        return self._attributes.subgroups(column, cuts)
-
-    def __repr__(self) -> str:
-        models = listing(self.y_score) or "none"
-        return f"Cohort({len(self.y_true):,} rows; {listing(self.labels)}; models: {models})"
 
 
 @with_parameters(SELECTION_PARAMETERS)
@@ -208,11 +137,11 @@ def read_labels(
             for model, scores in models.items()
         }
         names, y_true, y_score = _with_other_classes(names, y_true, y_score, others)
-    patients, notes = about.patients(), tuple(reader.notes)
-    joined_by = aggregate if any(len(pair.rows) > len(y_true) for pair in paired) else None
-    return Cohort(
-        tuple(names), y_true, y_score, patients, missing, one_class, notes, found, about, joined_by
-    )
+    if any(len(pair.rows) > len(y_true) for pair in paired):
+        rule = Rule("aggregate", aggregate, f"A study's score was the {aggregate} of its images'.")
+        about = replace(about, provenance=about.provenance.with_rules(rule))
+    sample = about.sample(found)
+    return Cohort(sample, tuple(names), y_true, y_score, missing, one_class, tuple(reader.notes))
 
 
 def checked_rules(vote: Vote, missing: Missing | None, threshold: float | None) -> LabelRules:

@@ -10,13 +10,14 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats, Ints
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.classes import renames_option
-from fastcxr.io.labels.cohort import Cohort, checked_rules, read_findings
+from fastcxr.io.labels.cohort import checked_rules, read_findings
 from fastcxr.io.labels.label_columns import REGION_COLUMNS
 from fastcxr.io.labels.label_table import Findings, blank_policy
 from fastcxr.io.matching.ids import positions
@@ -95,10 +96,8 @@ def read_regions(
         missing = missing or "negative"
         fate = "are left out" if missing == "drop" else "count as negative"
         found.sheet.note(f"{fact}; they {fate} ({option('missing')}).", "blank_label")
-    patients, notes = about.patients(), tuple(reader.notes)
-    cohort = Cohort(
-        tuple(names), y_true, y_score, patients, missing, False, notes, images, about, None
-    )
+    sample = about.sample(images)
+    cohort = Cohort(sample, tuple(names), y_true, y_score, missing, False, tuple(reader.notes))
     return cohort, present
 
 

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,12 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr.data.cohort import SUBGROUP_PARAMETERS as SUBGROUP_PARAMETERS
+from fastcxr.data.cohort import Provenance, StudySample
 from fastcxr.data.findings import name_key
-from fastcxr.io.formats.columns import PATIENT_COLUMNS
+from fastcxr.io.formats.columns import ID_KEYS, PATIENT_COLUMNS
+from fastcxr.io.formats.contents import Content
+from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.conditions import Where, check_signs, measurements, value_key, value_keys
 from fastcxr.io.matching.conditions import has_value as has_value
@@ -21,13 +26,6 @@ from fastcxr.io.matching.ids import as_array, find_patients, positions
 from fastcxr.io.matching.joining import KeyedRows
 
 MAX_SUBGROUPS = 100
-
-SUBGROUP_PARAMETERS = """
-column : str
-    A column of the truth or of a side table. "sex", "age" and "view" find their usual names.
-cuts : list of float, optional
-    Cut a column of numbers into ranges at these values.
-"""
 
 _ALIASES = (
     ("sex", "gender", "patientsex", "patientgender", "patientsexdicom"),
@@ -91,11 +89,22 @@ class SideTable:
             raise self.source.error(row, column, problem, "combined_rows_differ")
 
 
-class RowAttributes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RowAttributes:
     """The rows of the truth that are scored, and the tables that describe them."""
 
     sides: Sequence[SideTable]
     rows: Ints
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def sample(self, truth: KeyedRows) -> StudySample:
+        """These rows with their ids and patients."""
+        ids = truth.ids.gather(self.rows)
+        return StudySample(ids, self.patients(), self, self.provenance)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(column for side in self.sides for column in side.sheet.columns))
 
     def patients(self) -> Array | None:
         """From the user's column, from the first table that names them, or else by content."""
@@ -112,7 +121,7 @@ class RowAttributes(NamedTuple):
                 return as_array(patients)
         return None
 
-    def subgroups(self, name: str, cuts: Sequence[float] = ()) -> Array:
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
         """Each row's value as text, or with `cuts` the range that its number falls in."""
         side, column = find_column(self.sides, name)
         if side.source is not None:
@@ -130,6 +139,37 @@ class RowAttributes(NamedTuple):
         usual: dict[str, str] = {}
         merged = {own: usual.setdefault(value_key(own), own) for own in counts["text"]}
         return np.array(texts.replace(merged).to_list(), dtype=str)
+
+    subgroups = column
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled result keeps the columns that can make subgroups, and no ids or reports."""
+        columns = []
+        for name in self.names:
+            with suppress(InputError):  # a column that cannot group these rows
+                side, column = find_column(self.sides, name)
+                if side.source is not None:
+                    side.check_constant(column, value_keys(side.source, column))
+                if (values := _grouping_values(side.sheet, column)) is not None:
+                    columns.append(side.for_rows(values, self.rows, repr(column)).alias(name))
+        return _unpickled, (pl.DataFrame(columns), len(self.rows))
+
+
+def _grouping_values(sheet: InputSheet, column: str) -> pl.Series | None:
+    """A column that has a few values, or measurements to cut into ranges."""
+    texts = sheet.text(column)
+    if name_key(column) in ID_KEYS:
+        return None
+    if texts.n_unique() <= MAX_SUBGROUPS and sheet.content(column) is not Content.PROSE:
+        return texts
+    is_scores = column in sheet.used_columns()
+    return None if is_scores else pl.Series(measurements(sheet, column))
+
+
+def _unpickled(columns: pl.DataFrame, n_rows: int) -> RowAttributes:
+    rows = np.arange(n_rows)
+    sheet = InputSheet("the attributes", columns, rows, "row", (), Overrides())
+    return RowAttributes([SideTable(sheet, KeyedRows(sheet, None))], rows)
 
 
 def _ranges(sheet: InputSheet, column: str, cuts: list[float]) -> pl.Series:

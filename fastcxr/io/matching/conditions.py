@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -54,6 +54,18 @@ def parse_conditions(typed: Iterable[str]) -> dict[str, list[str]]:
     return where
 
 
+def condition_text(column: str, values: str | Sequence[str]) -> str:
+    """A column's conditions in words, such as "view=PA or AP" and "age>=18 and age<65"."""
+    texts = list(map(str, _as_list(values)))
+    signed = [text for text in texts if _CONDITION.fullmatch(text)]
+    plain = " or ".join(text for text in texts if text not in signed)
+    return " and ".join(column + text for text in ([f"={plain}"] if plain else []) + signed)
+
+
+def _as_list(values: str | Sequence[str]) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
 def check_signs(name: str, column: str) -> None:
     """Names match without their punctuation, so view~ would pass for view and lose its meaning."""
     if (_SIGNS & set(name)) - set(column) or (name[:1] == "-" and column[:1] != "-"):
@@ -74,7 +86,7 @@ def has_value(
 
     With `strict`, each value that is named must be in the column, or it is likely misspelt.
     """
-    given = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    given = _as_list(values)
     keys, keep = value_keys(sheet, column), np.ones(len(sheet), bool)
     # Another condition may have taken the rows of a value away already.
     present = set(keys.unique()) | _keys_before_narrowing(sheet, column)

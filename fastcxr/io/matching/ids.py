@@ -10,6 +10,8 @@ from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.findings import name_key
+from fastcxr.data.patients import as_array as as_array
+from fastcxr.data.patients import patients_in_texts
 from fastcxr.io.formats.columns import PATIENT_COLUMNS
 from fastcxr.io.formats.overrides import NO_COLUMN, Overrides, column_option
 from fastcxr.io.formats.readings import Reading, undecided
@@ -27,11 +29,6 @@ _CHEXPERT = r"patient\d+[/_]study\d+.*$"
 _COUNTED_IN_SPLIT = r"(?:^|/)(train|val|test)[^/]*/[^/]{1,10}$"
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
 
-_PATIENT_PATTERNS = (
-    r"(?i)(?:^|[/\\_])(patient\d+)(?:[/\\_]|$)",  # CheXpert
-    r"(?:^|[/\\])p(\d{8})[/\\]s\d{8}",  # MIMIC-CXR
-    r"(?i)(?:^|[/\\])(\d{8})_\d{3}(?:\.[a-z]+)?$",  # NIH
-)
 _STUDY_PATTERNS = (r"(?i)^(.*patient\d+[/\\_]study\d+)[/\\_].", r"(?:^|[/\\])s(\d{8})[/\\].")
 
 
@@ -40,14 +37,6 @@ def as_text(ids: Iterable[Any]) -> pl.Series:
         return ids.cast(pl.String)
     items = ids.tolist() if isinstance(ids, np.ndarray) else ids
     return pl.Series([str(item) for item in items], dtype=pl.String)
-
-
-def as_array(ids: pl.Series) -> Array:
-    """Ids as the library takes them: integers if that loses nothing, and otherwise text."""
-    numbers = ids.cast(pl.Int64, strict=False)
-    if not numbers.has_nulls() and (numbers.cast(pl.String) == ids).all():
-        return numbers.to_numpy()
-    return np.array(ids.to_list(), dtype=str)
 
 
 def positions(ids: pl.Series, among: pl.Series) -> Ints:
@@ -125,14 +114,7 @@ def _unambiguous(ours: pl.Series, theirs: pl.Series) -> Ints:
 
 def patients_in_ids(ids: Iterable[Any]) -> pl.Series | None:
     """The patients, if every id is a path or file name of CheXpert, MIMIC-CXR or NIH."""
-    texts = as_text(ids)
-    for pattern in _PATIENT_PATTERNS:
-        if len(texts) and texts.head(1).str.contains(pattern).all():
-            patients = texts.str.extract(pattern)
-            if not patients.has_nulls():
-                # NIH's own Patient ID column has no leading zeros.
-                return patients.str.to_lowercase().str.replace(r"^0+(\d)", "$1")
-    return None
+    return patients_in_texts(as_text(ids))
 
 
 def patients_by_name(images: Array, names: Array) -> dict[Any, str] | None:

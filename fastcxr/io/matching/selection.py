@@ -1,6 +1,5 @@
 """The one join: which rows of the truth are scored, and which row of each model meets them."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -10,9 +9,9 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Ints
+from fastcxr.data.cohort import Provenance, Rule
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.matching.attributes import (
     RowAttributes,
     SideTable,
@@ -20,20 +19,22 @@ from fastcxr.io.matching.attributes import (
     find_column,
 )
 from fastcxr.io.matching.conditions import Where as Where
-from fastcxr.io.matching.conditions import check_signs, has_value
+from fastcxr.io.matching.conditions import check_signs, condition_text, has_value
 from fastcxr.io.matching.ids import match_ids, positions
 from fastcxr.io.matching.joining import KeyedRows, Link
-from fastcxr.io.reader import Reader
+from fastcxr.io.reader import Reader, TableSource, side_tables, with_role
 
-Paths: TypeAlias = PathLike | Sequence[PathLike]
+Paths: TypeAlias = TableSource | Sequence[TableSource]
 
 SELECTION_PARAMETERS = """
-subset : path, optional
-    A file of the ids to keep. Each must have a prediction.
-metadata : path or list of paths, optional
+subset : path or data frame, optional
+    A table of the ids to keep. Each must have a prediction.
+metadata : path, data frame or a list of them, optional
     Side tables, which link images to studies and hold columns for `where` and `subgroups`.
 where : mapping from column to one value or condition, or several, optional
     The rows to keep, as {"split": "test", "view": "!=AP", "age": [">=18", "<65"]}.
+columns : mapping, optional
+    From a role to its column, where that cannot be guessed, as {"patient": "pid"}. See `Reader`.
 reader : Reader, optional
     Overrides for what is guessed, and the record of what was.
 """
@@ -55,7 +56,7 @@ class Join:
         self,
         truth: KeyedRows,
         reader: Reader,
-        subset: PathLike | None = None,
+        subset: TableSource | None = None,
         metadata: Paths = (),
         where: Where = None,
         *,
@@ -68,26 +69,26 @@ class Join:
         subset that the truth lacks are no error.
         """
         self.truth, self._reader = truth, reader
-        paths = [metadata] if isinstance(metadata, str | os.PathLike) else metadata
-        self.bridges = [reader.table(path) for path in paths]
-        own = SideTable(truth.sheet, truth, (), np.arange(len(truth.sheet)), truth.source)
-        self.sides = [own] if sides is None else list(sides)
+        self.bridges = [reader.table(table) for table in side_tables(metadata)]
+        truth_side = SideTable(truth.sheet, truth, (), np.arange(len(truth.sheet)), truth.source)
+        self.sides = [truth_side] if sides is None else list(sides)
         self.sides += [SideTable(bridge, truth, self.bridges) for bridge in self.bridges]
         self._models: list[tuple[KeyedRows, Paired]] = []
         self.listed = None if subset is None else self._read_subset(subset, unlisted)
-        self._choices = [] if self.listed is None else [self.listed]
+        self.selected = np.ones(len(truth.sheet), bool)
+        self.provenance = Provenance(len(truth.sheet))
+        self._choices: list[SideTable] = []
+        if self.listed is not None:
+            self._choose(self.listed, "subset", "were not in the listed subset")
         self._of_models: dict[str, str | Sequence[str]] = {}
         for name, values in (where or {}).items():
+            condition = condition_text(name, values)
             if any(columns_called(self.sides, name)) or not any(m.named([name]) for m in models):
-                self._choices.append(self._narrow(name, values))
+                self._choose(self._narrow(name, values), "where", f"did not meet {condition}")
             else:
                 self._of_models[name] = values
-        self.selected = np.ones(len(truth.sheet), bool)
-        for side in self._choices:
-            chosen = _among(side.rows, len(self.selected))
-            # Where the rows are regions, another file's id stands for all the rows that have it.
-            is_own = side.sheet.name == truth.sheet.name
-            self.selected &= chosen if is_own else chosen[positions(truth.ids, truth.ids)]
+                rule = Rule("where", condition, f"Only predictions with {condition} were used.")
+                self.provenance = self.provenance.with_rules(rule)
         if not self.selected.any():
             problem = f"No row is left after {option('subset')} and {option('where')}."
             raise InputError(f"{problem} Loosen one of them.", kind="nothing_selected")
@@ -95,8 +96,23 @@ class Join:
             counts = f"{self.selected.sum():,} of its {len(self.selected):,}"
             truth.sheet.note(f"selected {counts} ids.", "selected")
 
-    def _read_subset(self, path: PathLike, unlisted: str | None) -> SideTable:
-        side = SideTable(self._reader.id_list(path), self.truth, self.bridges)
+    def leave_out(self, keep: Bools, step: str, reason: str) -> None:
+        """Narrow the selection to the rows of `keep`, and record how many that leaves out."""
+        n_rows = int(np.count_nonzero(self.selected & ~keep))
+        self.provenance = self.provenance.excluding(step, reason, n_rows)
+        self.selected = self.selected & keep
+
+    def _choose(self, side: SideTable, step: str, reason: str) -> None:
+        """Keep the rows of the truth that have a row in `side`."""
+        self._choices.append(side)
+        keep = _among(side.rows, len(self.selected))
+        if side.sheet.name != self.truth.sheet.name:
+            # Where the rows are regions, another file's id stands for all the rows that have it.
+            keep = keep[positions(self.truth.ids, self.truth.ids)]
+        self.leave_out(keep, step, reason)
+
+    def _read_subset(self, path: TableSource, unlisted: str | None) -> SideTable:
+        side = SideTable(self._reader.id_list(with_role(path, "subset")), self.truth, self.bridges)
         if absent := np.count_nonzero(side.rows < 0):
             if unlisted is None and not self._reader.common_ids:
                 remedy = f"Remove it from the list, or leave such ids out with {COMMON_IDS}."
@@ -205,6 +221,9 @@ class Join:
             self.truth.sheet.note(
                 f"matched {needed.sum():,} rows with predictions{left_out}.", "matched_rows"
             )
+            if rest:
+                whose = " from some model" if len(covers) > 1 and self._reader.common_ids else ""
+                self.leave_out(needed, "no_prediction", f"had no prediction{whose}")
         pairs = [Paired(*(part[needed[own.rows]] for part in own)) for _, own in self._models]
         sides = list(self.sides)
         if pairs:  # the first model's file may name the patients
@@ -212,7 +231,7 @@ class Join:
             order = np.argsort(own)  # the file's own, so that a whole file is not copied
             sheet = first.sheet.take(own[order])
             sides.append(SideTable(sheet, self.truth, (), rows[order], first.source))
-        return RowAttributes(sides, np.flatnonzero(needed)), pairs
+        return RowAttributes(sides, np.flatnonzero(needed), self.provenance), pairs
 
 
 _PREDICT = f"Add the predictions, or score only the ids that all files have with {COMMON_IDS}."

@@ -1,0 +1,51 @@
+"""Ids that name their patient, as the file names of NIH, CheXpert and MIMIC-CXR do."""
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastcxr._runtime import forks
+from fastcxr._runtime.types import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_PATIENT_PATTERNS = (
+    r"(?i)(?:^|[/\\_])(patient\d+)(?:[/\\_]|$)",  # CheXpert
+    r"(?:^|[/\\])p(\d{8})[/\\]s\d{8}",  # MIMIC-CXR
+    r"(?i)(?:^|[/\\])(\d{8})_\d{3}(?:\.[a-z]+)?$",  # NIH
+)
+
+
+def patients_in_ids(ids: Array) -> Array | None:
+    """Each row's patient, if every id names one. Other ids cost one look at the first."""
+    if ids.dtype.kind not in "OU" or not len(ids) or not _patterns_of(str(ids[0])):
+        return None
+    import polars as pl
+
+    forks.claim_polars()
+    patients = patients_in_texts(pl.Series(list(map(str, ids.tolist())), dtype=pl.String))
+    return None if patients is None else as_array(patients)
+
+
+def patients_in_texts(ids: "pl.Series") -> "pl.Series | None":
+    """`patients_in_ids` for a column of text."""
+    for pattern in _patterns_of(ids[0] or "") if len(ids) else ():
+        patients = ids.str.extract(pattern)
+        if not patients.has_nulls():
+            # NIH's Patient ID column has no leading zeros.
+            return patients.str.to_lowercase().str.replace(r"^0+(\d)", "$1")
+    return None
+
+
+def _patterns_of(image_id: str) -> list[str]:
+    return [pattern for pattern in _PATIENT_PATTERNS if re.search(pattern, image_id)]
+
+
+def as_array(ids: "pl.Series") -> Array:
+    """A column of ids as the metrics take them: integers if that loses nothing, or else text."""
+    numbers = ids.cast(int, strict=False)
+    if not numbers.has_nulls() and (numbers.cast(str) == ids).all():
+        return numbers.to_numpy()
+    return np.array(ids.to_list(), dtype=str)
