@@ -31,6 +31,7 @@ class OverThresholds(NamedTuple):
     axis: str = "threshold"  # what those thresholds measure
     is_rate: bool = False  # they read "at 2 <axis>", and are plotted on a log scale
     plotted: tuple[str, str] | None = None  # the x and y names of a plot against them
+    most_shown: int | None = None  # by a printed table, where the curve says more than numbers
 
 
 # For each setting by name, in the order of the sentence.
@@ -66,7 +67,7 @@ def filled(template: str) -> Callable[[Any], str]:
 
 def without(words: Words, *names: str) -> Words:
     """For a metric whose value does not depend on some of the settings that it carries."""
-    return {name: own for name, own in words.items() if name not in names}
+    return {name: phrases for name, phrases in words.items() if name not in names}
 
 
 # Every metric may have these.
