@@ -1,8 +1,9 @@
-"""The rows of a score: what they are called, what they weigh and how they are grouped."""
+"""The rows of a score: their names, weights, patients and attributes, and how they are resampled."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, first_difference, id_text, locate, shared_index
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.data.cohort import Attributes
+from fastcxr.data.patients import patients_in_ids
 
 
 class RowTruth(NamedTuple):
@@ -25,12 +28,31 @@ class RowTruth(NamedTuple):
     def first_difference(self, other: "RowTruth") -> tuple[str, int] | None:
         """The label and the row, among the labels that both have."""
         others = dict(zip(other.labels, other.codes, strict=True))
-        for label, own in zip(self.labels, self.codes, strict=True):
-            if (theirs := others.get(label)) is not None and not np.array_equal(own, theirs):
-                known = (own <= self.highest_known) & (theirs <= other.highest_known)
-                if (differs := known & (own != theirs)).any():
+        for label, ours in zip(self.labels, self.codes, strict=True):
+            if (theirs := others.get(label)) is not None and not np.array_equal(ours, theirs):
+                known = (ours <= self.highest_known) & (theirs <= other.highest_known)
+                if (differs := known & (ours != theirs)).any():
                     return label, int(np.argmax(differs))
         return None
+
+
+class AttributesAt(NamedTuple):
+    """The attributes of rows that repeat or reorder a cohort's images, as a row for each box does."""
+
+    of_images: Attributes
+    positions: Ints  # each row's image
+
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        return self.of_images.column(name, cuts)[self.positions]
+
+
+class AttributesEndToEnd(NamedTuple):
+    """The attributes of several sets of rows, one set after the other."""
+
+    parts: tuple[Attributes, ...]
+
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        return np.concatenate([part.column(name, cuts) for part in self.parts])
 
 
 class _CompactMask:
@@ -53,12 +75,17 @@ class Rows:
 
     n: int
     ids: Array | None = None  # None stands for 0, 1, 2, ...
-    image: Array | None = None  # each row's image id, which is then the default group
+    image: Array | None = None  # each row's image id, so that an image's rows are drawn together
     weight: Floats | None = None
     used: _CompactMask = _CompactMask()  # None for all; other rows count 0 in every replicate
     index: Array | None = None  # of the truth, if it came from pandas
     truth: RowTruth | None = None
     fold: Ints | None = None  # in a mean over folds, each row's fold; -1 for none
+    # A reader sets the next three through `described`. Read the patients as `known_patients`.
+    patients: Array | None = None
+    attributes: Attributes | None = None
+    ids_may_name_patients: bool = True
+    in_known_order: bool = True  # False after a data loader, which may have shuffled them
 
     @classmethod
     def named(
@@ -81,10 +108,36 @@ class Rows:
                 f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
                 f"id; patients go in {option('groups')}, when you resample."
             )
-        own = index_of(row_ids)
-        if own is not None and (index is None or first_difference(index, ids) is not None):
-            index = shared_index({**indexes, "row_ids": own})
+        ids_index = index_of(row_ids)
+        if ids_index is not None and (index is None or first_difference(index, ids) is not None):
+            index = shared_index({**indexes, "row_ids": ids_index})
         return cls(n, ids, image=ids, weight=weight, index=index)
+
+    def described(self, patients: Array | None, attributes: Attributes | None = None) -> "Rows":
+        """With what a reader found out about each row. Its word on the patients is final."""
+        assert patients is None or len(patients) == self.n
+        return replace(self, patients=patients, attributes=attributes, ids_may_name_patients=False)
+
+    @cached_property
+    def known_patients(self) -> Array | None:
+        """Each row's patient: from a reader, or else from ids such as NIH's 00000001_000.png."""
+        if self.patients is not None or not self.ids_may_name_patients:
+            return self.patients
+        for names in (self.image, self.ids, self.index):
+            is_text = names is not None and names.dtype.kind in "OU"
+            if is_text and (patients := patients_in_ids(names)) is not None:
+                return patients
+        return None
+
+    def attribute(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        """Each row's value in a column of the files that it was read from."""
+        if self.attributes is None:
+            raise InputError(
+                f"These rows have no column {name!r}, since they did not come from a reader such "
+                "as fx.io.read_labels. Pass a value for each row in place of the name.",
+                kind="no_such_column",
+            )
+        return self.attributes.column(name, cuts)
 
     @property
     def names(self) -> Array:
@@ -101,10 +154,11 @@ class Rows:
 
     def align(self, given: ArrayLike, name: str, *, to_encode: bool = False) -> Array:
         """One id per row, from an array in row order or a mapping from image id."""
+        self._check_order_is_known(given, name)
         if isinstance(given, Mapping):
             return self._look_up(list(given), list(given.values()), name, to_encode)
         index = index_of(given)
-        if index is not None and not self._in_order(index):
+        if index is not None and not (self.in_known_order and self._in_order(index)):
             if index.dtype.kind in "OU" and self.image is not None:
                 values = given if given.ndim == 1 else as_ids(given, name)
                 return self._look_up(index.tolist(), values.tolist(), name, to_encode)
@@ -121,10 +175,24 @@ class Rows:
             )
         return ids
 
+    def _check_order_is_known(self, given: ArrayLike, name: str) -> None:
+        if self.in_known_order:
+            return
+        index = index_of(given)
+        has_ids = isinstance(given, Mapping) or (index is not None and index.dtype.kind in "OU")
+        if not (has_ids and self.image is not None):
+            raise InputError(
+                f"{name} cannot be matched to these rows: they came in batches, which a data "
+                "loader may have shuffled. Give each batch's patients with its scores, as in "
+                "metric.update(scores, target, groups=patients). For subgroups, score arrays that "
+                "you have collected in one order.",
+                kind="unknown_order",
+            )
+
     def _in_order(self, index: Array) -> bool:
         return len(index) == self.n and any(
-            own is not None and first_difference(index, own) is None
-            for own in (self.index, self.image)
+            names is not None and first_difference(index, names) is None
+            for names in (self.index, self.image)
         )
 
     def _may_name_images(self, index: Array) -> bool:
@@ -157,36 +225,79 @@ class Design:
     edges: Ints  # stratum s holds groups edges[s] up to edges[s + 1]
     unit: str  # "row", "image" or "group"
     stratified: bool = False
+    of_patients: bool = False  # whether the groups are known to be patients
 
     @property
     def n_groups(self) -> int:
         return int(self.edges[-1])
 
+    def settings(self) -> dict[str, object]:
+        """How a result records it."""
+        return {
+            "resampled_by": self.unit,
+            "n_groups": self.n_groups,
+            "n_strata": len(self.edges) - 1 if self.stratified else None,
+            **({"group_name": "patient"} if self.of_patients else {}),
+        }
+
     @classmethod
     def of(cls, rows: Rows, groups: ArrayLike = None, strata: ArrayLike = None) -> "Design":
-        given = rows.image if groups is None else rows.align(groups, "groups", to_encode=True)
+        """`groups` is as in `Score.bootstrap`: by default the rows' patients, if they are known."""
+        given, of_patients = _group_of_each_row(rows, groups)
         group: Ints
-        if given is None:
-            unit, names, group = "row", rows.names, np.arange(rows.n)
+        if given is not None:
+            unit = "group"
+            names, group = encode(given)
+        elif rows.image is not None:
+            unit = "image"
+            names, group = encode(rows.image)
         else:
-            unit, (names, group) = "image" if groups is None else "group", encode(given)
-        if rows.fold is not None and groups is not None:
+            unit = "row"
+            names, group = rows.names, np.arange(rows.n)
+        if rows.fold is not None and given is not None:
             _check_folds(rows.fold, group, names)
         if strata is None:
-            return cls(group, np.array([0, len(names)]), unit)
-        stratum_names, stratum = encode(rows.align(strata, "strata", to_encode=True))
+            return cls(group, np.array([0, len(names)]), unit, of_patients=of_patients)
+        stratum_names, stratum = encode(
+            rows.attribute(strata)
+            if isinstance(strata, str)
+            else rows.align(strata, "strata", to_encode=True)
+        )
         stratum_of_group = np.empty(len(names), np.intp)
         stratum_of_group[group] = stratum
         if (split := stratum_of_group[group] != stratum).any():
             row = int(np.argmax(split))
             both = stratum_names[sorted([stratum[row], stratum_of_group[group[row]]])]
+            drawn = "patient" if of_patients else unit
             raise InputError(
-                f"The {unit} {names[group[row]]} has rows in the strata {both[0]} and {both[1]}. "
-                f"Each {unit} is drawn whole, so give all its rows one stratum."
+                f"The {drawn} {names[group[row]]} has rows in the strata {both[0]} and {both[1]}. "
+                f"Each {drawn} is drawn whole, so give all its rows one stratum."
             )
         renumbered = np.argsort(np.argsort(stratum_of_group, kind="stable"))
         edges = np.concatenate([[0], np.cumsum(np.bincount(stratum_of_group))])
-        return cls(renumbered[group], edges, unit, stratified=True)
+        return cls(renumbered[group], edges, unit, stratified=True, of_patients=of_patients)
+
+
+def _group_of_each_row(rows: Rows, groups: ArrayLike) -> tuple[Array | None, bool]:
+    """None if images are drawn one by one; and whether the groups are the known patients."""
+    if groups is not None and not isinstance(groups, str):
+        given = rows.align(groups, "groups", to_encode=True)
+        return given, rows.patients is not None and np.array_equal(given, rows.patients)
+    if groups == "image":
+        return None, False
+    if groups not in (None, "patient"):
+        raise InputError(
+            f"{option('groups', groups)} must be 'patient', 'image', or the patient of each row. "
+            f"A reader takes the name of their column, as columns={{'patient': {groups!r}}}.",
+            kind="option",
+        )
+    if groups == "patient" and rows.known_patients is None:
+        raise InputError(
+            f"The patients of these rows are not known. Pass the patient of each row as "
+            f"{option('groups')}, or read the files with columns={{'patient': NAME}}.",
+            kind="no_patients",
+        )
+    return rows.known_patients, rows.known_patients is not None
 
 
 def _check_folds(fold: Ints, group: Ints, patients: Array) -> None:
@@ -200,7 +311,7 @@ def _check_folds(fold: Ints, group: Ints, patients: Array) -> None:
             python="fx.split_by_patient(patients, folds=5)",
             flag="fastcxr split LABELS --folds 5 --save-split folds.csv",
         )
-        anyway = option("resample_by", "image", python="leave out groups=")
+        anyway = option("resample_by", "image", python='groups="image"')
         raise InputError(
             f"{len(leaking):,} of {len(patients):,} patients are in more than one fold "
             f"({listing(patients[leaking].tolist(), 3)}). Each fold's model was then tested on "
@@ -220,9 +331,19 @@ class Designs:
 
     def of(self, rows: Rows) -> Design:
         for known, design in self._made:
-            fields = ("ids", "image", "index", "fold")
-            names = ((getattr(known, field), getattr(rows, field)) for field in fields)
-            if known.n == rows.n and all(a is b or np.array_equal(a, b) for a, b in names):
+            if self._resampled_alike(known, rows):
                 return design
         self._made.append((rows, Design.of(rows, self._groups, self._strata)))
         return self._made[-1][1]
+
+    def _resampled_alike(self, first: Rows, second: Rows) -> bool:
+        fields = ("n", "ids", "image", "index", "fold", "patients")
+        fields += ("ids_may_name_patients", "in_known_order")
+        pairs = ((getattr(first, field), getattr(second, field)) for field in fields)
+        if not all(one is other or np.array_equal(one, other) for one, other in pairs):
+            return False
+        return (
+            not isinstance(self._strata, str)
+            or first.attributes is second.attributes
+            or np.array_equal(first.attribute(self._strata), second.attribute(self._strata))
+        )

@@ -115,6 +115,8 @@ def _interval(request: Request, streams: Sequence[SharedDraws], undefined: Undef
         settings["n_groups"] = sum(design.n_groups for design in designs)
         if designs[0].unit != designs[1].unit:  # an image is then a group of its own
             settings["resampled_by"] = "group"
+        if not designs[1].of_patients:
+            settings.pop("group_name", None)
     return Interval(head, sample, options, settings, notes)
 
 
@@ -178,9 +180,7 @@ def resampling_settings(draws: SharedDraws, design: Design) -> dict[str, object]
     return {
         "n_resamples": draws.n_resamples,
         "seed": draws.seed,
-        "resampled_by": design.unit,
-        "n_groups": design.n_groups,
-        "n_strata": len(design.edges) - 1 if design.stratified else None,
+        **design.settings(),
     }
 
 

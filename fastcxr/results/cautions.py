@@ -54,7 +54,14 @@ def effective_patients(design: Design, rows: Rows) -> float:
 
 def design_problems(design: Design) -> Iterator[Message]:
     n_groups, sizes = design.n_groups, np.diff(design.edges)
-    if design.unit == "group" and n_groups < FEWEST_GROUPS and n_groups < len(design.group):
+    few = design.unit == "group" and n_groups < FEWEST_GROUPS and n_groups < len(design.group)
+    if few and design.of_patients:
+        yield Message(
+            f"The {len(design.group):,} rows are of only {n_groups} patient{'s' * (n_groups > 1)}, "
+            "so the intervals say little.",
+            "few_groups",
+        )
+    elif few:
         yield Message(
             f"{option('groups')} has only {n_groups} distinct value{'s' * (n_groups > 1)} for "
             f"{len(design.group):,} rows, so the intervals say little. "

@@ -194,13 +194,17 @@ class Difference(Resampled):
     def designs_apart(self, groups: Any, strata: Any = None) -> tuple[Design, Design]:
         """For two test sets, each with its own groups and strata."""
         for name, pair in (("groups", groups), ("strata", strata)):
-            if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            is_for_both = pair is None or isinstance(pair, str)
+            if not is_for_both and not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise InputError(
                     f"With {option('paired', False)}, {option(name)} takes one for each score, as "
                     f"(first_{name}, second_{name})."
                 )
-        own = (score._rows for score in self.scores)
-        first, second = map(Design.of, own, groups or (None, None), strata or (None, None))
+        each = (
+            [pair] * 2 if pair is None or isinstance(pair, str) else pair
+            for pair in (groups, strata)
+        )
+        first, second = map(Design.of, (score._rows for score in self.scores), *each)
         return first, second
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr._runtime.ids import first_difference
+from fastcxr._runtime.ids import encode, first_difference
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Ints
+from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.rows import Rows
 from fastcxr.results.measured import Measured
 
@@ -54,7 +54,34 @@ def shared_rows(scores: Sequence[Measured]) -> Rows:
         used=np.logical_or.reduce(used) if len(used) == len(every) else None,
         truth=next((rows.truth for rows in every if rows.truth), None),
         fold=next((rows.fold for rows in every if rows.fold is not None), None),
+        patients=_shared_patients(every),
+        attributes=next((rows.attributes for rows in every if rows.attributes is not None), None),
+        ids_may_name_patients=any(rows.ids_may_name_patients for rows in every),
+        in_known_order=all(rows.in_known_order for rows in every),
     )
+
+
+def _shared_patients(every: Sequence[Rows]) -> Array | None:
+    """The patients that any of the scores was given. They may be spelled differently in each."""
+    given = [rows.patients for rows in every if rows.patients is not None]
+    for other in given[1:]:
+        if other is given[0] or np.array_equal(other, given[0]):
+            continue
+        ours, theirs = _first_row_of_patient(given[0]), _first_row_of_patient(other)
+        if len(differing := np.flatnonzero(ours != theirs)):
+            row = differing[0]
+            names = every[0].names[[min(ours[row], theirs[row]), row]]
+            raise InputError(
+                f"The scores disagree on the patients: the rows {names[0]} and {names[1]} are of "
+                "one patient in one score, and of two in another. Give all the same patients.",
+                kind="other_patients",
+            )
+    return given[0] if given else None
+
+
+def _first_row_of_patient(patients: Array) -> Ints:
+    codes = encode(patients)[1]
+    return np.unique(codes, return_index=True)[1][codes]
 
 
 def check_same_rows(first: Rows, second: Rows) -> None:

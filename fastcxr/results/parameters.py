@@ -1,12 +1,14 @@
 """The help for the parameters that every function of resampling shares."""
 
 RESAMPLING = """
-groups : array-like or mapping, optional
+groups : array-like, mapping, "patient" or "image", optional
     The patient of each row: an array in the order of `row_ids`, or a mapping from image id.
-    A group's rows are drawn together. The default is the image where rows have one, and
-    otherwise the row.
-strata : array-like or mapping, optional
-    Given as `groups` is. Groups are drawn within their stratum, which keeps its size.
+    A patient's rows are drawn together. The default is the patients that the rows carry, from a
+    reader or from ids such as NIH's; without any, images count as independent. "image" draws
+    images although patients are known, and "patient" is an error if they are not.
+strata : array-like, mapping or str, optional
+    A value for each row, or the name of an attribute such as "site". Patients are drawn within
+    their stratum, which keeps its size.
 n_resamples : int, default 2000
     The number of bootstrap resamples.
 rng : int or numpy.random.Generator, optional

@@ -115,10 +115,11 @@ class Score(Measured):
 
         Parameters
         ----------
-        subgroup : array-like or mapping
-            A value for each of `row_ids`, or a mapping from image id to value. For
-            intersections, a dict of such columns: `{"sex": sex, "age": band}`. Blanks form the
-            subgroup "unknown".
+        subgroup : str, array-like or mapping
+            For a score of what a reader returned, a column of its files: "sex", "age=40,60" for
+            ranges, or "sex*view" for intersections. Otherwise a value for each of `row_ids`, a
+            mapping from image id to value, or for intersections a dict of such columns:
+            `{"sex": sex, "age": band}`. Blanks form the subgroup "unknown".
 
         Returns
         -------
@@ -157,7 +158,7 @@ class Score(Measured):
             The fewest patients with the finding: with a positive label, a true box or a true
             region. Only the truth decides, so every model keeps the same labels.
         groups : array-like or mapping, optional
-            The patient of each row, as in `bootstrap`. Without it, each image is a patient.
+            The patient of each row, as in `bootstrap`. By default, those that the rows carry.
 
         Returns
         -------
@@ -238,7 +239,8 @@ class Score(Measured):
         Parameters
         ----------
         counts : array-like of shape (replicates, rows)
-            How often each replicate holds each row: any finite numbers, 0 or more.
+            How often each replicate holds each row: any finite numbers, 0 or more. Where the rows
+            carry their patients, and some have several rows, it may have a column for each patient.
         groups : array-like or mapping, optional
             The patient of each row. `counts` then has a column for each patient, in sorted order
             of the ids (numeric if they all read as integers).
@@ -254,16 +256,17 @@ class Score(Measured):
         >>> fx.auroc([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]).reweight([[2, 1, 0, 1]]).value.tolist()
         [1.0]
         """
-        if groups is None:
-            design = Design(np.arange(self._rows.n), np.array([0, self._rows.n]), "row")
-        else:
-            design = Design.of(self._rows, groups)
         unpacked = unpack_numbers(counts, "counts")
         table = np.atleast_2d(unpacked.values)
+        n_rows = self._rows.n
+        if groups is None and (table.shape[1] == n_rows or self._rows.known_patients is None):
+            design = Design(np.arange(n_rows), np.array([0, n_rows]), "row")
+        else:
+            design = Design.of(self._rows, groups)
         if table.ndim != 2 or table.shape[1] != design.n_groups or not table.size:
             raise InputError(
                 f"counts has shape {unpacked.values.shape}. Pass (replicates, {design.n_groups}): "
-                f"a column for each {design.unit}."
+                f"a column for each {'patient' if design.of_patients else design.unit}."
             )
         if unpacked.mask is not None or not (table.min() >= 0 and np.isfinite(table.max())):
             as_weights(counts, "counts")  # names the place

@@ -10,7 +10,8 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.messages import option
-from fastcxr.data.rows import Rows, RowTruth
+from fastcxr._runtime.types import Array
+from fastcxr.data.rows import AttributesEndToEnd, Rows, RowTruth
 from fastcxr.results.combined import combination
 from fastcxr.results.pairing import check_same_rows, check_same_rules, check_scores, shared_rows
 from fastcxr.results.score import Score
@@ -32,7 +33,7 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
         Runs and readers are scored on the same rows, and stand for others that could have been
         trained or asked: intervals and tests include the variation between them. "fixed" is the
         mean of just these scores. Folds have different rows, and their intervals are for the
-        mean of the folds' own models, as in cross-validated AUROC. No patient in `groups` may be
+        mean of the folds' own models, as in cross-validated AUROC. No patient may be
         in two folds. Except with "fixed", all must be scored by the same rules.
 
     Returns
@@ -50,7 +51,7 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
     --------
     >>> import fastcxr as fx
     >>> truth = [0, 1, 0, 1]
-    >>> runs = [fx.auroc(truth, own) for own in ([0.2, 0.3, 0.6, 0.9], [0.2, 0.7, 0.6, 0.9])]
+    >>> runs = [fx.auroc(truth, run) for run in ([0.2, 0.3, 0.6, 0.9], [0.2, 0.7, 0.6, 0.9])]
     >>> fx.mean(runs, over="runs").value
     0.875
     """
@@ -150,6 +151,7 @@ def _end_to_end(every: Sequence[Rows]) -> Rows:
                 kind="unpaired",
             )
     fold = np.repeat(np.arange(len(every)), [rows.n for rows in every])
+    attributes = tuple(rows.attributes for rows in every if rows.attributes is not None)
     return Rows(
         n,
         ids,
@@ -158,7 +160,24 @@ def _end_to_end(every: Sequence[Rows]) -> Rows:
         index=ids if image is None else None,
         truth=truth,
         fold=np.where(used, fold, -1),
+        in_known_order=all(rows.in_known_order for rows in every),
+    ).described(
+        _patients_end_to_end(every),
+        AttributesEndToEnd(attributes) if len(attributes) == len(every) else None,
     )
+
+
+def _patients_end_to_end(every: Sequence[Rows]) -> Array | None:
+    known = [rows.known_patients for rows in every if rows.known_patients is not None]
+    if 0 < len(known) < len(every):
+        raise InputError(
+            f"Only {len(known)} of the {len(every)} folds know their patients. Read or name the "
+            "rows of every fold in the same way.",
+            kind="other_patients",
+        )
+    if not known:
+        return None
+    return as_ids([patient for fold in known for patient in fold.tolist()], "patients")
 
 
 def _of_one_set(every: Sequence[Rows]) -> bool:
