@@ -21,13 +21,13 @@ def with_parameters(*shared: str) -> Callable[[F], F]:
         if function.__doc__ is None:  # python -OO
             return function
         before, returns, after = inspect.cleandoc(function.__doc__).partition("\n\nReturns\n")
-        summary, _, own = before.partition("\n\n" + _HEADING)
-        known = {name: entry for text in (*shared, own) for name, entry in _entries(text)}
-        code = function.__code__
-        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        if code.co_flags & inspect.CO_VARARGS:
-            position = code.co_argcount
-            names = (*names[:position], "*" + code.co_varnames[len(names)], *names[position:])
+        summary, _, written = before.partition("\n\n" + _HEADING)
+        known = {name: entry for text in (*shared, written) for name, entry in _entries(text)}
+        names = [
+            f"*{name}" if parameter.kind is parameter.VAR_POSITIONAL else name
+            for name, parameter in inspect.signature(function).parameters.items()
+            if parameter.kind is not parameter.VAR_KEYWORD
+        ]
         described = dict.fromkeys(known[name] for name in names if name not in ("self", "cls"))
         entries = [_only(names, entry) for entry in described]
         function.__doc__ = f"{summary}\n\n{_HEADING}" + "\n".join(entries) + returns + after
@@ -39,9 +39,9 @@ def with_parameters(*shared: str) -> Callable[[F], F]:
 def _only(names: Collection[str], entry: str) -> str:
     """An entry may serve several parameters, as in "cams, maps : ...", of which one is taken."""
     head, colon, rest = entry.partition(" : ")
-    return ", ".join(own for own in head.split(", ") if own in names) + colon + rest
+    return ", ".join(name for name in head.split(", ") if name in names) + colon + rest
 
 
 def _entries(section: str) -> list[tuple[str, str]]:
     entries = re.split(r"\n(?=\S)", section.strip())
-    return [(name, own) for own in entries for name in own.partition(" : ")[0].split(", ")]
+    return [(name, entry) for entry in entries for name in entry.partition(" : ")[0].split(", ")]

@@ -4,6 +4,7 @@ A metric's file makes a `MetricInfo`, puts `@metric(info)` on its function, and 
 its Score. Tables, figures, `--metric`, the commands' help and the invariant tests all read it.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -63,7 +64,7 @@ class MetricInfo:
     @property
     def over_thresholds(self) -> tuple[str, OverThresholds] | None:
         """The setting that lists its thresholds, with their words."""
-        found = ((name, own) for name, own in self.words.items() if isinstance(own, OverThresholds))
+        found = (entry for entry in self.words.items() if isinstance(entry[1], OverThresholds))
         return next(found, None)
 
     def title_with(self, settings: Settings) -> str:
@@ -119,8 +120,8 @@ class Metric(NamedTuple):
         return "" if self.function is None else self.function.__module__.split(".")[1]
 
     def takes(self, keyword: str) -> bool:
-        code = self.function.__code__  # type: ignore[union-attr]
-        return keyword in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        assert self.function is not None
+        return keyword in inspect.signature(self.function).parameters
 
     def taken_from(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {keyword: value for keyword, value in options.items() if self.takes(keyword)}

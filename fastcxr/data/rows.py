@@ -1,4 +1,4 @@
-"""The rows of a score: their names, weights, patients and attributes, and how they are resampled."""
+"""The rows of a score: their names, weights, patients and attributes, and how they are drawn."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -37,10 +37,14 @@ class RowTruth(NamedTuple):
 
 
 class AttributesAt(NamedTuple):
-    """The attributes of rows that repeat or reorder a cohort's images, as a row for each box does."""
+    """The attributes of rows that repeat or reorder a study's images, as a row per box does."""
 
     of_images: Attributes
     positions: Ints  # each row's image
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.of_images.names
 
     def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
         return self.of_images.column(name, cuts)[self.positions]
@@ -50,6 +54,10 @@ class AttributesEndToEnd(NamedTuple):
     """The attributes of several sets of rows, one set after the other."""
 
     parts: tuple[Attributes, ...]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.parts[0].names
 
     def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
         return np.concatenate([part.column(name, cuts) for part in self.parts])
