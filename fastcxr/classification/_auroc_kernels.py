@@ -62,9 +62,9 @@ def lay_out(
 
     A positive counts the negatives above it twice, or those above and those through it once each.
     """
-    own = negatives[first:]
+    groups_of_negatives = negatives[first:]
     for i in range(len(rows)):
-        own[i] = group[rows[i]]
+        groups_of_negatives[i] = group[rows[i]]
     count, found = 0, 0
     for step in steps:
         tied = step[THROUGH] > step[ABOVE]

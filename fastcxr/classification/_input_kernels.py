@@ -74,10 +74,10 @@ def copy_scores(values: Array, first_row: int, scores: Array) -> bool:
     for start in range(0, len(values), BLOCK):
         block = values[start : start + BLOCK]
         for label in range(values.shape[1]):
-            own = scores[label][first_row + start :]
-            _copy_column(block, label, own)
+            column = scores[label][first_row + start :]
+            _copy_column(block, label, column)
             for row in range(len(block)):
-                any_nan |= own[row] != own[row]
+                any_nan |= column[row] != column[row]
     return any_nan
 
 

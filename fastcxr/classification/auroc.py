@@ -122,9 +122,11 @@ class Auroc(RankedMeasure):
 
 def _walk(rankings: list[Ranking], group: Array, n_groups: int) -> kernels.Walk:
     # At least one spare position, for the positives below every negative.
-    lengths = [(len(own.negatives) // kernels.CHUNK + 1) * kernels.CHUNK for own in rankings]
+    lengths = [
+        (len(ranking.negatives) // kernels.CHUNK + 1) * kernels.CHUNK for ranking in rankings
+    ]
     negatives = np.full(sum(lengths) + kernels.LOOKAHEAD, n_groups, np.uint32)
-    n_positives = sum(len(own.positives) for own in rankings)
+    n_positives = sum(len(ranking.positives) for ranking in rankings)
     queries = np.zeros((2 * n_positives + kernels.LOOKAHEAD, 3), np.uint32)
     starts = [(0, 0)]
     for ranking, length in zip(rankings, lengths, strict=True):

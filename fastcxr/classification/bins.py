@@ -72,8 +72,8 @@ class _Binned(LabelMeasure, SumMeasure):
 
     def estimate_weighted(self, weight: Floats) -> Values:
         sums = np.zeros((len(self.columns.truth), self.n_bins + 1, 3))  # a last bin for the dropped
-        for label, own in enumerate(sums):
-            _add_to_bins(self._cells(label), self._amounts(label), weight, own)
+        for label, of_label in enumerate(sums):
+            _add_to_bins(self._cells(label), self._amounts(label), weight, of_label)
         return self.formula(sums[:, :-1].reshape(1, -1))
 
     def formula(self, sums: Floats) -> Values:
@@ -101,10 +101,10 @@ def _find_cells(truth: Array, scores: Array, edges: Array, cells: Array) -> None
 @kernel(writes="sums")
 def _add_to_bins(cells: Array, amounts: Floats, weight: Floats, sums: Floats) -> None:
     for row in range(len(cells)):
-        own = np.uint64(cells[row] >> 1)
-        sums[own, ROWS] += weight[row]
-        sums[own, POSITIVES] += weight[row] * (cells[row] & 1)
-        sums[own, AMOUNT] += weight[row] * amounts[row]
+        bin_number = np.uint64(cells[row] >> 1)
+        sums[bin_number, ROWS] += weight[row]
+        sums[bin_number, POSITIVES] += weight[row] * (cells[row] & 1)
+        sums[bin_number, AMOUNT] += weight[row] * amounts[row]
 
 
 class Brier(_Binned):
@@ -151,12 +151,14 @@ class Reliability(_Binned):
     def sizes(self) -> Floats:
         """(labels, bins): the rows in each."""
         bins = (self._cells(label) >> 1 for label in range(len(self.edges)))
-        return np.array([np.bincount(own, minlength=self.n_bins + 1)[:-1] for own in bins], float)
+        return np.array(
+            [np.bincount(of_rows, minlength=self.n_bins + 1)[:-1] for of_rows in bins], float
+        )
 
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         """Each point is a proportion of its bin's rows."""
         bins = (self._cells(label) >> 1 for label in range(len(self.edges)))
-        totals = (row[None] for own in bins for row in patients.by_code(own, self.n_bins))
+        totals = (row[None] for of_rows in bins for row in patients.by_code(of_rows, self.n_bins))
         bases = scarcest_of(patients, totals)
         return Support.of(bases, estimate.columns, bounds, counts_events=True)
 

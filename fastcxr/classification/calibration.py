@@ -196,8 +196,8 @@ def reliability_curve(
         for part in (POSITIVES, AMOUNT)
     )
     points = [
-        Points(x[~np.isnan(x)], y[~np.isnan(x)], own[:-1][~np.isnan(x)])
-        for x, y, own in zip(predicted, observed, edges, strict=True)
+        Points(x[~np.isnan(x)], y[~np.isnan(x)], bin_edges[:-1][~np.isnan(x)])
+        for x, y, bin_edges in zip(predicted, observed, edges, strict=True)
     ]
     measure = Reliability(study.columns, edges, "macro", POSITIVES)
     axes = ("predicted probability", "observed frequency")

@@ -139,9 +139,9 @@ class Confusion(LabelMeasure, SumMeasure):
             if column < n_labels:
                 totals = patients.by_code(self._outcomes(column), 4)
                 pooled += totals
-            bases.append(min(patients.basis(totals[own].sum(axis=0)) for own in margins))
+            bases.append(min(patients.basis(totals[margin].sum(axis=0)) for margin in margins))
             kinds = totals[FP], totals[FN] + totals[TP], totals.sum(axis=0)
-            false, positive, anyone = (patients.basis(own).typical for own in kinds)
+            false, positive, anyone = (patients.basis(kind).typical for kind in kinds)
             cells[:, column] = totals.sum(axis=1)
             sizes[:, column] = np.repeat([false or anyone, positive or anyone], 2)
         now = self._value(Outcomes(*cells))
@@ -213,6 +213,6 @@ def _count_outcomes(truth: Array, decisions: Array, tally: Ints) -> None:
         for outcome in range(4):
             wanted, count = np.uint8(outcome), np.uint32(0)
             for row in range(len(codes)):
-                own = np.uint8(codes[row] * np.uint8(2) + (decided[row] & np.uint8(POSITIVE)))
-                count = np.uint32(count + np.uint32(own == wanted))
+                of_row = np.uint8(codes[row] * np.uint8(2) + (decided[row] & np.uint8(POSITIVE)))
+                count = np.uint32(count + np.uint32(of_row == wanted))
             tally[label, outcome] = count

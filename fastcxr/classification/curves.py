@@ -137,8 +137,12 @@ def _curve(
 ) -> Curve:
     grid = np.linspace(0, 1, check_integer("n_points", n_points, 2, _MAX_GRID))
     study = noting_coarse_scores(study.without_left_out())
-    drawn = sweep_labels(study, lambda own: points(own) if own.has_both_classes else NO_POINTS)
-    if lacking := [name for name, own in zip(study.labels, drawn, strict=True) if not len(own.x)]:
+    drawn = sweep_labels(
+        study, lambda sweep: points(sweep) if sweep.has_both_classes else NO_POINTS
+    )
+    if lacking := [
+        name for name, curve in zip(study.labels, drawn, strict=True) if not len(curve.x)
+    ]:
         names = listing(map(repr, lacking), 14)
         study = study.noting(f"{info.name} is undefined for {names}: only one class.", "undefined")
     measure = _OnGrid(study.columns, "macro", grid, info is ROC_CURVE)

@@ -92,11 +92,11 @@ def delong(
         designs: Sequence[Design] = head.designs_apart(groups)
         apart = np.array(
             [
-                standard_errors([(1.0, own)], defined, its)
-                for own, its in zip(scores, designs, strict=True)
+                standard_errors([(1.0, score)], defined, design)
+                for score, design in zip(scores, designs, strict=True)
             ]
         )
-        errors, sizes = np.hypot(*apart), np.array([[own.n_groups] for own in designs])
+        errors, sizes = np.hypot(*apart), np.array([[design.n_groups] for design in designs])
         degrees = ratio(errors**4, ratio(apart**4, sizes - 1).sum(axis=0), np.inf)  # Welch's
     else:
         designs = [Design.of(first._rows, groups)]
@@ -116,7 +116,7 @@ def delong(
     )
     settings = {
         "variance": "delong" if groups is None else "obuchowski",
-        "n_groups": sum(own.n_groups for own in designs),
+        "n_groups": sum(design.n_groups for design in designs),
     }
     return Interval(head, sample, options, settings, notes)
 
@@ -181,14 +181,15 @@ def _placements(score: Score, labels: Ints) -> list[tuple[Array, Floats]]:
             found.append((truth, pull[np.minimum(truth, 2), np.minimum(slots, 2 * n_levels)]))
         return found
 
-    return [own for slab in map_placements(columns, of_slab, slots=True) for own in slab]
+    return [placed for slab in map_placements(columns, of_slab, slots=True) for placed in slab]
 
 
 def _by_group(truth: Array, pull: Floats, design: Design) -> tuple[Floats, Array]:
     """(4, groups): each class's summed pull, then both again with their small-sample factors."""
     cell = np.minimum(truth, 2).astype(np.intp) * design.n_groups + design.group
     sums, sizes = (
-        np.bincount(cell, own, 3 * design.n_groups).reshape(3, -1)[:2] for own in (pull, None)
+        np.bincount(cell, weights, 3 * design.n_groups).reshape(3, -1)[:2]
+        for weights in (pull, None)
     )
     with_class = np.count_nonzero(sizes, axis=1)[:, None]
     factors = np.sqrt(np.where(with_class > 1, with_class / np.maximum(with_class - 1, 1), np.nan))

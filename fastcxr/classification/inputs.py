@@ -88,7 +88,7 @@ class Columns:
 
     def take(self, rows: Ints) -> "Columns":
         truth, scores, as_given = (
-            own.take(rows, axis=1) for own in (self.truth, self.scores, self.as_given)
+            array.take(rows, axis=1) for array in (self.truth, self.scores, self.as_given)
         )
         tallies = count_codes(truth), count_codes(as_given)
         refits = self.refits and self.refits.take(rows)

@@ -66,7 +66,9 @@ def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], 
     """Each label's value, from the kernel `reduce(n_levels, sizes, values)`."""
     values = np.empty(len(columns.truth))
     map_placements(
-        columns, lambda own, labels: reduce(own.n_levels, own.sizes, values[labels]), slots=False
+        columns,
+        lambda placed, labels: reduce(placed.n_levels, placed.sizes, values[labels]),
+        slots=False,
     )
     return values
 
@@ -111,10 +113,10 @@ def rank_labels(columns: Columns) -> list[Ranking]:
 @kernel(writes="levels")
 def _collect_positives(truth: Array, scores: Array, levels: Array) -> None:
     for label in range(len(truth)):
-        codes, own, found = truth[label], scores[label], levels[label]
+        codes, of_label, found = truth[label], scores[label], levels[label]
         count = np.uint64(0)
         for row in range(len(codes)):
-            found[count] = own[row]  # kept only if the count moves on, so there is no branch
+            found[count] = of_label[row]  # kept only if the count moves on, so there is no branch
             count += np.uint64(codes[row] == POSITIVE)
         for spare in range(count, np.uint64(len(found))):
             found[spare] = np.inf
@@ -192,12 +194,12 @@ def _place(
             passed = first_level[bucket] = max(passed, first_level[bucket])
 
         for start in range(0, truth.shape[1], _BATCH):
-            own, codes = scores[label][start : start + _BATCH], truth[label][start:]
+            batch, codes = scores[label][start : start + _BATCH], truth[label][start:]
             found = slots[label][start if slots.shape[1] == truth.shape[1] else 0 :]
-            for row in range(len(own)):
-                buckets[row] = _bucket(_key(own[row], logarithmic), low, scale, last)
-            for row in range(len(own)):
-                score, start_at = own[row], np.uint32(buckets[row])
+            for row in range(len(batch)):
+                buckets[row] = _bucket(_key(batch[row], logarithmic), low, scale, last)
+            for row in range(len(batch)):
+                score, start_at = batch[row], np.uint32(buckets[row])
                 level = np.uint64(first_level[start_at])
                 second = np.uint64(rising[level + np.uint64(1)] < score)
                 level += np.uint64(rising[level] < score) + second
@@ -205,7 +207,7 @@ def _place(
                     level = _search(rising, score, level, np.uint64(first_level[start_at + 1]))
                 found[row] = level + level + np.uint64(rising[level] == score)
             # A loop of its own: a store to an address that is slow to compute stalls later loads.
-            for row in range(len(own)):
+            for row in range(len(batch)):
                 kind = np.uint64(min(codes[row], np.uint8(2)))
                 size[np.uint64(found[row]) * np.uint64(3) + kind] += np.uint32(1)
         # An infinite score equals the padding, but belongs above the last level.
@@ -254,6 +256,6 @@ def _sort_by_slot(truth: Array, slots: Array, sizes: Array, rows: Array, steps: 
         for slot in range(top, -1, -1):
             sizes[slot, kind], start = start, start + sizes[slot, kind]
     for row in range(len(truth)):
-        own, code = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
-        rows[sizes[own, code]] = row
-        sizes[own, code] += np.uint32(1)
+        row_slot, code = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
+        rows[sizes[row_slot, code]] = row
+        sizes[row_slot, code] += np.uint32(1)

@@ -153,7 +153,7 @@ class _LogOdds(NamedTuple):
         """The intercept and the slope under each column of counts, (lanes, 2)."""
         masses = np.ascontiguousarray(table[self.group].T * self.weight)
         terms = ~self.positive, self.positive, self.positive * self.x
-        totals = np.column_stack([(masses * own).sum(axis=1) for own in terms])
+        totals = np.column_stack([(masses * term).sum(axis=1) for term in terms])
         lines = _cautious_start(totals, free_slope)
         kernels.fit(self.x, masses, totals, free_slope, lines)
         return lines

@@ -165,7 +165,10 @@ class _RegionAuroc(Measure):
     def rests_on(self) -> list[list[Ints]]:
         truth = self.cells.columns.truth
         findings = truth.reshape(-1, self.n_regions, truth.shape[1])
-        return [[np.nonzero(own == code)[1] for code in (NEGATIVE, POSITIVE)] for own in findings]
+        return [
+            [np.nonzero(by_region == code)[1] for code in (NEGATIVE, POSITIVE)]
+            for by_region in findings
+        ]
 
     def counts(self, used: Bools | None) -> dict[str, Ints]:
         by_cell = self.cells.counts(used)

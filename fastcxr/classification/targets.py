@@ -60,7 +60,7 @@ def score_at_target(
         return score(np.full(n_rankings, number := check_fraction(rate, target)), number)
     if isinstance(target, Score):
         reader = _reader(target, study, rate)
-        left_out = {own: why for own, why in reader._left_out.items() if own in study.labels}
+        left_out = {label: why for label, why in reader._left_out.items() if label in study.labels}
         study = replace(study, left_out=left_out | study.left_out)
         return score(reader._measure, _OF_READER)
     by_label = _by_label(target, study.labels, rate)
@@ -70,7 +70,7 @@ def score_at_target(
 def _by_label(target: Any, labels: Sequence[str], rate: Rate) -> dict[str, float]:
     index = index_of(target)
     if isinstance(target, Mapping) or not (index is None or counts_rows(index)):
-        given = {id_text(label): own for label, own in target.items()}
+        given = {id_text(label): value for label, value in target.items()}
     else:
         given = dict(zip(labels, target, strict=True)) if len(target) == len(labels) else {}
     if absent := [label for label in labels if label not in given]:

@@ -18,7 +18,10 @@ from fastcxr.compat._report import PACKAGES
 # Once one of these modules has run, the adapters in a file of `_adapters` are put in place.
 _ADAPTERS_OF = {
     "pycocotools.cocoeval": "cocoeval",
-    **{f"pycocoevalcap.{own}.{own}": "captions" for own in ("bleu", "meteor", "rouge", "cider")},
+    **{
+        f"pycocoevalcap.{scorer}.{scorer}": "captions"
+        for scorer in ("bleu", "meteor", "rouge", "cider")
+    },
     "rouge_score.rouge_scorer": "rouge_pair",
     "torchmetrics": "torch_states",
 }
@@ -30,7 +33,7 @@ _WATCHED = {
 }
 _SKLEARN = "sklearn.metrics"
 _SKLEARN_WATCHED = tuple(
-    f"{_SKLEARN}._{own}" for own in ("classification", "ranking", "regression")
+    f"{_SKLEARN}._{kind}" for kind in ("classification", "ranking", "regression")
 )
 
 
@@ -49,8 +52,10 @@ class _PatchingFinder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        others = [own for own in sys.meta_path if own is not self] if name in self.names else []
-        spec = next(filter(None, (own.find_spec(name, path, target) for own in others)), None)
+        others = (
+            [finder for finder in sys.meta_path if finder is not self] if name in self.names else []
+        )
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is not None and spec.loader is not None:
             spec.loader = _PatchingLoader(spec.loader)  # type: ignore[assignment]
         return spec
@@ -77,12 +82,16 @@ def _patch(module: ModuleType) -> None:
     # Only pycocoevalcap's adapters try out a copy that an evaluator carries, and may have edited.
     if name in _ADAPTERS_OF and (name.startswith("pycocoevalcap.") or _is_installed(module)):
         importlib.import_module(f"fastcxr.compat._adapters.{_ADAPTERS_OF[name]}")
-        loaded = {own for own in sys.modules if f"{own}.".startswith(f"{name}.")}
-        replacements = {own: ours for own, ours in ADAPTERS.items() if own.module in loaded}
+        loaded = {imported for imported in sys.modules if f"{imported}.".startswith(f"{name}.")}
+        replacements = {
+            theirs: ours for theirs, ours in ADAPTERS.items() if theirs.module in loaded
+        }
     others = [HostFunction(name, _WATCHED[name])] if name in _WATCHED else []
     if name == "torchmetrics":
         others = list(_computes(getattr(module, "Metric", object)))
-    replacements |= {own: watched(own) for own in others if own not in replacements and _has(own)}
+    replacements |= {
+        theirs: watched(theirs) for theirs in others if theirs not in replacements and _has(theirs)
+    }
     for theirs, ours in replacements.items():
         if _has(theirs):
             theirs.original()
@@ -106,15 +115,15 @@ def _is_installed(module: ModuleType) -> bool:
 
 def _computes(base: type) -> Iterator[HostFunction]:
     subclasses: list[type] = base.__subclasses__()
-    for own in subclasses:
-        if "compute" in vars(own) and own.__module__.startswith("torchmetrics."):
-            yield HostFunction(own.__module__, f"{own.__qualname__}.compute")
-        yield from _computes(own)
+    for subclass in subclasses:
+        if "compute" in vars(subclass) and subclass.__module__.startswith("torchmetrics."):
+            yield HostFunction(subclass.__module__, f"{subclass.__qualname__}.compute")
+        yield from _computes(subclass)
 
 
 def _patch_sklearn(metrics: ModuleType) -> None:
     patch_sklearn(verbose=False)
-    for name, own in list(vars(metrics).items()):
-        if inspect.isfunction(own) and own.__module__ in _SKLEARN_WATCHED:
-            theirs = HostFunction(own.__module__, name)
-            replace_in_sklearn(theirs, own, watched(theirs))
+    for name, function in list(vars(metrics).items()):
+        if inspect.isfunction(function) and function.__module__ in _SKLEARN_WATCHED:
+            theirs = HostFunction(function.__module__, name)
+            replace_in_sklearn(theirs, function, watched(theirs))

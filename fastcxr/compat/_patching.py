@@ -40,9 +40,9 @@ def patch_sklearn(name: Names = None, *, verbose: bool = True) -> AbstractContex
     >>> roc_auc_score.__module__
     'fastcxr.compat.sklearn'
     """
-    added = [own for own in _chosen(name) if own not in _patched]
-    for own in added:
-        _install(own, ours=True)
+    added = [function for function in _chosen(name) if function not in _patched]
+    for function in added:
+        _install(function, ours=True)
     if verbose and added:
         print(f"fastcxr has patched sklearn.metrics: {', '.join(added)}.", file=sys.stderr)
     return _Undo(added)
@@ -60,8 +60,8 @@ def unpatch_sklearn(name: Names = None) -> None:
     --------
     >>> unpatch_sklearn("roc_auc_score")
     """
-    for own in _patched.intersection(_chosen(name)):
-        _install(own, ours=False)
+    for function in _patched.intersection(_chosen(name)):
+        _install(function, ours=False)
 
 
 def sklearn_is_patched(name: Names = None) -> bool:
@@ -105,8 +105,8 @@ def _chosen(name: Names) -> list[str]:
     if name is None:
         return known
     names = [name] if isinstance(name, str) or not isinstance(name, Iterable) else list(name)
-    for own in names:
-        check_choice("name", own, known)
+    for function in names:
+        check_choice("name", function, known)
     return list(dict.fromkeys(names))
 
 
@@ -122,9 +122,11 @@ def _install(name: str, *, ours: bool) -> None:
 
 def replace_in_sklearn(theirs: HostFunction, old: object, new: object) -> None:
     """Wherever `sklearn.metrics` holds the function: its modules, displays and named scorers."""
-    modules = [own for name, own in list(sys.modules.items()) if name.startswith("sklearn.metrics")]
+    modules = [
+        module for name, module in list(sys.modules.items()) if name.startswith("sklearn.metrics")
+    ]
     places = [(module, theirs.name) for module in modules]
-    places += [(own, "_score_func") for own in sys.modules[_SCORERS]._SCORERS.values()]
+    places += [(scorer, "_score_func") for scorer in sys.modules[_SCORERS]._SCORERS.values()]
     for holder, attribute in places:
         if vars(holder).get(attribute) is old:
             setattr(holder, attribute, new)

@@ -45,7 +45,9 @@ class CallReport:
             f"({1000 * self.n_fast // total / 10}%) on its fast path.{rest}"
         ]
         for name in sorted({*self.fast, *(name for name, _ in self.fallbacks)}):
-            reasons = Counter({why: n for (own, why), n in self.fallbacks.items() if own == name})
+            reasons = Counter(
+                {why: n for (function, why), n in self.fallbacks.items() if function == name}
+            )
             lines.append(
                 f"  {name}: {self.fast.get(name, 0):,} fast, {reasons.total():,} fell back"
             )
@@ -57,15 +59,15 @@ class CallReport:
 
 
 def report_of(host: str, *, reset: bool = False) -> CallReport:
-    own = {key: n for key, n in dict(calls).items() if key[0] == host}
-    slow = {(name, why): n for (_, name, why), n in own.items() if why is not None}
+    of_host = {key: n for key, n in dict(calls).items() if key[0] == host}
+    slow = {(name, why): n for (_, name, why), n in of_host.items() if why is not None}
     report = CallReport(
-        {name: n for (_, name, why), n in own.items() if why is None},
+        {name: n for (_, name, why), n in of_host.items() if why is None},
         slow,
         {key: seconds[host, *key] for key in slow},
         PACKAGES[host],
     )
-    for key in own if reset else ():
+    for key in of_host if reset else ():
         del calls[key]
         seconds.pop(key, None)
     return report

@@ -32,9 +32,11 @@ class _Scored:
         Score
             Its rows are the ids of `gts`, in their order.
         """
-        if wrong := [key for key, own in res.items() if isinstance(own, str) or len(own) != 1]:
+        if wrong := [
+            key for key, texts in res.items() if isinstance(texts, str) or len(texts) != 1
+        ]:
             raise InputError(f"res[{wrong[0]!r}] is no list of one hypothesis. Pass [text].")
-        return self._as_score(gts, {key: own[0] for key, own in res.items()})
+        return self._as_score(gts, {key: texts[0] for key, texts in res.items()})
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
         raise NotImplementedError

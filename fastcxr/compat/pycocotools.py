@@ -30,6 +30,9 @@ class COCOeval(adapters.CocoMethods, cocoeval.COCOeval):  # type: ignore[misc]
             if not params.useCats and params.catIds == [-1]:  # as `accumulate` leaves them
                 params.catIds = self._paramsEval.catIds
             sides, grid = adapters.boxes_of(self, params), CocoGrid.of(params)
-        names = [str(self.cocoGt.cats.get(own, {}).get("name", own)) for own in params.catIds]
+        names = [
+            str(self.cocoGt.cats.get(category, {}).get("name", category))
+            for category in params.catIds
+        ]
         labels = np.array(names if len(set(names)) == len(names) else params.catIds)
         return coco_score(sides, grid, np.array(params.imgIds), labels if params.useCats else None)

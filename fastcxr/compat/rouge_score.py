@@ -32,4 +32,7 @@ class RougeScorer(RougeScorerMethods, rouge_scorer.RougeScorer):  # type: ignore
         if type(self._tokenizer) is not tokenizers.DefaultTokenizer:
             raise InputError("There is a Score only for the default tokenizer. Leave yours out.")
         rules: dict[str, Any] = {"protocol": "rouge_score", "stem": bool(self._tokenizer._stemmer)}
-        return {own: rouge(targets, predictions, variant=own, **rules) for own in self.rouge_types}
+        return {
+            variant: rouge(targets, predictions, variant=variant, **rules)
+            for variant in self.rouge_types
+        }

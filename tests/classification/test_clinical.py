@@ -40,10 +40,10 @@ def test_slope_and_intercept_solve_the_likelihood_under_any_counts(weight):
     expected = np.array(
         [
             [
-                solved(y, p, own * (1 if weight is None else weight))
+                solved(y, p, drawn * (1 if weight is None else weight))
                 for y, p in zip(TRUTH.T, RISK.T, strict=True)
             ]
-            for own in counts
+            for drawn in counts
         ]
     )
     assert expected[3, 1, 0] > 2 * expected[0, 1, 0]
@@ -124,7 +124,7 @@ def test_fleiss_kappa_is_its_definition_with_columns_matched_by_name():
     agree = np.mean([a == b for a in READERS for b in READERS if a is not b], axis=(0, 1))
     share = np.mean(READERS, axis=(0, 1))
     chance = share**2 + (1 - share) ** 2
-    frames = [pd.DataFrame(own, columns=list("abc")) for own in READERS]
+    frames = [pd.DataFrame(reads, columns=list("abc")) for reads in READERS]
     score = fx.kappa(*frames[:3], frames[3][list("cab")])
     assert_allclose(score.per_label, (agree - chance) / (1 - chance))
     with pytest.raises(fx.InputError, match="Reader 3"):

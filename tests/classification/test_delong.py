@@ -50,7 +50,9 @@ def test_subgroups_are_independent_samples():
     y, a, _, _ = random_study()
     side = np.arange(len(y)) % 2 == 0
     parts = fx.auroc(y, a).by(side)
-    alone = [fx.delong(fx.auroc(y[own], a[own])).per_label_standard_error for own in (side, ~side)]
+    alone = [
+        fx.delong(fx.auroc(y[rows], a[rows])).per_label_standard_error for rows in (side, ~side)
+    ]
     gap = fx.delong(parts[True], parts[False])
     assert gap.per_label_standard_error == pytest.approx(np.hypot(*alone))
 

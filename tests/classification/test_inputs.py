@@ -114,7 +114,9 @@ def test_masks_are_kept():
 def test_each_label_has_its_own_rows():
     y, s, _, _ = random_study()
     y[np.random.default_rng(0).random(y.shape) < 0.2] = -1
-    expected = [roc_auc_score(t[t >= 0], own[t >= 0]) for t, own in zip(y.T, s.T, strict=True)]
+    expected = [
+        roc_auc_score(t[t >= 0], column[t >= 0]) for t, column in zip(y.T, s.T, strict=True)
+    ]
     assert fx.auroc(y, s).per_label.tolist() == pytest.approx(expected, abs=1e-12)
 
 

@@ -14,10 +14,10 @@ def nih(data):
     for model, name in (("model_a", "model_a_preds.csv"), ("model_b", "model_b_preds.csv.gz")):
         predicted = pd.read_csv(data / "nih" / name, index_col=0).sort_index()
         predicted.columns = predicted.columns.str.removeprefix("prob_")
-        own = entries.loc[predicted.index]
-        truth = own["Finding Labels"].str.get_dummies("|")[predicted.columns]
+        listed = entries.loc[predicted.index]
+        truth = listed["Finding Labels"].str.get_dummies("|")[predicted.columns]
         scores[model] = fx.auroc(truth, predicted)
-    return scores, own["Patient ID"]
+    return scores, listed["Patient ID"]
 
 
 def test_nih_aucs(data, nih):

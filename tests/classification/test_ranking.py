@@ -74,7 +74,9 @@ def test_narrow_counters_do_not_overflow(count, prevalence):
 @pytest.mark.parametrize("n_labels", [1, 14, 73, 1537])
 def test_any_number_of_labels(n_labels):
     y, s, _, _ = random_study(60, n_labels)
-    expected = [pair_wins(own[t == 1], own[t == 0]).mean() for t, own in zip(y.T, s.T, strict=True)]
+    expected = [
+        pair_wins(column[t == 1], column[t == 0]).mean() for t, column in zip(y.T, s.T, strict=True)
+    ]
     close(fx.auroc(y, s).per_label, expected)
 
 
@@ -157,9 +159,9 @@ def test_regions(protocol):
     s[~present] = np.nan
     area, weight = np.zeros((3, 3)), np.zeros((3, 3))
     for region, finding in np.ndindex(3, 3):
-        truth, own = (a[present[:, region], region, finding] for a in (y, s))
+        truth, in_region = (a[present[:, region], region, finding] for a in (y, s))
         if truth.min() < truth.max():
-            area[region, finding] = metrics.roc_auc_score(truth, own)
+            area[region, finding] = metrics.roc_auc_score(truth, in_region)
         if protocol or truth.min() < truth.max():
             weight[region, finding] = truth.sum()
     by_finding = (area * weight).sum(axis=0) / np.maximum(weight.sum(axis=0), 1)

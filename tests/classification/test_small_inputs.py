@@ -77,8 +77,11 @@ def values_and_classes(blob, metric, **options):
     counts = [(1, 0, 2, 15, 1, 3, 16, 300)[byte // 32] for byte in blob[1:-1:2]]
     scores = np.array([LEVELS[byte % 15] for byte in blob[2::2]], "fd"[blob[0] // 128])
     score = getattr(fx, metric)(labels, scores, uncertain="drop", **options)
-    for found, own in ((score.value, [1] * len(labels)), (score.reweight(counts).value[0], counts)):
-        rows = list(zip(labels, scores.tolist(), own, strict=True))
+    for found, weights in (
+        (score.value, [1] * len(labels)),
+        (score.reweight(counts).value[0], counts),
+    ):
+        rows = list(zip(labels, scores.tolist(), weights, strict=True))
         yield found, [[(s, n) for y, s, n in rows if y == wanted and n] for wanted in (1, 0)]
 
 

@@ -12,7 +12,7 @@ import fastcxr as fx
 from fastcxr.data.metrics import REGISTRY
 from tests.conftest import optional
 
-FUNCTIONS = [own.function for own in REGISTRY.values() if own.family == "classification"]
+FUNCTIONS = [entry.function for entry in REGISTRY.values() if entry.family == "classification"]
 rng = np.random.default_rng(0)
 TRUTH = rng.random((400, 3)) < 0.3
 SCORES = TRUTH + rng.normal(size=TRUTH.shape)
@@ -44,12 +44,12 @@ def test_accuracies_and_error_rates_equal_scikit_learns():
     said, weight = SCORES >= 0.5, rng.random(400)
     pairs = list(zip(TRUTH.T, said.T, strict=True))
     rates = np.array(
-        [sk.confusion_matrix(*own, sample_weight=weight, normalize="true") for own in pairs]
+        [sk.confusion_matrix(*pair, sample_weight=weight, normalize="true") for pair in pairs]
     )
     for ours, expected in {
-        fx.accuracy: [sk.accuracy_score(*own, sample_weight=weight) for own in pairs],
+        fx.accuracy: [sk.accuracy_score(*pair, sample_weight=weight) for pair in pairs],
         fx.balanced_accuracy: [
-            sk.balanced_accuracy_score(*own, sample_weight=weight) for own in pairs
+            sk.balanced_accuracy_score(*pair, sample_weight=weight) for pair in pairs
         ],
         fx.false_positive_rate: rates[:, 0, 1],
         fx.false_negative_rate: rates[:, 1, 0],

@@ -24,9 +24,9 @@ def matched(rate, weight):
     for truth, scores, reads in zip(TRUTH.T, SCORES.T, READS.T, strict=True):
         false, true, _ = roc_curve(truth, scores, sample_weight=weight, drop_intermediate=False)
         side = truth if rate == "sensitivity" else ~truth
-        own = np.average((reads == truth)[side], weights=weight[side])
+        of_reader = np.average((reads == truth)[side], weights=weight[side])
         held, other = (true, 1 - false) if rate == "sensitivity" else (1 - false, true)
-        values.append(other[held >= own - 1e-12].max())
+        values.append(other[held >= of_reader - 1e-12].max())
     return values
 
 

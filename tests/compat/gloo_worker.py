@@ -27,8 +27,8 @@ def main(folder, rank):
     scores, truth = study()
     rows, got = torch.arange(len(truth)), {}
 
-    def fed(metric, own, ids=False):
-        for batch in own.split(16) if len(own) else ():
+    def fed(metric, share, ids=False):
+        for batch in share.split(16) if len(share) else ():
             add = getattr(metric, "update", metric)
             add(scores[batch], truth[batch], **({"row_ids": batch} if ids else {}))
         return metric

@@ -49,7 +49,7 @@ def shortfalls(report):
         yield f"Only {share:.0%} of all calls were fast; {LEAST_FAST_SHARE:.0%} must be."
     for name in ours.__all__:
         fast = report.fast.get(name, 0)
-        calls = fast + sum(n for (own, _), n in report.fallbacks.items() if own == name)
+        calls = fast + sum(n for (function, _), n in report.fallbacks.items() if function == name)
         if fast < LEAST_FAST_SHARE_OF_EACH * max(calls, 1):
             yield f"Only {fast} of {calls} calls to {name} were fast."
 

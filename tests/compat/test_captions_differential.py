@@ -35,7 +35,7 @@ RES = {"c": [""], "b": ["the lung is  clear ."], "a": ["the heart is enlarged ."
 def check(host, gts, res, made_with=(), **options):
     pair = getattr(ours, host.__name__)(*made_with), host(*made_with)
     return agree(
-        "pycocoevalcap", *(partial(own.compute_score, gts, res, **options) for own in pair)
+        "pycocoevalcap", *(partial(scorer.compute_score, gts, res, **options) for scorer in pair)
     )
 
 
@@ -150,7 +150,7 @@ def test_a_meteor_with_other_options_is_noticed():
 )
 def test_rouge_scorer(targets, prediction, types, stem):
     pair = [kind(types, use_stemmer=stem) for kind in (OurRougeScorer, RougeScorer)]
-    calls = (partial(own.score_multi, targets, prediction) for own in pair)
+    calls = (partial(scorer.score_multi, targets, prediction) for scorer in pair)
     by_sentence = "rougeLsum" in types and "\n" in "".join([*targets, prediction])
     assert agree("rouge_score", *calls, 0) != by_sentence
 
@@ -176,5 +176,5 @@ def test_rouge_scorer_gives_the_mean_as_a_score():
     )
     scorer = OurRougeScorer(["rouge2", "rougeL"], use_stemmer=True)
     for name, score in scorer.score_reports(targets, predictions).items():
-        each = [own[name].fmeasure for own in map(scorer.score, targets, predictions)]
+        each = [scores[name].fmeasure for scores in map(scorer.score, targets, predictions)]
         assert score.value == pytest.approx(np.mean(each), rel=1e-12)

@@ -29,7 +29,7 @@ def made_up(seed, n_images=4, text_ids=False):
     """On a coarse grid, so that IoUs, areas and scores tie with each other and with limits."""
     rng = np.random.default_rng(seed)
     smallest = -1 if seed % 7 == 0 else 0
-    images = [f"image{own}" if text_ids else own for own in range(n_images)]
+    images = [f"image{number}" if text_ids else number for number in range(n_images)]
 
     def records(n):
         coords = np.hstack([rng.integers(2, size=(n, 2)), rng.integers(smallest, 5, (n, 2))]) * 32
@@ -44,8 +44,10 @@ def made_up(seed, n_images=4, text_ids=False):
             for number, box in enumerate(coords.tolist(), seed % 2)
         ]
 
-    shared = {"images": [{"id": own} for own in images[::-1]]}
-    shared["categories"] = [{"id": own, "name": f"finding {own}"} for own in (7, 2, 5)]
+    shared = {"images": [{"id": image} for image in images[::-1]]}
+    shared["categories"] = [
+        {"id": category, "name": f"finding {category}"} for category in (7, 2, 5)
+    ]
     return [shared | {"annotations": records(rng.integers(n * n_images))} for n in (5, 12)]
 
 
@@ -70,12 +72,16 @@ def results(kind, documents, between=lambda evaluation: None, **params):
 
 
 def check(documents, kinds=(COCOeval, Theirs), **options):
-    return agree("pycocotools", *(partial(results, own, documents, **options) for own in kinds), 0)
+    return agree(
+        "pycocotools", *(partial(results, kind, documents, **options) for kind in kinds), 0
+    )
 
 
 @given(
     st.integers(0, 2**32),
-    st.fixed_dictionaries({}, optional={key: st.sampled_from(own) for key, own in PARAMS.items()}),
+    st.fixed_dictionaries(
+        {}, optional={key: st.sampled_from(values) for key, values in PARAMS.items()}
+    ),
 )
 def test_the_same_bits_types_and_printed_lines(seed, params):
     assert check(made_up(seed, text_ids=seed % 3 == 1 and "imgIds" not in params), **params)
@@ -108,9 +114,15 @@ def test_odd_annotations(flaw, side):
     [
         *({"iouThrs": np.array([0.7, 0.5])}, {"maxDets": [0, 1, 2]}, {"catIds": []}),
         *({"imgIds": []}, {"iou_type": "segm"}, {"useSegm": 0}),
-        {"between": lambda own: setattr(own.params, "catIds", [2])},
-        {"between": lambda own: (own.evalImgs, own.ious, len(own._gts))},
-        {"between": lambda own: setattr(own, "evalImgs", own.evalImgs[::-1])},
+        {"between": lambda evaluation: setattr(evaluation.params, "catIds", [2])},
+        {
+            "between": lambda evaluation: (
+                evaluation.evalImgs,
+                evaluation.ious,
+                len(evaluation._gts),
+            )
+        },
+        {"between": lambda evaluation: setattr(evaluation, "evalImgs", evaluation.evalImgs[::-1])},
     ],
 )
 def test_the_rest_is_handed_over(options):

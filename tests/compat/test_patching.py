@@ -89,9 +89,9 @@ def test_scorers_pickle_into_a_parallel_search():
         return grid.fit(*data)
 
     expected = search("roc_auc", 1).cv_results_["mean_test_score"]
-    own = metrics.make_scorer(ours.roc_auc_score, **BY_MARGIN)
+    our_scorer = metrics.make_scorer(ours.roc_auc_score, **BY_MARGIN)
     with fx.patch_sklearn():
-        searches = [search(own, 2), search("roc_auc", 2)]
+        searches = [search(our_scorer, 2), search("roc_auc", 2)]
         assert pickle.loads(pickle.dumps(ORIGINALS["f1_score"])) is ORIGINALS["f1_score"]
     for done in searches:
         np.testing.assert_allclose(done.cv_results_["mean_test_score"], expected, rtol=1e-14)

@@ -21,9 +21,9 @@ def by_pairs(truth, scores):
 def test_bootstrap_equals_scipys_loop_over_a_plain_statistic(data, axis, method):
     got, expected = (
         stats.bootstrap(
-            data, own, paired=True, axis=axis, n_resamples=300, method="percentile", rng=0
+            data, statistic, paired=True, axis=axis, n_resamples=300, method="percentile", rng=0
         )
-        for own in (auroc_statistic, by_pairs)
+        for statistic in (auroc_statistic, by_pairs)
     )
     np.testing.assert_allclose(got.bootstrap_distribution, expected.bootstrap_distribution, 1e-12)
     options = {"paired": True, "axis": axis, "n_resamples": 300, "method": method, "rng": 0}

@@ -280,9 +280,12 @@ def test_same_signature(name):
     def described(function):
         parameters = inspect.signature(function).parameters.values()
         # From 1.10, "warn" stands for the default of None and a notice that it will change.
-        defaults = {own.name: own.default for own in parameters}
+        defaults = {parameter.name: parameter.default for parameter in parameters}
         defaults |= {"average": None} if defaults.get("average") == "warn" else {}
-        return [(own.name, own.kind, repr(defaults[own.name])) for own in parameters]
+        return [
+            (parameter.name, parameter.kind, repr(defaults[parameter.name]))
+            for parameter in parameters
+        ]
 
     if version() >= (1, 9):  # earlier ones lack some options, and calls with those go to them
         assert described(getattr(ours, name)) == described(getattr(theirs, name))
@@ -375,7 +378,7 @@ def test_half_precision_and_huge_integer_scores():
 
 
 def test_inputs_are_left_as_they_were(study):
-    truth, scores, weight = (own.copy() for own in (study[0][:, 0], study[1][:, 0], study[2]))
+    truth, scores, weight = (array.copy() for array in (study[0][:, 0], study[1][:, 0], study[2]))
     for array in (truth, scores, weight):
         array.flags.writeable = False
     for name in ("roc_auc_score", "average_precision_score", *CURVES):

@@ -100,9 +100,9 @@ def detections(seed, n_images):
     def image(most, **columns):
         n = rng.integers(most)
         coords = np.hstack([rng.integers(2, size=(n, 2)), rng.integers(1, 5, size=(n, 2))]) * 32
-        own = {"boxes": coords.astype("f4"), "labels": rng.choice([0, 4], n)}
-        own |= {name: rng.choice(values, n) for name, values in columns.items()}
-        return {name: torch.tensor(values) for name, values in own.items()}
+        fields = {"boxes": coords.astype("f4"), "labels": rng.choice([0, 4], n)}
+        fields |= {name: rng.choice(values, n) for name, values in columns.items()}
+        return {name: torch.tensor(values) for name, values in fields.items()}
 
     more = {"iscrowd": [0, 0, 0, 1], "area": [0.0, 500.0]} if seed % 2 else {}
     found = [image(9, scores=np.arange(6) / 5) for _ in range(n_images)]
@@ -128,7 +128,7 @@ def test_mean_average_precision(options, torchvision):
     def compare(seed):
         batches = [detections(seed, 5), detections(seed + 2, 3)]
         kinds = ours.MeanAveragePrecision, mean_ap.MeanAveragePrecision
-        calls = (partial(by_batches, own, batches, box_format="xywh", **options) for own in kinds)
+        calls = (partial(by_batches, kind, batches, box_format="xywh", **options) for kind in kinds)
         fast.append(agree("torchmetrics", *calls, 0))
 
     compare()

@@ -56,7 +56,7 @@ def test_torchmetrics_values_per_batch_and_overall(options, scores, truth, ignor
     if ignore_index:
         truth = truth.clone()
         truth.view(-1)[::7] = ignore_index
-    mine, theirs = (own.AUROC(**options, ignore_index=ignore_index) for own in (ours, host))
+    mine, theirs = (library.AUROC(**options, ignore_index=ignore_index) for library in (ours, host))
     for rows in BATCHES[:-1]:
         same(mine(scores[rows], truth[rows]), theirs(scores[rows], truth[rows]))
     for metric in (mine, theirs):

@@ -80,7 +80,10 @@ class BleuMethods:
             length, closest, *counts = map(int, sums[: 2 + 2 * self._n])
             totals = {"testlen": length, "reflen": closest}
             printed = totals | {"guess": counts[1::2], "correct": counts[::2]}
-            result = [own.value for own in scores], [own.per_report.tolist() for own in scores]
+            result = (
+                [score.value for score in scores],
+                [score.per_report.tolist() for score in scores],
+            )
             return _Answer(result, f"{printed}\nratio: {(length + 1e-15) / (closest + 1e-9)}\n")
 
         options = {} if verbose is None else {"verbose": verbose}
@@ -107,7 +110,7 @@ class CiderMethods:
 
 
 def _cider(references: list[list[str]], hypotheses: list[str]) -> _Answer:
-    if not any(text.strip() for own in references for text in own):
+    if not any(text.strip() for texts in references for text in texts):
         raise Unusual("only empty references")
     values = cider_of(Corpus(references, hypotheses, "none"), "coco").per_report.copy()
     return _Answer((values.mean(), values))
@@ -147,8 +150,11 @@ class MeteorMethods:
 
 def _is_usual_command(start: Any) -> bool:
     """Whether a copy's `__init__` names Meteor 1.5, English and `-norm`, and no other option."""
-    constants = (own if isinstance(own, tuple) else (own,) for own in start.__code__.co_consts)
-    words = {word for own in constants for word in own if isinstance(word, str)}
+    constants = (
+        constant if isinstance(constant, tuple) else (constant,)
+        for constant in start.__code__.co_consts
+    )
+    words = {word for constant in constants for word in constant if isinstance(word, str)}
     flags = {word for word in words if re.match("-(?!Xm)[a-zA-Z]", word)}
     is_version = str(start.__globals__.get("METEOR_JAR")).endswith("meteor-1.5.jar")
     return is_version and "en" in words and flags == {"-jar", "-stdio", "-l", "-norm"}
@@ -231,8 +237,10 @@ def _tried_out(
     key = type(scorer), in_order, repr((vars(scorer), options))
     if key not in _verdicts:
         rows = list(zip("abcdef" if in_order else "cafbed", _TRIAL, strict=True))
-        references = {name: list(own) for name, (own, _) in rows}
-        hypotheses = {name: [own] for name, (_, own) in (rows if in_order else rows[::-1])}
+        references = {name: list(texts) for name, (texts, _) in rows}
+        hypotheses = {
+            name: [hypothesis] for name, (_, hypothesis) in (rows if in_order else rows[::-1])
+        }
         try:
             _verdicts[key] = attempt(references, hypotheses)
         except Exception:
@@ -257,10 +265,10 @@ def _computed(compute: Compute, gts: Any, res: Any) -> _Answer:
     references, listed = list(gts.values()), [res[key] for key in gts]
     lists = references + listed
     is_usual = set(map(type, lists)) == {list} and set(map(len, listed)) == {1}
-    if not is_usual or {type(text) for own in lists for text in own} != {str}:
+    if not is_usual or {type(text) for texts in lists for text in texts} != {str}:
         raise Unusual("reports that are not lists of strings, with one hypothesis")
     try:
         with warnings.catch_warnings(action="ignore", category=FastcxrWarning):
-            return compute(references, [own[0] for own in listed])
+            return compute(references, [texts[0] for texts in listed])
     except InputError:
         raise Unusual("reports that fastcxr refuses, or no language data") from None

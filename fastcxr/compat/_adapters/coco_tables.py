@@ -36,10 +36,10 @@ class CocoGrid(NamedTuple):
         """From the `Params` of pycocotools."""
         given = params.iouThrs, params.recThrs, params.areaRng, params.maxDets
         try:
-            ious, recalls, areas, caps = (np.array(own) for own in given)
+            ious, recalls, areas, caps = (np.array(axis) for axis in given)
         except ValueError:
             raise Unusual("unusual params") from None
-        usual = all(_rises(own) for own in (ious, recalls, caps)) and len(ious) <= MAX_THRESHOLDS
+        usual = all(_rises(axis) for axis in (ious, recalls, caps)) and len(ious) <= MAX_THRESHOLDS
         usual = usual and areas.dtype.kind in "if" and areas.shape[1:] == (2,) and len(areas) > 0
         if not (usual and caps.dtype.kind == "i" and 0 < caps[0] <= caps[-1] < 2**31):
             raise Unusual("unusual params")
@@ -106,7 +106,7 @@ def coco_tables(
     best[found.label[first]] = found.score[first]
 
     shape = len(grid.ious), len(grid.recalls), n_labels, len(grid.areas), len(grid.caps)
-    tables = CocoTables(*(np.full(own, -1.0) for own in (shape, shape[:1] + shape[2:], shape)))
+    tables = CocoTables(*(np.full(size, -1.0) for size in (shape, shape[:1] + shape[2:], shape)))
     floors = grid.ious.clip(max=1 - 1e-10)
     rules = matcher.MatchRules(floors, False, False, False, int(grid.caps[-1]), 0.0, np.inf)
     order = stable_order(true_sample)
@@ -144,7 +144,9 @@ def _matched(
         done = matcher.match(
             ranked, coords, sample, truths, rules, *scratch, out, done, STEPS_AT_ONCE
         )
-    return matcher.Outcome(out.box[: done[1]], out.sample, *(own[: done[2]] for own in out[2:]))
+    return matcher.Outcome(
+        out.box[: done[1]], out.sample, *(by_event[: done[2]] for by_event in out[2:])
+    )
 
 
 def _overruled(
@@ -159,10 +161,10 @@ def _overruled(
     hit, ignored = np.zeros(len(found), np.uint32), np.full(len(found), every, np.uint32)
     ignored[out.box] = 0
     hit[out.box[out.event]], ignored[out.box[out.event]] = out.hit, out.ignored
-    for own in given:
-        is_own = (found.image == own.image) & (found.label == own.label)
-        boxes = ranked[is_own[ranked]][: own.hit.shape[-1]]
-        hit[boxes], ignored[boxes] = bits @ own.hit[area], bits @ own.ignored[area]
+    for matches in given:
+        of_sample = (found.image == matches.image) & (found.label == matches.label)
+        boxes = ranked[of_sample[ranked]][: matches.hit.shape[-1]]
+        hit[boxes], ignored[boxes] = bits @ matches.hit[area], bits @ matches.ignored[area]
     kept = ranked[ignored[ranked] != every]
     event = np.flatnonzero((hit | ignored)[kept]).astype(np.uint32)
     return matcher.Outcome(kept, out.sample, event, hit[kept[event]], ignored[kept[event]])
@@ -237,8 +239,8 @@ def _count_up_to_events(
     """For each event, the detections up to and with it that would count as false if unmatched."""
     count, position = 0, detections.edges[label]
     for event in range(detections.event_edges[label], detections.event_edges[label + 1]):
-        for own in range(position, np.int64(out.event[event]) + 1):
-            count += int(detections.inside[own] & (detections.place[own] < cap))
+        for detection in range(position, np.int64(out.event[event]) + 1):
+            count += int(detections.inside[detection] & (detections.place[detection] < cap))
         seen[event], position = count, np.int64(out.event[event]) + 1
 
 
@@ -250,13 +252,13 @@ def _list_hits(
     seen, precision, score = scratch[0], scratch[1], scratch[2]
     hits = matched = 0
     for event in range(events[0], events[1]):
-        own = out.event[event]
-        if detections.place[own] < cap and (out.hit[event] | out.ignored[event]) >> iou & 1:
-            matched += int(detections.inside[own])
+        detection = out.event[event]
+        if detections.place[detection] < cap and (out.hit[event] | out.ignored[event]) >> iou & 1:
+            matched += int(detections.inside[detection])
             if out.hit[event] >> iou & 1:
                 hits += 1
                 precision[hits - 1] = hits / (seen[event] - matched + hits + _EPSILON)
-                score[hits - 1] = detections.score[own]
+                score[hits - 1] = detections.score[detection]
     for hit in range(hits - 2, -1, -1):
         precision[hit] = max(precision[hit], precision[hit + 1])
     return hits

@@ -68,7 +68,7 @@ class CocoMethods:
         if "evalImgs" in vars(self) or "_fastcxr" not in vars(self):
             raise Unusual("results by image that pycocotools made")
         tables, inputs = self._fastcxr
-        if not all(_same(own, inputs["params"]) for own in (params, self._paramsEval)):
+        if not all(_same(current, inputs["params"]) for current in (params, self._paramsEval)):
             raise Unusual("params that changed after evaluate()")
         print("Accumulating evaluation results...")
         if not params.useCats:
@@ -88,8 +88,8 @@ class CocoMethods:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         with not_taken(_EVALUATE, f"{name} was read"):
             twin = _by_host(self, **self._fastcxr.inputs)
-        for own in _BY_IMAGE:
-            vars(self).setdefault(own, getattr(twin, own))
+        for attribute in _BY_IMAGE:
+            vars(self).setdefault(attribute, getattr(twin, attribute))
         return vars(self)[name]
 
 
@@ -114,15 +114,15 @@ def _around_id_zero(evaluation: Any, params: Any) -> Iterator[GivenMatches]:
             and record["image_id"] in params.imgIds
             and record["category_id"] in params.catIds
         ):
-            own = copy.copy(params)
-            own.imgIds = [record["image_id"]]
-            own.catIds = [record["category_id"]] if params.useCats else params.catIds
-            by_area = _by_host(evaluation, own).evalImgs
+            narrowed = copy.copy(params)
+            narrowed.imgIds = [record["image_id"]]
+            narrowed.catIds = [record["category_id"]] if params.useCats else params.catIds
+            by_area = _by_host(evaluation, narrowed).evalImgs
             if by_area[0] is not None:
                 ignored = np.array([area["dtIgnore"] for area in by_area], bool)
                 hit = np.array([area["dtMatches"] for area in by_area], bool) & ~ignored
-                label = params.catIds.index(own.catIds[0]) if params.useCats else 0
-                yield GivenMatches(params.imgIds.index(own.imgIds[0]), label, hit, ignored)
+                label = params.catIds.index(narrowed.catIds[0]) if params.useCats else 0
+                yield GivenMatches(params.imgIds.index(narrowed.imgIds[0]), label, hit, ignored)
 
 
 def _is_overridden(evaluation: Any, method: str) -> bool:
@@ -187,15 +187,15 @@ def _boxes(coco: Any, params: Any, field: str) -> Boxes:
     if kinds - {list, np.ndarray} or set(map(len, coords)) - {4}:
         raise TypeError
     if np.ndarray in kinds:
-        coords = [own if type(own) is list else own.tolist() for own in coords]
+        coords = [box if type(box) is list else box.tolist() for box in coords]
     image = positions("image_id", images)
     label = positions("category_id", np.array(params.catIds, object).tolist())
-    area, own = (floats(map(itemgetter(key), records)) for key in ("area", field))
-    if field == "iscrowd" and not np.isin(own, (0, 1)).all():
+    area, of_field = (floats(map(itemgetter(key), records)) for key in ("area", field))
+    if field == "iscrowd" and not np.isin(of_field, (0, 1)).all():
         raise TypeError
     kept = np.flatnonzero((image >= 0) & (label >= 0))
     if not params.useCats:  # one class, whose boxes pycocotools lists category by category
         kept, label = kept[np.argsort(label[kept], kind="stable")], np.zeros_like(label)
-    columns = {"image": image, "label": label, "area": area, field.removeprefix("is"): own}
+    columns = {"image": image, "label": label, "area": area, field.removeprefix("is"): of_field}
     numbers = floats(chain.from_iterable(coords)).reshape(-1, 4)
-    return as_coco_boxes(numbers[kept], **{name: own[kept] for name, own in columns.items()})
+    return as_coco_boxes(numbers[kept], **{name: column[kept] for name, column in columns.items()})

@@ -67,7 +67,9 @@ def _area_of_counted(area: Area, positive: Bools, scores: Array, counted: Bools,
     if mean == "micro":
         return averaged(area, positive[counted], scores[counted], None, None)
     columns = zip(positive.T, scores.T, counted.T, strict=True)
-    values = [averaged(area, own[kept], score[kept], None, None) for own, score, kept in columns]
+    values = [
+        averaged(area, truth[kept], score[kept], None, None) for truth, score, kept in columns
+    ]
     weights = positive.sum(axis=0) if mean == "weighted" else None
     return values if mean in ("none", None) else np.average(values, weights=weights)
 
@@ -131,7 +133,7 @@ def held_boxes(metric: Any, *, pooled: bool) -> tuple[Boxes, Boxes, Array]:
         raise Unusual("masks")
     true = _columns(metric, "groundtruth", "box", "labels", "crowds", "area")
     found = _columns(metric, "detection", "box", "labels", "scores")
-    kinds = [own.dtype.kind for own in (true["labels"], found["labels"], found["scores"])]
+    kinds = [column.dtype.kind for column in (true["labels"], found["labels"], found["scores"])]
     if kinds != ["i", "i", "f"] or not np.isin(true["crowds"], (0, 1)).all():
         raise Unusual("labels, scores or crowds of an unusual type")
     classes = np.union1d(true["labels"], found["labels"])
@@ -152,9 +154,11 @@ def _columns(metric: Any, side: str, *names: str) -> dict[str, Array]:
     if not any(sizes):
         raise Unusual("no true or no predicted boxes")
     for name in names:
-        parts = [own for own, n in zip(getattr(metric, f"{side}_{name}"), sizes, strict=True) if n]
+        parts = [
+            part for part, n in zip(getattr(metric, f"{side}_{name}"), sizes, strict=True) if n
+        ]
         shapes = [(n, 4) if name == "box" else (n,) for n in sizes if n]
-        if [own.shape for own in parts] != shapes or len({own.dtype for own in parts}) > 1:
+        if [part.shape for part in parts] != shapes or len({part.dtype for part in parts}) > 1:
             raise Unusual("tensors of unusual shapes or mixed types")
         columns[name] = joined(parts)
     return columns | {"image": np.arange(len(sizes)).repeat(sizes)}

@@ -53,7 +53,7 @@ def accuracy(
 
 def _right_rows(y_true: ArrayLike, y_pred: ArrayLike) -> Any:
     warns_of_many_classes = (1, 6) <= version() < (1, 8)
-    if all(type(own) is np.ndarray and own.dtype.kind == "U" for own in (y_true, y_pred)):
+    if all(type(side) is np.ndarray and side.dtype.kind == "U" for side in (y_true, y_pred)):
         if (
             warns_of_many_classes
             or y_true.shape != y_pred.shape
@@ -65,8 +65,8 @@ def _right_rows(y_true: ArrayLike, y_pred: ArrayLike) -> Any:
     if truth.ndim == 2:
         return (inputs.indicator(truth) == inputs.indicator(decided)).all(axis=1)
     truth, decided = _as_classes(truth), _as_classes(decided)
-    for own in (truth, decided) if warns_of_many_classes else ():
-        inputs.check_few_classes(int(own.max()) - int(own.min()) + 1, len(own))
+    for side in (truth, decided) if warns_of_many_classes else ():
+        inputs.check_few_classes(int(side.max()) - int(side.min()) + 1, len(side))
     return truth == decided
 
 

@@ -45,9 +45,11 @@ def cross_table(
 
 def coded(*vectors: Array) -> tuple[int, list[Ints]]:
     """A size, and the classes as numbers below it that keep their order. Some may be unused."""
-    whole = [own if own.dtype == np.int64 else inputs.whole_numbers(own) for own in vectors]
+    whole = [
+        vector if vector.dtype == np.int64 else inputs.whole_numbers(vector) for vector in vectors
+    ]
     # A negative number has its highest bit set, so one pass over each vector finds both ends.
-    largest = max(int(own.view(np.uint64).max()) for own in whole)
+    largest = max(int(vector.view(np.uint64).max()) for vector in whole)
     if largest < _NEAR:
         return largest + 1, whole
     joined = inputs.whole_numbers(np.concatenate(whole))
@@ -58,4 +60,4 @@ def coded(*vectors: Array) -> tuple[int, list[Ints]]:
         codes = ((np.bincount(joined) > 0).cumsum() - 1)[joined]
     if (size := int(codes.max()) + 1) > _MOST_CLASSES:
         raise Unusual(f"more than {_MOST_CLASSES:,} classes")
-    return size, np.split(codes, np.cumsum([len(own) for own in whole[:-1]]))
+    return size, np.split(codes, np.cumsum([len(vector) for vector in whole[:-1]]))

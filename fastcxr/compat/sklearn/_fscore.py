@@ -127,7 +127,7 @@ def _of_one_class(truth: Array, decided: Array, pos_label: int, weight: Floats |
     """Hits, predicted and actual, as (3, 1)."""
     actual, predicted = inputs.positives(np.stack((truth, decided)), pos_label)
     cells = actual & predicted, predicted, actual
-    totals = [np.count_nonzero(own) if weight is None else weight[own].sum() for own in cells]
+    totals = [np.count_nonzero(flags) if weight is None else weight[flags].sum() for flags in cells]
     if not any(totals):
         raise Unusual("a pos_label that does not occur")
     return np.array(totals)[:, None]
@@ -150,8 +150,8 @@ def _of_labels(
     if listed is not None:
         if listed.dtype.kind != "i" or listed.min() < 0 or listed.max() >= truth.shape[1]:
             raise Unusual("labels= that names no columns")
-        cells = [own[:, listed] for own in cells]
-    actual, predicted = (np.ascontiguousarray(own) for own in cells)
+        cells = [flags[:, listed] for flags in cells]
+    actual, predicted = (np.ascontiguousarray(flags) for flags in cells)
     if by_row:
         if weight is not None and not weight.all():
             raise Unusual("an average over samples of no weight")
@@ -159,7 +159,9 @@ def _of_labels(
         _count_by_row(actual, predicted, table)
         return table
     counted = actual & predicted, predicted, actual
-    table = np.array([_column_counts(own) if weight is None else weight @ own for own in counted])
+    table = np.array(
+        [_column_counts(flags) if weight is None else weight @ flags for flags in counted]
+    )
     if weight is not None and not table[0].any():
         raise Unusual("no correct prediction")  # which changes the type of the counts
     return table

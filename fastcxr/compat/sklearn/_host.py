@@ -72,8 +72,12 @@ def or_sklearn(module: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
 @functools.cache
 def _differences(fast: Callable[..., Any], theirs: HostFunction) -> tuple[set[str], set[str]]:
     """Our parameters that the installed version lacks, and its options with another default."""
-    ours, known = (inspect.signature(own).parameters for own in (fast, theirs.original()))
-    options = (name for name, own in known.items() if own.kind is own.KEYWORD_ONLY and name in ours)
+    ours, known = (inspect.signature(function).parameters for function in (fast, theirs.original()))
+    options = (
+        name
+        for name, parameter in known.items()
+        if parameter.kind is parameter.KEYWORD_ONLY and name in ours
+    )
     changed = {name for name in options if repr(ours[name].default) != repr(known[name].default)}
     return ours.keys() - known.keys(), changed
 
@@ -85,7 +89,7 @@ def _as_numpy(result: Any) -> Any:
 
 
 def adapted() -> dict[str, HostFunction]:
-    return {own.name: own for own in ADAPTERS if own.host == "sklearn"}
+    return {function.name: function for function in ADAPTERS if function.host == "sklearn"}
 
 
 def __getattr__(name: str) -> Any:

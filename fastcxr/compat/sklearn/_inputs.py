@@ -108,10 +108,10 @@ def decisions(
 
 def class_list(labels: ArrayLike) -> Array:
     listed = numbers(labels, "labels")
-    own = listed.tolist()
-    if np.ndim(labels) != 1 or len(set(own)) != len(own):
+    classes = listed.tolist()
+    if np.ndim(labels) != 1 or len(set(classes)) != len(classes):
         raise Unusual("labels= that repeats or is not a vector")
-    if not all(abs(label) < _EXACT_INTEGERS and label % 1 == 0 for label in own):
+    if not all(abs(label) < _EXACT_INTEGERS and label % 1 == 0 for label in classes):
         raise Unusual("labels that are not whole numbers")
     return listed
 

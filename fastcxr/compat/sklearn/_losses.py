@@ -123,8 +123,8 @@ def _columns(truth: Array, n_columns: int, listed: Array | None) -> Array:
     """The column of each row's class. Columns are the classes in rising order."""
     size, (codes, *chosen) = coded(truth) if listed is None else coded(truth, listed)
     occurs = np.zeros(size, bool)
-    for own in (codes, *chosen):
-        occurs[own] = True
+    for numbers in (codes, *chosen):
+        occurs[numbers] = True
     classes = np.flatnonzero(occurs)
     if len(classes) != n_columns or (chosen and chosen[0].tolist() != classes.tolist()):
         raise Unusual("classes that do not match the columns")

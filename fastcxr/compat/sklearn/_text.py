@@ -23,13 +23,15 @@ def is_text(data: ArrayLike) -> bool:
 def numbered(pos_label: Any, *vectors: ArrayLike) -> tuple[Any, ...]:
     """`pos_label` and then the vectors, with one number for each name. None stays None."""
     names = [None if vector is None else _names(vector) for vector in vectors]
-    distinct = sorted({name for own in names for name in own or ()})
+    distinct = sorted({name for of_vector in names for name in of_vector or ()})
     number = {name: position for position, name in enumerate(distinct, _FIRST_NUMBER)}
     if isinstance(pos_label, str) and pos_label in number:
         pos_label = number[pos_label]
     elif not (pos_label is None or (type(pos_label) is int and pos_label == 1)):
         raise Unusual("a pos_label that does not occur")
-    return pos_label, *(None if own is None else _looked_up(own, number) for own in names)
+    return pos_label, *(
+        None if of_vector is None else _looked_up(of_vector, number) for of_vector in names
+    )
 
 
 def _names(vector: Any) -> list[str]:
