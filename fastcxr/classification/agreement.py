@@ -9,14 +9,17 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification._input_kernels import MISSING, POSITIVE
-from fastcxr.classification.confusion import Formula, Outcomes
+from fastcxr.classification.codes import MISSING, POSITIVE, count_codes
+from fastcxr.classification.confusion import Formula, Outcomes, overall_kappa
 from fastcxr.classification.decisions import decide, noting_classes, score_decisions
-from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
-from fastcxr.classification.measure import LabelMeasure
-from fastcxr.classification.multiclass import overall_kappa
+from fastcxr.classification.inputs import (
+    LabelMeasure,
+    Missing,
+    MultiClass,
+    Uncertain,
+    input_options,
+)
 from fastcxr.classification.parameters import DECISIONS, INPUTS
-from fastcxr.classification.snapshot import count_codes
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
 from fastcxr.data.docstrings import with_parameters

@@ -4,8 +4,7 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
-from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
-from fastcxr.classification._totals_kernels import mean_precision
+from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import (
     Columns,
     Missing,
@@ -16,7 +15,12 @@ from fastcxr.classification.inputs import (
 )
 from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.placement import reduce_placements
-from fastcxr.classification.ranked import Average, RankedMeasure, noting_coarse_scores
+from fastcxr.classification.ranked import (
+    Average,
+    RankedMeasure,
+    has_both_classes,
+    noting_coarse_scores,
+)
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
@@ -83,3 +87,18 @@ def precision_of_placement(n_levels: Ints, sizes: Array, values: Floats) -> None
             false += np.int64(size[2 * level + 2, NEGATIVE]) + size[2 * level + 1, NEGATIVE]
             total += new * (true / (true + false))
         values[label] = total / true if true > 0 and false + size[0, NEGATIVE] > 0 else np.nan
+
+
+@kernel(writes="values")
+def mean_precision(through: Array, found: Array, values: Floats) -> None:
+    for lane in range(len(values)):
+        values[lane] = 0.0
+    for step in range(len(found) - 1):
+        before = found[step - 1] if step else found[0]
+        for lane in range(len(values)):
+            true = np.float64(found[step, lane])
+            new = true - (before[lane] if step else 0.0)
+            values[lane] += new * (true / (true + through[step, lane])) if new > 0 else 0.0
+    for lane in range(len(values)):
+        share = min(values[lane] / found[-1, lane], 1.0)
+        values[lane] = share if has_both_classes(through, found, lane) else np.nan

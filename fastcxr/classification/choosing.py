@@ -9,23 +9,24 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
-from fastcxr.classification._input_kernels import POSITIVE
-from fastcxr.classification.criteria import Criterion, best_position
+from fastcxr.classification.codes import POSITIVE
 from fastcxr.classification.inputs import (
+    LabelMeasure,
     Missing,
     MultiClass,
     Uncertain,
     input_options,
     prepare,
 )
-from fastcxr.classification.measure import LabelMeasure
 from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.placement import rank_labels
 from fastcxr.classification.ranked import noting_coarse_scores
 from fastcxr.classification.refits import (
+    Criterion,
     Folding,
     ThresholdFit,
     are_probabilities,
+    best_position,
     order_key,
     rows_key,
     scores_key,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcxr._runtime.errors import check_integer, listing
-from fastcxr._runtime.types import ArrayLike, Floats
-from fastcxr.classification._totals_kernels import precision_on_grid, sensitivity_on_grid
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs import (
     LabelStudy,
     Missing,
@@ -17,7 +17,12 @@ from fastcxr.classification.inputs import (
     prepare,
 )
 from fastcxr.classification.parameters import INPUTS
-from fastcxr.classification.ranked import RankedMeasure, noting_coarse_scores
+from fastcxr.classification.ranked import (
+    TOLERANCE,
+    RankedMeasure,
+    has_both_classes,
+    noting_coarse_scores,
+)
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.docstrings import with_parameters
@@ -177,3 +182,59 @@ class _OnGrid(RankedMeasure):
         read = sensitivity_on_grid if self.roc else precision_on_grid
         read(*totals, self.grid, np.empty(n_lanes), np.empty(n_lanes, np.int64), values)
         return values
+
+
+@helper
+def _count_each_within(rising: Array, share: float, limits: Floats, counts: Ints) -> None:
+    """`count_within` for a share of each lane's total. Searching side by side hides the loads."""
+    for lane in range(len(counts)):
+        counts[lane], limits[lane] = 0, share * rising[len(rising) - 1, lane]
+    left = len(rising)
+    while left > 1:
+        half = left >> 1
+        for lane in range(len(counts)):
+            probed = rising[np.uint64(counts[lane] + half - 1), lane]
+            counts[lane] += half * (probed <= limits[lane])
+        left -= half
+
+
+@kernel(writes="limits steps values")
+def sensitivity_on_grid(
+    above: Array,
+    through: Array,
+    found: Array,
+    grid: Floats,
+    limits: Floats,
+    steps: Ints,
+    values: Floats,
+) -> None:
+    """values (lanes, grid): the top of the curve at each rate; ties are joined by a line."""
+    for point in range(len(grid)):
+        _count_each_within(through, grid[point] + TOLERANCE, limits, steps)
+        for lane in range(len(values)):
+            step = steps[lane]
+            true = np.float64(found[step - 1, lane]) if step else 0.0
+            into_tie = grid[point] * through[-1, lane] - above[step, lane]
+            if step < len(found) - 1 and into_tie > 0:
+                tied = through[step, lane] - above[step, lane]
+                true += (found[step, lane] - true) * into_tie / tied
+            defined = has_both_classes(through, found, lane)
+            values[lane, point] = true / found[-1, lane] if defined else np.nan
+
+
+@kernel(writes="limits steps values")
+def precision_on_grid(
+    above: Array,
+    through: Array,
+    found: Array,
+    grid: Floats,
+    limits: Floats,
+    steps: Ints,
+    values: Floats,
+) -> None:
+    for point in range(len(grid)):
+        _count_each_within(found, max(grid[point] - TOLERANCE, 0.0), limits, steps)
+        for lane in range(len(values)):
+            true, false = np.float64(found[steps[lane], lane]), through[steps[lane], lane]
+            defined = has_both_classes(through, found, lane)
+            values[lane, point] = true / (true + false) if defined else np.nan

@@ -11,26 +11,35 @@ from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.classification._input_kernels import POSITIVE
-from fastcxr.classification.confusion import Confusion, ConfusionAverage, Formula, Fraction
-from fastcxr.classification.criteria import Criterion, HeldOut, held_out
+from fastcxr.classification.codes import POSITIVE
+from fastcxr.classification.confusion import (
+    ClassConfusion,
+    ClassFraction,
+    Confusion,
+    ConfusionAverage,
+    Formula,
+    Fraction,
+    cut,
+    only_class,
+)
 from fastcxr.classification.inputs import (
     Columns,
     InputOptions,
     LabelStudy,
     Missing,
     MultiClass,
+    Refits,
     Uncertain,
     input_options,
     prepare,
 )
-from fastcxr.classification.multiclass import ClassConfusion, ClassFraction, only_class
 from fastcxr.classification.parameters import DECISIONS, INPUTS
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.refits import (
-    Refits,
+    Criterion,
+    HeldOut,
     ThresholdFit,
-    cut,
+    held_out,
     order_key,
     rows_key,
     scores_key,

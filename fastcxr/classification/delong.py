@@ -9,10 +9,9 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
-from fastcxr.classification._input_kernels import MISSING, NEGATIVE, POSITIVE
 from fastcxr.classification.auroc import Auroc
+from fastcxr.classification.codes import MISSING, NEGATIVE, POSITIVE, count_codes
 from fastcxr.classification.placement import Placement, map_placements
-from fastcxr.classification.snapshot import count_codes
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.rows import Design
 from fastcxr.results.compare import Difference

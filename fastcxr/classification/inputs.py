@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypedDict, cast, get_args
+from typing import Any, Literal, NamedTuple, Self, TypedDict, cast, get_args
 
 import numpy as np
 
@@ -11,16 +11,25 @@ from fastcxr._runtime.errors import InputError, check_choice, check_integer, war
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification._input_kernels import INVALID, MISSING, NEGATIVE, POSITIVE, UNCERTAIN
-from fastcxr.classification.pairing import pair_columns
-from fastcxr.classification.refits import Refits
-from fastcxr.classification.snapshot import count_codes, label_values, score_values, snapshot
+from fastcxr.classification.codes import (
+    INVALID,
+    MISSING,
+    NEGATIVE,
+    POSITIVE,
+    UNCERTAIN,
+    count_codes,
+    label_values,
+    score_values,
+    snapshot,
+)
+from fastcxr.classification.matching import pair_columns
 from fastcxr.classification.wording import BY_MAXIMUM
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.rows import Rows, RowTruth
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import Measure
+from fastcxr.stats.measure import Measure, Values
+from fastcxr.stats.support import Bounds, Patients, Support, scarcest_of
 
 Uncertain = Literal["drop", "positive", "negative"]
 Missing = Literal["drop", "negative"]
@@ -61,6 +70,19 @@ class InputOptions(TypedDict, total=False):
 def input_options(arguments: Mapping[str, Any]) -> InputOptions:
     """Those keywords, from the `locals()` of a metric's function."""
     return cast(InputOptions, {name: arguments[name] for name in InputOptions.__annotations__})
+
+
+class Refits(NamedTuple):
+    """The scores behind some decisions, and other thresholds that could have been chosen."""
+
+    scores: Array  # (labels, rows)
+    thresholds: Floats  # (labels, resamples)
+
+    def select(self, labels: Ints) -> "Refits":
+        return Refits(self.scores[labels], self.thresholds[labels])
+
+    def take(self, rows: Ints) -> "Refits":
+        return Refits(self.scores.take(rows, axis=1), self.thresholds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +133,29 @@ class Columns:
             "uncertain": given[:, UNCERTAIN],
             "missing": given[:, MISSING],
         }
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMeasure(Measure):
+    """A subclass that holds more for each label or row extends `select` or `take`."""
+
+    columns: Columns
+
+    is_mean_over_rows = True  # so one positive moves it far less than it would move a sensitivity
+
+    def select(self, labels: Ints) -> Self:
+        return replace(self, columns=self.columns.select(labels))
+
+    def take(self, rows: Ints) -> Self | None:
+        return replace(self, columns=self.columns.take(rows))
+
+    def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
+        by_class = (patients.by_code(truth, 2) for truth in self.columns.truth)
+        bases = scarcest_of(patients, by_class, mean_over_all=self.is_mean_over_rows)
+        return Support.of(bases, estimate.columns, bounds, self.counts_events)
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        return self.columns.counts(used)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,15 @@ from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Floats
-from fastcxr.classification._input_kernels import POSITIVE
 from fastcxr.classification.calibration import probabilities
-from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
-from fastcxr.classification.measure import LabelMeasure
+from fastcxr.classification.codes import POSITIVE
+from fastcxr.classification.inputs import (
+    LabelMeasure,
+    Missing,
+    MultiClass,
+    Uncertain,
+    input_options,
+)
 from fastcxr.classification.parameters import INPUTS, PROBABILITIES
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.docstrings import with_parameters

@@ -13,7 +13,7 @@ import numpy as np
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.threads import map_threads, slices
 from fastcxr._runtime.types import Array, Floats, Ints
-from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import Columns
 from fastcxr.stats.ranking import ABOVE, FOUND, THROUGH, Ranking, Totals
 

@@ -4,20 +4,26 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from fastcxr._runtime.errors import check_choice, listing
-from fastcxr._runtime.types import Floats, Ints
-from fastcxr.classification._input_kernels import POSITIVE, score_kinds
-from fastcxr.classification.inputs import Columns, LabelStudy
-from fastcxr.classification.measure import LabelMeasure
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.classification.codes import (
+    POSITIVE,
+)
+from fastcxr.classification.inputs import Columns, LabelMeasure, LabelStudy
 from fastcxr.classification.placement import rank_labels, totals_once
 from fastcxr.stats.measure import Evaluator, Values
 from fastcxr.stats.ranking import Ranking, Scanner, Totals
 
 Average = Literal["macro", "weighted", "micro"]
+
+
+# A rate this close to its target has reached it, so that rounding cannot decide.
+TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +105,7 @@ class RankedMeasure(LabelMeasure):
 def noting_coarse_scores(study: LabelStudy) -> LabelStudy:
     """Warn of scores that cannot rank: a constant, or decisions passed in their place."""
     kinds = np.empty(len(study.labels), np.uint8)
-    score_kinds(study.columns.truth, study.columns.scores, kinds)
+    _score_kinds(study.columns.truth, study.columns.scores, kinds)
     if not np.count_nonzero(kinds):
         return study
     for kind, problem in (
@@ -110,3 +116,36 @@ def noting_coarse_scores(study: LabelStudy) -> LabelStudy:
         if names := [repr(name) for name in names if name not in study.left_out]:
             study = study.noting(f"The scores for {listing(names, 14)} {problem}.", "implausible")
     return study
+
+
+@kernel(writes="kinds")
+def _score_kinds(truth: Array, scores: Array, kinds: Array) -> None:
+    """For each label, over its rows: 1 if the scores are constant, 2 if all 0 or 1, else 0."""
+    for label in range(len(scores)):
+        seen, first, constant, binary = 0, 0.0, True, True
+        for row in range(scores.shape[1]):
+            if truth[label, row] <= POSITIVE:
+                score = np.float64(scores[label, row])
+                first = first if seen else score
+                seen += 1
+                constant &= score == first
+                binary &= (score == 0) | (score == 1)
+                if not (constant or binary):
+                    break
+        kinds[label] = 0 if seen < 2 else 1 if constant else 2 if binary else 0
+
+
+@helper
+def count_within(rising: Array, lane: int, limit: float) -> Any:
+    """How many of a lane's steps are at or below `limit`; the last step is never counted."""
+    count, left = np.uint64(0), np.uint64(len(rising))
+    while left > 1:
+        half = left >> np.uint64(1)
+        count += half * np.uint64(rising[count + half - np.uint64(1), np.uint64(lane)] <= limit)
+        left -= half
+    return np.int64(count)
+
+
+@helper
+def has_both_classes(through: Array, found: Array, lane: int) -> Any:
+    return through[-1, lane] > 0 and found[-1, lane] > 0

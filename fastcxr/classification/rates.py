@@ -4,9 +4,8 @@ Each is written as its numerator and denominator. `decision_metric` makes the pu
 """
 
 from fastcxr._runtime.types import Floats
-from fastcxr.classification.confusion import Outcomes
+from fastcxr.classification.confusion import Outcomes, overall_accuracy
 from fastcxr.classification.decisions import decision_metric
-from fastcxr.classification.multiclass import overall_accuracy
 from fastcxr.classification.wording import DECISION_WORDS
 from fastcxr.data.metrics import fraction
 

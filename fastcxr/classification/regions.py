@@ -11,12 +11,11 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import label_names
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification._input_kernels import MISSING, NEGATIVE, POSITIVE
 from fastcxr.classification.auroc import Auroc
+from fastcxr.classification.codes import MISSING, NEGATIVE, POSITIVE, count_codes
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
 from fastcxr.classification.parameters import INPUTS
 from fastcxr.classification.ranked import noting_coarse_scores
-from fastcxr.classification.snapshot import count_codes
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric

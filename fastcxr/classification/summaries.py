@@ -13,9 +13,12 @@ from fastcxr.classification.confusion import (
     Confusion,
     ConfusionAverage,
     Formula,
+    IsOverall,
     Outcomes,
     f1_fraction,
     mcc_fraction,
+    only_class,
+    overall_mcc,
 )
 from fastcxr.classification.decisions import (
     decide,
@@ -23,13 +26,7 @@ from fastcxr.classification.decisions import (
     noting_classes,
     score_decisions,
 )
-from fastcxr.classification.inputs import (
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
-)
-from fastcxr.classification.multiclass import IsOverall, only_class, overall_mcc
+from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
 from fastcxr.classification.parameters import DECISIONS, INPUTS
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.rates import accuracy, sensitivity, specificity

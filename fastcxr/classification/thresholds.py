@@ -17,10 +17,11 @@ from fastcxr._runtime.immutable import FrozenDict
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr._runtime.version import __version__
+from fastcxr.classification.codes import score_values
+from fastcxr.classification.confusion import cut
 from fastcxr.classification.inputs import first_cell
-from fastcxr.classification.pairing import as_matrix
-from fastcxr.classification.refits import Folding, ThresholdFit, are_probabilities, cut
-from fastcxr.classification.snapshot import score_values
+from fastcxr.classification.matching import as_matrix
+from fastcxr.classification.refits import Folding, ThresholdFit, are_probabilities
 from fastcxr.classification.wording import criterion_words
 from fastcxr.data.metrics import PLAIN, MetricInfo, register
 from fastcxr.data.wording import Settings, is_number

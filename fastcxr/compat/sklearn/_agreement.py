@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
-from fastcxr.compat.sklearn._classes import cross_table
 from fastcxr.compat.sklearn._host import since, version
+from fastcxr.compat.sklearn._inputs import coded
 
 _SUMMED_OVER = {"true": 1, "pred": 0, "all": None}
 
@@ -31,6 +31,39 @@ def cross(
     if len(matrix) == 1:
         raise Unusual(inputs.ONE_CLASS)
     return matrix if weight is None else matrix.astype(weight.dtype)
+
+
+def cross_table(
+    truth: Array, decided: Array, listed: Array | None, weight: Array | None
+) -> tuple[Array, Ints | None]:
+    """The table over the classes that occur or are listed, in rising order.
+
+    With it come the positions of the `listed` classes, or None where those are all, in order.
+    """
+    if weight is None and (listed is None or listed.tolist() == [0, 1]):
+        actual = inputs.zeros_and_ones(truth)
+        predicted = None if actual is None else inputs.zeros_and_ones(decided)
+        if actual is not None and predicted is not None:
+            n_actual, n_predicted = np.count_nonzero(actual), np.count_nonzero(predicted)
+            hits = np.count_nonzero(actual & predicted)
+            neither = len(truth) - n_actual - n_predicted + hits
+            if listed is not None or len(truth) not in (hits, neither):
+                return np.array([[neither, n_predicted - hits], [n_actual - hits, hits]]), None
+    given = (truth, decided) if listed is None else (truth, decided, listed)
+    size, (rows, columns, *chosen) = coded(*given)
+    cells = rows * size
+    cells += columns
+    table = np.bincount(cells, minlength=size * size).reshape(size, size)
+    occurs = table.sum(axis=0) + table.sum(axis=1) > 0
+    for codes in chosen:
+        occurs[codes] = True
+    if weight is not None:
+        table = np.bincount(cells, weight, size * size).reshape(size, size)
+    n_classes = int(np.count_nonzero(occurs))
+    inputs.check_few_classes(n_classes, len(truth))
+    if n_classes < size:
+        table = table[occurs][:, occurs]
+    return table, (occurs.cumsum() - 1)[chosen[0]] if chosen else None
 
 
 def normalized(matrix: Array, normalize: str | None) -> Array:

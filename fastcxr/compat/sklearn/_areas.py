@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification._auroc_kernels import auroc_of_placement
-from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.classification.auroc import auroc_of_placement
 from fastcxr.classification.average_precision import precision_of_placement
+from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import prepare
 from fastcxr.classification.placement import Placement, map_placements, reduce_placements
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
+from fastcxr.compat.sklearn._inputs import is_text, numbered
 from fastcxr.compat.sklearn._sweep import precision_area, roc_area, sweep, sweep_slots
-from fastcxr.compat.sklearn._text import is_text, numbered
 
 _AVERAGES = ("macro", None, "micro", "weighted", "samples")
 

@@ -8,8 +8,8 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
 from fastcxr.compat.sklearn._host import since, version
+from fastcxr.compat.sklearn._inputs import is_text, numbered
 from fastcxr.compat.sklearn._sweep import TRUE, CurvePoints, keep_roc_corners, sweep
-from fastcxr.compat.sklearn._text import is_text, numbered
 
 
 def roc(

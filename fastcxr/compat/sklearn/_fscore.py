@@ -8,7 +8,7 @@ from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
-from fastcxr.compat.sklearn._classes import cross_table
+from fastcxr.compat.sklearn._agreement import cross_table
 from fastcxr.compat.sklearn._host import since
 
 _AVERAGES = ("binary", None, "micro", "macro", "weighted", "samples")

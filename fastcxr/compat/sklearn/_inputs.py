@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.inputs import MAX_ROWS
 from fastcxr.compat._dispatch import Unusual
-from fastcxr.compat.sklearn._text import is_text, numbered
 
 SHAPES = "shapes that differ or are unusual"
 ONE_CLASS = "a label with only one class"
@@ -183,3 +182,66 @@ def total_or_mean(values: Array, sample_weight: ArrayLike, mean: bool) -> float:
     weight = plain_weights(sample_weight, len(values))
     assert weight is not None
     return float((values * weight).sum() / (weight.sum() if mean else 1))
+
+
+_NEAR = 32  # class numbers that span no more than this index a table as they are
+_MOST_CLASSES = 256  # beyond which a table of all pairs costs more than it saves
+
+
+def coded(*vectors: Array) -> tuple[int, list[Ints]]:
+    """A size, and the classes as numbers below it that keep their order. Some may be unused."""
+    whole = [vector if vector.dtype == np.int64 else whole_numbers(vector) for vector in vectors]
+    # A negative number has its highest bit set, so one pass over each vector finds both ends.
+    largest = max(int(vector.view(np.uint64).max()) for vector in whole)
+    if largest < _NEAR:
+        return largest + 1, whole
+    joined = whole_numbers(np.concatenate(whole))
+    joined -= joined.min()
+    if joined.max() > 2 * len(joined):
+        codes = np.unique(joined).searchsorted(joined)
+    else:
+        codes = ((np.bincount(joined) > 0).cumsum() - 1)[joined]
+    if (size := int(codes.max()) + 1) > _MOST_CLASSES:
+        raise Unusual(f"more than {_MOST_CLASSES:,} classes")
+    return size, np.split(codes, np.cumsum([len(vector) for vector in whole[:-1]]))
+
+
+# Clear of 0 and 1, so that a default pos_label names no class, as it names no text.
+_FIRST_NUMBER = 2
+
+
+def is_text(data: ArrayLike) -> bool:
+    if type(data) is np.ndarray:
+        return data.dtype.kind in "UO"
+    if type(data) in (list, tuple):
+        return bool(data) and isinstance(data[0], str)
+    dtype = getattr(data, "dtype", None)
+    return getattr(dtype, "kind", "") in ("U", "O")
+
+
+def numbered(pos_label: Any, *vectors: ArrayLike) -> tuple[Any, ...]:
+    """`pos_label` and then the vectors, with one number for each name. None stays None."""
+    names = [None if vector is None else _names(vector) for vector in vectors]
+    distinct = sorted({name for of_vector in names for name in of_vector or ()})
+    number = {name: position for position, name in enumerate(distinct, _FIRST_NUMBER)}
+    if isinstance(pos_label, str) and pos_label in number:
+        pos_label = number[pos_label]
+    elif not (pos_label is None or (type(pos_label) is int and pos_label == 1)):
+        raise Unusual("a pos_label that does not occur")
+    return pos_label, *(
+        None if of_vector is None else _looked_up(of_vector, number) for of_vector in names
+    )
+
+
+def _names(vector: Any) -> list[str]:
+    kind = type(vector)
+    is_series = kind.__name__ == "Series" and kind.__module__.startswith("pandas")
+    if kind is np.ndarray or (is_series and vector.dtype.name in ("object", "str")):
+        vector = vector.tolist()
+    if type(vector) not in (list, tuple) or not {str, np.str_}.issuperset(map(type, vector)):
+        raise Unusual("labels that are neither plain numbers nor plain text")
+    return list(vector)
+
+
+def _looked_up(names: list[str], number: dict[str, int]) -> Array:
+    return np.fromiter(map(number.__getitem__, names), np.int64, len(names))

@@ -7,9 +7,8 @@ import numpy as np
 from fastcxr._runtime.types import Array, ArrayLike, Bools
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
-from fastcxr.compat.sklearn._classes import coded
 from fastcxr.compat.sklearn._host import since, version
-from fastcxr.compat.sklearn._text import is_text, numbered
+from fastcxr.compat.sklearn._inputs import coded, is_text, numbered
 
 _EPSILON = {"f": float(np.finfo(np.float32).eps), "d": float(np.finfo(np.float64).eps)}
 

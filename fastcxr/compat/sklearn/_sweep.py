@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.classification._input_kernels import NEGATIVE, POSITIVE
+from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn._inputs import NOT_FINITE, ONE_CLASS
 
