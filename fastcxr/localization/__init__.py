@@ -1,14 +1,17 @@
-"""Localization: how well maps, masks, boxes or points cover the true regions."""
+"""Localization: how well maps, masks, boxes or points cover the true regions.
 
-from fastcxr.localization.box_pairs import box_overlap
-from fastcxr.localization.box_sweep import max_box_accuracy
-from fastcxr.localization.cams import cam_overlap
-from fastcxr.localization.contrast import cnr
-from fastcxr.localization.mask_pairs import mask_overlap
-from fastcxr.localization.masks import Masks
+The public functions are in `metrics`. They read `inputs`, and count pixels with `maps`.
+"""
+
+from fastcxr.localization.inputs.masks import Masks
+from fastcxr.localization.metrics.box_overlap import box_overlap
+from fastcxr.localization.metrics.cam_overlap import cam_overlap
+from fastcxr.localization.metrics.contrast import cnr
+from fastcxr.localization.metrics.mask_overlap import mask_overlap
+from fastcxr.localization.metrics.max_box_accuracy import max_box_accuracy
+from fastcxr.localization.metrics.pixel_ranking import pixel_auroc, pixel_average_precision
+from fastcxr.localization.metrics.points import point_hit_rate
 from fastcxr.localization.overlap import Overlap
-from fastcxr.localization.pixel_ranking import pixel_auroc, pixel_average_precision
-from fastcxr.localization.points import point_hit_rate
 
 __all__ = [
     "Masks",

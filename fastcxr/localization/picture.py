@@ -6,13 +6,13 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
-from fastcxr.localization.coverage import MapOrigin
-from fastcxr.localization.mask_pairs import RunStack
-from fastcxr.localization.mask_values import mask_stack
+from fastcxr.localization.inputs.masks import mask_stack
+from fastcxr.localization.inputs.matching import named_maps
+from fastcxr.localization.inputs.regions import painted
+from fastcxr.localization.inputs.stacks import Stack, as_stack
+from fastcxr.localization.maps.mask_pairing import RunStack
+from fastcxr.localization.metrics.candidates import MapOrigin
 from fastcxr.localization.overlap import Overlap
-from fastcxr.localization.pairing import named
-from fastcxr.localization.regions import painted
-from fastcxr.localization.stacks import Stack, as_stack
 
 
 class Picture(NamedTuple):
@@ -54,7 +54,7 @@ def picture(overlap: Overlap, maps: ArrayLike, row: int) -> Picture:
         painted(placed.regions.one(row), *size) if placed.boxes is None and size else None,
         None if placed.boxes is None else placed.boxes[truth.row_of_item == row],
         mask,
-        overlap._only.boxes_of(row),
+        overlap._predictions.boxes_of(row),
         peak,
     )
 
@@ -64,7 +64,7 @@ def _stack(origin: MapOrigin, maps: ArrayLike) -> Stack:
         return RunStack(origin.masks)
     if maps is None:
         raise InputError("An Overlap keeps no pixels. Pass the maps that it was made from.")
-    listed = named(maps, None, None).maps
+    listed = named_maps(maps, None, None).maps
     return mask_stack(listed) if origin.rules.scale == "mask" else as_stack(listed, "maps")
 
 
@@ -73,14 +73,14 @@ def _redraw(
 ) -> tuple[Floats | None, Bools | None]:
     rules, this_row, heat = origin.rules, slice(row, row + 1), None
     read = _stack(origin, maps).read(origin.positions[this_row])
-    [(_, surface, seen)] = origin.enlarging.surfaces(
+    [(_, map_pixels, seen)] = origin.enlargement.pixels_of(
         *read, origin.windows[this_row], np.array([size])
     )
     x0, y0, x1, y1 = seen[0]
     if rules.scale != "mask":
         heat = np.full(size, np.nan)
-        heat[y0:y1, x0:x1] = surface.values(0)
+        heat[y0:y1, x0:x1] = map_pixels.values(0)
     if rules.region != "mask":
         return heat, None
-    runs = rules.shape(surface.runs(0, origin.cuts[row, 0]), surface.sizes[0])
+    runs = rules.shape(map_pixels.runs(0, origin.cuts[row, 0]), map_pixels.sizes[0])
     return heat, painted(runs + np.array([x0, y0, x0, y0]), *size)

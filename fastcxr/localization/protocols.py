@@ -12,7 +12,7 @@ MapProtocol = Literal["biovil", "chexlocalize", "siim"]
 Missing = Literal["raise", "empty"]
 
 
-class PaperRules(NamedTuple):
+class ProtocolRules(NamedTuple):
     metrics: tuple[str, ...] = ("accuracy", "mean_iou")  # the command's table
     sets: tuple[str, ...] = ()  # options that the caller may not change
     threshold: float | tuple[float, ...] | Literal["otsu"] = 0.5
@@ -33,15 +33,15 @@ class PaperRules(NamedTuple):
         return self.raw_range is not None
 
 
-PROTOCOLS: Mapping[str | None, PaperRules] = {
-    None: PaperRules(false_regions=("mask", "box")),
-    "wang": PaperRules(
+PROTOCOLS: Mapping[str | None, ProtocolRules] = {
+    None: ProtocolRules(false_regions=("mask", "box")),
+    "wang": ProtocolRules(
         ("accuracy", "false_positives", "iobb_accuracy", "iobb_false_positives"),
         sets=("threshold", "top_share", "region", "normalize"),
         threshold=(60 / 255, 180 / 255),
         strict=True,
     ),
-    "chexlocalize": PaperRules(
+    "chexlocalize": ProtocolRules(
         ("mean_iou", "hit_rate"),
         sets=("top_share", "region", "normalize", "interpolation", "align_corners"),
         threshold="otsu",
@@ -50,7 +50,7 @@ PROTOCOLS: Mapping[str | None, PaperRules] = {
         skip="either_empty",
         false_regions=("mask", "map"),
     ),
-    "biovil": PaperRules(
+    "biovil": ProtocolRules(
         ("cnr", "mean_iou"),
         sets=("top_share", "region", "truth_unit"),
         threshold=(0.1, 0.2, 0.3, 0.4, 0.5),
@@ -60,7 +60,7 @@ PROTOCOLS: Mapping[str | None, PaperRules] = {
         average="macro",
         over_cuts=True,
     ),
-    "siim": PaperRules(
+    "siim": ProtocolRules(
         ("mean_dice",),
         sets=("top_share", "region", "truth_unit"),
         raw_range=(0, 1),
@@ -73,7 +73,7 @@ PROTOCOLS: Mapping[str | None, PaperRules] = {
 
 def rules_of(
     protocol: str | None, offered: Collection[str | None] = PROTOCOLS, **changed: bool
-) -> PaperRules:
+) -> ProtocolRules:
     """`changed` says of some options whether the caller gave them."""
     check_choice("protocol", protocol, dict.fromkeys([None, *offered]))
     for name in filter(changed.get, PROTOCOLS[protocol].sets):

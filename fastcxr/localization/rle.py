@@ -9,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Ints
 from fastcxr.data.image_sizes import check_sides
-from fastcxr.localization.regions import MAX_RUNS, ranges, runs_between
+from fastcxr.localization.inputs.regions import MAX_RUNS, ranges, runs_between
 
 _FIRST_CHARACTER = ord("0")
 _MORE, _NEGATIVE, _DIGIT, _DIGIT_BITS = 0x20, 0x10, 0x1F, 5

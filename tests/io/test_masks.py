@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import fastcxr as fx
-from fastcxr.localization.regions import painted
+from fastcxr.localization.inputs.regions import painted
 from tests.io import remedies
 
 SIZE = (6, 8)

@@ -29,7 +29,7 @@ def test_the_best_candidates_and_false_positives_are_those_of_all_pairs():
 def test_a_union_made_in_strips(monkeypatch):
     truth, found = crowd(20, 0), crowd(60, 1)
     whole = fx.box_overlap(truth, found, candidates="union").iou
-    monkeypatch.setattr("fastcxr.localization.regions._CELLS_AT_ONCE", 500)
+    monkeypatch.setattr("fastcxr.localization.inputs.regions._CELLS_AT_ONCE", 500)
     assert_allclose(fx.box_overlap(truth, found, candidates="union").iou, whole)
 
 

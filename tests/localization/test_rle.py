@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fastcxr as fx
-from fastcxr.localization.regions import painted
+from fastcxr.localization.inputs.regions import painted
 from fastcxr.localization.rle import read_rle
 from tests.conftest import optional
 from tests.localization import strategies

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -21,28 +21,58 @@ from fastcxr.io.formats.columns import PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, only_reading, undecided
 from fastcxr.io.labels.names import given_labels
-from fastcxr.io.maps import outlines
-from fastcxr.io.maps.folders import holds_arrays
-from fastcxr.io.maps.masks import masks_if_any, masks_in_folder, run_length_table
-from fastcxr.io.maps.names import LABEL_COLUMNS, TrueNames, file_names_of, spelled_as
-from fastcxr.io.maps.points import MarkedPoints, points_if_any
+from fastcxr.io.maps.annotations.chexlocalize import MarkedPoints, points_if_any
+from fastcxr.io.maps.annotations.outlines import (
+    has_outline,
+    has_real_outlines,
+    masks_of_outlines,
+    true_masks_of_outlines,
+)
+from fastcxr.io.maps.annotations.run_lengths import (
+    RunLengthHints,
+    columns_of_run_lengths,
+    has_boxes,
+    run_length_table,
+)
+from fastcxr.io.maps.arrays.folders import holds_arrays
+from fastcxr.io.maps.arrays.mask_folders import masks_in_folder
+from fastcxr.io.maps.masks import masks_if_any
 from fastcxr.io.maps.reading import MapHints, maps_for
-from fastcxr.io.maps.run_lengths import RunLengthHints, columns_of_run_lengths, has_boxes
+from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames, file_names_of, spelled_as
 from fastcxr.io.matching.findings import check_synonyms, true_names
 from fastcxr.io.matching.ids import find_patients, match_ids, patients_by_name, positions
 from fastcxr.io.reader import Reader
-from fastcxr.localization import Masks
-from fastcxr.localization.box_pairs import declares_labels
-from fastcxr.localization.pairing import flat_names, named
-from fastcxr.localization.stacks import as_stack
-from fastcxr.localization.unlisted import Unlisted, check_missing_truth
-from fastcxr.study.localizers import Prediction
+from fastcxr.localization.inputs.masks import Masks
+from fastcxr.localization.inputs.matching import (
+    UnlistedPredictions,
+    check_missing_truth,
+    flat_names,
+    named_maps,
+)
+from fastcxr.localization.inputs.stacks import as_stack
+from fastcxr.localization.metrics.box_overlap import declares_labels
 
 _ORDER = "Pass the true boxes first, or true masks as JSON, a table or a folder, and then the maps."
 _SHAPES = {
     shape: Reading(shape, f"the {shape} count", option("shapes", shape))
     for shape in ("outlines", "boxes")
 }
+
+
+PredictionKind = Literal["maps", "masks", "boxes", "points"]
+
+
+class Prediction(NamedTuple):
+    """One model's output, with the keywords that apply to it alone, such as `images`."""
+
+    kind: PredictionKind
+    data: Any
+    source: str
+    keywords: Mapping[str, Any]
+    settled: tuple[str, ...] = ()  # options that were applied when it was read
+
+    def with_keywords(self, more: Mapping[str, Any]) -> "Prediction":
+        return self._replace(keywords={**self.keywords, **more})
 
 
 class ArrayHints(NamedTuple):
@@ -89,7 +119,7 @@ class LocalizationFiles:
         listed = dict.fromkeys([truth, *(path for path in models if path not in self._with_arrays)])
         self._files: dict[Path, Any] = {}
         for path in listed:  # the truth first, whose masks say how large the others are
-            self._files[path] = self._unless_boxes(path)
+            self._files[path] = self._masks_or_points(path)
         tables = [path for path, found in self._files.items() if found is None]
         self._files |= dict(zip(tables, read_boxes(tables), strict=True))
         self._check_files(tables)
@@ -103,7 +133,7 @@ class LocalizationFiles:
         as_masks = bool(path == self._truth_path or hints.are_masks or hints.classes)
         return holds_arrays(path, as_masks=as_masks)
 
-    def _unless_boxes(self, path: Path) -> Masks | MarkedPoints | None:
+    def _masks_or_points(self, path: Path) -> Masks | MarkedPoints | None:
         hints, reader = self._hints, self._reader
         if path in self._with_arrays:
             labels = given_labels(hints.labels, reader)
@@ -178,21 +208,21 @@ class LocalizationFiles:
         if masks is None:
             listed = images[locate(images, found.images) >= 0]
             masks = self._drawn_truth(chosen.on_images(listed))
-        self.truth = masks._setting_aside(whole.images[locate(whole.images, images) < 0])
+        self.truth = masks._with_unscored_images(whole.images[locate(whole.images, images) < 0])
         self.names = TrueNames.of(self.truth)
         if self._hints.missing_truth == "empty":
             self._add_empty_masks()
 
     def _scores_outlines(self, truth: BoxFile) -> bool:
         """Like is held against like: masks against outlines, and boxes against boxes."""
-        shapes, has_any = self._hints.shapes, outlines.outlined(truth).any()
+        shapes, has_any = self._hints.shapes, has_outline(truth).any()
         if shapes == "outlines" and not has_any:
             problem = f"{truth.name} has no outlines. Leave out {option('shapes', shapes)}."
             raise InputError(problem, kind="unused_override")
-        if shapes or not outlines.has_outlines(truth):
+        if shapes or not has_real_outlines(truth):
             return shapes == "outlines"
         possible = {shape for path in self._models for shape in self._shapes_for(path)}
-        if "outlines" in possible and not outlines.outlined(truth).all():
+        if "outlines" in possible and not has_outline(truth).all():
             possible.add("boxes")
         readings = [reading for shape, reading in _SHAPES.items() if shape in possible]
         shape = only_reading(f"{truth.name} has outlines beside its boxes.", readings)
@@ -201,7 +231,7 @@ class LocalizationFiles:
 
     def _shapes_for(self, model: Path) -> Iterable[str]:
         found, hints = self._files.get(model), self._hints
-        if hints.wants_boxes or (isinstance(found, BoxFile) and not outlines.has_outlines(found)):
+        if hints.wants_boxes or (isinstance(found, BoxFile) and not has_real_outlines(found)):
             return ["boxes"]
         are_masks = isinstance(found, Masks | BoxFile) or hints.are_masks or hints.classes
         return ["outlines"] if are_masks else _SHAPES
@@ -220,21 +250,21 @@ class LocalizationFiles:
         ):
             self.names = _every_image(file, TrueNames.of(file))
             found = self._arrays(arrays[0])
-            images, _, shapes = _flat(found)
+            images, _, shapes = _names_and_sizes(found)
             sizes = dict(zip(images.tolist(), shapes, strict=True)) or None
-        return outlines.true_masks_of_outlines(file, sizes, "union")
+        return true_masks_of_outlines(file, sizes, "union")
 
     def _predicted(self) -> tuple[list[str], list[Prediction]]:
         """Every image that a model names, and the models."""
         models = [self.prediction(path) for path in self._models]
-        return [image for model in models for image in _flat(model)[0].tolist()], models
+        return [image for model in models for image in _names_and_sizes(model)[0].tolist()], models
 
     def _add_empty_masks(self) -> None:
         """For all the models together, so that they are scored on the same rows."""
         for model in self._predicted()[1]:
-            images, labels, shapes = _flat(model)
+            images, labels, shapes = _names_and_sizes(model)
             assert isinstance(self.truth, Masks)
-            unlisted = Unlisted.of(self.truth, images, labels)
+            unlisted = UnlistedPredictions.of(self.truth, images, labels)
             given = self._sizes_of(unlisted.image.tolist()) if len(unlisted.image) else None
             is_full_size = model.kind == "masks" and not self._hints.is_framed
             sizes = shapes[unlisted.positions] if is_full_size else None
@@ -317,7 +347,7 @@ class LocalizationFiles:
             )
         by_id = self.names._replace(file_name=None)  # any file names have been matched above
         image, label = spelled_as(by_id, found.boxes.image, found.boxes.label, name, reader)
-        if self._hints.shapes == "boxes" or not outlines.has_outlines(found):
+        if self._hints.shapes == "boxes" or not has_real_outlines(found):
             return Prediction(
                 "boxes", with_columns(found.boxes, image=image, label=label), name, {}
             )
@@ -336,7 +366,7 @@ class LocalizationFiles:
         images = np.asarray(file.boxes.image).tolist()
         sizes = dict.fromkeys(images, truth.image_size.max(axis=0))  # for those not scored
         sizes |= zip(np.asarray(truth.image).astype(str).tolist(), truth.image_size, strict=True)
-        masks = outlines.masks_of_outlines(file, sizes, self._hints.candidates)
+        masks = masks_of_outlines(file, sizes, self._hints.candidates)
         keywords = {"images": masks.image, "labels": masks.label, "missing_predictions": "empty"}
         return Prediction("masks", masks, file.name, keywords, settled=("candidates",))
 
@@ -388,10 +418,10 @@ class LocalizationFiles:
         truth = getattr(self, "truth", None)
         if not isinstance(truth, Masks):
             return
-        unlisted = Unlisted.of(truth, *_flat(model)[:2])
+        unlisted = UnlistedPredictions.of(truth, *_names_and_sizes(model)[:2])
         if truth._regions.areas().all() and not len(unlisted.positions):
             return
-        stack = as_stack(named(model.data, None, None).maps, "maps")
+        stack = as_stack(named_maps(model.data, None, None).maps, "maps")
         for position in range(int(np.prod(stack.shape))):
             maps, (which,) = stack.read(np.array([position]))
             if not ((maps[which] == 0) | (maps[which] == maps[which].max())).all():
@@ -432,14 +462,14 @@ def _has_scores(file: object) -> bool:
     return scores is not None and len(np.unique(scores)) > 1
 
 
-def _flat(model: Prediction) -> tuple[Array, Array | None, Array]:
+def _names_and_sizes(model: Prediction) -> tuple[Array, Array | None, Array]:
     """The image, label and (height, width) of each of a model's regions, if it names them."""
     nothing = np.array([], str), None, np.empty((0, 2), np.int64)
     if model.kind == "boxes":
         return model.data.image, model.data.label, nothing[2]
     if model.kind == "points" or model.keywords["images"] is None:
         return nothing
-    names = named(model.data, model.keywords["images"], model.keywords["labels"])
+    names = named_maps(model.data, model.keywords["images"], model.keywords["labels"])
     if isinstance(model.data, Masks):
         return np.asarray(names.images), names.labels, model.data.image_size
     stack = as_stack(names.maps, "maps")

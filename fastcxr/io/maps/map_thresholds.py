@@ -11,7 +11,7 @@ from fastcxr.display.files import write_text
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.label_numbers import is_json, numbers_in_json, numbers_in_table, under_true_names
-from fastcxr.io.maps.names import LABEL_COLUMNS
+from fastcxr.io.maps.true_names import LABEL_COLUMNS
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.reader import Reader
 

@@ -9,7 +9,7 @@ from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.label_columns import label_column, match_columns, score_column
-from fastcxr.io.maps.names import LABEL_COLUMNS, TrueNames, spelled_as
+from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames, spelled_as
 from fastcxr.io.reader import Reader
 
 _VALUE_COLUMNS = ("probability", "prob", "score", "confidence", "prediction", "pred")

@@ -9,7 +9,7 @@ from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array
 from fastcxr.io.formats.sources import files_in
-from fastcxr.io.maps.pictures import PICTURE_SUFFIXES
+from fastcxr.io.maps.arrays.pictures import PICTURE_SUFFIXES
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
 

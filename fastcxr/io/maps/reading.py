@@ -19,15 +19,26 @@ from fastcxr.io.boxes.matching import phrases_as
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sources import PathLike
-from fastcxr.io.maps import naming
-from fastcxr.io.maps.archives import Archive
-from fastcxr.io.maps.folders import map_entries
-from fastcxr.io.maps.map_files import MapEntry, StoredArray
-from fastcxr.io.maps.names import TrueNames, spelled_as
-from fastcxr.io.maps.naming import Claim, Splitter, pattern_option
+from fastcxr.io.maps.arrays.archives import Archive
+from fastcxr.io.maps.arrays.entries import MapEntry, StoredArray
+from fastcxr.io.maps.arrays.file_names import (
+    Fits,
+    NamedFile,
+    Splitter,
+    by_patterns,
+    label_keys,
+    name_files,
+    on_true_images,
+    pattern_option,
+    splitter,
+    with_variants,
+    without_duplicates,
+)
+from fastcxr.io.maps.arrays.folders import map_entries
+from fastcxr.io.maps.true_names import TrueNames, spelled_as
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
-from fastcxr.localization import Masks
+from fastcxr.localization.inputs.masks import Masks
 
 
 class MapHints(NamedTuple):
@@ -143,9 +154,9 @@ def _from_archive(
         and not reader.chosen_columns("maps", lambda key: key if key in arrays else None)
     ):
         split = _splitter(entries, truth, reader)[0]
-        claims = naming.on_true_images(naming.claims_of(entries, split), truth, name, reader)
-        named = [claim for claim in claims if claim.row >= 0]
-        others = [claim.entry.stem for claim in claims if claim.row < 0]
+        files = on_true_images(name_files(entries, split), truth, name, reader)
+        named = [file for file in files if file.row >= 0]
+        others = [file.entry.stem for file in files if file.row < 0]
     if named:
         axes = max(len(named[0].entry.stored.shape), 2)
         shapes = ((key, arrays[key].shape) for key in others)
@@ -154,7 +165,7 @@ def _from_archive(
         readings = [
             Reading(key, f"the stack {key!r} counts", column_option("maps", key)) for key in stacks
         ]
-        each = pattern_option(name, list(dict.fromkeys(claim.pattern for claim in named)))
+        each = pattern_option(name, list(dict.fromkeys(file.pattern for file in named)))
         readings.append(Reading("", f"arrays such as {named[0].entry.stem!r} count", each))
         raise undecided(
             f"{name} holds a stack of maps, and single ones.", readings, kind="two_maps"
@@ -212,10 +223,10 @@ def _splitter(
     entries: Sequence[MapEntry], truth: TrueNames, reader: Reader
 ) -> tuple[Splitter, bool]:
     """What finds each name's image and label, and whether those labels are phrases."""
-    by_label = naming.splitter(naming.keys_of(truth.labels, reader))
+    by_label = splitter(label_keys(truth.labels, reader))
     if truth.query is None or truth.image is None:
         return by_label, False
-    by_phrase = naming.splitter(set(map(finding_key, truth.query.astype(str).tolist())))
+    by_phrase = splitter(set(map(finding_key, truth.query.astype(str).tolist())))
 
     # A phrase may end in its finding's name, so what counts is whose images are the truth's.
     def met(split: Splitter) -> int:
@@ -237,15 +248,15 @@ def _by_name(
             kind="unused_override",
         )
     split, are_phrases = _splitter(entries, truth, reader)
-    claims = _scored_claims(entries, name, truth, hints, split, reader)
-    labelled = claims[0].label is not None
+    files = _scored_files(entries, name, truth, hints, split, reader)
+    labelled = files[0].label is not None
     if labelled and hints.labels is not None:
         raise InputError(
-            f"The names in {name} hold labels, as in {claims[0].entry.stem}. Leave out "
+            f"The names in {name} hold labels, as in {files[0].entry.stem}. Leave out "
             f"{option('labels')}.",
             kind="unused_override",
         )
-    used = [claim.entry for claim in claims]
+    used = [file.entry for file in files]
     if len(used) < len(entries):
         example = min({entry.name for entry in entries} - {entry.name for entry in used})
         reader.note(
@@ -255,58 +266,58 @@ def _by_name(
         )
     if not labelled and hints.labels is None and len(truth.labels) > 1:
         reader.note(f"{name}: the names hold no labels, so an image's map serves all its labels.")
-    images = spelled_as(truth, [claim.image for claim in claims], None, name, reader)[0]
+    images = spelled_as(truth, [file.image for file in files], None, name, reader)[0]
     assert images is not None
-    given = np.array([claim.label for claim in claims]) if labelled else hints.labels
+    given = np.array([file.label for file in files]) if labelled else hints.labels
     maps = [entry.stored for entry in used]
     if are_phrases and labelled:
         return _by_phrase(maps, images, None, given, truth, name), used
     return MapFile(maps, images, spelled_as(truth, None, given, name, reader)[1]), used
 
 
-def _scored_claims(
+def _scored_files(
     entries: Sequence[MapEntry],
     name: str,
     truth: TrueNames,
     hints: MapHints,
     split: Splitter,
     reader: Reader,
-) -> list[Claim]:
+) -> list[NamedFile]:
     """Against true masks, those of other images too, which may be false masks."""
-    claims = naming.on_true_images(naming.claims_of(entries, split), truth, name, reader)
-    claims = naming.with_variants(claims, truth, split, reader.exact_ids)
+    files = on_true_images(name_files(entries, split), truth, name, reader)
+    files = with_variants(files, truth, split, reader.exact_ids)
     if hints.patterns:
-        claims = naming.by_patterns(claims, hints.patterns, name)
-        plain = naming.on_true_images([one for one in claims if one.is_plain], truth, name, reader)
-        claims = plain + [claim for claim in claims if not claim.is_plain]
+        files = by_patterns(files, hints.patterns, name)
+        plain = on_true_images([one for one in files if one.is_plain], truth, name, reader)
+        files = plain + [file for file in files if not file.is_plain]
     fits = MapEntry.could_be_mask if hints.are_masks else MapEntry.could_be_map
-    if not any(claim.row >= 0 and claim.is_plain for claim in claims):
-        raise _no_shared_id(claims, name, truth)
-    claims = naming.without_rivals(claims, fits, name, reader)
-    if not (met := [claim for claim in claims if claim.row >= 0 and claim.is_plain]):
-        raise _no_shared_id(claims, name, truth)
-    met = [claim for claim in met if claim.label] or met
-    others = [one for one in claims if one.row < 0 and bool(one.label) == bool(met[0].label)]
-    return met + [claim for claim in others if truth.are_masks and _is_like(claim, met[0], fits)]
+    if not any(file.row >= 0 and file.is_plain for file in files):
+        raise _no_shared_id_error(files, name, truth)
+    files = without_duplicates(files, fits, name, reader)
+    if not (met := [file for file in files if file.row >= 0 and file.is_plain]):
+        raise _no_shared_id_error(files, name, truth)
+    met = [file for file in met if file.label] or met
+    others = [one for one in files if one.row < 0 and bool(one.label) == bool(met[0].label)]
+    return met + [file for file in others if truth.are_masks and _is_like(file, met[0], fits)]
 
 
-def _is_like(claim: Claim, scored: Claim, fits: naming.Fits) -> bool:
+def _is_like(file: NamedFile, scored: NamedFile, fits: Fits) -> bool:
     """Whether a file is another image's map, and no plot or table of numbers."""
-    if not fits(claim.entry):
+    if not fits(file.entry):
         return False
-    shape, usual = claim.entry.stored.shape, scored.entry.stored.shape
+    shape, usual = file.entry.stored.shape, scored.entry.stored.shape
     return bool(np.prod(shape[:-2]) == np.prod(usual[:-2]))
 
 
-def _no_shared_id(claims: Sequence[Claim], name: str, truth: TrueNames) -> InputError:
+def _no_shared_id_error(files: Sequence[NamedFile], name: str, truth: TrueNames) -> InputError:
     assert truth.image is not None
     example = (truth.image if truth.file_name is None else truth.file_name)[0]
     problem = (
         f"No map in {name} is named after an image of the truth: it has "
-        f"{listing((claim.entry.name for claim in claims), 3) or 'none'}, and the truth {example}. "
+        f"{listing((file.entry.name for file in files), 3) or 'none'}, and the truth {example}. "
         f"Name each map IMAGE or IMAGE_LABEL, and read other labels with {rename_option()}."
     )
-    variants = {claim.pattern: claim.entry.name for claim in claims[::-1] if claim.row >= 0}
+    variants = {file.pattern: file.entry.name for file in files[::-1] if file.row >= 0}
     readings = [
         Reading(pattern, f"files such as {file} count", pattern_option(name, [pattern]))
         for pattern, file in sorted(variants.items())

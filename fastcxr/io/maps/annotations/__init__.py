@@ -1,0 +1,1 @@
+"""Masks and points that are written as text: run lengths, outlines and JSON."""

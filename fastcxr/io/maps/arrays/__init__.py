@@ -1,0 +1,1 @@
+"""Maps and masks that are stored pixel by pixel: in pictures, folders and archives."""

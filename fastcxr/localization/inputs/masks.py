@@ -1,0 +1,317 @@
+"""`Masks`, and what their pixels may be: 0 and one other value, or class indexes."""
+
+import itertools
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcxr._runtime.arrays import index_of
+from fastcxr._runtime.errors import InputError, check_integer, listing
+from fastcxr._runtime.ids import as_ids, id_text, shared_index
+from fastcxr._runtime.immutable import Immutable
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.image_sizes import check_sides
+from fastcxr.localization.inputs.names import describe_region
+from fastcxr.localization.inputs.regions import Regions, runs_of
+from fastcxr.localization.inputs.stacks import Stack, as_stack
+from fastcxr.localization.rle import is_rle, read_rle
+
+# A mask that is drawn in one colour is filled with this plus 0xRRGGBB.
+COLOURED = 1 << 24
+
+_AS_MAP = (
+    f"score it as a map, {option('masks', python='with cam_overlap', flag='without --masks')}: "
+    f"pass {option('normalize', None)} and a {option('threshold')} in its units"
+)
+_CLASSES = option(
+    "classes", python="classes={1: 'Lung', 2: 'Heart'}", flag="--classes 1=Lung,2=Heart"
+)
+
+NOT_BINARY = (
+    f"is not a mask: it has values below 0 or between 0 and 1. Cut it yourself, or {_AS_MAP}"
+)
+SEVERAL_VALUES = (
+    f"has several values besides 0. If they are class indexes, name them, as in {_CLASSES}. If "
+    f"they are predicted probabilities, {_AS_MAP}. Otherwise give it two values"
+)
+
+
+class Masks(Immutable):
+    """Masks with what is known about each, kept as runs of pixels.
+
+    Parameters
+    ----------
+    masks : array-like of shape (n, height, width), or list of arrays and COCO RLE dictionaries
+        An array holds 0 and one other value, such as 1 or 255. RLE is never decoded.
+    label : array-like of shape (n,), or one value for all masks, optional
+        The finding.
+    image : array-like of shape (n,), or one value for all masks, optional
+        The image's id.
+    classes : mapping or list, optional
+        For arrays of class indexes, in place of `label`: `{1: "Lung", 2: "Heart"}`, or the
+        indexes alone. Each array becomes a mask for each class. An index whose name is
+        None is background. Images are numbered by default.
+
+    Attributes
+    ----------
+    image_size : ndarray of shape (masks, 2)
+        The height and width of each mask.
+
+    Examples
+    --------
+    >>> Masks([{"size": [2, 3], "counts": [1, 2, 3]}], label="Mass").image_size.tolist()
+    [[2, 3]]
+    >>> Masks([[[0, 1, 2]]], classes={1: "Lung", 2: "Heart"}).label.tolist()
+    ['Lung', 'Heart']
+    """
+
+    label: Array | None
+    image: Array | None
+    image_size: Ints
+    _regions: Regions
+    # The images and labels before any selection, so that what a slice leaves out is known.
+    _listed: tuple[Array | None, Array | None]
+    _file_names: Mapping[str, str] | None = None  # by image, where a file gave both
+
+    def __init__(
+        self,
+        masks: ArrayLike,
+        *,
+        label: ArrayLike = None,
+        image: ArrayLike = None,
+        classes: Mapping[int, Any] | ArrayLike = None,
+    ):
+        items = [masks] if is_rle(masks) else masks
+        if classes is not None and (label is not None or holds_rle(items)):
+            raise InputError(
+                f"{option('classes')} names the labels in arrays of class indexes. Pass no RLE, "
+                f"and leave out {option('label', flag='--labels')}."
+            )
+        if not holds_rle(items):
+            items = _OneAtATime(items, classes)
+        for name, values in {"label": label, "image": image}.items():
+            self._set(**{name: None if values is None else _column(values, name, len(items))})
+        shared_index({"label": index_of(label), "image": index_of(image)})
+        parts = self._binary(items) if classes is None else self._by_class(items, classes)
+        self._set(_regions=Regions.join([runs for runs, _ in parts]))
+        self._set(image_size=np.array([size for _, size in parts], np.int64).reshape(-1, 2))
+        self._set(_listed=(self.image, self.label))
+
+    def _binary(self, items: Any) -> list[tuple[Ints, tuple[int, ...]]]:
+        parts: list[tuple[Ints, tuple[int, ...]]] = []
+        values = np.zeros(len(items))
+        for position, item in enumerate(items):
+            what = describe_region("mask", position, self.image, self.label)
+            if is_rle(item):
+                parts.append(read_rle(item, what))
+                continue
+            pixels = _pixels(item, what)
+            inside, values[position] = pixels != 0, (highest := pixels.max())
+            if highest > 1 and np.count_nonzero(inside) != np.count_nonzero(pixels == highest):
+                raise InputError(f"{what} {SEVERAL_VALUES}.")
+            parts.append((runs_of(inside), pixels.shape))
+        check_one_value(values, self.image, self.label)
+        return parts
+
+    def _by_class(self, items: Any, classes: Any) -> list[tuple[Ints, tuple[int, ...]]]:
+        every, parts = class_names(classes), []
+        names = {index: name for index, name in every.items() if name is not None}
+        unnamed: dict[float, str] = {}
+        for position, item in enumerate(items):
+            pixels = _pixels(item, what := describe_region("mask", position, self.image, None))
+            others = pixels != 0
+            for index in names:
+                parts.append((runs_of(inside := pixels == index), pixels.shape))
+                others &= ~inside
+            for value in set(np.unique(pixels[others]).tolist()) - every.keys():
+                unnamed.setdefault(value, what)
+        check_all_named(every, unnamed)
+        images = np.arange(len(items)) if self.image is None else self.image
+        self._set(image=np.repeat(images, len(names)))
+        self._set(label=np.tile(as_ids(list(names.values()), "classes"), len(items)))
+        return parts
+
+    def __len__(self) -> int:
+        return len(self.image_size)
+
+    def __getitem__(self, which: Any) -> "Masks":
+        """Some of the masks, by a slice, positions or booleans."""
+        kept, part = np.atleast_1d(np.arange(len(self))[which]), object.__new__(Masks)
+        for name in ("label", "image", "image_size"):
+            column = getattr(self, name)
+            part._set(**{name: None if column is None else column[kept]})
+        part._set(_regions=self._regions.take(kept))
+        part._set(_listed=self._listed, _file_names=self._file_names)
+        return part
+
+    def _with_empty_masks(self, sizes: Mapping[tuple[str, str | None], ArrayLike]) -> "Masks":
+        """With an empty mask of that size for each (image, label)."""
+        if not sizes:
+            return self
+        longer, (rects, starts), listed = self[:], self._regions, []
+        added = zip(*sizes, strict=True)
+        for name, ids, before in zip(("image", "label"), added, self._listed, strict=True):
+            if (column := getattr(self, name)) is not None and before is not None:
+                longer._set(**{name: np.concatenate([column.astype(str), ids])})
+                before = np.concatenate([before.astype(str), ids])
+            listed.append(before)
+        longer._set(image_size=np.vstack([self.image_size, *sizes.values()]).astype(np.int64))
+        longer._set(_regions=Regions(rects, np.pad(starts, (0, len(sizes)), "edge")))
+        longer._set(_listed=tuple(listed))
+        return longer
+
+    def _with_unscored_images(self, images: Array) -> "Masks":
+        """Knowing that these other images were left out on purpose."""
+        labels = None if self.label is None else np.unique(self.label).astype(str)
+        added = (
+            (images, None)
+            if labels is None
+            else (np.repeat(images, len(labels)), np.tile(labels, len(images)))
+        )
+        listed = (
+            None
+            if before is None or more is None
+            else np.concatenate([before.astype(str), more.astype(str)])
+            for before, more in zip(self._listed, added, strict=True)
+        )
+        masks = self[:]
+        masks._set(_listed=tuple(listed))
+        return masks
+
+    def _with_every_label(self, more_images: Mapping[str, ArrayLike]) -> "Masks":
+        """With an empty mask wherever an image lacks a label. `more_images` have their sizes."""
+        assert self.image is not None
+        images = self.image.astype(str).tolist()
+        labels = [None] * len(self) if self.label is None else self.label.astype(str).tolist()
+        sizes = {**more_images, **dict(zip(images, self.image_size, strict=True))}
+        every = itertools.product(sizes, dict.fromkeys(labels))
+        listed = set(zip(images, labels, strict=True))
+        return self._with_empty_masks({key: sizes[key[0]] for key in every if key not in listed})
+
+    def _joined(self) -> "Masks":
+        """One mask for each image and label, in the order in which they first come."""
+        columns = [ids.astype(str) for ids in (self.image, self.label) if ids is not None]
+        _, first, group = np.unique(np.column_stack(columns), True, True, axis=0)
+        joined, group = self[np.sort(first)], np.argsort(np.argsort(first))[group.ravel()]
+        if (differs := (joined.image_size[group] != self.image_size).any(axis=1)).any():
+            what = describe_region("mask", int(np.argmax(differs)), self.image, self.label)
+            raise InputError(f"{what} has parts of different sizes. Give each image one size.")
+        joined._set(_regions=self._regions.merged(group, len(first)))
+        return joined
+
+    def __repr__(self) -> str:
+        given = "".join(
+            f", {name}" for name in ("label", "image") if getattr(self, name) is not None
+        )
+        return f"Masks({len(self):,}{given})"
+
+
+def holds_rle(masks: object) -> bool:
+    return is_rle(masks) or (isinstance(masks, list | tuple) and any(map(is_rle, masks)))
+
+
+class _OneAtATime:
+    """The masks of a stack, one in memory at a time."""
+
+    def __init__(self, masks: ArrayLike, classes: Any = None) -> None:
+        self._stack = mask_stack(masks, classes)
+        if self._stack.shape[1:] not in ((), (1,)):
+            raise InputError(
+                f"masks has {self._stack.shape[1]} for each image. Reshape it to (n, height, "
+                "width), and give each mask its image and label."
+            )
+
+    def __len__(self) -> int:
+        return self._stack.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        positions = np.arange(len(self))
+        for block in np.split(
+            positions, np.flatnonzero(np.diff(self._stack.blocks(positions))) + 1
+        ):
+            maps, which = self._stack.read(block)
+            yield from (maps[position] for position in which)
+
+
+def _column(values: ArrayLike, name: str, n_masks: int) -> Array:
+    ids = as_ids([values] * n_masks if np.isscalar(values) else values, name)
+    if len(ids) != n_masks:
+        raise InputError(
+            f"{name} has {len(ids):,} values, but there are {n_masks:,} masks. Pass one per mask."
+        )
+    return ids
+
+
+def _pixels(item: Any, what: str) -> Array:
+    (pixels,) = [item] if type(item) is np.ndarray and item.ndim == 2 else _OneAtATime([item])
+    check_sides(pixels.shape[0], pixels.shape[1], what)
+    if pixels.dtype.kind in "if":
+        if not np.isfinite(pixels).all():
+            raise InputError(f"{what} holds NaN or infinity. Give every pixel a value.")
+        if ((pixels < 1) & (pixels != 0)).any():
+            raise InputError(f"{what} {NOT_BINARY}.")
+    return pixels
+
+
+def mask_stack(masks: ArrayLike, classes: Any = None) -> Stack:
+    """A stand-in for a file may hold other values as a mask than as a map, as a palette does."""
+    if isinstance(masks, list | tuple):
+        indexes = () if classes is None else tuple(class_names(classes))
+        masks = [item.as_mask(indexes) if hasattr(item, "as_mask") else item for item in masks]
+    return as_stack(masks, "masks")
+
+
+def check_one_value(values: Floats, image: Array | None, label: Array | None) -> None:
+    """Class indexes may show only across masks. `values` is each one's greatest; 255 is as 1."""
+    marks = np.where(values == 255, 1, values)
+    by_label = [marks] if label is None else [marks * (label == name) for name in np.unique(label)]
+    for fills in by_label:
+        filled = np.flatnonzero(fills)
+        if len(other := filled[fills[filled] != fills[filled[:1]]]):
+            raise InputError(
+                f"{describe_region('mask', other[0], image, label)} is filled with "
+                f"{_fill(values[other[0]])}, and another with {_fill(values[filled[0]])}. If those "
+                f"are class indexes, name them, as in {_CLASSES}. Otherwise fill every mask with "
+                "one value."
+            )
+
+
+def _fill(value: float) -> str:
+    is_colour = COLOURED <= value < 2 * COLOURED
+    return f"the colour #{int(value) - COLOURED:06x}" if is_colour else f"{value:g}"
+
+
+def class_names(classes: Any) -> dict[int, str | None]:
+    """From a mapping from index to name, or a list of indexes. None stands for background."""
+    if not isinstance(classes, Mapping):
+        classes = {index: index for index in np.ravel(classes).tolist()}
+    named = [id_text(name) for name in classes.values() if name is not None]
+    if not named or any(isinstance(index, str) for index in classes):
+        raise InputError(f"Give each class its index, as in {_CLASSES}.", kind="option")
+    if len(set(named)) < len(named):
+        raise InputError(
+            f"{option('classes')} repeats a name. Name each class once.", kind="option"
+        )
+    return {
+        check_integer("classes", index, 0): None if name is None else id_text(name)
+        for index, name in classes.items()
+    }
+
+
+def check_all_named(names: Mapping[int, str | None], unnamed: Mapping[float, str]) -> None:
+    """`unnamed` has, for each other value of the pixels, the first mask that holds it."""
+    if not unnamed:
+        return
+    values = sorted(unnamed)
+    every = {**names, **dict.fromkeys(int(value) for value in values)}
+    typed = ",".join(f"{index}={name or 'none'}" for index, name in every.items())
+    background = option("classes", every, flag=f"--classes {shlex.quote(typed)}")
+    raise InputError(
+        f"{unnamed[values[0]]} holds a value that {option('classes')} does not name. In all, those "
+        f"are {listing(map(_fill, values))}. Name them, or if they are background, pass "
+        f"{background}",
+        kind="unnamed_class",
+    )

@@ -1,0 +1,182 @@
+"""Going through a stack of maps in small tasks, on threads or on an executor."""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.executors import map_executor
+from fastcxr._runtime.messages import option
+from fastcxr._runtime.threads import map_threads, thread_count
+from fastcxr._runtime.types import Array, Bools, Ints, Progress
+from fastcxr.localization.inputs.names import describe_region
+from fastcxr.localization.inputs.regions import Regions, sides_of
+from fastcxr.localization.inputs.stacks import Stack
+from fastcxr.localization.maps.alignment import AlignedMaps, Enlargement, in_image
+from fastcxr.localization.maps.pixels import Extremes, MapPixels
+from fastcxr.stats.engine import Workers
+
+# Work is measured in pixels read. A task this large takes milliseconds and copies little.
+_TASK_PIXELS = 4_000_000
+_TASK_PIXELS_IN_PLACE = 32_000_000
+_REMOTE_TASK_FACTOR = 4
+
+_LARGEST_VALUE = 1e300  # differences must not overflow
+
+
+class MapBatch(NamedTuple):
+    """The maps of some rows, aligned with their images."""
+
+    map_pixels: MapPixels
+    rows: Ints
+    seen: Ints  # (rows, 4): the part of each image that its map covers
+    regions: Regions  # what is true there, measured from that part's corner
+    names: tuple[Array | None, Array | None]  # the image and label of every row, for messages
+
+    def require(self, valid: Bools, what: str, complaint: str) -> None:
+        if not valid.all():
+            row = int(self.rows[np.argmin(valid)])
+            raise InputError(f"{describe_region(what, row, *self.names)} {complaint}.")
+
+    def require_finite(self, values: Array, what: str = "map") -> None:
+        """`values` (rows, ...) are not finite if any pixel is not."""
+        finite = (np.abs(values) < _LARGEST_VALUE).reshape(len(self.rows), -1).all(axis=1)
+        border = f". For NaN in a border around the map, pass {option('nan', 'outside')}"
+        complaint = "holds NaN or infinity. Check the model's output for that image"
+        self.require(np.asarray(finite), what, complaint + border * (what == "map"))
+
+    def checked(self, extremes: Extremes, what: str = "map") -> Extremes:
+        self.require_finite(np.maximum(np.abs(extremes.low), np.abs(extremes.high)), what)
+        return extremes
+
+
+class MapSummary(ABC):
+    """What is kept of each map. It must pickle."""
+
+    passes = 1  # roughly how many times each pixel is read
+    reads_once = False  # so that nothing is gained by keeping a task's maps in the cache
+
+    @abstractmethod
+    def of(self, batch: MapBatch) -> Sequence[Array]:
+        """Arrays that are joined along their first axis."""
+
+
+class Scanned(NamedTuple):
+    rows: Ints  # those that have a map, in no set order
+    seen: Ints  # (all rows, 4)
+    summary: Sequence[Array]
+
+    def by_row(self, values: Array, fill: Any = 0) -> Array:
+        """From one entry for each of `rows` to one for each row of the truth."""
+        every = np.full((len(self.seen), *values.shape[1:]), fill, values.dtype)
+        every[self.rows] = values
+        return every
+
+
+class _Jobs(NamedTuple):
+    rows: Ints
+    positions: Ints  # in the stack
+    windows: Ints
+    sizes: Ints
+    regions: Regions
+
+    def take(self, jobs: Ints) -> "_Jobs":
+        return _Jobs(*(column[jobs] for column in self[:-1]), self.regions.take(jobs))  # type: ignore
+
+    def part(self, jobs: slice) -> "_Jobs":
+        return _Jobs(*(column[jobs] for column in self[:-1]), self.regions.part(jobs))  # type: ignore
+
+
+class _Context(NamedTuple):
+    summary: MapSummary
+    enlargement: Enlargement
+    stack: Stack | None  # None where each task brings its own maps
+    names: tuple[Array | None, Array | None]
+
+
+def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: Workers) -> Scanned:
+    """Summarize the map of every row that has one."""
+    stack, truth, executor = aligned.stack, aligned.truth, workers.executor
+    present = np.flatnonzero(aligned.positions >= 0)
+    positions, shapes, sizes = (
+        aligned.positions[present],
+        aligned.shapes[present],
+        aligned.sizes[present],
+    )
+    full_size = (shapes == sides_of(aligned.windows[present])).all(axis=1)
+    # Maps are read together only if they have one shape and need the same kernels.
+    kind = (shapes[:, 0] << 32) + (shapes[:, 1] << 1) + full_size
+    block = stack.blocks(positions)
+    order = np.lexsort((positions, block, kind))
+    nodes = shapes.prod(axis=1)
+    work = summary.passes * np.where(full_size, nodes, 20 * (nodes + sizes.sum(axis=1)))[order]
+    threads = thread_count(workers.n_threads, elements=int(work.sum()) // 16)
+    read_once = stack.in_place and (summary.reads_once or not full_size.any())
+    limit = _TASK_PIXELS_IN_PLACE if read_once else _TASK_PIXELS
+    limit *= 1 if executor is None else _REMOTE_TASK_FACTOR
+    edges = _task_edges(work, kind[order], block[order], limit, threads)
+    every = _Jobs(
+        np.arange(truth.n),
+        aligned.positions,
+        aligned.windows,
+        aligned.sizes,
+        aligned.placed.regions,
+    )
+    ordered = every.take(present[order])
+    parts = [ordered.part(slice(*ends)) for ends in itertools.pairwise(edges)]
+    report = workers.progress and functools.partial(_report_rows, workers.progress, edges)
+    tasks: Sequence[tuple[_Jobs, Stack | None]] = [(part, None) for part in parts]
+    context = _Context(summary, aligned.enlargement, stack, (truth.image, truth.label))
+    if executor is None:
+        found = map_threads(functools.partial(_run_task, context), tasks, threads, report)
+    else:
+        if not stack.by_reference:
+            context, tasks = context._replace(stack=None), [_packed(stack, part) for part in parts]
+        found = map_executor(_run_task, context, tasks, executor, report)
+    rows, seen_by_maps, *kept = map(np.concatenate, zip(*itertools.chain(*found), strict=True))
+    seen = in_image(aligned.windows, aligned.sizes)
+    seen[rows] = seen_by_maps
+    return Scanned(rows, seen, kept)
+
+
+def _report_rows(progress: Progress, edges: list[int], done: int, _: int) -> None:
+    progress(edges[done], edges[-1])
+
+
+def _task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -> list[int]:
+    """Where tasks begin: at every new kind, and never within a block.
+
+    Tasks shrink toward the end, so that the threads finish together.
+    """
+    firsts = np.flatnonzero(np.diff(block, prepend=-1) | np.diff(kind, prepend=-1))
+    before = np.cumsum(work) - work
+    total, ahead = int(work.sum()), before[firsts]
+    edges, task = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}, 0
+    while task < len(firsts):
+        edges.add(int(firsts[task]))
+        left = total - int(ahead[task])
+        size = limit if threads == 1 else min(limit, max(left // (2 * threads), _TASK_PIXELS // 2))
+        task = int(np.searchsorted(ahead, ahead[task] + size))
+    return sorted(edges)
+
+
+def _packed(stack: Stack, jobs: _Jobs) -> tuple[_Jobs, Stack]:
+    distinct, renumbered = np.unique(jobs.positions, return_inverse=True)
+    return jobs._replace(positions=renumbered), stack.excerpt(distinct)
+
+
+def _run_task(context: _Context, task: tuple[_Jobs, Stack | None]) -> list[tuple[Array, ...]]:
+    jobs, stack, found = task[0], task[1] or context.stack, []
+    assert stack is not None
+    batches = context.enlargement.pixels_of(*stack.read(jobs.positions), jobs.windows, jobs.sizes)
+    for part, map_pixels, seen in batches:
+        regions, rows = jobs.regions.part(part), jobs.rows[part]
+        if (map_pixels.sizes != jobs.sizes[part]).any():
+            regions = regions.within(seen)
+        batch = MapBatch(map_pixels, rows, seen, regions, context.names)
+        found.append((rows, seen, *context.summary.of(batch)))
+    return found

@@ -1,0 +1,332 @@
+"""`box_overlap`: match predicted boxes with the truth, and measure the area that they share."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_choice, listing
+from fastcxr._runtime.ids import first_difference, locate
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.boxes import Boxes
+from fastcxr.data.crowding import check_crowding, in_steps
+from fastcxr.data.docstrings import with_parameters
+from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
+from fastcxr.data.image_sizes import CORNER, IMAGE_SIZE, IN_FRACTIONS, MANY_BOXES
+from fastcxr.localization.inputs.masks import Masks
+from fastcxr.localization.inputs.matching import (
+    MissingTruth,
+    UnlistedPredictions,
+    check_missing_truth,
+    label_mismatch,
+)
+from fastcxr.localization.inputs.names import column_of, shared_keys, spelled_like
+from fastcxr.localization.inputs.regions import Regions, box_areas, shared_area
+from fastcxr.localization.inputs.truth import (
+    PixelRule,
+    Truth,
+    TruthUnit,
+    clipped_corners,
+    is_box_file,
+)
+from fastcxr.localization.maps.alignment import size_settings, unlabelled_ambiguity
+from fastcxr.localization.metrics.candidates import Candidates
+from fastcxr.localization.metrics.scoring import ScoredRows
+from fastcxr.localization.overlap import Overlap
+from fastcxr.localization.protocols import rules_of
+from fastcxr.localization.wording import TRUTH
+
+CandidateRule = Literal["best", "top_score", "largest", "enclosing", "union"]
+
+
+@with_parameters(TRUTH)
+def box_overlap(
+    truth: Boxes | Masks | ArrayLike,
+    predicted: Boxes,
+    *,
+    candidates: CandidateRule | None = None,
+    protocol: Literal["wang"] | None = None,
+    image_size: ArrayLike = None,
+    frame: Frame | None = None,
+    pixel_rule: PixelRule = "continuous",
+    truth_unit: TruthUnit = "each",
+    missing_predictions: Literal["empty"] | None = None,
+    missing_truth: MissingTruth = "raise",
+) -> Overlap:
+    """Compare predicted boxes with the truth. A row without a prediction scores 0.
+
+    Parameters
+    ----------
+    predicted : Boxes
+        They are paired with the truth by `image`, and by `label` and `query` if both have them.
+        Without image ids, box i goes with row i.
+    candidates : {"top_score", "largest", "enclosing", "union", "best"}, optional
+        Needed if a row has several predicted boxes: take the most confident, the largest (on a
+        tie, the first), the box around them all, their union, or the one that overlaps most.
+        "best" looks at the truth, so it rewards guessing; report `false_positives` beside it.
+    protocol : {"wang"}, optional
+        The best candidate counts, and a hit must be strictly above T.
+    image_size : int, (height, width), mapping or array-like of shape (true boxes, 2), optional
+        Clips the boxes. Needed with `frame`, or if only one side is normalized.
+    missing_predictions : {"empty"}, optional
+        Needed if each side has a label that the other lacks, to say that they are not one finding.
+
+    Returns
+    -------
+    Overlap
+        The areas of each row, whose methods give the metrics.
+
+    Examples
+    --------
+    >>> truth = Boxes([[0, 0, 10, 10]], format="xyxy")
+    >>> box_overlap(truth, Boxes([[0, 0, 10, 5]], format="xyxy")).iou.tolist()
+    [0.5]
+    """
+    protocol_rules = rules_of(protocol, ["wang"])
+    check_choice("missing_predictions", missing_predictions, ("empty", None))
+    check_missing_truth(missing_truth)
+    offered = ("best",) if protocol else get_args(CandidateRule)
+    check_choice("candidates", candidates, (*offered, None))
+    check_choice("pixel_rule", pixel_rule, get_args(PixelRule))
+    predicted = predicted.boxes if is_box_file(predicted) else predicted  # type: ignore[attr-defined]
+    if not isinstance(predicted, Boxes):
+        raise InputError(f"predicted is a {type(predicted).__name__}. Pass fx.Boxes(..., format=).")
+    if is_box_file(truth) and declares_labels(truth, predicted):
+        missing_predictions = "empty"
+    unlisted, ambiguity = UnlistedPredictions.of(truth, predicted.image, predicted.label), None
+    if missing_truth == "empty" and isinstance(truth, Masks):
+        truth = unlisted.added_to(truth, image_size)
+    elif missing_truth == "raise" and "box" in protocol_rules.false_regions:
+        ambiguity = unlisted.ambiguity("box", lambda _: True)
+    rows, rule = Truth(truth, truth_unit), "best" if protocol else candidates
+    sizes, frame = rows.sizes(image_size), as_frame(frame)
+    groups, notes = match_boxes(rows, predicted, missing_predictions)
+    found, box_sizes = predicted[groups.box], None if sizes is None else sizes[groups.a_row]
+    if sizes is None:
+        _check_same_frame(rows, found, pixel_rule, frame)
+    placed, tallies = rows.place(sizes, pixel_rule), {}
+    if sizes is not None and frame != Frame():
+        found = frame.to_image(found, box_sizes)
+        in_pixels = placed.regions.rects.dtype.kind == "i"
+        windows = pixel_windows(frame, sizes) if in_pixels else view(frame, sizes)[0]
+        placed, tallies["cropped"] = placed.seen_through(windows, frame)
+    corners, _ = clipped_corners(found, box_sizes, pixel_rule, "predicted box")
+    if rule is None and (several := np.diff(groups.spans)[:, 0] > 1).any():
+        raise InputError(
+            f"{rows.describe('true region', int(np.argmax(several)))} has several predicted boxes. "
+            f"Say which counts, with {option('candidates')}: {listing(get_args(CandidateRule))}."
+        )
+    if rule == "top_score" and predicted.score is None:
+        raise InputError(
+            f"{option('candidates', rule)} needs predicted boxes with {column_of('score')}."
+        )
+    settings = {"protocol": protocol, "prediction": "box", "candidates": rule}
+    settings |= size_settings(sizes, pixel_rule) | frame_settings(frame)
+    chosen = _choose(rule, groups, corners, found.score, placed.regions)
+    if len(predicted) and predicted.image is not None and predicted.label is None:
+        ambiguity = ambiguity or unlabelled_ambiguity(rows, placed, "box")
+    return Overlap(ScoredRows(rows, placed, settings, tallies, notes, ambiguity), [chosen])
+
+
+def declares_labels(file: Any, predicted: Boxes) -> bool:
+    """Whether a file of true boxes knows every predicted label, so that none is misspelt."""
+    labels = () if predicted.label is None else np.unique(predicted.label).astype(str).tolist()
+    return set(labels) <= set(file.labels)
+
+
+def _check_same_frame(truth: Truth, predicted: Boxes, rule: PixelRule, frame: Frame) -> None:
+    """Without an image size, the two sides can only be compared with each other."""
+    assert isinstance(truth.items, Boxes)
+    if frame != Frame():
+        raise InputError(f"The model's frame needs the whole image's size. Pass {IMAGE_SIZE}.")
+    normalized = truth.items.normalized
+    if (len(predicted) and predicted.normalized != normalized) or (
+        normalized and rule != "continuous"
+    ):
+        raise InputError(f"Normalized boxes meet pixels only through the image. Pass {IMAGE_SIZE}.")
+    if not len(predicted) or normalized:
+        return
+    reach = [float(boxes.xyxy.max()) for boxes in (truth.items, predicted)]
+    many = (
+        min(len(np.unique(boxes.coords, axis=0)) for boxes in (truth.items, predicted))
+        >= MANY_BOXES
+    )
+    if (many and min(reach) <= CORNER * max(reach)) or (min(reach) <= 1.01 and max(reach) > 32):
+        resized = option("frame", python="frame=fx.Frame(resize=...)", flag="--resize")
+        raise InputError(
+            f"{truth.describe('true box', 0)} and the others reach to {reach[0]:g}, and the "
+            f"predicted boxes to {reach[1]:g}: they belong to different frames. Pass {IMAGE_SIZE}, "
+            f"with {resized} for a resized image or {IN_FRACTIONS} for fractions."
+        )
+
+
+class BoxGroups(NamedTuple):
+    """Rows of one image, label and phrase share their boxes. The pairs are never listed."""
+
+    box: Ints  # the predicted boxes that meet any row, group by group
+    a_row: Ints  # for each of those, one of its rows
+    spans: Ints  # (rows, 2): each row's part of `box`
+
+
+def match_boxes(
+    truth: Truth, predicted: Boxes, missing: str | None
+) -> tuple[BoxGroups, list[Message]]:
+    if not len(predicted):
+        return _grouped(np.arange(truth.n), np.empty(0, np.int64)), []
+    sides = {
+        name: (getattr(truth, name), getattr(predicted, name))
+        for name in ("image", "label", "query")
+    }
+    shared = {name: pair for name, pair in sides.items() if all(side is not None for side in pair)}
+    notes: list[Message] = []
+    if "label" in shared:
+        spelled, notes = spelled_like(*shared["label"][::-1])
+        shared["label"] = shared["label"][0], spelled
+    if "image" not in shared:
+        same = len(predicted) == truth.n and all(
+            first_difference(*pair) is None for pair in shared.values()
+        )
+        if not same:
+            raise InputError(
+                f"Without image ids on both sides, the {len(predicted):,} predicted boxes must go "
+                f"one by one, label for label, with the {truth.n:,} rows of the truth. Give both "
+                f"{column_of('image')}."
+            )
+        return _grouped(np.arange(truth.n), np.arange(truth.n)), notes
+    of_rows, of_boxes = shared_keys(shared.values(), truth.n, len(predicted))
+    groups, images = _grouped(of_rows, of_boxes), shared["image"][0]
+    key = np.unique(of_rows, return_inverse=True)[1]
+    true = np.bincount(key[truth.row_of_item])[key]
+    check_crowding(true, np.diff(groups.spans)[:, 0], images.__getitem__)
+    notes += _check_names(shared, missing)
+    if unused := len(predicted) - len(groups.box):
+        some = f"{unused:,} of {len(predicted):,} predicted boxes"
+        note = f"Not scored: {some}, as no scored region has their {' and '.join(shared)}."
+        notes.append(Message(note, "left_out"))
+    if truth.label is not None and predicted.label is None:
+        notes.append(
+            Message("The predicted boxes have no labels, so each meets every label of its image.")
+        )
+    return groups, notes
+
+
+def _grouped(of_rows: Ints, other: Ints) -> BoxGroups:
+    """From the keys of the rows and of the predicted boxes."""
+    keys, first = np.unique(of_rows, return_index=True)
+    met = np.flatnonzero(np.isin(other, keys))
+    box = met[np.argsort(other[met], kind="stable")]
+    spans = np.column_stack(
+        [np.searchsorted(other[box], of_rows, side) for side in ("left", "right")]
+    )  # type: ignore[call-overload, unused-ignore]
+    return BoxGroups(box, first[np.searchsorted(keys, other[box])], spans)
+
+
+def _check_names(shared: dict[str, tuple[Array, Array]], missing: str | None) -> list[Message]:
+    """Catch two sides that spell their images, labels or phrases differently."""
+    notes = []
+    for name, pair in shared.items():
+        true, predicted = map(np.unique, pair)
+        unmet, foreign = true[locate(true, predicted) < 0], predicted[locate(predicted, true) < 0]
+        both = (
+            f"The truth has the {name} {listing(unmet, 3)} and the prediction {listing(foreign, 3)}"
+        )
+        if len(unmet) == len(true) and name == "image":
+            raise InputError(f"{both}, but none in common. Spell the ids alike.")
+        if len(unmet) and name == "image":
+            some = f"{len(unmet):,} of {len(true):,} images"
+            notes.append(Message(f"{some} have no predicted box at all, and score 0.", "missing"))
+        elif len(unmet) and len(foreign) and missing is None and true.dtype.kind != "i":
+            phrases = (
+                f"{both}, each without the other. Spell them alike if they are the same, and "
+                f"otherwise pass {option('missing_predictions', 'empty')}."
+            )
+            problem = (
+                label_mismatch(true, predicted, "predicted box") if name == "label" else phrases
+            )
+            raise InputError(problem, kind="unpredicted_label")
+    return notes
+
+
+def _choose(
+    rule: str | None, groups: BoxGroups, corners: Array, score: Array | None, truth: Regions
+) -> Candidates:
+    rows = np.flatnonzero(np.diff(groups.spans)[:, 0])
+    if rule == "best":
+        row, box = _best_pairs(rows, groups, corners, truth)
+        return Candidates.of_boxes(row, corners[box], box, groups.spans[row, 0], truth)
+    firsts, of_box = np.unique(groups.spans[groups.a_row, 0], return_inverse=True)
+    of_row = np.searchsorted(firsts, groups.spans[rows, 0])
+    if rule == "union":
+        unions = Regions.of_boxes(corners).merged(of_box, len(firsts))
+        return Candidates.of_masks(rows, truth.shared(rows, unions, of_row), unions.areas()[of_row])
+    if rule == "enclosing" and len(rows):
+        ends = (
+            np.minimum.reduceat(corners[:, :2], firsts),
+            np.maximum.reduceat(corners[:, 2:], firsts),
+        )
+        boxes = np.hstack(ends)
+    else:
+        merit = box_areas(corners) if rule == "largest" or score is None else score
+        boxes = corners[np.lexsort((-merit, of_box))[firsts]]
+    return Candidates.of_boxes(rows, boxes[of_row], of_row, of_row, truth)
+
+
+def _best_pairs(rows: Ints, groups: BoxGroups, corners: Array, truth: Regions) -> tuple[Ints, Ints]:
+    """The pairs of a row and a box that are the best of either, by IoU or by IoBB."""
+    for_rows, for_boxes = np.zeros((truth.n, 2), np.int64), np.zeros((len(corners), 2), np.int64)
+    of_rows, of_boxes = np.full(for_rows.shape, -1.0), np.full(for_boxes.shape, -1.0)
+    areas, boxes = truth.areas(), np.ascontiguousarray(corners)
+    for part in in_steps((np.diff(groups.spans)[:, 0] * (1 + np.diff(truth.starts)))[rows]):
+        _find_best_pairs(
+            rows[part],
+            truth.rects,
+            truth.starts,
+            areas,
+            groups.spans,
+            boxes,
+            for_rows,
+            for_boxes,
+            of_rows,
+            of_boxes,
+        )
+    row = np.concatenate([np.repeat(rows, 2), for_boxes.ravel()])
+    box = np.concatenate([for_rows[rows].ravel(), np.repeat(np.arange(len(corners)), 2)])
+    return np.divmod(np.unique(row * len(corners) + box), max(len(corners), 1))
+
+
+@kernel(writes="for_rows for_boxes best_of_rows best_of_boxes")
+def _find_best_pairs(
+    rows: Ints,
+    rects: Array,
+    starts: Ints,
+    true_area: Floats,
+    spans: Ints,
+    boxes: Array,
+    for_rows: Ints,
+    for_boxes: Ints,
+    best_of_rows: Floats,
+    best_of_boxes: Floats,
+) -> None:
+    """Hold each of `rows` against `boxes[spans[row, 0]:spans[row, 1]]`, and keep only the best.
+
+    `for_rows` (rows, 2) gets each row's best box by IoU (on a tie, the larger) and by IoBB, and
+    `for_boxes` (boxes, 2) each box's best row. The other two hold those ratios, and start at -1.
+    """
+    for row in rows:
+        chosen_area = 0.0
+        for b in range(spans[row, 0], spans[row, 1]):
+            shared = 0.0
+            for r in range(starts[row], starts[row + 1]):
+                shared += shared_area(rects, r, boxes, b)
+            area = shared_area(boxes, b, boxes, b)
+            iou = shared / (area + true_area[row] - shared) if shared > 0 else 0.0
+            iobb = shared / area if shared > 0 else 0.0
+            if iou > best_of_rows[row, 0] or (iou == best_of_rows[row, 0] and area > chosen_area):
+                for_rows[row, 0], best_of_rows[row, 0], chosen_area = b, iou, area
+            if iobb > best_of_rows[row, 1]:
+                for_rows[row, 1], best_of_rows[row, 1] = b, iobb
+            if iou > best_of_boxes[b, 0]:
+                for_boxes[b, 0], best_of_boxes[b, 0] = row, iou
+            if iobb > best_of_boxes[b, 1]:
+                for_boxes[b, 1], best_of_boxes[b, 1] = row, iobb
