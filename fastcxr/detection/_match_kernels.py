@@ -59,9 +59,9 @@ def deal(
     for box in order:
         bits = score_bits[box]
         rising = ~bits if bits > _SIGN else bits | _SIGN  # and -0.0 becomes 0.0
-        own = np.uint32(label[box])
-        slot = np.uint64(ends[own])
-        ends[own] += 1
+        code = np.uint32(label[box])
+        slot = np.uint64(ends[code])
+        ends[code] += 1
         keys[slot], boxes[slot] = (~rising & ~low) | slot, box
 
 

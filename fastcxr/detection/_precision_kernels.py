@@ -10,7 +10,7 @@ from fastcxr.stats.measure import LANES
 
 # Fixed offsets into one array let the compiler see that the parts do not overlap, and vectorise.
 STATE_SIZE = 6 * LANES
-FOUND, SKIPPED, ENVELOPE, REACH, SCALE, AREA = range(0, STATE_SIZE, LANES)
+FOUND, SKIPPED, ENVELOPE, REACHED, SCALE, AREA = range(0, STATE_SIZE, LANES)
 
 # A recall this close to a grid point, in grid steps, is on it: sums of fractional weights round.
 _ON_GRID = 1e-10
@@ -38,7 +38,7 @@ def list_events(hit: Array, ignored: Array, chosen: Array, out: Events) -> None:
 
 
 @helper
-def _reach(recall: float, steps: float) -> float:
+def _points_reached(recall: float, steps: float) -> float:
     """How many grid points lie at or below `recall`, which is in steps; with no grid, `recall`."""
     nearest = np.rint(recall)
     # As in numpy.linspace, point i is i * (1 / steps), which may lie just above i / steps.
@@ -57,10 +57,10 @@ def _step_up(state: Floats, counts: Array, seen: Floats, steps: float) -> None:
         envelope = state[ENVELOPE + lane]
         envelope = precision if (count > 0) & (precision > envelope) else envelope
         envelope = envelope if envelope < 1.0 else 1.0
-        reach = _reach((found - count) * state[SCALE + lane], steps)
-        state[AREA + lane] += envelope * (state[REACH + lane] - reach)
+        reach = _points_reached((found - count) * state[SCALE + lane], steps)
+        state[AREA + lane] += envelope * (state[REACHED + lane] - reach)
         state[FOUND + lane], state[ENVELOPE + lane] = found - count, envelope
-        state[REACH + lane] = reach
+        state[REACHED + lane] = reach
 
 
 @helper
@@ -96,7 +96,9 @@ def average_precision(
         for i in range(first, stop):
             _add(state, FOUND if events.is_hit[i] else SKIPPED, table[group[events.event[i]]], 1.0)
         for lane in range(lanes):
-            state[REACH + lane] = _reach(state[FOUND + lane] * state[SCALE + lane], steps)
+            state[REACHED + lane] = _points_reached(
+                state[FOUND + lane] * state[SCALE + lane], steps
+            )
         for i in range(stop - 1, first - 1, -1):
             event = events.event[i]
             if events.is_hit[i]:

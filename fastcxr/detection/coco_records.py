@@ -42,7 +42,7 @@ class Records:
 
     def ids(self, key: str) -> Array:
         values = [item.get(key) for item in self.items]
-        if set(map(type, values)) <= {int} and all(abs(own) < 2**63 for own in values):
+        if set(map(type, values)) <= {int} and all(abs(number) < 2**63 for number in values):
             return np.array(values, np.int64)
         texts = []
         for position, given in enumerate(values):
@@ -52,8 +52,8 @@ class Records:
             texts.append(id_text(value).encode(errors="replace").decode().strip())
         if "" in texts:
             raise self.refusal(texts.index(""), key, "a number or a name")
-        whole = all(own.isascii() and own.isdecimal() and len(own) < 19 for own in texts)
-        if whole and all(str(int(own)) == own for own in texts):
+        whole = all(text.isascii() and text.isdecimal() and len(text) < 19 for text in texts)
+        if whole and all(str(int(text)) == text for text in texts):
             return np.array(texts).astype(np.int64)
         return np.array(texts, dtype=str)
 

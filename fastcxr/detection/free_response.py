@@ -160,7 +160,7 @@ def froc_curve(
     if prepared.average(average) == "micro" and len(names) > 1:
         names, matched = ("All boxes",), matched._replace(by_label=[matched.pooled()])
     pairs = zip(names, matched.by_label, strict=True)
-    if lacking := [repr(name) for name, own in pairs if not len(own.true_row)]:
+    if lacking := [repr(name) for name, matches in pairs if not len(matches.true_row)]:
         note = f"froc_curve is undefined for {listing(lacking, 14)}: no true box."
         prepared = prepared.noting(note, "undefined", warning=True)
     return Curve(
@@ -169,7 +169,7 @@ def froc_curve(
         prepared.rows,
         names,
         axes=("False positives per image", "Sensitivity"),
-        points=[_points(matched, own) for own in matched.by_label],
+        points=[_points(matched, matches) for matches in matched.by_label],
         grid=_GRID,
         settings=settings,
         notes=prepared.notes,
@@ -212,7 +212,7 @@ def _points(matched: Matched, matches: LabelMatches) -> Points:
         return Points(np.empty(0), np.empty(0), np.empty(0))
     _, is_hit, score = _HitsByScore.of(matched, matches)
     last_of_tie = np.flatnonzero(np.append(score[1:] != score[:-1], True)[: len(score)])
-    false, found = (np.append(0, np.cumsum(own)[last_of_tie]) for own in (~is_hit, is_hit))
+    false, found = (np.append(0, np.cumsum(flags)[last_of_tie]) for flags in (~is_hit, is_hit))
     thresholds = np.append(np.inf, score[last_of_tie])
     return Points(false / len(matched.image_rank), found / len(matches.true_row), thresholds)
 

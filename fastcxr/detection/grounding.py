@@ -98,8 +98,8 @@ def grounding_iou(
     kept = scores > levels[0]
     parts = _areas(corners[kept], scores[kept], is_true[kept], region[kept], len(regions), levels)
     tallies = {
-        name: np.bincount(region[own], minlength=len(regions))
-        for name, own in (("true_boxes", is_true), ("predicted_boxes", ~is_true))
+        name: np.bincount(region[on_side], minlength=len(regions))
+        for name, on_side in (("true_boxes", is_true), ("predicted_boxes", ~is_true))
     }
     sample, label = np.divmod(regions, prepared.n_classes)
     average = prepared.average(average)

@@ -46,9 +46,9 @@ class Matched(NamedTuple):
     def pooled(self) -> LabelMatches:
         """All labels in one ranking."""
         box, row, _, hit, ignored, true_row = map(np.concatenate, zip(*self.by_label, strict=True))
-        starts = np.cumsum([0, *(len(own.box) for own in self.by_label)])
+        starts = np.cumsum([0, *(len(matches.box) for matches in self.by_label)])
         event = np.concatenate(
-            [own.event + at for own, at in zip(self.by_label, starts, strict=False)]
+            [matches.event + at for matches, at in zip(self.by_label, starts, strict=False)]
         )
         order = np.lexsort((box, self.image_rank[row], -self.score[box]))
         place = np.empty(len(order), np.uint32)
@@ -96,15 +96,18 @@ def match(
     ranker, coords = _Ranker(prepared, score), Coords.of(predicted.boxes, padding)
 
     def one_label(label: int) -> LabelMatches:
-        ranked, own = ranker.ranked(label), truths[label]
+        ranked, true_boxes = ranker.ranked(label), truths[label]
         out = kernels.Outcome(*np.empty((5, len(ranked)), np.uint32))
         samples = np.zeros((len(prepared.row), 3), np.int32)
-        scratch = samples, np.empty(len(own.box)), np.zeros(len(own.box), np.int64)
-        arguments, done = (ranked, coords, predicted.sample, own, rules, *scratch, out), (0, 0, 0)
+        scratch = samples, np.empty(len(true_boxes.box)), np.zeros(len(true_boxes.box), np.int64)
+        arguments, done = (
+            (ranked, coords, predicted.sample, true_boxes, rules, *scratch, out),
+            (0, 0, 0),
+        )
         while done[0] < len(ranked):
             done = kernels.match(*arguments, done, crowding.STEPS_AT_ONCE)
         _, kept, events = done
-        rows = [out.sample[:kept], own.sample[~own.ignored].view(np.uint32)]
+        rows = [out.sample[:kept], true_boxes.sample[~true_boxes.ignored].view(np.uint32)]
         if prepared.grounded:
             rows = [prepared.row.view(np.uint32).take(sample) for sample in rows]
         return LabelMatches(out.box[:kept], rows[0], *(part[:events] for part in out[2:]), rows[1])  # type: ignore[call-arg]
@@ -175,13 +178,13 @@ class _Ranker:
         kernels.deal(by_image, label, bits, self.low, ends, self.keys, self.boxes)
 
     def ranked(self, label: int) -> Array:
-        own = slice(self.edges[label], self.edges[label + 1])
-        keys = self.keys[own]
+        slots = slice(self.edges[label], self.edges[label + 1])
+        keys = self.keys[slots]
         keys.sort()
         ranked = np.empty(len(keys), np.uint32)
         if kernels.unpack_order(keys, self.low, self.boxes, self.score, ranked):
             return ranked
-        return self.boxes[own][np.argsort(-self.score[self.boxes[own]], kind="stable")]
+        return self.boxes[slots][np.argsort(-self.score[self.boxes[slots]], kind="stable")]
 
 
 def weight_of(table: Array, groups: Array) -> Floats:
@@ -233,16 +236,18 @@ class MatchedMeasure(Measure):
         n_rows = len(self.matched.image_rank) if used is None else np.count_nonzero(used)
 
         def count(lists: list[Array]) -> Ints:
-            return np.array([len(own) if used is None else used[own].sum() for own in lists], int)
+            return np.array(
+                [len(rows) if used is None else used[rows].sum() for rows in lists], int
+            )
 
         return {
             "n": np.full(len(by_label), n_rows),
-            "true_boxes": count([own.true_row for own in by_label]),
-            "predicted_boxes": count([own.row for own in by_label]),
+            "true_boxes": count([matches.true_row for matches in by_label]),
+            "predicted_boxes": count([matches.row for matches in by_label]),
         }
 
     def rests_on(self) -> list[list[Ints]]:
-        return [[own.true_row] for own in self.matched.by_label]
+        return [[matches.true_row] for matches in self.matched.by_label]
 
     def why_undefined(self, counts: Mapping[str, int]) -> str:
         return "no true box"

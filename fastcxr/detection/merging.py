@@ -114,7 +114,7 @@ def merge_boxes(
     starts = np.asarray(np.diff(np.stack(keys)[:, order], prepend=-2).any(axis=0))
     corners, n = corners[order], len(boxes)
     clusters = _Clusters(np.zeros((n, 4)), np.zeros(n, np.int64), np.empty(n, np.int64))
-    firsts, barred = np.maximum.accumulate(np.arange(n) * starts), np.full(n, -1)
+    firsts, ruled_out = np.maximum.accumulate(np.arange(n) * starts), np.full(n, -1)
     earlier, person = np.arange(n) - firsts, person[order]
     if earlier.max(initial=0) >= _MOST_TO_MERGE:
         where = "" if boxes.image is None else f" on image {boxes.image[order[earlier.argmax()]]}"
@@ -124,7 +124,7 @@ def merge_boxes(
             kind="limit",
         )
     for part in in_steps(2 * earlier):
-        _cluster(corners, firsts, person, threshold, part.start, part.stop, clusters, barred)
+        _cluster(corners, firsts, person, threshold, part.start, part.stop, clusters, ruled_out)
     leaders = np.flatnonzero((clusters.size >= min_votes) | crowd[order])
     merged = clusters.total[leaders] / clusters.size[leaders, None]
     if method == "enclosing":
@@ -170,7 +170,7 @@ def _mean_box(total: Floats, size: int) -> Box:
     return left, top, right, bottom, (right - left) * (bottom - top)
 
 
-@kernel(writes="clusters barred")
+@kernel(writes="clusters ruled_out")
 def _cluster(
     corners: Floats,
     firsts: Ints,
@@ -179,18 +179,18 @@ def _cluster(
     start: int,
     stop: int,
     clusters: _Clusters,
-    barred: Ints,
+    ruled_out: Ints,
 ) -> None:
-    """Each box may merge with those from its `firsts` on. Scratch: barred, at first all -1."""
+    """Each box may merge with those from its `firsts` on. Scratch: ruled_out, at first all -1."""
     total, size, leader = clusters
     for box in range(start, stop):
         first = firsts[box]
         for other in range(first, box):
             if person[other] == person[box]:
-                barred[leader[other]] = box
+                ruled_out[leader[other]] = box
         candidate, chosen, best = _mean_box(corners[box], 1), box, threshold
         for other in range(first, box):
-            if size[other] and barred[other] != box:
+            if size[other] and ruled_out[other] != box:
                 iou = overlap(candidate, _mean_box(total[other], size[other]), False)
                 if iou > best:
                     chosen, best = other, iou

@@ -58,11 +58,11 @@ def with_no_finding(prepared: PreparedBoxes) -> PreparedBoxes:
     label = np.append(truth.label, np.full(len(normal), code, np.int32))
     truth = CodedBoxes(boxes, np.append(truth.sample, normal), label)
     prepared = replace(prepared, truth=truth, labels=labels, no_finding=code)
-    claims = prepared.predicted.boxes[prepared.predicted.label == code]
-    if not len(claims) or (claims.xyxy != [0, 0, 1, 1]).any():
+    predicted_normal = prepared.predicted.boxes[prepared.predicted.label == code]
+    if not len(predicted_normal) or (predicted_normal.xyxy != [0, 0, 1, 1]).any():
         prepared = prepared.noting(
             f"{name!r} is scored as a label, which only the predicted box (0, 0, 1, 1) hits; "
-            f"{'some predictions give another box' if len(claims) else 'no image has it'}.",
+            f"{'some predictions give another box' if len(predicted_normal) else 'no image has it'}.",
             "implausible",
             warning=True,
         )

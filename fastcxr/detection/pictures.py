@@ -49,7 +49,7 @@ def precision_steps(score: Score) -> list[PrecisionSteps]:
 def _outcomes(matches: LabelMatches, level: int) -> tuple[Bools, Bools]:
     hit, ignored = np.zeros((2, len(matches.box)), bool)
     hit[matches.event], ignored[matches.event] = (
-        own >> level & 1 for own in (matches.hit, matches.ignored)
+        masks >> level & 1 for masks in (matches.hit, matches.ignored)
     )
     return hit, ignored
 

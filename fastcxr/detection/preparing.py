@@ -75,7 +75,7 @@ def prepare(
         image_size,
     )
     if grounded:
-        prepared = _by_phrase(prepared)
+        prepared = _group_by_phrase(prepared)
     _check_crowding(prepared)
     prepared = framed(prepared, as_frame(frame))
     wanted = None if labels is None else _as_labels(labels, prepared.labels)
@@ -85,7 +85,7 @@ def prepare(
         wanted = wanted or tuple(sorted(prepared.labels, key=is_no_finding)) or None
     elif wanted is None and any(map(is_no_finding, prepared.labels)):
         wanted = tuple(label for label in prepared.labels if not is_no_finding(label))
-    prepared = prepared if wanted is None else _over_labels(prepared, wanted)
+    prepared = prepared if wanted is None else _keep_labels(prepared, wanted)
     if checked:
         check_reading(prepared, labels_given=labels is not None)
     return prepared
@@ -191,7 +191,7 @@ def _number_labels(
     return tuple(names.astype(str).tolist()), codes[0], codes[1]
 
 
-def _by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
+def _group_by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
     """Make each phrase on an image a sample, whose boxes all take its true boxes' label."""
     truth, predicted, n_true = prepared.truth, prepared.predicted, len(prepared.truth.boxes)
     queries = [side.boxes.query for side in (truth, predicted) if side.boxes.query is not None]
@@ -214,16 +214,18 @@ def _by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
                 f"{note} Spell phrases as the truth does, or give the predictions labels, so that "
                 "these boxes can count as false."
             )
-        unheard = n_true + np.flatnonzero(phrase[n_true:] > phrase[:n_true].max(initial=-1))
-        unanswered = np.flatnonzero(~np.isin(sample[:n_true], sample[n_true:]))
-        for box in unheard[np.isin(rows[unheard], rows[unanswered])][:1000].tolist():
-            true_phrases = phrases[phrase[unanswered[rows[unanswered] == rows[box]]]]
+        with_new_phrase = n_true + np.flatnonzero(phrase[n_true:] > phrase[:n_true].max(initial=-1))
+        unpredicted = np.flatnonzero(~np.isin(sample[:n_true], sample[n_true:]))
+        for box in with_new_phrase[np.isin(rows[with_new_phrase], rows[unpredicted])][
+            :1000
+        ].tolist():
+            true_phrases = phrases[phrase[unpredicted[rows[unpredicted] == rows[box]]]]
             _check_spelling(str(phrases[phrase[box]]), true_phrases, prepared.images[rows[box]])
-        unheard_of = bool(len(unheard))
+        has_new_phrase = bool(len(with_new_phrase))
         prepared = prepared.noting(
             f"{note} Their boxes count as false.",
-            "implausible" if unheard_of else "remark",
-            warning=unheard_of,
+            "implausible" if has_new_phrase else "remark",
+            warning=has_new_phrase,
         )
     if mixed := len(np.unique(sample[:n_true][label[sample[:n_true]] != truth.label])):
         prepared = prepared.noting(
@@ -237,12 +239,12 @@ def _by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
         row=(pairs // max(len(phrases), 1)).astype(np.int32),
     )
     in_use = tuple(prepared.labels[code] for code in np.unique(label)) if prepared.labels else ()
-    return _over_labels(prepared, in_use) if in_use else prepared
+    return _keep_labels(prepared, in_use) if in_use else prepared
 
 
-def _check_spelling(phrase: str, unanswered: Array, image: object) -> None:
+def _check_spelling(phrase: str, unpredicted: Array, image: object) -> None:
     """A phrase that no true box has, which is nearly one that its image has no prediction for."""
-    for true in get_close_matches(phrase, unanswered.astype(str).tolist(), 1, 0.75):
+    for true in get_close_matches(phrase, unpredicted.astype(str).tolist(), 1, 0.75):
         raise InputError(
             f"On the image {image}, the true phrase {true!r} has no prediction, and the predicted "
             f"{phrase!r} is no phrase of the truth. Spell it as the truth does, or remove it.",
@@ -250,7 +252,7 @@ def _check_spelling(phrase: str, unanswered: Array, image: object) -> None:
         )
 
 
-def _over_labels(prepared: PreparedBoxes, wanted: tuple[str, ...]) -> PreparedBoxes:
+def _keep_labels(prepared: PreparedBoxes, wanted: tuple[str, ...]) -> PreparedBoxes:
     """The boxes of the `wanted` labels, in their order."""
     truth, predicted = prepared.truth, prepared.predicted
     if not prepared.labels and len(wanted) > 1 and len(truth.boxes) + len(predicted.boxes):

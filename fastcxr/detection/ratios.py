@@ -28,7 +28,9 @@ def mean_of_ratios(
         average,
         tallies,
         row=row,
-        by_threshold={own: parts[:, :, position] for position, own in enumerate(thresholds)},
+        by_threshold={
+            threshold: parts[:, :, position] for position, threshold in enumerate(thresholds)
+        },
         undefined_when="no box",
     )
 

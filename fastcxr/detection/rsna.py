@@ -60,11 +60,15 @@ def rsna_score(
     levels, n_rows = tuple(_RULES.iou_thresholds), len(prepared.images)
     matched, entries = match(prepared, _RULES, n_threads), []
     prepared = noting_misnamed(prepared, matched)
-    for label, own in enumerate(matched.by_label):
-        n_true, n_found = (np.bincount(rows, minlength=n_rows) for rows in (own.true_row, own.row))
+    for label, matches in enumerate(matched.by_label):
+        n_true, n_found = (
+            np.bincount(rows, minlength=n_rows) for rows in (matches.true_row, matches.row)
+        )
         hits, ignored = np.zeros((2, n_rows, len(levels)))
-        for total, masks in ((hits, own.hit), (ignored, own.ignored)):
-            np.add.at(total, own.row[own.event], (masks[:, None] >> np.arange(len(levels))) & 1)
+        for total, masks in ((hits, matches.hit), (ignored, matches.ignored)):
+            np.add.at(
+                total, matches.row[matches.event], (masks[:, None] >> np.arange(len(levels))) & 1
+            )
         rows = np.flatnonzero(n_true + n_found)
         outcomes = ((n_true + n_found)[:, None] - hits - ignored)[rows]
         parts = np.stack([ratio(hits[rows], outcomes, 0.0), outcomes > 0], axis=1)

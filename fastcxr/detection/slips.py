@@ -1,5 +1,6 @@
-"""Predicted boxes that fit the truth only if they are read otherwise: in another unit, format or
-scale, or under another name. Such a slip would pass for a poor model.
+"""Mistakes in the input that would pass for a poor model.
+
+Predicted boxes may fit the truth only in another unit, format or scale, or under another name.
 """
 
 import shlex
@@ -21,8 +22,8 @@ from fastcxr.detection.prepared import CodedBoxes, PreparedBoxes
 _SAMPLE = 2000  # of the most confident boxes
 _PLACES_SAMPLE = 400  # smaller, since every score pays for it
 _MOST_PAIRS = 1_000_000
-_ENOUGH = 5  # boxes of one class on another's, to be no chance
-_ENOUGH_IMAGES = 10  # on which boxes fit in another reading, to be no chance
+_ENOUGH = 5  # so many boxes of one class do not lie on another class by chance
+_ENOUGH_IMAGES = 10  # nor do boxes fit by chance on so many images
 
 
 def check_reading(
@@ -57,8 +58,8 @@ def _check_places(sample: PreparedBoxes, files: tuple[str, str]) -> None:
     box, true = box[same_class], true[same_class]
     image, true_boxes, boxes = found.sample[box], truth.boxes[true], found.boxes[box]
 
-    def images_with_a_hit(theirs: Floats, ours: Floats) -> int:
-        return len(np.unique(image[_overlap(ours, theirs)]))
+    def images_with_a_hit(true_corners: Floats, found_corners: Floats) -> int:
+        return len(np.unique(image[_overlap(found_corners, true_corners)]))
 
     def other_readings() -> Iterator[tuple[Floats, Floats, str]]:
         for side, given in enumerate((true_boxes, boxes) if sample.frame == Frame() else ()):
@@ -86,7 +87,10 @@ def _check_places(sample: PreparedBoxes, files: tuple[str, str]) -> None:
     enough = max(_ENOUGH_IMAGES, 4 * as_given)
     if len(np.unique(image)) < enough:
         return
-    hits = [(images_with_a_hit(theirs, ours), how) for theirs, ours, how in other_readings()]
+    hits = [
+        (images_with_a_hit(true_corners, found_corners), how)
+        for true_corners, found_corners, how in other_readings()
+    ]
     if (best := max(hits))[0] >= enough:
         raise InputError(
             f"The boxes of {files[1] or 'the model'} hit a true box on {as_given:,} of the images "
@@ -103,8 +107,8 @@ def _check_names(prepared: PreparedBoxes) -> None:
     if (is_true := np.bincount(truth.label, minlength=prepared.n_classes) > 0).all():
         return
     is_predicted = np.bincount(found.label, minlength=prepared.n_classes) > 0
-    strangers = replace(prepared, predicted=found.only(~is_true[found.label]))
-    for (name, true), count in overlapping_classes(confident_sample(strangers)).most_common():
+    unknown_classes = replace(prepared, predicted=found.only(~is_true[found.label]))
+    for (name, true), count in overlapping_classes(confident_sample(unknown_classes)).most_common():
         if count >= _ENOUGH and not is_predicted[prepared.labels.index(true)]:
             scored = [label for label, used in zip(prepared.labels, is_true, strict=True) if used]
             raise InputError(
@@ -130,10 +134,15 @@ def _pairs(prepared: PreparedBoxes, boxes: Array) -> tuple[Array, Array]:
     return box, order[np.arange(len(box)) + (starts + counts - np.cumsum(counts)).repeat(counts)]
 
 
-def _overlap(ours: Floats, theirs: Floats) -> Bools:
+def _overlap(found_corners: Floats, true_corners: Floats) -> Bools:
     """Whether each pair of corners has an IoU above 0.5."""
-    low, high = np.maximum(ours[:, :2], theirs[:, :2]), np.minimum(ours[:, 2:], theirs[:, 2:])
-    areas = sum((side[:, 2:] - side[:, :2]).clip(0).prod(axis=1) for side in (ours, theirs))
+    low, high = (
+        np.maximum(found_corners[:, :2], true_corners[:, :2]),
+        np.minimum(found_corners[:, 2:], true_corners[:, 2:]),
+    )
+    areas = sum(
+        (side[:, 2:] - side[:, :2]).clip(0).prod(axis=1) for side in (found_corners, true_corners)
+    )
     return np.asarray(3 * (high - low).clip(0).prod(axis=1) > areas)
 
 

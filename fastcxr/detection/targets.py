@@ -40,7 +40,7 @@ def as_boxes(
         )
     ids = _image_ids(given, name, images)
     coords = [_corners(target["boxes"], f"{name}[{at}]") for at, target in enumerate(given)]
-    sizes = [len(own) for own in coords]
+    sizes = [len(corners) for corners in coords]
     columns = {keyword: _column(given, key, sizes, name) for key, keyword in _KEYWORDS.items()}
     joined = np.concatenate([np.empty((0, 4)), *coords])
     return Boxes(joined, format=format, normalized=False, image=ids.repeat(sizes), **columns), ids
@@ -50,9 +50,9 @@ def _image_ids(targets: Sequence[Mapping[str, Any]], name: str, images: Array | 
     named = ["image_id" in target for target in targets]
     if all(named):
         values = [unpack(target["image_id"], "image_id").values.ravel() for target in targets]
-        if any(len(own) != 1 for own in values):
+        if any(len(image_id) != 1 for image_id in values):
             raise InputError(f"Each dict of {name} must hold one 'image_id'.")
-        ids = as_ids([own.item() for own in values], f"The 'image_id' of {name}")
+        ids = as_ids([image_id.item() for image_id in values], f"The 'image_id' of {name}")
     elif any(named):
         raise InputError(f"{name}[{named.index(False)}] has no 'image_id'. Give each dict one.")
     elif images is not None and len(images) != len(targets):

@@ -102,10 +102,10 @@ def check_same_order(reference: ArrayLike, generated: ArrayLike, row_ids: ArrayL
             # Columns of different names hold the same kind of id only if they hold the same ids.
             if key == other_key or (not shared and sorted(ids) == sorted(others)):
                 known, pairs = set(ids), enumerate(zip(ids, others, strict=False))
-                for row, (own, other) in pairs:
-                    if own != other and other in known:
+                for row, (report_id, other) in pairs:
+                    if report_id != other and other in known:
                         raise InputError(
-                            f"The reports are in different orders: row {row} is {own} in {place} "
+                            f"The reports are in different orders: row {row} is {report_id} in {place} "
                             f"and {other} in {other_place}. Sort both by id, so that they hold "
                             "the same reports in the same order.",
                             kind="unpaired",

@@ -83,7 +83,7 @@ def _stages(words: list[str], in_hypotheses: Ints, nltk: Any) -> tuple[_Stage, _
             names = {name for synset in synsets(stems[code]) for name in synset.lemma_names()}
             synonyms[code] = {position[name] for name in names if name in position}
     itself = Ragged(np.arange(len(words), dtype=np.int32), np.arange(len(words) + 1))
-    flat = np.array([code for own in synonyms for code in own], np.int32)
+    flat = np.array([code for of_stem in synonyms for code in of_stem], np.int32)
     related = Ragged(flat, edges_of(map(len, synonyms)))
     return _Stage(form, itself), _Stage(stem, itself), _Stage(stem, related)
 
@@ -94,9 +94,9 @@ def _align(
 ) -> None:
     """counts[:, pair] = its matches and its chunks."""
     for pair in range(len(pairs)):
-        own, other = pairs[pair, 0], pairs[pair, 1]
-        reference = texts.values[texts.edges[own] : texts.edges[own + 1]]
-        hypothesis = texts.values[texts.edges[other] : texts.edges[other + 1]]
+        reference_text, hypothesis_text = pairs[pair, 0], pairs[pair, 1]
+        reference = texts.values[texts.edges[reference_text] : texts.edges[reference_text + 1]]
+        hypothesis = texts.values[texts.edges[hypothesis_text] : texts.edges[hypothesis_text + 1]]
         for place in range(len(reference)):
             scratch.taken[place] = 0
         for place in range(len(hypothesis)):

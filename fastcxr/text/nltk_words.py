@@ -36,11 +36,11 @@ def word_tokenize_all(texts: list[str], nltk: Any) -> list[list[str]]:
         starts = [0, *(stop.end() for stop in _STOP_BEFORE_WORD.finditer(text)), len(text)]
         words: list[str] = []
         done = 0
-        for position, own in enumerate(plain):
-            if own:
+        for position, sentence_words in enumerate(plain):
+            if sentence_words:
                 # After a doubtful full stop, a plain sentence may continue the one before.
                 stretch = text[starts[done] : starts[position + 1]]
-                words += own if done == position else by_nltk(stretch)
+                words += sentence_words if done == position else by_nltk(stretch)
                 done = position + 1
         return words + by_nltk(text[starts[done] :]) if done < len(plain) else words
 

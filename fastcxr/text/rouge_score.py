@@ -126,7 +126,9 @@ def f_scores(corpus: Corpus, variant: str, protocol: str, stem: bool) -> Floats:
     recall, precision = ratio(shared, texts.counts(order)[batch.pairs.T], 0.0)
     if protocol == "rouge_score":
         return np.maximum.reduceat(_f_score(precision, recall, 1), batch.edges[:-1])
-    precision, recall = (np.maximum.reduceat(own, batch.edges[:-1]) for own in (precision, recall))
+    precision, recall = (
+        np.maximum.reduceat(by_pair, batch.edges[:-1]) for by_pair in (precision, recall)
+    )
     return _f_score(precision, recall, _COCO_BETA)
 
 

@@ -131,16 +131,16 @@ def protocols_of(name: str) -> tuple[str, ...]:
 
 
 def protocols_by_metric(names: Sequence[str], metrics: Iterable[str]) -> dict[str, str]:
-    """Give each protocol to the metrics that have it. One that is a single metric's own wins."""
+    """Give each protocol to the metrics that have it. One that only this metric has wins."""
     known = {metric: protocols_of(metric) for metric in metrics}
-    reach = Counter(name for own in known.values() for name in own)
+    n_metrics = Counter(name for protocols in known.values() for name in protocols)
     for name in names:
-        check_choice("protocol", name, reach)
+        check_choice("protocol", name, n_metrics)
     chosen = {}
     for metric, choices in known.items():
-        if own := sorted(set(names) & set(choices), key=lambda name: (reach[name], name)):
-            if len(own) > 1 and (reach[own[0]] == 1) == (reach[own[1]] == 1):
-                problem = f"{option('protocol')} names {listing(own[:2])}, both for {metric}."
+        if offered := sorted(set(names) & set(choices), key=lambda name: (n_metrics[name], name)):
+            if len(offered) > 1 and (n_metrics[offered[0]] == 1) == (n_metrics[offered[1]] == 1):
+                problem = f"{option('protocol')} names {listing(offered[:2])}, both for {metric}."
                 raise InputError(f"{problem} Choose one.", kind="option")
-            chosen[metric] = own[0]
+            chosen[metric] = offered[0]
     return chosen

@@ -51,7 +51,7 @@ Splitter = Callable[[list[str]], list[list[str]]]
 def as_bytes(texts: Sequence[str]) -> tuple[bytes, Ints]:
     """The texts in UTF-8, with a space around each, and the length of each in bytes."""
     joined = " ".join(["", *texts, ""])
-    encoded = texts if joined.isascii() else [own.encode(errors="surrogatepass") for own in texts]
+    encoded = texts if joined.isascii() else [text.encode(errors="surrogatepass") for text in texts]
     return joined.encode(errors="surrogatepass"), np.fromiter(
         map(len, encoded), np.int64, len(texts)
     )
@@ -84,7 +84,7 @@ def porter_stems(pieces: list[str]) -> list[list[str]]:
         raise InputError(f"{option('stem', True)} needs NLTK. Run: pip install nltk") from None
     words, stem = letters_and_digits(pieces), PorterStemmer().stem
     stems = {word: stem(word) for word in set().union(*words) if len(word) > 3}
-    return [[stems.get(word, word) for word in own] for own in words]
+    return [[stems.get(word, word) for word in of_piece] for of_piece in words]
 
 
 # NIST's mteval-v13a, in order. Full stops and commas stay between digits.

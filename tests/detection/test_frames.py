@@ -39,7 +39,7 @@ def test_a_letterbox(metric, side):
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_central_square_of_chex(metric):
-    true, found = ((own - np.array([200, 0, 200, 0])) / 400 for own in (TRUE, FOUND))
+    true, found = ((corners - np.array([200, 0, 200, 0])) / 400 for corners in (TRUE, FOUND))
     inside, seen = true.clip(0, 1), boxes(found.clip(0, 1), score=SCORE, normalized=True)
     kept = (inside[:, 2] - inside[:, 0]) / (true[:, 2] - true[:, 0]) >= 0.1
     frame = fx.Frame(resize=224, crop=224, min_visible=0.1)

@@ -62,17 +62,19 @@ def test_merging_equals_the_definition_in_any_order(records, random):
     )
     for box in by_size:
         open_ones = [
-            (reference.iou(box["box"], np.mean([b["box"] for b in own], axis=0)), own)
-            for own in clusters
-            if own[0]["image"] == box["image"] and all(b["by"] != box["by"] for b in own)
+            (reference.iou(box["box"], np.mean([b["box"] for b in cluster], axis=0)), cluster)
+            for cluster in clusters
+            if cluster[0]["image"] == box["image"] and all(b["by"] != box["by"] for b in cluster)
         ]
-        overlap, own = max(open_ones, key=lambda pair: pair[0], default=(0, None))
+        overlap, closest = max(open_ones, key=lambda pair: pair[0], default=(0, None))
         if overlap > 0.3:
-            own.append(box)
+            closest.append(box)
         else:
             clusters.append([box])
     random.shuffle(records)
     merged = fx.merge_boxes(
         as_boxes(records), iou_threshold=0.3, radiologist=[b["by"] for b in records]
     )
-    assert_array_equal(merged.xyxy, [np.mean([b["box"] for b in own], axis=0) for own in clusters])
+    assert_array_equal(
+        merged.xyxy, [np.mean([b["box"] for b in cluster], axis=0) for cluster in clusters]
+    )

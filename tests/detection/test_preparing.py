@@ -20,13 +20,13 @@ def one_box(**columns):
 def targets(records, convert=np.array, ids=False):
     result = []
     for image in range(30):
-        own = [box for box in records if box["image"] == image]
+        on_image = [box for box in records if box["image"] == image]
         target = {
-            "boxes": [box["box"].tolist() for box in own],
-            "labels": [b["label"] for b in own],
+            "boxes": [box["box"].tolist() for box in on_image],
+            "labels": [b["label"] for b in on_image],
         }
         if records is PREDICTED:
-            target["scores"] = [box["score"] for box in own]
+            target["scores"] = [box["score"] for box in on_image]
         if ids:
             target["image_id"] = [image]
         result.append({key: convert(np.array(values)) for key, values in target.items()})

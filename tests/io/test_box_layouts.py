@@ -84,7 +84,7 @@ def test_a_folder_of_images_lists_those_without_a_file():
 
 def per_image(id_key, **keys):
     fields = {
-        "boxes": [[own] for own in CORNERS],
+        "boxes": [[corners] for corners in CORNERS],
         "labels": [["Edema"], ["Mass"]],
         "scores": [[0.9], [0.8]],
     }
@@ -104,34 +104,34 @@ MMDET = per_image("img_path", boxes="bboxes", labels="labels", scores="scores")
         {
             "m": [
                 {
-                    "image": own["img_path"],
-                    "xyxy": own["bboxes"][0],
-                    "boxes": own["bboxes"][0],
-                    "label": own["labels"][0],
-                    "score": own["scores"][0],
+                    "image": record["img_path"],
+                    "xyxy": record["bboxes"][0],
+                    "boxes": record["bboxes"][0],
+                    "label": record["labels"][0],
+                    "score": record["scores"][0],
                 }
-                for own in MMDET
+                for record in MMDET
             ]
         },
-        {"m": [{"img_path": own["img_path"], "pred_instances": own} for own in MMDET]},
+        {"m": [{"img_path": record["img_path"], "pred_instances": record} for record in MMDET]},
         {
             "m": {
-                own["img_path"]: {k: own[k] for k in ("bboxes", "labels", "scores")}
-                for own in MMDET
+                record["img_path"]: {k: record[k] for k in ("bboxes", "labels", "scores")}
+                for record in MMDET
             }
         },
         {
-            f"m/preds/{own['img_path'][0]}.json": {
-                k: own[k] for k in ("bboxes", "labels", "scores")
+            f"m/preds/{record['img_path'][0]}.json": {
+                k: record[k] for k in ("bboxes", "labels", "scores")
             }
-            for own in MMDET
+            for record in MMDET
         },
         {"m": "\n".join(map(json.dumps, MMDET))},
         {
             "m": "id,boxes,labels,scores\n"
             + "".join(
-                f'{own["img_path"]},"{own["bboxes"]}",{own["labels"]},{own["scores"]}\n'
-                for own in MMDET
+                f'{record["img_path"]},"{record["bboxes"]}",{record["labels"]},{record["scores"]}\n'
+                for record in MMDET
             )
         },
         {
@@ -150,8 +150,8 @@ MMDET = per_image("img_path", boxes="bboxes", labels="labels", scores="scores")
         },
         {
             "m": [
-                own | {"image_id": name, "file_name": f"{name}.jpg", "score": score}
-                for own, name, score in zip(results(0, 1), "ab", (0.9, 0.8), strict=True)
+                result | {"image_id": name, "file_name": f"{name}.jpg", "score": score}
+                for result, name, score in zip(results(0, 1), "ab", (0.9, 0.8), strict=True)
             ]
         },
     ],
@@ -165,8 +165,8 @@ def test_results_of_mmdetection_and_ultralytics(files):
 
 def test_ultralytics_numbers_images_after_their_files():
     found = [
-        own | {"image_id": number}
-        for own, number in zip(results(0, 1, score=0.5), (2, 36), strict=True)
+        result | {"image_id": number}
+        for result, number in zip(results(0, 1, score=0.5), (2, 36), strict=True)
     ]
     write({"t.json": coco("Edema", "Mass", files=("2.png", "36.png")), "m.json": found})
     assert values("detect t.json m.json") == 1
@@ -187,8 +187,8 @@ def test_chestx_det():
 
 def test_ms_cxr_has_its_split_among_the_annotations():
     truth = coco("Edema", "Mass", files=("a.jpg", "b.jpg", "c.jpg"))
-    for own, split in zip(truth["annotations"], ("test", "train"), strict=True):
-        own |= {"split": split, "label_text": "a phrase"}
+    for annotation, split in zip(truth["annotations"], ("test", "train"), strict=True):
+        annotation |= {"split": split, "label_text": "a phrase"}
     write(
         {
             "t.json": truth,
@@ -196,7 +196,9 @@ def test_ms_cxr_has_its_split_among_the_annotations():
             "s.csv": "id,Mass\na,.1\nb,.9\nc,.2",
         }
     )
-    assert [values(f"detect t.json m.csv --where split={own}") for own in ("test", "train")] == [
+    assert [
+        values(f"detect t.json m.csv --where split={split}") for split in ("test", "train")
+    ] == [
         1,
         0,
     ]
@@ -222,8 +224,8 @@ def test_a_box_of_zeros_is_a_normal_image(truth):
 
 def test_numbered_classes_that_are_shifted():
     numbered = [
-        own.replace("Edema", a).replace("Mass", b)
-        for own, a, b in ((BOXES, "0", "1"), (FOUND, "1", "2"))
+        text.replace("Edema", a).replace("Mass", b)
+        for text, a, b in ((BOXES, "0", "1"), (FOUND, "1", "2"))
     ]
     write(dict(zip(("t.csv", "m.csv"), numbered, strict=True)))
     assert refusal("detect t.csv m.csv").kind == "shifted_classes"

@@ -23,10 +23,12 @@ def parsed(cells, hint=None):
 @given(st.lists(st.lists(BOX, max_size=7), min_size=1, max_size=4), SPACES, st.booleans())
 def test_written_boxes_are_read_back(images, space, labelled):
     form = VINBIGDATA if labelled else RSNA
-    cells = [space.join(repr(x) for box in own for x in box[-form.size :]) for own in images]
+    cells = [
+        space.join(repr(x) for box in of_image for x in box[-form.size :]) for of_image in images
+    ]
     found = parsed([cell or None for cell in cells], form)
-    boxes = [box for own in images for box in own]
-    assert found.row.tolist() == [row for row, own in enumerate(images) for _ in own]
+    boxes = [box for of_image in images for box in of_image]
+    assert found.row.tolist() == [row for row, of_image in enumerate(images) for _ in of_image]
     assert found.score.tolist() == [box[1] for box in boxes]
     assert found.coords.tolist() == [list(box[2:]) for box in boxes]
     if labelled:

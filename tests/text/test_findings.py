@@ -59,7 +59,7 @@ def test_the_chexpert_labeller_against_radiologists(data):
 
 def test_records_with_labels_as_text(data):
     records = [record["labels"] for record in open_i(data)]
-    table = np.array([[float(own[name] or "nan") for name in FINDINGS] for own in records])
+    table = np.array([[float(record[name] or "nan") for name in FINDINGS] for record in records])
     expected, _ = by_scikit_learn(table[:-1], table[1:], [1])
     assert values(records[:-1], records[1:], zero_division=0) == pytest.approx(expected, abs=1e-12)
 
@@ -214,8 +214,10 @@ def test_precision_and_recall_against_scikit_learn(zero_division):
 def test_chex_skips_the_examples_without_a_precision_or_a_recall():
     reference, generated = padded([[1, 1], [1, 0], [0, 0]]), padded([[1, 0], [0, 0], [0, 1]])
     found = values(reference, generated, precision_recall=True, protocol="chex")
-    assert [found[f"Ex-{own}-14"] for own in ("P", "R", "F1")] == pytest.approx([0.5, 0.25, 2 / 3])
-    assert [found[f"Example-{own}-14"] for own in "PR"] == pytest.approx([1 / 3, 0.5 / 3])
+    assert [found[f"Ex-{letter}-14"] for letter in ("P", "R", "F1")] == pytest.approx(
+        [0.5, 0.25, 2 / 3]
+    )
+    assert [found[f"Example-{letter}-14"] for letter in "PR"] == pytest.approx([1 / 3, 0.5 / 3])
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def java():
         tool = optional("pycocoevalcap.meteor.meteor").Meteor()
 
     def score(references, hypotheses):
-        several = [[own] if isinstance(own, str) else own for own in references]
+        several = [[entry] if isinstance(entry, str) else entry for entry in references]
         return tool.compute_score(
             dict(enumerate(several)), {row: [text] for row, text in enumerate(hypotheses)}
         )
@@ -72,8 +72,10 @@ def test_long_reports_and_several_references(java, data):
 
 
 def test_chex_puts_a_space_before_full_stops(java, data):
-    sides = [[text.lower() + "\n3.5\tcm." for text in own[:30]] for own in different_reports(data)]
-    prepared = [[" ".join(text.replace(".", " .").split()) for text in own] for own in sides]
+    sides = [
+        [text.lower() + "\n3.5\tcm." for text in side[:30]] for side in different_reports(data)
+    ]
+    prepared = [[" ".join(text.replace(".", " .").split()) for text in side] for side in sides]
     score = fx.meteor(*sides, protocol="chex")
     assert score.value == pytest.approx(java(*prepared)[0], abs=1e-12)
     assert abs(score.value - fx.meteor(*sides).value) > 0.01
@@ -83,7 +85,9 @@ def test_chex_puts_a_space_before_full_stops(java, data):
 def test_any_words(java, reports):
     # The wrapper cannot send an empty last field, and references of one word each are refused.
     reports = [*reports, (["no effusion"], "no effusion")]
-    assert_agrees(java, *zip(*((own, text or "x") for own, text in reports), strict=True))
+    assert_agrees(
+        java, *zip(*((reference, text or "x") for reference, text in reports), strict=True)
+    )
 
 
 @given(st.lists(st.lists(st.sampled_from(MARKS), min_size=1).map("".join), min_size=1))

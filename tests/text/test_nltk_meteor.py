@@ -28,8 +28,8 @@ def nltk():
 
 def assert_agrees(nltk, references, hypotheses, split=list):
     expected = [
-        nltk.translate.meteor(list(map(split, own)), split(text))
-        for own, text in zip(references, hypotheses, strict=True)
+        nltk.translate.meteor(list(map(split, of_report)), split(text))
+        for of_report, text in zip(references, hypotheses, strict=True)
     ]
     score = fx.meteor(references, hypotheses, protocol="nltk")
     assert_allclose(score.per_report, expected, rtol=0, atol=1e-12)

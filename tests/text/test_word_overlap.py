@@ -44,10 +44,10 @@ def sides(reports):
 def by_coco(name, references, hypotheses):
     optional("pycocoevalcap")
     scorer = getattr(importlib.import_module(f"pycocoevalcap.{name}.{name}"), name.title())()
-    references = [[own] if isinstance(own, str) else own for own in references]
+    references = [[entry] if isinstance(entry, str) else entry for entry in references]
     with contextlib.redirect_stdout(io.StringIO()):
         return scorer.compute_score(
-            dict(enumerate(references)), {row: [own] for row, own in enumerate(hypotheses)}
+            dict(enumerate(references)), {row: [text] for row, text in enumerate(hypotheses)}
         )
 
 
@@ -69,10 +69,10 @@ def test_pycocoevalcap(reports):
 def test_sacrebleu(reports, order):
     tool = optional("sacrebleu").BLEU
     references, hypotheses = sides(reports)
-    streams = list(zip(*(own + [None] * (3 - len(own)) for own in references), strict=True))
+    streams = list(zip(*(texts + [None] * (3 - len(texts)) for texts in references), strict=True))
     pooled = tool(max_ngram_order=order).corpus_score(hypotheses, streams).score / 100
     alone = tool(max_ngram_order=order, effective_order=True).sentence_score
-    each = [own.score / 100 for own in map(alone, hypotheses, references)]
+    each = [result.score / 100 for result in map(alone, hypotheses, references)]
     score = fx.bleu(references, hypotheses, order=order, protocol="sacrebleu", prepare="none")
     assert_equals(score, pooled, each)
 
@@ -81,7 +81,7 @@ def test_sacrebleu(reports, order):
 def test_rouge_score(reports, variant, stem):
     tool = optional("rouge_score.rouge_scorer").RougeScorer([variant], use_stemmer=stem)
     both = sides(reports)
-    each = [own[variant].fmeasure for own in map(tool.score_multi, *both)]
+    each = [by_variant[variant].fmeasure for by_variant in map(tool.score_multi, *both)]
     score = fx.rouge(*both, variant=variant, protocol="rouge_score", stem=stem)
     assert_equals(score, np.mean(each), each)
 
@@ -135,7 +135,9 @@ def test_open_i(data, name, prepare, per_report):
     optional("nltk")
     both = different_reports(data)
     if name == "gts_res":
-        both = [(data / "iu-xray" / own).read_text().splitlines() for own in ("gts.csv", "res.csv")]
+        both = [
+            (data / "iu-xray" / name).read_text().splitlines() for name in ("gts.csv", "res.csv")
+        ]
     folder = data / "oracles" / "text"
     rows = read_records(folder / "corpus_scores.csv")
     known = {row["metric"]: float(row["value"]) for row in rows if row["input"] == name}
@@ -202,14 +204,14 @@ def test_given_document_frequencies():
 
 
 @pytest.mark.parametrize(
-    ("protocol", "own"),
+    ("protocol", "by_metric"),
     [
         ("coco", {}),
         ("chex", dict.fromkeys(["bleu", "meteor", "rouge", "cider"], "chex")),
         (["sacrebleu", "rouge_score"], {"bleu": "sacrebleu", "rouge": "rouge_score"}),
     ],
 )
-def test_report_scores_are_those_of_the_functions(protocol, own):
+def test_report_scores_are_those_of_the_functions(protocol, by_metric):
     need_meteor_data()
     scores = fx.report_scores(REFERENCES, HYPOTHESES, protocol=protocol, prepare="lower")
     wanted = {f"BLEU-{order}": (fx.bleu, {"order": order}) for order in (1, 2, 3, 4)}
@@ -219,7 +221,9 @@ def test_report_scores_are_those_of_the_functions(protocol, own):
     wanted["CIDEr"] = (fx.cider, {})
     assert list(scores) == list(wanted)
     for name, (function, options) in wanted.items():
-        options |= {"protocol": own[function.__name__]} if function.__name__ in own else {}
+        options |= (
+            {"protocol": by_metric[function.__name__]} if function.__name__ in by_metric else {}
+        )
         alone = function(REFERENCES, HYPOTHESES, prepare="lower", **options)
         assert_equals(scores[name], alone.value, alone.per_report)
         assert scores[name].settings == alone.settings

@@ -53,7 +53,9 @@ class BoxColumns(NamedTuple):
             return np.column_stack([sheet.numbers(name, blanks=True) for name in self.names])
         [name] = self.names
         parts = sheet.spread(name, 4, "Write four for each box, and | between boxes.")
-        return np.column_stack([sheet.with_column(at).numbers(name, blanks=True) for at in parts])
+        return np.column_stack(
+            [sheet.with_column(part).numbers(name, blanks=True) for part in parts]
+        )
 
 
 def read_coordinates(sheet: InputSheet, hints: BoxHints) -> tuple[Floats, BoxFormat, set[str]]:
@@ -104,9 +106,11 @@ def _cells_of_four(sheet: InputSheet) -> Iterator[BoxColumns]:
         if dtype.is_numeric():
             continue
         lists = cells.split_numbers(head.text(column).drop_nulls().head(20)).drop_nulls().to_list()
-        fit = [len(at) == 4 and all(re.fullmatch(NUMBER, part) for part in at) for at in lists]
+        fit = [
+            len(cell) == 4 and all(re.fullmatch(NUMBER, part) for part in cell) for cell in lists
+        ]
         if (key := name_key(column)) in _ONE_COLUMN:
-            if not lists or any(re.fullmatch(NUMBER, at[0]) and len(at) > 1 for at in lists):
+            if not lists or any(re.fullmatch(NUMBER, cell[0]) and len(cell) > 1 for cell in lists):
                 yield BoxColumns((column,), _ONE_COLUMN[key])
         elif fit and all(fit):
             yield BoxColumns((column,), None)

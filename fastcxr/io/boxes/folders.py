@@ -149,7 +149,9 @@ def _readings(name: str, found: FolderFiles, pattern: str | None) -> list[Readin
     every = reading(found, f"**/*{suffix}", f"they are in all {len(found.files):,} {suffix} files")
     if len(places) == 1 or pattern is not None:
         return [every]
-    parts = (reading(found, at, f"they are in {at} ({n:,} of them)") for at, n in places.items())
+    parts = (
+        reading(found, place, f"they are in {place} ({n:,} of them)") for place, n in places.items()
+    )
     # A subfolder that repeats the files beside it is another model's or another reader's.
     beside = {path.name for path in found.files if path.parent == top}
     repeats = any(path.name in beside for path in found.files if path.parent != top)

@@ -127,7 +127,7 @@ def _boxes_and_outlines(
             kind="box_line",
         )
     places = range(4 + int(scored.any()))
-    values = np.column_stack([lists.list.get(at).to_numpy() for at in places])
+    values = np.column_stack([lists.list.get(position).to_numpy() for position in places])
     outlines: list[list[list[float]] | None] = [None] * len(counts)
     for line in np.flatnonzero(is_outline).tolist():
         numbers = lists[line].to_numpy()
@@ -157,7 +157,7 @@ def _layout(name: str, values: Floats, numbered: bool, hints: BoxHints, reader: 
     if len(layouts) == 1 or not len(values):
         return layouts[0]
     outside = {layout: _share_outside(values, layout) for layout in layouts}
-    if is_yolo:  # the signature stands, unless many boxes speak against it and none against another
+    if is_yolo:  # doubted only if many boxes leave the image, and none would in another layout
         rivals = [layout for layout in layouts[1:] if outside[layout] == 0]
         possible = [layouts[0], *(rivals if outside[layouts[0]] >= 0.1 else ())]
     else:
@@ -189,4 +189,8 @@ def _share_outside(values: Floats, layout: _Layout) -> float:
 def _with_probabilities(values: Floats, layouts: list[_Layout]) -> list[_Layout]:
     """The layouts under which every score lies from 0 to 1."""
     scores = {layout: _split(values, layout)[1] for layout in layouts}
-    return [layout for layout, at in scores.items() if at is None or (abs(at - 0.5) <= 0.5).all()]
+    return [
+        layout
+        for layout, score in scores.items()
+        if score is None or (abs(score - 0.5) <= 0.5).all()
+    ]

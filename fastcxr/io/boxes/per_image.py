@@ -37,10 +37,8 @@ def read_per_image(sheet: InputSheet, hints: BoxHints) -> BoxFile | None:
     sheet = replace(sheet, frame=sheet.frame.rename(new))
     if not len(sheet) or not (columns := _box_lists(sheet)):
         return None
-    if (left := sheet.find("x", ())) and sheet.is_numeric(
-        left
-    ):  # the user chose a box for each row
-        return None
+    if (left := sheet.find("x", ())) and sheet.is_numeric(left):
+        return None  # the user chose a box for each row
     if set(columns) & set(_LISTED) and sheet.named(["labels", "scores", "syms"]):
         nested = sheet.text(columns[0]).str.starts_with("[").any()
         hints = hints._replace(fallback="xyxy") if nested else hints
@@ -83,7 +81,7 @@ def _items_in(cell: str | None) -> list[Any] | None:
 def _with_a_row_for_each_box(sheet: InputSheet, box_lists: list[str]) -> InputSheet:
     """Lists as long as that of the boxes are spread. An image without a box keeps one row."""
     parsed = {column: list(map(_boxes_in, sheet.text(column))) for column in box_lists}
-    counts, *others = (np.array([len(at or ()) for at in lists]) for lists in parsed.values())
+    counts, *others = (np.array([len(boxes or ()) for boxes in lists]) for lists in parsed.values())
     if any((other != counts).any() for other in others):
         raise two_sets(sheet, [BoxColumns((column,), None) for column in box_lists])
     spread = sheet.take(np.repeat(np.arange(len(sheet)), np.maximum(counts, 1)))

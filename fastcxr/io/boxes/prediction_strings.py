@@ -92,7 +92,7 @@ def _choose_form(name: str, tokens: _Tokens, hint: Form | None) -> Form:
         return min(misfits, key=misfits.__getitem__)
     if not misfits[RSNA]:  # every row has a multiple of 30 numbers
         scores = {form: tokens.number[form.size - 5 :: form.size] for form in misfits}
-        likely = [form for form, own in scores.items() if ((own >= 0) & (own <= 1)).all()]
+        likely = [form for form, score in scores.items() if ((score >= 0) & (score <= 1)).all()]
         if len(likely) == 1:
             return likely[0]
     if hint is None and not misfits[RSNA]:

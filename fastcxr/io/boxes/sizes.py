@@ -43,7 +43,7 @@ def read_sizes(
         problem = f"{sheet.name} has none of the truth's images, such as {images[0]}."
         raise InputError(f"{problem} Name its ids with {column_option('id')}.", kind="no_shared_id")
     return {
-        own: by_id[name]
-        for own, name, row in zip(images, ids[found.clip(0)], found, strict=True)
+        image: by_id[name]
+        for image, name, row in zip(images, ids[found.clip(0)], found, strict=True)
         if row >= 0
     }

@@ -116,14 +116,14 @@ def text_candidates(sheet: InputSheet) -> list[str]:
         and _could_be_text(sheet, column)
     ]
 
-    def is_makeshift(column: str) -> bool:
-        """Beside other text, such a column is no rival."""
+    def is_last_resort(column: str) -> bool:
+        """Such a column is a candidate only if the sheet has no other."""
         is_radgraphs_copy = "." in column and f"{column.rpartition('.')[0]}.{GRAPH_KEY}" in graphs
         is_unused = sheet.text(column).is_null().all() and side_of(column) != "generated"
         is_no_text = holds_vectors(sheet, column) or holds_paths(sheet, column)
         return is_radgraphs_copy or is_unused or is_no_text
 
-    return [column for column in found if not is_makeshift(column)] or found
+    return [column for column in found if not is_last_resort(column)] or found
 
 
 def _holds_numbers(sheet: InputSheet, column: str) -> bool:

@@ -69,7 +69,7 @@ def lined_up(files: Sequence[ReportFile], asked: bool) -> list[ReportFile]:
 
 def _check_orders(files: Sequence[ReportFile], asked: bool) -> None:
     """Ids under any name show that a file was shuffled, and so does a copy of the references."""
-    (truth, of_truth), *others = ((file, _telling_columns(file, asked)) for file in files)
+    (truth, of_truth), *others = ((file, _identifying_columns(file, asked)) for file in files)
     of_truth += [] if asked else truth.text_columns
     for file, columns in others:
         if file.sheet is truth.sheet:
@@ -92,7 +92,7 @@ def _check_orders(files: Sequence[ReportFile], asked: bool) -> None:
             raise undecided(problem, readings)
 
 
-def _telling_columns(file: ReportFile, asked: bool) -> list[str]:
+def _identifying_columns(file: ReportFile, asked: bool) -> list[str]:
     """Those that could tell its rows apart. Once the user has `asked`, only its ids count."""
     if asked:
         return [file.id_column] if file.id_column else []

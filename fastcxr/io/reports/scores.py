@@ -61,7 +61,7 @@ def _parts(sheet: InputSheet, model: str | None, models: Sequence[str]) -> list[
         if others := [column for column in columns if column not in by_columns]:
             raise sheet.two_readings("score", by_columns + others, "models and for scores")
         return [ScoreFile(column, file, {tool: column}) for column in by_columns]
-    named = {"score" if name_key(own) in _PLAIN_NAMES else own: own for own in columns}
+    named = {"score" if name_key(column) in _PLAIN_NAMES else column: column for column in columns}
     if len(named) < len(columns):
         named = dict(zip(columns, columns, strict=True))
     if by_rows is None:
@@ -99,15 +99,17 @@ def _owners(files: Sequence[str], models: Sequence[str], reader: Reader) -> list
     owners = []
     for file in files:
         path = f" {' '.join(words(file))} "
-        found = sorted((own for own in models if f" {' '.join(words(own))} " in path), key=len)
-        if not found or not all(name_key(own) in name_key(found[-1]) for own in found):
+        found = sorted(
+            (model for model in models if f" {' '.join(words(model))} " in path), key=len
+        )
+        if not found or not all(name_key(model) in name_key(found[-1]) for model in found):
             choices = (
                 option(
                     "scores",
-                    python=f"scores=[{(own, file)!r}]",
-                    flag=f"--scores {shlex.quote(f'{own}={file}')}",
+                    python=f"scores=[{(model, file)!r}]",
+                    flag=f"--scores {shlex.quote(f'{model}={file}')}",
                 )
-                for own in models[:5]
+                for model in models[:5]
             )
             raise InputError(
                 f"{file} does not say whose scores it holds. Pass {' or '.join(choices)}, or give "
@@ -138,15 +140,16 @@ def scores_of_models(
                     kind="two_columns",
                 )
             scores[model][name] = file.sheet.numbers(column)
-    for model, own in scores.items():
-        if absent := [name for name in first_names.values() if name not in own]:
+    for model, by_name in scores.items():
+        if absent := [name for name in first_names.values() if name not in by_name]:
             raise InputError(
                 f"{model} has no {listing(map(repr, absent))}, which another model has. Give every "
                 f"model the same scores in {option('scores')}, under the same column names.",
                 kind="unpaired",
             )
     return {
-        model: {name: own[name] for name in first_names.values()} for model, own in scores.items()
+        model: {name: by_name[name] for name in first_names.values()}
+        for model, by_name in scores.items()
     }
 
 

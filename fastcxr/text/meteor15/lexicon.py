@@ -70,7 +70,7 @@ class _Phrases(NamedTuple):
 def build_lexicon(words: list[str], texts: Ragged, language: Language) -> Lexicon:
     spelling = _hash_codes(words)
     senses = [language.senses(word) for word in words]
-    synsets = np.array([int(synset) for own in senses for synset in own], np.int64)
+    synsets = np.array([int(synset) for of_word in senses for synset in of_word], np.int64)
     each = np.arange(len(words) + 1)
     longest, phrases = _find_phrases(words, texts, language.paraphrases)
     groups = [

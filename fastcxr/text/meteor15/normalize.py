@@ -104,7 +104,7 @@ def _cut(texts: Sequence[str]) -> tuple[list[tuple[bytes, int]], Ragged]:
     pieces, numbers = number_spans(data, starts, stops)
     table = PairNumbers()
     numbers = table.number(numbers, followers)
-    distinct = zip(*(own.tolist() for own in table.pairs()), strict=True)
+    distinct = zip(*(half.tolist() for half in table.pairs()), strict=True)
     return [(pieces[piece], follower) for piece, follower in distinct], Ragged(numbers, edges)
 
 

@@ -79,12 +79,14 @@ def _align(
     statistics: Floats,
 ) -> bool:
     for pair in range(len(pairs)):
-        own = slice(texts.edges[pairs[pair, 0]], texts.edges[pairs[pair, 0] + 1])
-        other = slice(texts.edges[pairs[pair, 1]], texts.edges[pairs[pair, 1] + 1])
-        reference, hypothesis = texts.values[own], texts.values[other]
+        in_reference = slice(texts.edges[pairs[pair, 0]], texts.edges[pairs[pair, 0] + 1])
+        in_hypothesis = slice(texts.edges[pairs[pair, 1]], texts.edges[pairs[pair, 1] + 1])
+        reference, hypothesis = texts.values[in_reference], texts.values[in_hypothesis]
         exact_only = _equal(reference, hypothesis, lexicon.spelling)
         terms = lexicon.longest
-        if not find_matches(terms[own], terms[other], exact_only, lexicon, matches):
+        if not find_matches(
+            terms[in_reference], terms[in_hypothesis], exact_only, lexicon, matches
+        ):
             return False
         choose(len(reference), len(hypothesis), matches, beam, chosen)
         _summarize(reference, hypothesis, chosen, lexicon, statistics[pair])
@@ -120,12 +122,12 @@ def _summarize(
         if not match:
             continue
         place, weight = place_of(match), _STAGE_WEIGHTS[stage_of(match)]
-        own = reference[word : word + reference_words(match)]
-        other = hypothesis[place : place + hypothesis_words(match)]
-        out[_REFERENCE_MATCHED] += weight * _weigh(own, lexicon)
-        out[_HYPOTHESIS_MATCHED] += weight * _weigh(other, lexicon)
-        matched += len(own) + len(other)
+        reference_phrase = reference[word : word + reference_words(match)]
+        hypothesis_phrase = hypothesis[place : place + hypothesis_words(match)]
+        out[_REFERENCE_MATCHED] += weight * _weigh(reference_phrase, lexicon)
+        out[_HYPOTHESIS_MATCHED] += weight * _weigh(hypothesis_phrase, lexicon)
+        matched += len(reference_phrase) + len(hypothesis_phrase)
         chunks += word != reference_end or place != hypothesis_end
-        reference_end, hypothesis_end = word + len(own), place + len(other)
+        reference_end, hypothesis_end = word + len(reference_phrase), place + len(hypothesis_phrase)
     complete = chunks == 1 and matched == len(reference) + len(hypothesis)
     out[_CHUNKS], out[_MATCHED] = 0 if complete else chunks, matched

@@ -28,7 +28,8 @@ F1 = "reports truth.csv model.csv --zero-division 0"
 # One report with Edema and Cardiomegaly, of which the model has only Edema.
 ONE_OF_TWO = [2 / 3, 1 / 14, 2 / 3, 1 / 5, 0, 2 / 3]
 BOTH, EDEMA = (
-    [int(name in own) for name in FINDINGS] for own in (["Edema", "Cardiomegaly"], ["Edema"])
+    [int(name in present) for name in FINDINGS]
+    for present in (["Edema", "Cardiomegaly"], ["Edema"])
 )
 
 
@@ -154,7 +155,7 @@ REPORTS = [
     Fault(
         "cell",
         F1,
-        sides(labelled(BOTH), labelled(2 - own for own in EDEMA)),
+        sides(labelled(BOTH), labelled(2 - present for present in EDEMA)),
         [("--class-codes <generated>", ONE_OF_TWO)],
     ),
     # Scores that lack a report.

@@ -49,4 +49,4 @@ def assert_texts(found, references=REFERENCES, hypotheses=HYPOTHESES):
 
 def labelled(values, **columns):
     findings = pl.DataFrame(values, FINDINGS, orient="row").fill_nan(None)
-    return findings.with_columns(**{name: pl.Series(own) for name, own in columns.items()})
+    return findings.with_columns(**{name: pl.Series(cells) for name, cells in columns.items()})

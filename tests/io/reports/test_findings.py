@@ -27,7 +27,9 @@ from tests.io.reports.examples import (
 def test_a_row_without_any_label_keeps_its_place(suffix, blank):
     values = LABELS.copy()
     values[[0, 1], blank] = np.nan
-    paths = [write(f"{n}.{suffix}", labelled(own)) for n, own in zip("ab", values, strict=True)]
+    paths = [
+        write(f"{n}.{suffix}", labelled(of_side)) for n, of_side in zip("ab", values, strict=True)
+    ]
     found = read_reports(*paths)
     assert_array_equal([found.reference_labels, found.generated_labels["b"]], values)
 
@@ -50,8 +52,8 @@ def test_patients_added_to_a_labellers_output():
 
 def test_both_sides_labels_in_one_file():
     sides = [
-        labelled(own).rename(lambda name, mark=mark: f"{mark}_{name}")
-        for own, mark in zip(LABELS, ("gt", "pred"), strict=True)
+        labelled(of_side).rename(lambda name, mark=mark: f"{mark}_{name}")
+        for of_side, mark in zip(LABELS, ("gt", "pred"), strict=True)
     ]
     found = read_reports(write("a.csv", sides[1].hstack(sides[0])))
     assert_array_equal([found.reference_labels, found.generated_labels["a"]], LABELS)
@@ -84,8 +86,8 @@ NAMELESS = {
 @pytest.mark.parametrize("name", NAMELESS)
 def test_labels_without_names_are_no_text(name):
     paths = [
-        write(side + name, NAMELESS[name](own.tolist()))
-        for side, own in zip("ab", VECTORS, strict=True)
+        write(side + name, NAMELESS[name](vectors.tolist()))
+        for side, vectors in zip("ab", VECTORS, strict=True)
     ]
     if name == "column.csv":
         Path(paths[0]).write_text(Path(paths[0]).read_text().replace("pred_", "gt_"))
@@ -117,7 +119,7 @@ GRAPHS = [
     [
         (
             "radgraph.json",
-            {key: own | {"text": "a b"} for key, own in zip(IDS, GRAPHS, strict=True)},
+            {key: graph | {"text": "a b"} for key, graph in zip(IDS, GRAPHS, strict=True)},
         ),
         ("list.json", GRAPHS),
         ("singly.json", [{"0": graph} for graph in GRAPHS]),

@@ -14,7 +14,10 @@ def read_with_scores(scores, **options):
     texts = dict(zip(IDS, REFERENCES, strict=True))
     paths = [write(f"{name}.json", texts) for name in ("truth", "old", "new")]
     found = read_reports(*paths, scores=scores, **options)
-    return {model: {k: v.tolist() for k, v in own.items()} for model, own in found.scores.items()}
+    return {
+        model: {k: v.tolist() for k, v in by_name.items()}
+        for model, by_name in found.scores.items()
+    }
 
 
 def scored(name, **columns):
@@ -38,14 +41,14 @@ def scored(name, **columns):
             (
                 name,
                 scored(
-                    f"{name}.csv", index=range(4), subject_id=[7] * 4, why=OTHER_TEXT, green=own
+                    f"{name}.csv", index=range(4), subject_id=[7] * 4, why=OTHER_TEXT, green=green
                 ),
             )
-            for name, own in (("old", OLD), ("new", NEW))
+            for name, green in (("old", OLD), ("new", NEW))
         ],
         lambda: [
-            write(f"green_{name}.json", dict(zip(IDS, own, strict=True)))
-            for name, own in (("old", OLD), ("new", NEW))
+            write(f"green_{name}.json", dict(zip(IDS, green, strict=True)))
+            for name, green in (("old", OLD), ("new", NEW))
         ],
     ],
 )

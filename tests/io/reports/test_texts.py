@@ -52,8 +52,8 @@ BY_ID = {
     "lists.json": lambda pairs: {key: [text] for key, text in pairs},
     "records.json": lambda pairs: [{"id": key, "report": text} for key, text in pairs],
     "splits.json": lambda pairs: {
-        split: [{"id": key, "report": text} for key, text in own]
-        for split, own in (("train", pairs[:1]), ("test", pairs[1:]))
+        split: [{"id": key, "report": text} for key, text in in_split]
+        for split, in_split in (("train", pairs[:1]), ("test", pairs[1:]))
     },
     "coco.json": lambda pairs: {
         "images": [{"id": key} for key, _ in pairs],
