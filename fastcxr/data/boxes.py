@@ -1,17 +1,57 @@
-"""A checked, immutable list of boxes."""
+"""A checked, immutable list of boxes, and what the names of four columns say about them."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from fastcxr._runtime.arrays import as_floats, frozen, index_of, unpack
-from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.ids import as_ids, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
-from fastcxr.data.box_columns import BoxFormat as BoxFormat
-from fastcxr.data.box_columns import column_order
+from fastcxr.data.findings import name_key
+
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+
+# The usual names of four columns of coordinates.
+CORNERS = (
+    ("original x1", "original y1", "original x2", "original y2"),  # Chest ImaGenome
+    ("x min", "y min", "x max", "y max"),
+    ("x0", "y0", "x1", "y1"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+    ("xtl", "ytl", "xbr", "ybr"),
+    ("x", "y", "x2", "y2"),
+)
+CENTRES = (("cx", "cy"), ("xc", "yc"), ("x center", "y center"), ("center x", "center y"))
+TOP_LEFTS = (("x min", "y min"), ("left", "top"), ("x0", "y0"), ("x1", "y1"), ("x", "y"))
+SIZES = (("w", "h"), ("width", "height"))
+PREFIXES = ("", "bbox ", "box ", "pred ")
+
+FORMAT_OF_COLUMNS: dict[tuple[str, ...], BoxFormat] = dict.fromkeys(CORNERS, "xyxy")
+FORMAT_OF_COLUMNS |= {(*point, *size): "xywh" for point in TOP_LEFTS for size in SIZES}
+FORMAT_OF_COLUMNS |= {(*point, *size): "cxcywh" for point in CENTRES for size in SIZES}
+
+
+def column_order(columns: Sequence[str], format: BoxFormat) -> list[int]:
+    """Where each of the format's four numbers is. Names that are not known keep their order."""
+    keys = list(map(name_key, columns))
+    for names, shown in FORMAT_OF_COLUMNS.items():
+        for prefix in (*PREFIXES, "gt ", "true "):
+            if set(wanted := [name_key(prefix + name) for name in names]) != set(keys):
+                continue
+            # YOLO calls the centre x and y.
+            if format != shown and (names[0], shown, format) != ("x", "xywh", "cxcywh"):
+                raise InputError(
+                    f"The columns {listing(columns)} are not in {option('format', format)}. Pass "
+                    f"{option('format', shown)}, or their values without the names.",
+                    kind="box_format",
+                )
+            return [keys.index(key) for key in wanted]
+    return [0, 1, 2, 3]
+
 
 FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
 

@@ -11,6 +11,7 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import OverThresholds, Words, amount
+from fastcxr.detection.coco_records import BoxesLike
 from fastcxr.detection.matching import (
     LabelMatches,
     Matched,
@@ -20,13 +21,11 @@ from fastcxr.detection.matching import (
     requiring_scores,
     weight_of,
 )
-from fastcxr.detection.parameters import BOXES, HITS
 from fastcxr.detection.prepared import Average, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol, as_thresholds
 from fastcxr.detection.slips import noting_misnamed
-from fastcxr.detection.targets import BoxesLike
-from fastcxr.detection.wording import BOX_WORDS
+from fastcxr.detection.wording import BOX_WORDS, BOXES, HITS
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import Evaluator, Values, ratio

@@ -14,13 +14,12 @@ from fastcxr.data.frame import Frame
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import OverThresholds
-from fastcxr.detection.parameters import BOXES
+from fastcxr.detection.coco_records import BoxesLike
+from fastcxr.detection.matching import mean_of_ratios
 from fastcxr.detection.prepared import Average, CodedBoxes, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import as_thresholds
-from fastcxr.detection.ratios import mean_of_ratios
-from fastcxr.detection.targets import BoxesLike
-from fastcxr.detection.wording import BOX_WORDS
+from fastcxr.detection.wording import BOX_WORDS, BOXES
 from fastcxr.results.score import Score
 
 _CHEX_GRID = 1024

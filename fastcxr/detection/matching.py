@@ -1,4 +1,4 @@
-"""The one matcher behind every protocol, and what the measures built on it share."""
+"""The one matcher behind every protocol, and the measures that detection metrics build on."""
 
 import itertools
 from abc import abstractmethod
@@ -18,8 +18,9 @@ from fastcxr.detection import _match_kernels as kernels
 from fastcxr.detection._box_kernels import Coords
 from fastcxr.detection.prepared import Average, PreparedBoxes
 from fastcxr.detection.protocols import DetectionProtocol
-from fastcxr.stats.measure import Evaluator, Measure, Values
+from fastcxr.stats.measure import Evaluator, Measure, Values, ratio
 from fastcxr.stats.ranking import running_totals
+from fastcxr.stats.sums import RowSums
 
 
 class LabelMatches(NamedTuple):
@@ -258,3 +259,35 @@ class MatchedMeasure(Measure):
 
     def at(self, position: int) -> Self:
         return replace(self, chosen=(self.chosen[position],))
+
+
+def mean_of_ratios(
+    row: Array,
+    label: Array,
+    parts: Floats,
+    thresholds: tuple[float, ...],
+    n_labels: int,
+    average: Average,
+    tallies: Mapping[str, Array],
+) -> RowSums:
+    """A ratio of sums at each threshold, of `parts`: (entries, 2, thresholds), numerators first."""
+    return RowSums(
+        parts.reshape(len(parts), 2 * len(thresholds)),
+        _mean_ratio,
+        label if n_labels else None,
+        n_labels,
+        average,
+        tallies,
+        row=row,
+        by_threshold={
+            threshold: parts[:, :, position] for position, threshold in enumerate(thresholds)
+        },
+        undefined_when="no box",
+    )
+
+
+def _mean_ratio(sums: Floats) -> Floats:
+    """A threshold at which nothing is left scores 0, unless that is so for all of them."""
+    numerators, denominators = np.split(sums, 2, axis=-1)
+    values = ratio(numerators, denominators, 0.0).mean(axis=-1)
+    return np.where(denominators.any(axis=-1), values, np.nan)

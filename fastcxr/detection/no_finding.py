@@ -60,9 +60,10 @@ def with_no_finding(prepared: PreparedBoxes) -> PreparedBoxes:
     prepared = replace(prepared, truth=truth, labels=labels, no_finding=code)
     predicted_normal = prepared.predicted.boxes[prepared.predicted.label == code]
     if not len(predicted_normal) or (predicted_normal.xyxy != [0, 0, 1, 1]).any():
+        fact = "some predictions give another box" if len(predicted_normal) else "no image has it"
         prepared = prepared.noting(
             f"{name!r} is scored as a label, which only the predicted box (0, 0, 1, 1) hits; "
-            f"{'some predictions give another box' if len(predicted_normal) else 'no image has it'}.",
+            f"{fact}.",
             "implausible",
             warning=True,
         )

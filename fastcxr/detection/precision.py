@@ -1,17 +1,18 @@
 """Mean average precision and recall under each benchmark's rules."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fastcxr._runtime.errors import listing
+from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import MetricInfo, fraction, metric, register
 from fastcxr.data.wording import without
-from fastcxr.detection import _precision_kernels as kernels
+from fastcxr.detection.coco_records import BoxesLike
 from fastcxr.detection.matching import (
     LabelMatches,
     Matched,
@@ -21,15 +22,13 @@ from fastcxr.detection.matching import (
     requiring_scores,
     weight_of,
 )
-from fastcxr.detection.parameters import BOXES
 from fastcxr.detection.prepared import Average, ImageSize, PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol, as_protocol, settings_of
 from fastcxr.detection.slips import noting_misnamed
-from fastcxr.detection.targets import BoxesLike
-from fastcxr.detection.wording import PROTOCOL_WORDS
+from fastcxr.detection.wording import BOXES, PROTOCOL_WORDS
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.measure import LANES, Values, ratio
 from fastcxr.stats.ranking import running_totals
 
 _COCO_AREAS = {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, 1e10)}
@@ -244,6 +243,14 @@ def _score(
     return prepared.score(kind.info, measure, average, **settings_of(rules))
 
 
+class Events(NamedTuple):
+    """For each threshold in turn, the events that are hits or are ignored there."""
+
+    event: Array
+    is_hit: Array
+    edges: Array  # (thresholds + 1,)
+
+
 class Precision(_OverIous):
     info = MEAN_AVERAGE_PRECISION
     # Taking the best precision to the right lifts a noisy curve, by an amount that falls as
@@ -269,19 +276,19 @@ class Precision(_OverIous):
             values.append(self._area(once, groups, seen, self._events(matches), n_true))
         return self.values(np.column_stack(values))
 
-    def _events(self, matches: LabelMatches) -> kernels.Events:
+    def _events(self, matches: LabelMatches) -> Events:
         size = len(matches.event) * len(self.chosen) + 1
         edges = np.empty(len(self.chosen) + 1, np.int64)
-        events = kernels.Events(np.empty(size, np.uint32), np.empty(size, np.uint8), edges)
-        kernels.list_events(matches.hit, matches.ignored, np.array(self.chosen), events)
+        events = Events(np.empty(size, np.uint32), np.empty(size, np.uint8), edges)
+        _list_events(matches.hit, matches.ignored, np.array(self.chosen), events)
         return events
 
     def _area(
-        self, table: Array, groups: Array, seen: Floats, events: kernels.Events, n_true: Floats
+        self, table: Array, groups: Array, seen: Floats, events: Events, n_true: Floats
     ) -> Floats:
         steps = np.float64((self.recall_points or 1) - 1)  # may be 0, and is divided by
-        state, values = np.empty(kernels.STATE_SIZE), np.empty(len(n_true))
-        kernels.average_precision(table, groups, seen, events, n_true, steps, state, values)
+        state, values = np.empty(STATE_SIZE), np.empty(len(n_true))
+        _average_precision(table, groups, seen, events, n_true, steps, state, values)
         return np.where(n_true > 0, values, self.absent)
 
 
@@ -300,3 +307,99 @@ class Recall(_OverIous):
             return np.minimum(ratio(weight_of(table, hits), possible, self.absent), 1.0)
 
         return run
+
+
+# Average precision in every lane of a table, walking up from the lowest score.
+# Fixed offsets into one array let the compiler see that the parts do not overlap, and vectorise.
+STATE_SIZE = 6 * LANES
+FOUND, SKIPPED, ENVELOPE, REACHED, SCALE, AREA = range(0, STATE_SIZE, LANES)
+
+# A recall this close to a grid point, in grid steps, is on it: sums of fractional weights round.
+_ON_GRID = 1e-10
+
+
+@kernel(writes="out")
+def _list_events(hit: Array, ignored: Array, chosen: Array, out: Events) -> None:
+    """`out` needs one spare place."""
+    count = np.uint64(0)
+    out.edges[0] = 0
+    for position in range(len(chosen)):
+        shift = np.uint32(chosen[position])
+        for event in range(len(hit)):
+            out.event[count], out.is_hit[count] = event, (hit[event] >> shift) & 1
+            count += np.uint64(((hit[event] | ignored[event]) >> shift) & 1)
+        out.edges[position + 1] = count
+
+
+@helper
+def _points_reached(recall: float, steps: float) -> float:
+    """How many grid points lie at or below `recall`, which is in steps; with no grid, `recall`."""
+    nearest = np.rint(recall)
+    # As in numpy.linspace, point i is i * (1 / steps), which may lie just above i / steps.
+    exact = nearest / steps >= nearest * (1 / steps)
+    reached = recall - nearest > (-_ON_GRID if exact else _ON_GRID)
+    points = nearest + (1.0 if reached else 0.0)
+    return points if steps else recall
+
+
+@helper
+def _step_up(state: Floats, counts: Array, seen: Floats, steps: float) -> None:
+    """Pass one hit: the recall that it added is worth the best precision from here on."""
+    for lane in range(min(len(counts), LANES)):
+        found, count = state[FOUND + lane], np.float64(counts[lane])
+        precision = found / (seen[lane] - state[SKIPPED + lane])
+        envelope = state[ENVELOPE + lane]
+        envelope = precision if (count > 0) & (precision > envelope) else envelope
+        envelope = envelope if envelope < 1.0 else 1.0
+        reach = _points_reached((found - count) * state[SCALE + lane], steps)
+        state[AREA + lane] += envelope * (state[REACHED + lane] - reach)
+        state[FOUND + lane], state[ENVELOPE + lane] = found - count, envelope
+        state[REACHED + lane] = reach
+
+
+@helper
+def _add(state: Floats, part: int, counts: Array, sign: float) -> None:
+    totals = state[part:]
+    for lane in range(len(counts)):
+        totals[lane] += sign * counts[lane]
+
+
+@kernel(writes="state values")
+def _average_precision(
+    table: Array,
+    group: Array,
+    seen: Floats,
+    events: Events,
+    n_true: Floats,
+    steps: float,
+    state: Floats,
+    values: Floats,
+) -> None:
+    """The mean over thresholds, in each of up to LANES lanes; not defined where `n_true` is 0.
+
+    Event e counts `table[group[e]]` times, and `seen[e]` weighs the detections up to and with it.
+    The recall grid has `steps` + 1 points, or none for 0. Scratch: state (STATE_SIZE,).
+    """
+    lanes = len(values)
+    for lane in range(lanes):
+        state[AREA + lane], state[SCALE + lane] = 0.0, max(steps, 1.0) / n_true[lane]
+    for threshold in range(len(events.edges) - 1):
+        first, stop = events.edges[threshold], events.edges[threshold + 1]
+        for lane in range(lanes):
+            state[FOUND + lane] = state[SKIPPED + lane] = state[ENVELOPE + lane] = 0.0
+        for i in range(first, stop):
+            _add(state, FOUND if events.is_hit[i] else SKIPPED, table[group[events.event[i]]], 1.0)
+        for lane in range(lanes):
+            state[REACHED + lane] = _points_reached(
+                state[FOUND + lane] * state[SCALE + lane], steps
+            )
+        for i in range(stop - 1, first - 1, -1):
+            event = events.event[i]
+            if events.is_hit[i]:
+                _step_up(state, table[group[event]], seen[event], steps)
+            else:
+                _add(state, SKIPPED, table[group[event]], -1.0)
+        for lane in range(lanes):  # the grid's point at recall 0
+            state[AREA + lane] += state[ENVELOPE + lane] if steps else 0.0
+    for lane in range(lanes):
+        values[lane] = min(state[AREA + lane] / ((steps + 1) * (len(events.edges) - 1)), 1.0)

@@ -15,13 +15,13 @@ from fastcxr.data.boxes import Boxes, with_columns
 from fastcxr.data.crowding import MAX_PAIRS, check_crowding
 from fastcxr.data.findings import respelled, with_sets_listed
 from fastcxr.data.frame import Frame, as_frame
+from fastcxr.detection.coco_records import BoxesLike, as_boxes
 from fastcxr.detection.framing import framed
 from fastcxr.detection.merging import check_merged
 from fastcxr.detection.no_finding import is_no_finding, with_no_finding
 from fastcxr.detection.numbering import factorize
 from fastcxr.detection.prepared import CodedBoxes, ImageSize, PreparedBoxes
 from fastcxr.detection.slips import check_reading
-from fastcxr.detection.targets import BoxesLike, as_boxes
 
 
 def prepare(

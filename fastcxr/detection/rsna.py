@@ -6,15 +6,13 @@ from fastcxr._runtime.types import ArrayLike
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import fraction, metric
-from fastcxr.detection.matching import match, requiring_scores
-from fastcxr.detection.parameters import BOXES
+from fastcxr.detection.coco_records import BoxesLike
+from fastcxr.detection.matching import match, mean_of_ratios, requiring_scores
 from fastcxr.detection.prepared import ImageSize
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol
-from fastcxr.detection.ratios import mean_of_ratios
 from fastcxr.detection.slips import noting_misnamed
-from fastcxr.detection.targets import BoxesLike
-from fastcxr.detection.wording import PROTOCOL_WORDS
+from fastcxr.detection.wording import BOXES, PROTOCOL_WORDS
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import ratio
 

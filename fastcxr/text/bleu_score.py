@@ -11,12 +11,10 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.stats.measure import ratio
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.ngrams import clipped_matches
 from fastcxr.text.pairs import Batch
-from fastcxr.text.preparation import Prepare
+from fastcxr.text.preparation import OF_WHOLE_WORDS, Prepare
 from fastcxr.text.report_score import Formula, ReportScore, ReportSums
-from fastcxr.text.styles import OF_WHOLE_WORDS
-from fastcxr.text.words import as_mteval_13a, at_white_space
+from fastcxr.text.words import as_mteval_13a, at_white_space, clipped_matches
 
 BleuProtocol = Literal["coco", "sacrebleu", "chex"]
 

@@ -16,13 +16,19 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import filled
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.ngrams import NGrams, NumberedTexts, within
+from fastcxr.text.numbering import Ragged, number
 from fastcxr.text.pairs import as_list
-from fastcxr.text.preparation import Prepare, as_chex, prepared
-from fastcxr.text.ragged import Ragged, number
+from fastcxr.text.preparation import OF_WHOLE_WORDS, Prepare, as_chex, prepared
 from fastcxr.text.report_score import ReportScore, ReportSums
-from fastcxr.text.styles import OF_WHOLE_WORDS
-from fastcxr.text.words import Worded, at_white_space, cut_at_spaces, respelled
+from fastcxr.text.words import (
+    NGrams,
+    NumberedTexts,
+    Worded,
+    at_white_space,
+    cut_at_spaces,
+    respelled,
+    within,
+)
 
 CiderProtocol = Literal["coco", "chex"]
 

@@ -13,20 +13,29 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.rows import RowTruth
 from fastcxr.data.wording import COMMON_WORDS, Words
-from fastcxr.text.ngrams import NumberedTexts
+from fastcxr.text.numbering import edges_of
 from fastcxr.text.pairs import MAX_CHARACTERS, MAX_WORDS, Batch, number_tokens, pair_reports
 from fastcxr.text.preparation import (
     PREPARATION_WORDS,
+    Habit,
     Prepare,
     as_chex,
+    check_one_style,
+    check_spaces,
     prepared,
     recorded,
     steps_of,
 )
-from fastcxr.text.ragged import edges_of
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
-from fastcxr.text.styles import Habit, check_one_style, check_spaces
-from fastcxr.text.words import Splitter, Worded, as_bytes, as_mteval_13a, cut_at_spaces, respelled
+from fastcxr.text.words import (
+    NumberedTexts,
+    Splitter,
+    Worded,
+    as_bytes,
+    as_mteval_13a,
+    cut_at_spaces,
+    respelled,
+)
 
 DEFAULT_PROTOCOLS = ("coco", "meteor1.5")
 TEXT_WORDS: Words = {**COMMON_WORDS, **PREPARATION_WORDS}

@@ -105,9 +105,9 @@ def check_same_order(reference: ArrayLike, generated: ArrayLike, row_ids: ArrayL
                 for row, (report_id, other) in pairs:
                     if report_id != other and other in known:
                         raise InputError(
-                            f"The reports are in different orders: row {row} is {report_id} in {place} "
-                            f"and {other} in {other_place}. Sort both by id, so that they hold "
-                            "the same reports in the same order.",
+                            f"The reports are in different orders: row {row} is {report_id} in "
+                            f"{place} and {other} in {other_place}. Sort both by id, so that they "
+                            "hold the same reports in the same order.",
                             kind="unpaired",
                         )
 

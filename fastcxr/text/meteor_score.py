@@ -15,9 +15,8 @@ from fastcxr.text import nltk_meteor
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
 from fastcxr.text.meteor15 import statistics
 from fastcxr.text.meteor15.language import load_language
-from fastcxr.text.preparation import Prepare
+from fastcxr.text.preparation import STOPS_BEFORE_SMALL_LETTERS, Prepare
 from fastcxr.text.report_score import ReportScore, ReportSums
-from fastcxr.text.styles import STOPS_BEFORE_SMALL_LETTERS
 
 MeteorProtocol = Literal["meteor1.5", "chex", "nltk"]
 

@@ -12,7 +12,7 @@ from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.rows import Rows
-from fastcxr.text.ragged import Ragged, edges_of, number, owners
+from fastcxr.text.numbering import Ragged, edges_of, number, owners
 
 MAX_WORDS = 5_000
 MAX_CHARACTERS = 100_000

@@ -12,11 +12,16 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.stats.measure import ratio
 from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.ngrams import NGrams, NumberedTexts, clipped_matches, within
-from fastcxr.text.preparation import Prepare
+from fastcxr.text.preparation import OF_WHOLE_WORDS, WIDE_SPACING, Prepare
 from fastcxr.text.report_score import ReportScore, ReportSums
-from fastcxr.text.styles import OF_WHOLE_WORDS, WIDE_SPACING
-from fastcxr.text.words import letters_and_digits, porter_stems
+from fastcxr.text.words import (
+    NGrams,
+    NumberedTexts,
+    clipped_matches,
+    letters_and_digits,
+    porter_stems,
+    within,
+)
 
 RougeVariant = Literal["rouge1", "rouge2", "rougeL"]
 RougeProtocol = Literal["coco", "rouge_score", "chex"]

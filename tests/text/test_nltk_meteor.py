@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import fastcxr as fx
 from fastcxr._runtime.jit import INTERPRETED
-from fastcxr.text.nltk_words import word_tokenize_all
+from fastcxr.text.nltk_meteor import word_tokenize_all
 from tests.text.support import different_reports, need_nltk
 
 WORDS = (

@@ -18,10 +18,10 @@ from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.preparing import prepare
 from fastcxr.detection.slips import check_reading
 from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.boxes.class_ids import check_shift
 from fastcxr.io.boxes.cohort import BoxCohort
+from fastcxr.io.boxes.columns import KNOWN_FINDINGS
+from fastcxr.io.boxes.matching import check_shift
 from fastcxr.io.boxes.repeats import check_one_model
-from fastcxr.io.boxes.roles import KNOWN_FINDINGS
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided

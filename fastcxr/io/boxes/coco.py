@@ -10,8 +10,7 @@ import numpy as np
 from fastcxr.data.boxes import Boxes
 from fastcxr.detection.coco_records import CocoContent, read_coco
 from fastcxr.io.boxes.base import MAX_BOXES, BoxFile, BoxHints, checked_boxes, outline_column
-from fastcxr.io.boxes.columns import box_columns, read_coordinates
-from fastcxr.io.boxes.roles import class_columns, score_column
+from fastcxr.io.boxes.columns import box_columns, class_columns, read_coordinates, score_column
 from fastcxr.io.boxes.table import TWO_PATIENTS, one_spelling, patients_of_images
 from fastcxr.io.formats.limits import check_limit
 from fastcxr.io.formats.sources import SourceFile

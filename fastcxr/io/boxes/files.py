@@ -14,7 +14,6 @@ from fastcxr.detection.coco_records import is_coco
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, BoxHints
 from fastcxr.io.boxes.checks import check_classes
-from fastcxr.io.boxes.class_ids import counted_as, shifted_by, with_class_names
 from fastcxr.io.boxes.coco import read_coco_file
 from fastcxr.io.boxes.cohort import (
     check_coverage,
@@ -25,7 +24,7 @@ from fastcxr.io.boxes.cohort import (
 )
 from fastcxr.io.boxes.folders import box_files_in, with_background_images, with_names_of_classes
 from fastcxr.io.boxes.lines import read_lines
-from fastcxr.io.boxes.matching import renamed, spelled_as
+from fastcxr.io.boxes.matching import counted_as, renamed, shifted_by, spelled_as, with_class_names
 from fastcxr.io.boxes.per_image import read_per_image
 from fastcxr.io.boxes.repeats import check_one_model
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table

@@ -17,8 +17,7 @@ from fastcxr.data.findings import name_key
 from fastcxr.data.image_sizes import is_whole
 from fastcxr.io.boxes import prediction_strings
 from fastcxr.io.boxes.base import BoxFile, BoxHints, checked_boxes, means_no_finding
-from fastcxr.io.boxes.columns import read_coordinates
-from fastcxr.io.boxes.roles import LABELS, SCORES, class_columns, score_column
+from fastcxr.io.boxes.columns import LABELS, SCORES, class_columns, read_coordinates, score_column
 from fastcxr.io.formats.columns import PATIENT_COLUMNS, PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet

@@ -26,7 +26,7 @@ from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
 from fastcxr.io.reader import Reader
 from fastcxr.io.reports.columns import GRAPH_KEY, is_id_and_text, names_text, side_of
-from fastcxr.io.reports.parts import with_named_parts, with_objects_opened
+from fastcxr.io.reports.texts import with_named_parts, with_objects_opened
 from fastcxr.text.radgraph import unwrapped
 
 _FINDING_KEYS = frozenset(map(name_key, CHEXPERT_14))

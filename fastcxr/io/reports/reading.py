@@ -21,8 +21,7 @@ from fastcxr.io.matching.ids import as_array
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paths, Where
 from fastcxr.io.reader import Reader
-from fastcxr.io.reports.files import ReportFile
-from fastcxr.io.reports.findings import is_marked, read_finding_labels, with_labels_named
+from fastcxr.io.reports.files import ReportFile, is_marked, read_finding_labels, with_labels_named
 from fastcxr.io.reports.layouts import read_sheet
 from fastcxr.io.reports.pairing import (
     check_each_once,

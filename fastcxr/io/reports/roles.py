@@ -18,7 +18,7 @@ from fastcxr.io.reports.columns import (
     stem_of,
     text_candidates,
 )
-from fastcxr.io.reports.parts import SENTENCES, could_be_sentences, headings_in
+from fastcxr.io.reports.texts import SENTENCES, could_be_sentences, headings_in
 
 # One choice for one side of a file. Several columns are several references, or several models.
 Columns = list[str]
@@ -56,9 +56,9 @@ def settle_texts(
         _readings(found),
         kind="two_columns",
     )
-    _note(truth, "reference", texts.references)
+    _note_choice(truth, "reference", texts.references)
     for sheet, columns in zip((truth, *others), (texts.beside, *texts.generated), strict=True):
-        _note(sheet, "generated", columns)
+        _note_choice(sheet, "generated", columns)
         for column in columns:
             _check_same_sections(truth, texts.references[0], sheet, column)
             _check_not_sentences(truth, texts.references[0], sheet, column)
@@ -198,7 +198,7 @@ def _flags(roles: Mapping[str, Columns]) -> str:
     return option("columns", python=f"Reader(columns={given!r})", flag=typed)
 
 
-def _note(sheet: InputSheet, role: Role, columns: Columns) -> None:
+def _note_choice(sheet: InputSheet, role: Role, columns: Columns) -> None:
     if columns and not _chosen(sheet, role) and set(sheet.columns) - {*columns, "id"}:
         names = listing(map(repr, columns))
         sheet.note(f"the {role} reports are in {names} ({column_option(role)}).", "guess")

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import threading
 import zipfile
 import zlib
 from collections import defaultdict
@@ -11,8 +12,13 @@ from pathlib import Path
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
-from fastcxr.text.loading import LOADING
 from fastcxr.text.meteor15.paraphrases import Paraphrases, open_index
+
+# Held while language data is loaded, and while WordNet is read.
+LOADING = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=LOADING._at_fork_reinit)  # type: ignore[attr-defined]
+
 
 _JAR = "meteor-1.5.jar"
 _TABLE = "data/paraphrase-en.gz"

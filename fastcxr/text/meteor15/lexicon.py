@@ -16,7 +16,7 @@ from fastcxr._runtime.types import Array, Bools, Ints
 from fastcxr.text.meteor15.language import Language
 from fastcxr.text.meteor15.paraphrases import Paraphrases
 from fastcxr.text.meteor15.stemmer import stem
-from fastcxr.text.ragged import Ragged, edges_of, owners, take
+from fastcxr.text.numbering import Ragged, edges_of, owners, take
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 

@@ -12,8 +12,7 @@ import numpy as np
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Ints
 from fastcxr.text.meteor15.language import Language
-from fastcxr.text.numbering import PairNumbers, number_spans
-from fastcxr.text.ragged import Ragged, edges_of
+from fastcxr.text.numbering import PairNumbers, Ragged, edges_of, number_spans
 from fastcxr.text.words import Worded, respelled
 
 # Latin and Cyrillic. Any other character, such as a Greek or Chinese one, is a word of its own.

@@ -18,8 +18,8 @@ from fastcxr.text.meteor15.lexicon import (
     stage_of,
 )
 from fastcxr.text.meteor15.normalize import tokenize
+from fastcxr.text.numbering import Ragged
 from fastcxr.text.pairs import MAX_WORDS, Batch
-from fastcxr.text.ragged import Ragged
 
 # The published parameters for English.
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
