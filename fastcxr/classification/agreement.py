@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 
@@ -11,18 +11,14 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.codes import MISSING, POSITIVE, count_codes
 from fastcxr.classification.confusion import Formula, Outcomes, overall_kappa
-from fastcxr.classification.decisions import decide, noting_classes, score_decisions
+from fastcxr.classification.decisions import decide, score_decisions, with_class_notes
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelMeasure,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
 )
-from fastcxr.classification.parameters import DECISIONS, INPUTS
+from fastcxr.classification.keywords import DECISIONS, with_input_options
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import without
 from fastcxr.results.score import Score
@@ -45,21 +41,14 @@ _ALL_ALIKE = "every decision is the same"
 
 
 @metric(KAPPA, needs="decisions")
-@with_parameters(INPUTS, DECISIONS)
+@with_input_options(DECISIONS)
 def kappa(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *others: ArrayLike,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """Agreement beyond chance on each label: Cohen's kappa of two readers, Fleiss' of more.
 
@@ -93,42 +82,41 @@ def kappa(
     >>> round(fx.kappa([1, 1, 0, 0], [1, 0, 0, 0], [1, 1, 0, 0]).value, 4)
     0.6571
     """
-    options = input_options(locals())
     if others and threshold is not None:
         raise InputError(
             f"{option('threshold')} is for one model against one reader. With more readers, pass "
             "decisions, as Thresholds.apply gives them.",
             kind="option",
         )
-    study = decide(y_true, y_pred, threshold, options, cut_as_given, may_have_gaps=True)
+    inputs = decide(y_true, y_pred, threshold, options, cut_as_given, may_have_gaps=True)
     # No reader is the truth, so two kappas of different readers may be compared.
-    assert study.rows.truth is not None
-    rows = replace(study.rows, truth=study.rows.truth._replace(highest_known=-np.inf))
-    study, columns = replace(study, rows=rows), study.columns
+    assert inputs.rows.truth is not None
+    rows = replace(inputs.rows, truth=inputs.rows.truth._replace(highest_known=-np.inf))
+    inputs, columns = replace(inputs, rows=rows), inputs.columns
     if not others:
-        return score_decisions(KAPPA, _COHEN, study, "macro", np.nan, overall_kappa, n_readers=2)
+        return score_decisions(KAPPA, _COHEN, inputs, "macro", np.nan, overall_kappa, n_readers=2)
     votes, first = columns.scores + (columns.truth == POSITIVE).astype(np.int32), columns.truth
     for number, reader in enumerate(others, start=3):
         try:
             further = decide(y_true, reader, None, options, may_have_gaps=True)
         except InputError as error:
             raise InputError(message_of(error).at(f"Reader {number}")) from None
-        unshared = set(further.labels) ^ set(study.labels)
-        if unshared and not (study.one_class and unshared <= set(study.labels)):
+        unshared = set(further.labels) ^ set(inputs.labels)
+        if unshared and not (inputs.one_class and unshared <= set(inputs.labels)):
             raise InputError(
                 f"Reader {number} names the labels otherwise. Pass data frames or arrays for all, "
                 f"or list the labels with {option('labels')}."
             )
-        positions = [study.labels.index(label) for label in further.labels]
+        positions = [inputs.labels.index(label) for label in further.labels]
         votes[positions] += further.columns.scores
         dropped = np.zeros(first.shape, bool)
         dropped[positions] = further.columns.truth > POSITIVE
-        first = np.where(dropped.any(axis=0) if study.one_class else dropped, MISSING, first)
+        first = np.where(dropped.any(axis=0) if inputs.one_class else dropped, MISSING, first)
     columns = replace(columns, truth=first, tally=count_codes(first))
-    n_readers, average = 2 + len(others), OVER_CLASSES if study.one_class else "macro"
-    measure = _Fleiss(columns, votes, n_readers, study.one_class)
-    study = noting_classes(study) if study.one_class else study
-    return study.score(KAPPA, measure, average=average, n_readers=n_readers)
+    n_readers, average = 2 + len(others), OVER_CLASSES if inputs.one_class else "macro"
+    measure = _Fleiss(columns, votes, n_readers, inputs.one_class)
+    inputs = with_class_notes(inputs) if inputs.one_class else inputs
+    return inputs.score(KAPPA, measure, average=average, n_readers=n_readers)
 
 
 def _cohen(n: Outcomes) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ interval asks it for 64 resamples at a time, from a table of how often each pati
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -21,22 +21,18 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import (
     Columns,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
+    InputOptions,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import with_input_options
 from fastcxr.classification.placement import reduce_placements
 from fastcxr.classification.ranked import (
     Average,
     RankedMeasure,
+    check_scores_rank,
     has_both_classes,
-    noting_coarse_scores,
 )
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
@@ -49,20 +45,13 @@ AUROC = fraction("auroc", "AUROC", words=LABEL_WORDS, reference="Hanley and McNe
 
 
 @metric(AUROC)
-@with_parameters(INPUTS)
+@with_input_options()
 def auroc(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The area under the ROC curve: the chance that a positive outscores a negative.
 
@@ -83,14 +72,14 @@ def auroc(
     >>> fx.auroc([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]).value
     0.75
     """
-    study = noting_coarse_scores(prepare(y_true, y_score, **input_options(locals())))
-    score = study.score(AUROC, Auroc(study.columns, average), average=average)
+    inputs = check_scores_rank(prepare(y_true, y_score, **options))
+    score = inputs.score(AUROC, Auroc(inputs.columns, average), average=average)
     if backwards := _far_below_chance(score):
         problem = (
             f"The AUROC is far below 0.5 for {listing(backwards, 14)}. Check that a higher score "
             "means positive, and that the columns of the truth and the scores match."
         )
-        return score._changed(notes=study.noting(problem, "implausible").notes)
+        return score._changed(notes=inputs.with_warning(problem, "implausible").notes)
     return score
 
 
@@ -107,7 +96,7 @@ def _far_below_chance(score: Score) -> list[str]:
 
 
 class Auroc(RankedMeasure):
-    def quick(self, columns: Columns) -> Floats:
+    def estimate_by_placement(self, columns: Columns) -> Floats:
         return reduce_placements(columns, auroc_of_placement)
 
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Average precision: the step-wise area under the precision-recall curve."""
 
+from typing import Unpack
+
 import numpy as np
 
 from fastcxr._runtime.jit import kernel
@@ -7,22 +9,18 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import (
     Columns,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
+    InputOptions,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import with_input_options
 from fastcxr.classification.placement import reduce_placements
 from fastcxr.classification.ranked import (
     Average,
     RankedMeasure,
+    check_scores_rank,
     has_both_classes,
-    noting_coarse_scores,
 )
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.ranking import Totals
@@ -31,20 +29,13 @@ AVERAGE_PRECISION = fraction("average_precision", "Average precision", words=LAB
 
 
 @metric(AVERAGE_PRECISION)
-@with_parameters(INPUTS)
+@with_input_options()
 def average_precision(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The mean, over positives, of the precision at each one's score.
 
@@ -61,13 +52,13 @@ def average_precision(
     >>> round(fx.average_precision([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]).value, 4)
     0.8333
     """
-    study = noting_coarse_scores(prepare(y_true, y_score, **input_options(locals())))
-    measure = AveragePrecision(study.columns, average)
-    return study.score(AVERAGE_PRECISION, measure, average=average)
+    inputs = check_scores_rank(prepare(y_true, y_score, **options))
+    measure = AveragePrecision(inputs.columns, average)
+    return inputs.score(AVERAGE_PRECISION, measure, average=average)
 
 
 class AveragePrecision(RankedMeasure):
-    def quick(self, columns: Columns) -> Floats:
+    def estimate_by_placement(self, columns: Columns) -> Floats:
         return reduce_placements(columns, precision_of_placement)
 
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:

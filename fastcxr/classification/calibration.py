@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, Unpack, get_args
 
 import numpy as np
 
@@ -17,17 +17,12 @@ from fastcxr.classification.inputs import (
     InputOptions,
     LabelMeasure,
     LabelStudy,
-    Missing,
-    MultiClass,
-    Uncertain,
     first_cell,
-    input_options,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS, PROBABILITIES
+from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import Words, amount, filled, is_number
 from fastcxr.results.curve import Curve, Points
@@ -80,20 +75,13 @@ RELIABILITY_CURVE = fraction(
 
 
 @metric(BRIER, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES)
+@with_input_options(PROBABILITIES)
 def brier(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The mean squared difference between probability and label. Lower is better.
 
@@ -113,13 +101,13 @@ def brier(
     0.125
     """
     check_choice("average", average, get_args(Average))
-    study = probabilities(y_true, y_score, input_options(locals()))
-    measure = Brier(study.columns, np.tile([0.0, 1.0], (len(study.labels), 1)), average)
-    return study.score(BRIER, measure, average=average)
+    inputs = probabilities(y_true, y_score, options)
+    measure = Brier(inputs.columns, np.tile([0.0, 1.0], (len(inputs.labels), 1)), average)
+    return inputs.score(BRIER, measure, average=average)
 
 
 @metric(CALIBRATION_ERROR, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES, _BINS)
+@with_input_options(PROBABILITIES, _BINS)
 def calibration_error(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -127,14 +115,7 @@ def calibration_error(
     bins: int | ArrayLike = 10,
     strategy: BinStrategy = "uniform",
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The expected calibration error (ECE). Lower is better.
 
@@ -158,28 +139,21 @@ def calibration_error(
     0.25
     """
     check_choice("average", average, get_args(Average))
-    study = probabilities(y_true, y_score, input_options(locals()))
-    edges, shown = _binning(study, bins, strategy, pooled=average == "micro")
-    measure = CalibrationError(study.columns, edges, average)
-    return study.score(CALIBRATION_ERROR, measure, average=average, **shown)
+    inputs = probabilities(y_true, y_score, options)
+    edges, shown = _binning(inputs, bins, strategy, pooled=average == "micro")
+    measure = CalibrationError(inputs.columns, edges, average)
+    return inputs.score(CALIBRATION_ERROR, measure, average=average, **shown)
 
 
 @metric(RELIABILITY_CURVE, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES, _BINS)
+@with_input_options(PROBABILITIES, _BINS)
 def reliability_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     bins: int | ArrayLike = 10,
     strategy: BinStrategy = "uniform",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Curve:
     """Observed frequency against mean probability, with a point for each bin that has rows.
 
@@ -194,35 +168,35 @@ def reliability_curve(
     >>> fx.reliability_curve([0, 1, 1, 1], [0.25, 0.25, 0.75, 0.75], bins=2).y.tolist()
     [0.5, 1.0]
     """
-    study = probabilities(y_true, y_score, input_options(locals())).without_left_out()
-    edges, shown = _binning(study, bins, strategy)
+    inputs = probabilities(y_true, y_score, options).without_left_out()
+    edges, shown = _binning(inputs, bins, strategy)
     observed, predicted = (
-        Subject(Reliability(study.columns, edges, "macro", part), study.rows)
+        Subject(Reliability(inputs.columns, edges, "macro", part), inputs.rows)
         .estimate()
-        .per_label.reshape(len(study.labels), -1)
+        .per_label.reshape(len(inputs.labels), -1)
         for part in (POSITIVES, AMOUNT)
     )
     points = [
         Points(x[~np.isnan(x)], y[~np.isnan(x)], bin_edges[:-1][~np.isnan(x)])
         for x, y, bin_edges in zip(predicted, observed, edges, strict=True)
     ]
-    measure = Reliability(study.columns, edges, "macro", POSITIVES)
+    measure = Reliability(inputs.columns, edges, "macro", POSITIVES)
     axes = ("predicted probability", "observed frequency")
-    return study.curve(
+    return inputs.curve(
         RELIABILITY_CURVE, measure, axes, points, predicted, measure.sizes(), **shown
     )
 
 
 def probabilities(y_true: ArrayLike, y_score: ArrayLike, options: InputOptions) -> LabelStudy:
-    study = prepare(y_true, y_score, "values", **options)
-    scores = study.columns.scores
+    inputs = prepare(y_true, y_score, "values", **options)
+    scores = inputs.columns.scores
     if scores.min() < 0 or scores.max() > 1:
         label, row = first_cell((scores < 0) | (scores > 1))
         raise InputError(
-            f"y_score is {scores[label, row]} in row {row}, label {study.labels[label]!r}. "
+            f"y_score is {scores[label, row]} in row {row}, label {inputs.labels[label]!r}. "
             "Calibration needs probabilities from 0 to 1; apply the sigmoid to logits."
         )
-    return study
+    return inputs
 
 
 def _edges(bins: int | ArrayLike) -> Floats:
@@ -240,11 +214,11 @@ def _edges(bins: int | ArrayLike) -> Floats:
 
 
 def _binning(
-    study: LabelStudy, bins: int | ArrayLike, strategy: BinStrategy, *, pooled: bool = False
+    inputs: LabelStudy, bins: int | ArrayLike, strategy: BinStrategy, *, pooled: bool = False
 ) -> tuple[Floats, dict[str, Any]]:
     """Each label's edges, and the setting that records them."""
     check_choice("strategy", strategy, get_args(BinStrategy))
-    edges, is_count = np.tile(_edges(bins), (len(study.labels), 1)), np.ndim(bins) == 0
+    edges, is_count = np.tile(_edges(bins), (len(inputs.labels), 1)), np.ndim(bins) == 0
     if strategy == "uniform":
         return edges, {"bins": edges.shape[1] - 1 if is_count else _edges(bins).tolist()}
     if not is_count:
@@ -253,7 +227,7 @@ def _binning(
             f"{option('bins')}.",
             kind="option",
         )
-    columns = study.columns.pooled() if pooled else study.columns
+    columns = inputs.columns.pooled() if pooled else inputs.columns
     for label, (truth, scores) in enumerate(zip(columns.truth, columns.scores, strict=True)):
         if len(used := scores[truth <= POSITIVE]):
             edges[slice(None) if pooled else label, 1:-1] = np.quantile(used, edges[label, 1:-1])

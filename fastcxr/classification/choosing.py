@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import get_args
+from typing import Unpack, get_args
 
 import numpy as np
 
@@ -11,16 +11,13 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.classification.codes import POSITIVE
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelMeasure,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import with_input_options
 from fastcxr.classification.placement import rank_labels
-from fastcxr.classification.ranked import noting_coarse_scores
+from fastcxr.classification.ranked import check_scores_rank
 from fastcxr.classification.refits import (
     Criterion,
     Folding,
@@ -33,7 +30,6 @@ from fastcxr.classification.refits import (
 )
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.thresholds import Thresholds
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.rows import Design
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import SharedDraws, Subject, Workers
@@ -43,7 +39,7 @@ from fastcxr.stats.ranking import Scanner
 _MAX_RESAMPLES = 5000
 
 
-@with_parameters(INPUTS)
+@with_input_options()
 def choose_thresholds(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -53,14 +49,7 @@ def choose_thresholds(
     n_resamples: int = 0,
     groups: ArrayLike = None,
     rng: Seed = None,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Thresholds:
     """Choose each label's threshold, best on validation data.
 
@@ -108,7 +97,7 @@ def choose_thresholds(
         )
     target = None if target is None else check_fraction("target", target)
     n_resamples = check_integer("n_resamples", n_resamples, 0, _MAX_RESAMPLES)
-    study = noting_coarse_scores(prepare(y_true, y_score, "values", **input_options(locals())))
+    inputs = check_scores_rank(prepare(y_true, y_score, "values", **options))
 
     def choose(sweep: ThresholdSweep) -> float:
         if not sweep.has_both_classes:
@@ -116,25 +105,27 @@ def choose_thresholds(
         best = best_position(sweep.true[:, None], sweep.false[:, None], criterion, target or 0.0)
         return float(sweep.thresholds[best[0]])
 
-    chosen = dict(zip(study.labels, sweep_labels(study, choose), strict=True))
-    chosen |= dict.fromkeys(study.left_out, math.nan)
+    chosen = dict(zip(inputs.labels, sweep_labels(inputs, choose), strict=True))
+    chosen |= dict.fromkeys(inputs.left_out, math.nan)
     lacking = [name for name, threshold in chosen.items() if math.isnan(threshold)]
-    if lacking := [repr(name) for name in lacking if name not in study.left_out]:
-        study.noting(
+    if lacking := [repr(name) for name in lacking if name not in inputs.left_out]:
+        inputs.with_warning(
             f"No threshold can be chosen for {listing(lacking, 14)}: only one class.", "undefined"
         )
-    settings = {"criterion": criterion, "target": target, "n": study.rows.n, **study.settings}
-    again = np.empty((0, len(study.labels)))
+    settings = {"criterion": criterion, "target": target, "n": inputs.rows.n, **inputs.settings}
+    again = np.empty((0, len(inputs.labels)))
     seed = resolve_seed(rng)
     if n_resamples:
-        design = Design.of(study.rows, groups)
-        subject = Subject(_Chosen(study.columns, criterion, target or 0.0), study.rows)
-        draws = SharedDraws([(subject, design)], n_resamples, seed, Workers(n_threads))
+        design = Design.of(inputs.rows, groups)
+        subject = Subject(_Chosen(inputs.columns, criterion, target or 0.0), inputs.rows)
+        draws = SharedDraws(
+            [(subject, design)], n_resamples, seed, Workers(inputs.columns.n_threads)
+        )
         again = draws.replicates(subject, design).per_label
         settings |= {"n_resamples": n_resamples, "seed": seed, "n_groups": design.n_groups}
-    columns = study.columns
+    columns = inputs.columns
     of_all = are_probabilities(columns.scores), groups is not None
-    each = zip(study.labels, columns.truth, columns.scores, again.T.tolist(), strict=True)
+    each = zip(inputs.labels, columns.truth, columns.scores, again.T.tolist(), strict=True)
     fits = {
         label: ThresholdFit(
             rows_key(scores[truth == POSITIVE], len(truth)),
@@ -146,7 +137,7 @@ def choose_thresholds(
     }
     folding = Folding(0 if rng is None else seed)
     if groups is not None:
-        patient = Design.of(study.rows, groups).group
+        patient = Design.of(inputs.rows, groups).group
         folding = Folding(folding.seed, patient, order_key(columns.scores[0]))
     return Thresholds(chosen, settings)._with(_fits=fits, _folding=folding)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
@@ -9,23 +10,19 @@ from fastcxr._runtime.errors import check_integer, listing
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelStudy,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import with_input_options
 from fastcxr.classification.ranked import (
     TOLERANCE,
     RankedMeasure,
+    check_scores_rank,
     has_both_classes,
-    noting_coarse_scores,
 )
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo, fraction, metric
 from fastcxr.results.curve import Curve, Points
 from fastcxr.stats.measure import Values, ratio
@@ -48,20 +45,13 @@ PRECISION_RECALL_CURVE = fraction(
 
 
 @metric(ROC_CURVE)
-@with_parameters(INPUTS)
+@with_input_options()
 def roc_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     n_points: int = 101,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Curve:
     """Sensitivity against the false-positive rate, with a point for every distinct score.
 
@@ -85,25 +75,18 @@ def roc_curve(
     def points(sweep: ThresholdSweep) -> Points:
         return Points(sweep.false / sweep.false[-1], sweep.true / sweep.true[-1], sweep.thresholds)
 
-    study = prepare(y_true, y_score, "values", **input_options(locals()))
-    return _curve(ROC_CURVE, ("1 - specificity", "sensitivity"), study, points, n_points)
+    inputs = prepare(y_true, y_score, "values", **options)
+    return _curve(ROC_CURVE, ("1 - specificity", "sensitivity"), inputs, points, n_points)
 
 
 @metric(PRECISION_RECALL_CURVE)
-@with_parameters(INPUTS)
+@with_input_options()
 def precision_recall_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     n_points: int = 101,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Curve:
     """Precision against recall, with a point for every distinct score, by rising recall.
 
@@ -129,29 +112,31 @@ def precision_recall_curve(
         thresholds, true, false = (part[1:] for part in sweep)
         return Points(true / true[-1], true / (true + false), thresholds)
 
-    study = prepare(y_true, y_score, "values", **input_options(locals()))
-    return _curve(PRECISION_RECALL_CURVE, ("recall", "precision"), study, points, n_points)
+    inputs = prepare(y_true, y_score, "values", **options)
+    return _curve(PRECISION_RECALL_CURVE, ("recall", "precision"), inputs, points, n_points)
 
 
 def _curve(
     info: MetricInfo,
     axes: tuple[str, str],
-    study: LabelStudy,
+    inputs: LabelStudy,
     points: Callable[[ThresholdSweep], Points],
     n_points: int,
 ) -> Curve:
     grid = np.linspace(0, 1, check_integer("n_points", n_points, 2, _MAX_GRID))
-    study = noting_coarse_scores(study.without_left_out())
+    inputs = check_scores_rank(inputs.without_left_out())
     drawn = sweep_labels(
-        study, lambda sweep: points(sweep) if sweep.has_both_classes else NO_POINTS
+        inputs, lambda sweep: points(sweep) if sweep.has_both_classes else NO_POINTS
     )
     if lacking := [
-        name for name, curve in zip(study.labels, drawn, strict=True) if not len(curve.x)
+        name for name, curve in zip(inputs.labels, drawn, strict=True) if not len(curve.x)
     ]:
         names = listing(map(repr, lacking), 14)
-        study = study.noting(f"{info.name} is undefined for {names}: only one class.", "undefined")
-    measure = _OnGrid(study.columns, "macro", grid, info is ROC_CURVE)
-    return study.curve(info, measure, axes, drawn, grid)
+        inputs = inputs.with_warning(
+            f"{info.name} is undefined for {names}: only one class.", "undefined"
+        )
+    measure = _OnGrid(inputs.columns, "macro", grid, info is ROC_CURVE)
+    return inputs.curve(info, measure, axes, drawn, grid)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, get_args
+from typing import Any, Protocol, Unpack, get_args
 
 import numpy as np
 
@@ -26,14 +26,10 @@ from fastcxr.classification.inputs import (
     Columns,
     InputOptions,
     LabelStudy,
-    Missing,
-    MultiClass,
     Refits,
-    Uncertain,
-    input_options,
     prepare,
 )
-from fastcxr.classification.parameters import DECISIONS, INPUTS
+from fastcxr.classification.keywords import DECISIONS, with_input_options
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.refits import (
     Criterion,
@@ -53,7 +49,6 @@ from fastcxr.classification.thresholds import (
     threshold_per_label,
 )
 from fastcxr.classification.wording import OVER_CLASSES
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo, metric
 from fastcxr.data.rows import Design
 from fastcxr.results.score import Score
@@ -80,14 +75,7 @@ class DecisionMetric(Protocol):
         cut_as_given: bool = ...,
         average: Average = ...,
         zero_division: float = ...,
-        labels: ArrayLike = ...,
-        sample_weight: ArrayLike = ...,
-        uncertain: Uncertain | None = ...,
-        missing: Missing | None = ...,
-        min_positives: int = ...,
-        multi_class: MultiClass | None = ...,
-        row_ids: ArrayLike = ...,
-        n_threads: int | None = ...,
+        **options: Unpack[InputOptions],
     ) -> Score: ...
 
 
@@ -114,27 +102,19 @@ def decision_metric(
             cut_as_given: bool = False,
             average: Average = "macro",
             zero_division: float = math.nan,
-            labels: ArrayLike = None,
-            sample_weight: ArrayLike = None,
-            uncertain: Uncertain | None = None,
-            missing: Missing | None = None,
-            min_positives: int = 0,
-            multi_class: MultiClass | None = None,
-            row_ids: ArrayLike = None,
-            n_threads: int | None = None,
+            **options: Unpack[InputOptions],
         ) -> Score:
             check_choice("average", average, get_args(Average))
-            study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
-            return score_decisions(info, formula, study, average, zero_division, over_classes)
+            inputs = decide(y_true, y_pred, threshold, options, cut_as_given)
+            return score_decisions(info, formula, inputs, average, zero_division, over_classes)
 
-        public: Any = function
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
-            setattr(public, name, getattr(fraction, name))
+            setattr(function, name, getattr(fraction, name))
+        public: Any = with_input_options(DECISIONS)(function)
         # The public function takes the formula's name, so pickle must find the formula through it.
         public.formula = formula
         fraction.__qualname__ += ".formula.fraction"
-        described = with_parameters(INPUTS, DECISIONS)(public)
-        made: DecisionMetric = metric(info, needs="decisions")(described)
+        made: DecisionMetric = metric(info, needs="decisions")(public)
         return made
 
     return make
@@ -143,7 +123,7 @@ def decision_metric(
 def score_decisions(
     info: MetricInfo,
     formula: Formula,
-    study: LabelStudy,
+    inputs: LabelStudy,
     average: ConfusionAverage,
     zero_division: float,
     over_classes: ClassFraction | None = None,
@@ -158,21 +138,21 @@ def score_decisions(
         )
     if "zero_division" in info.words:
         settings["zero_division"] = None if math.isnan(zero_division) else int(zero_division)
-    if study.one_class and over_classes:
-        measure = ClassConfusion.of(study.columns, formula, over_classes, zero_division)
-        return noting_classes(study).score(info, measure, average=OVER_CLASSES, **settings)
-    confusion = Confusion(study.columns, formula, average, zero_division)
-    return study.score(info, confusion, average=average, **settings)
+    if inputs.one_class and over_classes:
+        measure = ClassConfusion.of(inputs.columns, formula, over_classes, zero_division)
+        return with_class_notes(inputs).score(info, measure, average=OVER_CLASSES, **settings)
+    confusion = Confusion(inputs.columns, formula, average, zero_division)
+    return inputs.score(info, confusion, average=average, **settings)
 
 
-def noting_classes(study: LabelStudy) -> LabelStudy:
+def with_class_notes(inputs: LabelStudy) -> LabelStudy:
     """With the notes that explain an overall value over classes."""
-    columns, notes = study.columns, [_OVER_CLASSES_NOTE]
+    columns, notes = inputs.columns, [_OVER_CLASSES_NOTE]
     scored = (columns.truth == POSITIVE).any(axis=0)
-    if count := np.count_nonzero(scored & (only_class(columns.scores) == len(study.labels))):
+    if count := np.count_nonzero(scored & (only_class(columns.scores) == len(inputs.labels))):
         text = f"Rows with no predicted class, or with several, count as wrong overall: {count:,}."
         notes.append(Message(text, "undecided"))
-    return replace(study, notes=(*study.notes, *notes))
+    return replace(inputs, notes=(*inputs.notes, *notes))
 
 
 def decide(
@@ -184,35 +164,35 @@ def decide(
     *,
     may_have_gaps: bool = False,
 ) -> LabelStudy:
-    """A study whose predictions are uint8 decisions."""
+    """Checked inputs whose predictions are uint8 decisions."""
     if threshold is None:
         return prepare(y_true, y_pred, "reads" if may_have_gaps else "decisions", **options)
-    study = prepare(y_true, y_pred, "values", **options)
-    cuts = threshold_per_label(threshold, study.labels, optional=study.left_out)
-    lacking = [study.labels[label] for label in np.flatnonzero(np.isnan(cuts))]
+    inputs = prepare(y_true, y_pred, "values", **options)
+    cuts = threshold_per_label(threshold, inputs.labels, optional=inputs.left_out)
+    lacking = [inputs.labels[label] for label in np.flatnonzero(np.isnan(cuts))]
     if len(lacking) == len(cuts):
         raise InputError("No label has a threshold. Choose them on data that has both classes.")
-    if lacking := [label for label in lacking if label not in study.left_out]:
+    if lacking := [label for label in lacking if label not in inputs.left_out]:
         names = listing(map(repr, lacking), 14)
-        study = study.noting(f"No threshold could be chosen for {names}.", "left_out")
+        inputs = inputs.with_warning(f"No threshold could be chosen for {names}.", "left_out")
     shown = list(map(json_number, cuts.tolist()))
-    record = shown[0] if len(set(shown)) == 1 else dict(zip(study.labels, shown, strict=True))
-    study = replace(
-        study,
-        settings=study.settings | {"threshold": record},
-        left_out=study.left_out | dict.fromkeys(lacking, "with no threshold"),
+    record = shown[0] if len(set(shown)) == 1 else dict(zip(inputs.labels, shown, strict=True))
+    inputs = replace(
+        inputs,
+        settings=inputs.settings | {"threshold": record},
+        left_out=inputs.left_out | dict.fromkeys(lacking, "with no threshold"),
     )
-    fits, columns = fits_per_label(threshold, study.labels), study.columns
+    fits, columns = fits_per_label(threshold, inputs.labels), inputs.columns
     if isinstance(threshold, Thresholds) and _were_chosen_on(columns, fits):
-        return _cross_fitted(study, threshold, fits)
+        return _cross_fitted(inputs, threshold, fits)
     if not cut_as_given:
         check_scale(columns.scores, cuts, fits)
     if n_refits := max(len(fit.replicates) for fit in fits):
         again = np.array([np.resize(fit.replicates or np.nan, n_refits) for fit in fits])
         refits = Refits(columns.scores, np.where(np.isnan(again), cuts[:, None], again))
         columns = replace(columns, refits=refits)
-        study = replace(study, settings=study.settings | {"threshold_resamples": n_refits})
-    return replace(study, columns=replace(columns, scores=cut(columns.scores, cuts)))
+        inputs = replace(inputs, settings=inputs.settings | {"threshold_resamples": n_refits})
+    return replace(inputs, columns=replace(columns, scores=cut(columns.scores, cuts)))
 
 
 def _were_chosen_on(columns: Columns, fits: Sequence[ThresholdFit]) -> bool:
@@ -232,10 +212,10 @@ def _were_chosen_on(columns: Columns, fits: Sequence[ThresholdFit]) -> bool:
 
 
 def _cross_fitted(
-    study: LabelStudy, thresholds: Thresholds, fits: Sequence[ThresholdFit]
+    inputs: LabelStudy, thresholds: Thresholds, fits: Sequence[ThresholdFit]
 ) -> LabelStudy:
     """Thresholds flatter the rows that chose them, so each fold gets those of the other folds."""
-    columns, (seed, patient, order) = study.columns, thresholds._folding
+    columns, (seed, patient, order) = inputs.columns, thresholds._folding
     chosen_by: dict[str, Any] = {
         name: thresholds.settings.get(name) for name in ("criterion", "target")
     }
@@ -251,17 +231,17 @@ def _cross_fitted(
             f"{option('choose_thresholds', criterion, python='choose_thresholds(..., groups=)')}.",
             kind="optimistic",
         )
-    groups = Design.of(study.rows).group if patient is None else patient
+    groups = Design.of(inputs.rows).group if patient is None else patient
 
     def of_label(label: int) -> HeldOut | None:
         truth, scores = columns.truth[label], columns.scores[label]
-        return held_out(truth, scores, study.rows.weight, groups, seed, criterion, target)
+        return held_out(truth, scores, inputs.rows.weight, groups, seed, criterion, target)
 
     decisions, too_rare = np.zeros_like(columns.truth), {}
     of_folds = np.full((len(fits), N_FOLDS), np.inf)
     for label, found in enumerate(map_threads(of_label, range(len(fits)), columns.threads)):
         if found is None:
-            too_rare[study.labels[label]] = "with too few patients of one class to cross-fit"
+            too_rare[inputs.labels[label]] = "with too few patients of one class to cross-fit"
         else:
             decisions[label], of_folds[label] = found
     note = (
@@ -270,10 +250,10 @@ def _cross_fitted(
         "at the thresholds that are best for the others."
     )
     return replace(
-        study,
+        inputs,
         # The folds' thresholds differ from those of all the rows, and intervals allow for that.
         columns=replace(columns, scores=decisions, refits=Refits(columns.scores, of_folds)),
-        settings=study.settings | {"choose_thresholds": chosen_by | {"folds": N_FOLDS}},
-        left_out=too_rare | study.left_out,
-        notes=(*study.notes, Message(note, "cross_fitted")),
+        settings=inputs.settings | {"choose_thresholds": chosen_by | {"folds": N_FOLDS}},
+        left_out=too_rare | inputs.left_out,
+        notes=(*inputs.notes, Message(note, "cross_fitted")),
     )

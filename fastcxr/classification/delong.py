@@ -163,9 +163,9 @@ def _placements(score: Score, labels: Ints) -> list[tuple[Array, Floats]]:
         truth = np.where(score._rows.used, columns.truth, np.uint8(MISSING))
         columns = replace(columns, truth=truth, tally=count_codes(truth))
 
-    def of_slab(placement: Placement, slab: slice) -> list[tuple[Array, Floats]]:
+    def of_labels(placement: Placement, part: slice) -> list[tuple[Array, Floats]]:
         found = []
-        for truth, n_levels, _, sizes, slots in zip(columns.truth[slab], *placement, strict=True):
+        for truth, n_levels, _, sizes, slots in zip(columns.truth[part], *placement, strict=True):
             negatives, positives = sizes[: 2 * n_levels + 2, :2].T.astype(np.float64)
             # Twice the pairs that a row in each slot wins, which is a whole number.
             by_positive = 2 * negatives.cumsum() - negatives
@@ -180,7 +180,7 @@ def _placements(score: Score, labels: Ints) -> list[tuple[Array, Floats]]:
             found.append((truth, pull[np.minimum(truth, 2), np.minimum(slots, 2 * n_levels)]))
         return found
 
-    return [placed for slab in map_placements(columns, of_slab, slots=True) for placed in slab]
+    return [placed for part in map_placements(columns, of_labels, slots=True) for placed in part]
 
 
 def _by_group(truth: Array, pull: Floats, design: Design) -> tuple[Floats, Array]:

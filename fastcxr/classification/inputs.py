@@ -1,8 +1,8 @@
 """Checking truth and predictions, pairing their columns, and taking our own copy of both."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self, TypedDict, cast, get_args
+from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
 
@@ -65,11 +65,6 @@ class InputOptions(TypedDict, total=False):
     multi_class: MultiClass | None
     row_ids: ArrayLike
     n_threads: int | None
-
-
-def input_options(arguments: Mapping[str, Any]) -> InputOptions:
-    """Those keywords, from the `locals()` of a metric's function."""
-    return cast(InputOptions, {name: arguments[name] for name in InputOptions.__annotations__})
 
 
 class Refits(NamedTuple):
@@ -170,7 +165,7 @@ class LabelStudy:
     notes: tuple[str, ...] = ()
     one_class: bool = False  # the labels are classes, of which each row has one
 
-    def noting(self, problem: str, kind: str) -> "LabelStudy":
+    def with_warning(self, problem: str, kind: str) -> "LabelStudy":
         """Warn of a problem, and keep it for the result's notes."""
         note = Message(problem, kind)
         warn(note)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 
@@ -13,15 +13,11 @@ from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.classification.calibration import probabilities
 from fastcxr.classification.codes import POSITIVE
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelMeasure,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
 )
-from fastcxr.classification.parameters import INPUTS, PROBABILITIES
+from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import OverThresholds
 from fastcxr.results.score import Score
@@ -37,26 +33,22 @@ NET_BENEFIT = MetricInfo(
     bounds=(-np.inf, 1.0),
     higher_is_better=True,
     unit=PLAIN,
-    words={**LABEL_WORDS, "thresholds": OverThresholds("risk {}", "threshold probability")},
+    words={
+        **LABEL_WORDS,
+        "thresholds": OverThresholds("risk {}", "threshold probability", most_shown=5),
+    },
     reference="Vickers and Elkin 2006",
 )
 
 
 @metric(NET_BENEFIT, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES)
+@with_input_options(PROBABILITIES)
 def net_benefit(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     thresholds: float | Sequence[float] | Floats = _USUAL_THRESHOLDS,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """True positives less false positives weighted by their harm, for each row.
 
@@ -92,9 +84,9 @@ def net_benefit(
             "probabilities, each 0 or more and below 1, such as 0.05 for 5%.",
             kind="option",
         )
-    study = probabilities(y_true, y_score, input_options(locals()))
-    measure = NetBenefit(study.columns, tuple(risks.tolist()))
-    return study.score(NET_BENEFIT, measure, average="macro", thresholds=risks.tolist())
+    inputs = probabilities(y_true, y_score, options)
+    measure = NetBenefit(inputs.columns, tuple(risks.tolist()))
+    return inputs.score(NET_BENEFIT, measure, average="macro", thresholds=risks.tolist())
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ def map_placements(
     threads = columns.threads
     positives = columns.tally[:, POSITIVE]
 
-    def one_slab(labels: slice) -> R:
+    def place_labels(labels: slice) -> R:
         truth, scores = columns.truth[labels], columns.scores[labels]
         most = max(positives[labels].tolist())
         levels = np.empty((len(truth), most + _PADDING), scores.dtype)
@@ -59,7 +59,7 @@ def map_placements(
         return task(placement, labels)
 
     parts = threads * -(-columns.truth.size // (_CELLS_PER_TASK * threads))
-    return map_threads(one_slab, slices(len(positives), parts), threads)
+    return map_threads(place_labels, slices(len(positives), parts), threads)
 
 
 def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], None]) -> Floats:
@@ -76,7 +76,7 @@ def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], 
 def totals_once(columns: Columns, weight: Floats | None) -> list[Totals]:
     """Each label's totals in a single lane, in which a row counts once, or by its weight."""
 
-    def of_slab(placement: Placement, labels: slice) -> list[Totals]:
+    def of_labels(placement: Placement, labels: slice) -> list[Totals]:
         every = []
         for truth, n_levels, _, counts, slots in zip(
             columns.truth[labels], *placement, strict=True
@@ -89,8 +89,8 @@ def totals_once(columns: Columns, weight: Floats | None) -> list[Totals]:
             every.append(Totals(*totals))
         return every
 
-    slabs = map_placements(columns, of_slab, slots=weight is not None)
-    return [totals for slab in slabs for totals in slab]
+    parts = map_placements(columns, of_labels, slots=weight is not None)
+    return [totals for part in parts for totals in part]
 
 
 def rank_labels(columns: Columns) -> list[Ranking]:
@@ -107,7 +107,7 @@ def rank_labels(columns: Columns) -> list[Ranking]:
             rankings.append(Ranking(rows[:negatives], rows[negatives:used], steps))
         return rankings
 
-    return [ranking for slab in map_placements(columns, rank, slots=True) for ranking in slab]
+    return [ranking for part in map_placements(columns, rank, slots=True) for ranking in part]
 
 
 @kernel(writes="levels")

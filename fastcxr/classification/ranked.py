@@ -41,7 +41,7 @@ class RankedMeasure(LabelMeasure):
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:
         """One ranking's value in each lane; for a curve, a row of values."""
 
-    def quick(self, columns: Columns) -> Floats | None:
+    def estimate_by_placement(self, columns: Columns) -> Floats | None:
         """Each label's value with every row counted once, if it can be had without its totals."""
         return None
 
@@ -64,11 +64,13 @@ class RankedMeasure(LabelMeasure):
         return lambda table: self._reduced(scan(table))
 
     def estimate(self) -> Values:
-        values = self.quick(self.columns)
+        values = self.estimate_by_placement(self.columns)
         if values is None:
             return self.estimate_weighted(None)
         if self.average == "micro":
-            values = np.append(values, np.asarray(self.quick(self.columns.pooled())))
+            values = np.append(
+                values, np.asarray(self.estimate_by_placement(self.columns.pooled()))
+            )
         return self._averaged(values[None], self.columns.tally[None, :, POSITIVE].astype(float))
 
     def estimate_weighted(self, weight: Floats | None) -> Values:
@@ -102,20 +104,22 @@ class RankedMeasure(LabelMeasure):
         return "only one class has any weight"
 
 
-def noting_coarse_scores(study: LabelStudy) -> LabelStudy:
+def check_scores_rank(inputs: LabelStudy) -> LabelStudy:
     """Warn of scores that cannot rank: a constant, or decisions passed in their place."""
-    kinds = np.empty(len(study.labels), np.uint8)
-    _score_kinds(study.columns.truth, study.columns.scores, kinds)
+    kinds = np.empty(len(inputs.labels), np.uint8)
+    _score_kinds(inputs.columns.truth, inputs.columns.scores, kinds)
     if not np.count_nonzero(kinds):
-        return study
+        return inputs
     for kind, problem in (
         (1, "are constant, so they rank nothing"),
         (2, "are all 0 or 1. Pass probabilities or logits, not decisions"),
     ):
-        names = [study.labels[label] for label in np.flatnonzero(kinds == kind)]
-        if names := [repr(name) for name in names if name not in study.left_out]:
-            study = study.noting(f"The scores for {listing(names, 14)} {problem}.", "implausible")
-    return study
+        names = [inputs.labels[label] for label in np.flatnonzero(kinds == kind)]
+        if names := [repr(name) for name in names if name not in inputs.left_out]:
+            inputs = inputs.with_warning(
+                f"The scores for {listing(names, 14)} {problem}.", "implausible"
+            )
+    return inputs
 
 
 @kernel(writes="kinds")

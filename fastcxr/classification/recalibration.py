@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -22,16 +22,12 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.calibration import probabilities
 from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelMeasure,
     LabelStudy,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
 )
-from fastcxr.classification.parameters import INPUTS, PROBABILITIES
+from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
@@ -54,19 +50,11 @@ INTERCEPT = replace(SLOPE, name="calibration_intercept", title="Calibration inte
 
 
 @metric(SLOPE, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES)
+@with_input_options(PROBABILITIES)
 def calibration_slope(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    *,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The slope of a logistic regression of the truth on the predicted log-odds. The ideal is 1.
 
@@ -89,23 +77,15 @@ def calibration_slope(
     >>> round(fx.calibration_slope(truth, [0.1] * 4 + [0.9] * 4).value, 6)
     0.5
     """
-    return _score(SLOPE, probabilities(y_true, y_score, input_options(locals())))
+    return _score(SLOPE, probabilities(y_true, y_score, options))
 
 
 @metric(INTERCEPT, needs="probabilities")
-@with_parameters(INPUTS, PROBABILITIES)
+@with_input_options(PROBABILITIES)
 def calibration_intercept(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    *,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The shift of the log-odds that makes the mean probability right. The ideal is 0.
 
@@ -129,23 +109,23 @@ def calibration_intercept(
     >>> round(fx.calibration_intercept([0, 0, 0, 1], [0.5] * 4).value, 4)
     -1.0986
     """
-    return _score(INTERCEPT, probabilities(y_true, y_score, input_options(locals())))
+    return _score(INTERCEPT, probabilities(y_true, y_score, options))
 
 
-def _score(info: MetricInfo, study: LabelStudy) -> Score:
-    truth, scores = study.columns.truth, study.columns.scores
+def _score(info: MetricInfo, inputs: LabelStudy) -> Score:
+    truth, scores = inputs.columns.truth, inputs.columns.scores
     impossible = ((scores == 0) & (truth == POSITIVE)) | ((scores == 1) & (truth == NEGATIVE))
-    if study.rows.weight is not None:
-        impossible &= study.rows.weight > 0
-    names = [study.labels[label] for label in np.flatnonzero(impossible.any(axis=1))]
-    if names := [name for name in names if name not in study.left_out]:
+    if inputs.rows.weight is not None:
+        impossible &= inputs.rows.weight > 0
+    names = [inputs.labels[label] for label in np.flatnonzero(impossible.any(axis=1))]
+    if names := [name for name in names if name not in inputs.left_out]:
         problem = (
             f"{info.name} is undefined for {listing(map(repr, names), 14)}: a probability of "
             "exactly 0 or 1 is wrong, and its log-odds are infinite. Pass unrounded probabilities."
         )
-        left_out = study.left_out | dict.fromkeys(names, "with infinite log-odds")
-        study = replace(study.noting(problem, "undefined"), left_out=left_out)
-    return study.score(info, _Recalibration(study.columns, info is SLOPE), average="macro")
+        left_out = inputs.left_out | dict.fromkeys(names, "with infinite log-odds")
+        inputs = replace(inputs.with_warning(problem, "undefined"), left_out=left_out)
+    return inputs.score(info, _Recalibration(inputs.columns, info is SLOPE), average="macro")
 
 
 class _LogOdds(NamedTuple):

@@ -14,8 +14,8 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.codes import MISSING, NEGATIVE, POSITIVE, count_codes
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
-from fastcxr.classification.parameters import INPUTS
-from fastcxr.classification.ranked import noting_coarse_scores
+from fastcxr.classification.keywords import INPUTS
+from fastcxr.classification.ranked import check_scores_rank
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
@@ -98,7 +98,7 @@ def region_auroc(
         hidden = False if mask is None else by_cell(mask & ~absent)
         return np.ma.array(by_cell(np.where(absent, values.dtype.type(0), values)), mask=hidden)
 
-    study = prepare(
+    inputs = prepare(
         cleared(truth.values, truth.mask),
         cleared(scores.values, scores.mask),
         labels=[f"{name} in region {region}" for name in names for region in range(n_regions)],
@@ -108,15 +108,15 @@ def region_auroc(
         row_ids=row_ids,
         n_threads=n_threads,
     )
-    codes = study.columns.truth.copy()
+    codes = inputs.columns.truth.copy()
     codes[by_cell(absent).T] = MISSING
-    cells = Auroc(replace(study.columns, truth=codes, tally=count_codes(codes)), "weighted")
+    cells = Auroc(replace(inputs.columns, truth=codes, tally=count_codes(codes)), "weighted")
     measure = _RegionAuroc(cells, n_regions, average, protocol == "chex")
     settings = {"average": average, "protocol": protocol, "n_regions": n_regions}
-    pooled = study.columns.scores.reshape(n_findings, -1)
-    columns = replace(study.columns, truth=codes.reshape(pooled.shape), scores=pooled)
-    study = noting_coarse_scores(replace(study, columns=columns, labels=names))
-    return study.score(REGION_AUROC, measure, **settings)
+    pooled = inputs.columns.scores.reshape(n_findings, -1)
+    columns = replace(inputs.columns, truth=codes.reshape(pooled.shape), scores=pooled)
+    inputs = check_scores_rank(replace(inputs, columns=columns, labels=names))
+    return inputs.score(REGION_AUROC, measure, **settings)
 
 
 def _absent(present: ArrayLike, shape: tuple[int, ...]) -> Bools:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, Unpack
 
 import numpy as np
 
@@ -13,24 +13,20 @@ from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs import (
+    InputOptions,
     LabelStudy,
-    Missing,
-    MultiClass,
-    Uncertain,
-    input_options,
     prepare,
 )
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import with_input_options
 from fastcxr.classification.ranked import (
     TOLERANCE,
     Average,
     RankedMeasure,
+    check_scores_rank,
     count_within,
     has_both_classes,
-    noting_coarse_scores,
 )
 from fastcxr.classification.wording import LABEL_WORDS
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo, fraction, metric
 from fastcxr.data.rows import Rows
 from fastcxr.results.pairing import check_same_rows
@@ -78,7 +74,7 @@ SPECIFICITY_AT = fraction(
 
 
 @metric(PARTIAL_AUROC)
-@with_parameters(INPUTS)
+@with_input_options()
 def partial_auroc(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -86,14 +82,7 @@ def partial_auroc(
     max_fpr: float = 0.1,
     standardized: bool = True,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The area under the ROC curve from a false-positive rate of 0 to `max_fpr`.
 
@@ -124,28 +113,21 @@ def partial_auroc(
             f"{option('max_fpr', 0)} leaves no area. Use a rate above 0, such as 0.1.",
             kind="option",
         )
-    study = noting_coarse_scores(prepare(y_true, y_score, **input_options(locals())))
-    measure = PartialAuroc(study.columns, average, max_fpr, standardized)
+    inputs = check_scores_rank(prepare(y_true, y_score, **options))
+    measure = PartialAuroc(inputs.columns, average, max_fpr, standardized)
     settings = {"average": average, "max_fpr": max_fpr, "standardized": bool(standardized)}
-    return study.score(PARTIAL_AUROC, measure, **settings)
+    return inputs.score(PARTIAL_AUROC, measure, **settings)
 
 
 @metric(SENSITIVITY_AT)
-@with_parameters(INPUTS)
+@with_input_options()
 def sensitivity_at_specificity(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     specificity: Target = 0.9,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The highest sensitivity of any threshold whose specificity is `specificity` or more.
 
@@ -168,26 +150,19 @@ def sensitivity_at_specificity(
     >>> fx.sensitivity_at_specificity([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9], specificity=0.9).value
     0.5
     """
-    study = noting_coarse_scores(prepare(y_true, y_score, **input_options(locals())))
-    return score_at_target(SENSITIVITY_AT, study, average, "specificity", specificity)
+    inputs = check_scores_rank(prepare(y_true, y_score, **options))
+    return score_at_target(SENSITIVITY_AT, inputs, average, "specificity", specificity)
 
 
 @metric(SPECIFICITY_AT)
-@with_parameters(INPUTS)
+@with_input_options()
 def specificity_at_sensitivity(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
     sensitivity: Target = 0.9,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The highest specificity of any threshold whose sensitivity is `sensitivity` or more.
 
@@ -210,8 +185,8 @@ def specificity_at_sensitivity(
     >>> fx.specificity_at_sensitivity([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9], sensitivity=0.9).value
     0.5
     """
-    study = noting_coarse_scores(prepare(y_true, y_score, **input_options(locals())))
-    return score_at_target(SPECIFICITY_AT, study, average, "sensitivity", sensitivity)
+    inputs = check_scores_rank(prepare(y_true, y_score, **options))
+    return score_at_target(SPECIFICITY_AT, inputs, average, "sensitivity", sensitivity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,10 +228,10 @@ def partial_area(
 
 
 def score_at_target(
-    info: MetricInfo, study: LabelStudy, average: Average, rate: Rate, target: Any
+    info: MetricInfo, inputs: LabelStudy, average: Average, rate: Rate, target: Any
 ) -> Score:
     """The other rate, where `rate` reaches `target`."""
-    n_rankings = len(study.labels) + (average == "micro")
+    n_rankings = len(inputs.labels) + (average == "micro")
     is_one_number = not isinstance(target, Score | Mapping) and np.ndim(target) == 0
     if average == "micro" and not is_one_number:
         raise InputError(
@@ -266,17 +241,17 @@ def score_at_target(
         )
 
     def score(targets: Floats | Measure, shown: object) -> Score:
-        measure = _AtTarget(study.columns, average, rate, targets)
-        return study.score(info, measure, average=average, **{rate: shown})
+        measure = _AtTarget(inputs.columns, average, rate, targets)
+        return inputs.score(info, measure, average=average, **{rate: shown})
 
     if is_one_number:
         return score(np.full(n_rankings, number := check_fraction(rate, target)), number)
     if isinstance(target, Score):
-        reader = _reader(target, study, rate)
-        left_out = {label: why for label, why in reader._left_out.items() if label in study.labels}
-        study = replace(study, left_out=left_out | study.left_out)
+        reader = _reader(target, inputs, rate)
+        left_out = {label: why for label, why in reader._left_out.items() if label in inputs.labels}
+        inputs = replace(inputs, left_out=left_out | inputs.left_out)
         return score(reader._measure, _OF_READER)
-    by_label = _by_label(target, study.labels, rate)
+    by_label = _by_label(target, inputs.labels, rate)
     return score(np.array(list(by_label.values())), by_label)
 
 
@@ -295,24 +270,24 @@ def _by_label(target: Any, labels: Sequence[str], rate: Rate) -> dict[str, float
     return {label: check_fraction(rate, given[label]) for label in labels}
 
 
-def _reader(reader: Score, study: LabelStudy, rate: Rate) -> Score:
-    """The reader's score over the study's labels, once it is known to be on the same rows."""
+def _reader(reader: Score, inputs: LabelStudy, rate: Rate) -> Score:
+    """The reader's score over the model's labels, once it is known to be on the same rows."""
     rows = reader._rows
     if reader.metric != rate:
         problem = f"is a Score of {reader.metric}. Pass one from fx.{rate}"
-    elif len(reader.labels) == len(study.labels) == 1:
+    elif len(reader.labels) == len(inputs.labels) == 1:
         problem = ""
-    elif absent := [label for label in study.labels if label not in reader.labels]:
+    elif absent := [label for label in inputs.labels if label not in reader.labels]:
         problem = f"lacks {listing(absent)}. Name the labels alike, with {option('labels')}"
     else:
-        problem, reader = "", reader[study.labels]
+        problem, reader = "", reader[inputs.labels]
     if rows.used is not None:
         problem = "is the Score of a subgroup. Pass the whole one, and call .by on the result"
-    elif not np.array_equal(rows.weight, study.rows.weight):  # type: ignore[arg-type]
+    elif not np.array_equal(rows.weight, inputs.rows.weight):  # type: ignore[arg-type]
         problem = f"has other weights. Give both the same {option('sample_weight')}"
     if problem:
         raise InputError(f"{option(rate)} {problem}.", kind="unpaired")
-    check_same_rows(study.rows, rows)
+    check_same_rows(inputs.rows, rows)
     return reader
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import get_args
+from typing import Unpack, get_args
 
 import numpy as np
 
@@ -23,16 +23,17 @@ from fastcxr.classification.confusion import (
 from fastcxr.classification.decisions import (
     decide,
     decision_metric,
-    noting_classes,
     score_decisions,
+    with_class_notes,
 )
-from fastcxr.classification.inputs import Missing, MultiClass, Uncertain, input_options
-from fastcxr.classification.parameters import DECISIONS, INPUTS
+from fastcxr.classification.inputs import (
+    InputOptions,
+)
+from fastcxr.classification.keywords import DECISIONS, with_input_options
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.rates import accuracy, sensitivity, specificity
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
-from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import without
 from fastcxr.results.combined import combination
@@ -46,7 +47,7 @@ F1_FORMULA = Formula(f1_fraction, "no positives, true or predicted", needs_true_
 
 
 @metric(F1, needs="decisions")
-@with_parameters(INPUTS, DECISIONS)
+@with_input_options(DECISIONS)
 def f1(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -55,14 +56,7 @@ def f1(
     cut_as_given: bool = False,
     average: ConfusionAverage = "macro",
     zero_division: float = math.nan,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The harmonic mean of sensitivity and PPV, 2 TP / (2 TP + FP + FN).
 
@@ -84,8 +78,8 @@ def f1(
     0.5
     """
     check_choice("average", average, get_args(ConfusionAverage))
-    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
-    return score_decisions(F1, F1_FORMULA, study, average, zero_division)
+    inputs = decide(y_true, y_pred, threshold, options, cut_as_given)
+    return score_decisions(F1, F1_FORMULA, inputs, average, zero_division)
 
 
 @decision_metric(
@@ -128,7 +122,7 @@ def _by_class(found: Floats, cleared: Floats, recall: Floats, is_overall: Floats
 
 
 @metric(BALANCED_ACCURACY, needs="decisions")
-@with_parameters(INPUTS, DECISIONS)
+@with_input_options(DECISIONS)
 def balanced_accuracy(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -136,14 +130,7 @@ def balanced_accuracy(
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
     average: Average = "macro",
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The mean of sensitivity and specificity. It is undefined for a label with one class.
 
@@ -166,21 +153,21 @@ def balanced_accuracy(
     0.625
     """
     check_choice("average", average, get_args(Average))
-    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
+    inputs = decide(y_true, y_pred, threshold, options, cut_as_given)
     formula: Callable[..., Floats] = _midway
     shown: str = average
-    if study.one_class:
-        study, formula, average, shown = noting_classes(study), _by_class, "macro", OVER_CLASSES
-    columns = study.columns
+    if inputs.one_class:
+        inputs, formula, average, shown = with_class_notes(inputs), _by_class, "macro", OVER_CLASSES
+    columns = inputs.columns
     measures = [Confusion(columns, rate.formula, average) for rate in (sensitivity, specificity)]
-    if study.one_class:
-        answers = np.arange(len(study.labels))[:, None] == only_class(columns.scores)
+    if inputs.one_class:
+        answers = np.arange(len(inputs.labels))[:, None] == only_class(columns.scores)
         answered = replace(columns, scores=answers.view(np.uint8))
         measures += [
             Confusion(answered, sensitivity.formula, average),
             IsOverall(columns, accuracy.formula, average),
         ]
-    rates = [study.score(BALANCED_ACCURACY, measure, average=shown) for measure in measures]
+    rates = [inputs.score(BALANCED_ACCURACY, measure, average=shown) for measure in measures]
     return Score(BALANCED_ACCURACY, **combination(formula, rates), quiet=True)  # the rates warned
 
 
@@ -194,21 +181,14 @@ class _ExactMatch(Confusion):
 
 
 @metric(EXACT_MATCH, needs="decisions")
-@with_parameters(INPUTS, DECISIONS)
+@with_input_options(DECISIONS)
 def exact_match(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
-    labels: ArrayLike = None,
-    sample_weight: ArrayLike = None,
-    uncertain: Uncertain | None = None,
-    missing: Missing | None = None,
-    min_positives: int = 0,
-    multi_class: MultiClass | None = None,
-    row_ids: ArrayLike = None,
-    n_threads: int | None = None,
+    **options: Unpack[InputOptions],
 ) -> Score:
     """The share of rows that have every label right. Dropped cells are not compared.
 
@@ -223,5 +203,5 @@ def exact_match(
     >>> fx.exact_match([[1, 0], [0, 1]], [[1, 0], [1, 1]]).value
     0.5
     """
-    study = decide(y_true, y_pred, threshold, input_options(locals()), cut_as_given)
-    return study.score(EXACT_MATCH, _ExactMatch(study.columns, accuracy.formula, "samples"))
+    inputs = decide(y_true, y_pred, threshold, options, cut_as_given)
+    return inputs.score(EXACT_MATCH, _ExactMatch(inputs.columns, accuracy.formula, "samples"))

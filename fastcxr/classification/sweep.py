@@ -26,14 +26,14 @@ class ThresholdSweep(NamedTuple):
         return bool(self.true[-1] > 0 and self.false[-1] > 0)
 
 
-def sweep_labels(study: LabelStudy, read: Callable[[ThresholdSweep], R]) -> list[R]:
+def sweep_labels(inputs: LabelStudy, read: Callable[[ThresholdSweep], R]) -> list[R]:
     """`read` of each label's sweep, across threads."""
-    columns, weight = study.columns, study.rows.weight
+    columns, weight = inputs.columns, inputs.rows.weight
 
     def one(label: int) -> R:
         return read(_sweep(columns.truth[label], columns.scores[label], weight))
 
-    return map_threads(one, range(len(study.labels)), columns.threads)
+    return map_threads(one, range(len(inputs.labels)), columns.threads)
 
 
 def _sweep(truth: Array, scores: Array, weight: Floats | None) -> ThresholdSweep:

@@ -9,7 +9,7 @@ from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
-from fastcxr.classification.parameters import INPUTS
+from fastcxr.classification.keywords import INPUTS
 from fastcxr.data.docstrings import with_parameters
 
 __all__ = ["auroc_statistic"]
@@ -78,4 +78,4 @@ def _of_slices(
     truth: Array, scores: Array, uncertain: Uncertain | None, missing: Missing | None
 ) -> Floats:
     columns = prepare(truth.T, scores.T, uncertain=uncertain, missing=missing).columns
-    return Auroc(columns, "macro").quick(columns)
+    return Auroc(columns, "macro").estimate_by_placement(columns)

@@ -159,13 +159,13 @@ def _placed(area: Area, positive: Bools, scores: Array, weight: Floats | None) -
         return reduce_placements(columns, area.of_placement)
     each_row = np.ones(len(scores)) if weight is None else weight
 
-    def of_slab(placement: Placement, labels: slice) -> list[float]:
+    def of_labels(placement: Placement, labels: slice) -> list[float]:
         by_label = zip(
             columns.truth[labels], placement.slots, placement.n_levels.tolist(), strict=True
         )
         return [area.of_sweep(*sweep_slots(*label, each_row)) for label in by_label]
 
-    return np.concatenate(map_placements(columns, of_slab, slots=True))
+    return np.concatenate(map_placements(columns, of_labels, slots=True))
 
 
 @functools.cache

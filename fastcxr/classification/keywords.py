@@ -1,4 +1,14 @@
-"""The help for the parameters that classification metrics share."""
+"""The keywords that every classification metric takes, and their help."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from fastcxr.classification.inputs import InputOptions, prepare
+from fastcxr.data.docstrings import with_parameters
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 INPUTS = """
 y_true : array-like of shape (rows,) or (rows, labels)
@@ -47,3 +57,34 @@ cut_as_given : bool, default False
 zero_division : {NaN, 0, 1}, default NaN
     The value where the denominator is 0. NaN leaves that label out of the average.
 """
+
+_INPUT_OPTIONS = [
+    parameter
+    for parameter in inspect.signature(prepare).parameters.values()
+    if parameter.name in InputOptions.__annotations__
+]
+
+
+def with_input_options(*descriptions: str) -> Callable[[F], F]:
+    """Spell out a metric's `**options: Unpack[InputOptions]` in its signature and its help.
+
+    `descriptions` describe further parameters, as for `with_parameters`.
+    """
+
+    def spell_out(function: F) -> F:
+        signature = inspect.signature(function)
+        *named, _ = signature.parameters.values()
+        signature = signature.replace(parameters=[*named, *_INPUT_OPTIONS])
+        known = frozenset(signature.parameters)
+
+        @functools.wraps(function)
+        def public(*arguments: Any, **keywords: Any) -> Any:
+            if not known.issuperset(keywords):
+                typo = min(keywords.keys() - known)
+                raise TypeError(f"{public.__name__}() got an unexpected keyword argument {typo!r}")
+            return function(*arguments, **keywords)
+
+        public.__signature__ = signature  # type: ignore[attr-defined]
+        return with_parameters(INPUTS, *descriptions)(cast(F, public))
+
+    return spell_out
