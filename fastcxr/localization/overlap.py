@@ -12,6 +12,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, fraction, metric
+from fastcxr.data.per_label import names_labels
 from fastcxr.localization.maps.cutting import by_label
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin, Ratio
 from fastcxr.localization.metrics.points import HIT_RATE, share_of_points
@@ -41,9 +42,10 @@ from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.sums import RowSums, Term, mean_of_first
 
 _FOLDS = """
-groups : array-like or mapping, optional
-    Each row's patient, or a mapping from image id. If the result is used on these same rows, each
-    of five folds of patients is scored at the choice of the other four. `dict(result)` is not.
+groups : array-like, mapping or "image", optional
+    Each row's patient, or a mapping from image id; by default, those that the truth knows. If the
+    result is used on these same rows, each of five folds of patients is scored at the choice of
+    the other four. `dict(result)` is not.
 rng : int, default 0
     Seeds those folds.
 """
@@ -221,7 +223,7 @@ class Overlap(Tabular):
         """
         recorded: Any = None
         rows = self._rows
-        if isinstance(threshold, Mapping):
+        if isinstance(threshold, Mapping) or names_labels(threshold):
             wanted, recorded = by_label(threshold, "threshold", self.label)
             if (held_out := cross_fitted(threshold, rows.truth)) is not None:
                 wanted, rows = held_out, rows.adding(**CROSS_FITTED)
@@ -610,8 +612,9 @@ class Overlap(Tabular):
 
         Parameters
         ----------
-        probabilities : array-like or mapping
+        probabilities : array-like, mapping or data frame
             The model's probability for each map, in the maps' layout or keyed as maps may be.
+            A data frame has image ids, and a column for each finding or a row for each map.
         cutoffs : list of float, default 0 to 0.8 in steps of 0.1
             Those to try.
 

@@ -34,8 +34,16 @@ def images(draw, dtype):
 def test_raw_cuts_are_exact_in_every_dtype(dtype, data):
     image = data.draw(images(dtype))
     values, corners = image.astype(np.float64), data.draw(strategies.boxes(image.shape))
-    own = values.flat[data.draw(st.integers(0, image.size - 1))]
-    cuts = [own, np.nextafter(own, -np.inf), np.nextafter(own, np.inf), -0.0, -1e-60, -1e305, 1e305]
+    pixel = values.flat[data.draw(st.integers(0, image.size - 1))]
+    cuts = [
+        pixel,
+        np.nextafter(pixel, -np.inf),
+        np.nextafter(pixel, np.inf),
+        -0.0,
+        -1e-60,
+        -1e305,
+        1e305,
+    ]
     truth = reference.paint(corners, image.shape)
     for cut in [*cuts, [-1.0, 0.3, 200.0]]:
         overlap = fx.cam_overlap(

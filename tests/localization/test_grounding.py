@@ -92,7 +92,7 @@ def test_the_mean_over_cuts_skips_rows_cut_by_cut():
     each = [swept.at(cut).mean_dice(skip="either_empty") for cut in swept.thresholds]
     assert each[0].n_rows > each[1].n_rows > 0
     mean = swept.mean_dice(skip="either_empty", over_thresholds=True)
-    assert mean.value == pytest.approx(np.mean([own.value for own in each]))
+    assert mean.value == pytest.approx(np.mean([score.value for score in each]))
 
 
 def test_a_border_of_nan():

@@ -147,7 +147,7 @@ def test_max_box_accuracy(version, region, levels):
     maps = FULL[1:] + 3 * INSIDE[1:]
     truth = fx.Boxes(CORNERS, format="xyxy", image=image)
     score = fx.max_box_accuracy(truth, maps, images=range(5), version=version)
-    true_boxes = [CORNERS[image == own] for own in range(5)]
+    true_boxes = [CORNERS[image == image_id] for image_id in range(5)]
     assert (
         0
         < score.value

@@ -27,7 +27,7 @@ def test_points_and_peaks_within_a_tolerance(tolerance):
         return (true & ((squared < tolerance**2) | (squared == 0))).any()
 
     expected = np.array(
-        [any(hits(true, p) for p in own) for true, own in zip(INSIDE, points, strict=True)]
+        [any(hits(true, p) for p in marked) for true, marked in zip(INSIDE, points, strict=True)]
     )
     expected[:4] = False  # for want of a point
     marked = dict(zip(KEYS[4:], points[4:], strict=True))

@@ -91,7 +91,7 @@ def test_real_cam_boxes_against_the_nih_list(data):
         else np.empty(0)
         for image, label, box in truth
     ]
-    best = np.array([own.max(initial=0) for own in ious])
+    best = np.array([of_row.max(initial=0) for of_row in ious])
     overlap = fx.box_overlap(
         *(
             fx.Boxes(coords, format="xywh", image=image, label=label)
@@ -101,5 +101,5 @@ def test_real_cam_boxes_against_the_nih_list(data):
     )
     assert_allclose(overlap.iou, best, rtol=0, atol=1e-12)
     assert overlap.accuracy(0.1).value == pytest.approx(np.mean(best > 0.1))
-    false = sum((own <= 0.1).sum() for own in ious)
+    false = sum((of_row <= 0.1).sum() for of_row in ious)
     assert overlap.false_positives(0.1).value == pytest.approx(false / 984)

@@ -279,7 +279,7 @@ class LocalizationFiles:
         if hints.images or (hints.labels and not is_folder):
             raise InputError(
                 f"{option('labels' if hints.labels else 'images')} names the maps in a stack, and "
-                f"{first} has its own names. To score a part, use {option('where')} or "
+                f"{first} names its regions itself. To score a part, use {option('where')} or "
                 f"{option('subset')}.",
                 kind="unused_override",
             )

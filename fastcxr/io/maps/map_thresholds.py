@@ -1,4 +1,4 @@
-"""A threshold or a probability cut-off for each label: our own files, or any table of them."""
+"""A threshold or a probability cut-off for each label: the files that fastcxr saves, or any table of them."""
 
 import json
 from collections.abc import Mapping, Sequence

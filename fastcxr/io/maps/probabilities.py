@@ -7,18 +7,17 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import rename_option
-from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.label_columns import label_column, match_columns, score_column
 from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames, spelled_as
-from fastcxr.io.reader import Reader
+from fastcxr.io.reader import Reader, TableSource, with_role
 
 _VALUE_COLUMNS = ("probability", "prob", "score", "confidence", "prediction", "pred")
 _TWO = "{key} has two probabilities"
 
 
-def read_probabilities(path: PathLike, truth: TrueNames, reader: Reader) -> dict[Any, float]:
+def read_probabilities(path: TableSource, truth: TrueNames, reader: Reader) -> dict[Any, float]:
     """From a table with a column for each finding, or with a row for each image and finding."""
-    sheet = reader.table(path, expect=(*truth.labels, *_VALUE_COLUMNS))
+    sheet = reader.table(with_role(path, "probabilities"), expect=(*truth.labels, *_VALUE_COLUMNS))
     listed = sheet.ids(sheet.require_id()).to_list()
     column = sheet.find("score", ()) or score_column(sheet, _VALUE_COLUMNS)
     label = label_column(sheet, LABEL_COLUMNS) if column and truth.labels else None

@@ -21,6 +21,7 @@ from fastcxr.localization.rle import is_rle, read_rle
 
 # A mask that is drawn in one colour is filled with this plus 0xRRGGBB.
 COLOURED = 1 << 24
+MOST_CLASSES = 32  # a picture with more values is a radiograph or a heat map
 
 _AS_MAP = (
     f"score it as a map, {option('masks', python='with cam_overlap', flag='without --masks')}: "
@@ -111,7 +112,7 @@ class Masks(Immutable):
             pixels = _pixels(item, what)
             inside, values[position] = pixels != 0, (highest := pixels.max())
             if highest > 1 and np.count_nonzero(inside) != np.count_nonzero(pixels == highest):
-                raise InputError(f"{what} {SEVERAL_VALUES}.")
+                raise _several_values(what, np.unique(pixels[inside]))
             parts.append((runs_of(inside), pixels.shape))
         check_one_value(values, self.image, self.label)
         return parts
@@ -277,6 +278,24 @@ def check_one_value(values: Floats, image: Array | None, label: Array | None) ->
                 f"are class indexes, name them, as in {_CLASSES}. Otherwise fill every mask with "
                 "one value."
             )
+
+
+def _several_values(what: str, values: Array) -> InputError:
+    if len(values) > MOST_CLASSES or (values % 1).any():
+        return InputError(
+            f"{what} has several values besides 0 ({len(values):,} in all), as a radiograph or a "
+            f"heat map does. Give a mask 0 and one other value. If it is a prediction, {_AS_MAP}.",
+            kind="bad_mask",
+        )
+    example = {int(value): f"NAME{number}" for number, value in enumerate(values, 1)}
+    typed = ",".join(f"{value}={name}" for value, name in example.items())
+    return InputError(
+        f"{what} has several values besides 0. If they are class indexes, name them, as in "
+        f"{option('classes', example, flag=f'--classes {typed}')}. The name "
+        f"{option('classes', python='None', flag='none')} makes one background. Otherwise give "
+        "the mask 0 and one other value.",
+        kind="bad_mask",
+    )
 
 
 def _fill(value: float) -> str:

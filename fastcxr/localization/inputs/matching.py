@@ -276,7 +276,7 @@ class UnlistedPredictions(NamedTuple):
 
     @classmethod
     def of(cls, truth: object, images: Array | None, labels: Array | None) -> "UnlistedPredictions":
-        """From the image and label of each prediction. Only the truth's own labels count."""
+        """From the image and label of each prediction. Only labels that the truth has count."""
         if not isinstance(truth, Masks) or truth._listed[0] is None or images is None:
             return cls(np.arange(0), np.array([], str), None)
         true_images, true_labels = truth._listed

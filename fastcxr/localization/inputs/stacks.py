@@ -50,7 +50,7 @@ def library_of(value: object) -> str:
 def numbers_of(data: ArrayLike, name: str) -> Array:
     """An array of real numbers, without a copy where that is possible."""
     if library_of(data) == "fastcxr" and hasattr(data, "__array__"):
-        data = np.asarray(data)  # a stand-in for a file, whose own errors must come through
+        data = np.asarray(data)  # a stand-in for a file, whose errors must come through
     values, mask, _, _ = unpack_numbers(data, name)
     if mask is not None:
         raise InputError(f"{name} has masked pixels. Give them a value, with .filled().")

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from fastcxr._runtime.arrays import as_floats
-from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.ids import id_text
+from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.ids import encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
-from fastcxr.localization.inputs.names import spelled_like
+from fastcxr.data.per_label import names_labels, numbers_per_label
 from fastcxr.localization.inputs.regions import components, enclosing, outlined
 from fastcxr.localization.maps.pixels import Extremes, MapPixels, bin_edges
 
@@ -35,7 +35,7 @@ class CutLevels(NamedTuple):
 
 def levels_of(given: Any, name: str, scale: Scale, label: Array | None, n: int) -> CutLevels:
     """Read one number, a list of them, or a mapping from label to number."""
-    if isinstance(given, Mapping):
+    if names_labels(given):
         by_row, setting = by_label(given, name, label)
         return CutLevels(_checked(by_row, name, scale)[:, None], (), setting)
     if isinstance(given, str):
@@ -58,14 +58,9 @@ def by_label(
     """Each row's number from a mapping from label, and the part of the mapping that was used."""
     if label is None:
         raise InputError(f"{option(name)} is given by label, so the truth needs labels.")
-    keys = spelled_like(np.array(list(map(id_text, given))), label)[0].tolist()
-    known, labels = dict(zip(keys, given.values(), strict=True)), label.astype(str).tolist()
-    if absent := [one for one in dict.fromkeys(labels) if one not in known]:
-        raise InputError(f"{option(name)} has no entry for {listing(absent)}. Give each label one.")
-    numbers = as_floats([known[one] for one in labels], name)
-    if numbers.ndim != 1:
-        raise InputError(f"{option(name)} has a list for a label. Give each label one number.")
-    return numbers, dict(zip(labels, numbers.tolist(), strict=True))
+    names, codes = encode(label)
+    numbers = numbers_per_label(given, names.astype(str).tolist(), name)[codes]
+    return numbers, dict(zip(label.astype(str).tolist(), numbers.tolist(), strict=True))
 
 
 def _checked(numbers: Floats, name: str, scale: Scale) -> Floats:

@@ -13,7 +13,7 @@ from fastcxr.data.boxes import Boxes
 from fastcxr.data.crowding import check_crowding, in_steps
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
-from fastcxr.data.image_sizes import CORNER, IMAGE_SIZE, IN_FRACTIONS, MANY_BOXES
+from fastcxr.data.image_sizes import IMAGE_SIZE, check_same_scale
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import (
     MissingTruth,
@@ -145,20 +145,8 @@ def _check_same_frame(truth: Truth, predicted: Boxes, rule: PixelRule, frame: Fr
         normalized and rule != "continuous"
     ):
         raise InputError(f"Normalized boxes meet pixels only through the image. Pass {IMAGE_SIZE}.")
-    if not len(predicted) or normalized:
-        return
-    reach = [float(boxes.xyxy.max()) for boxes in (truth.items, predicted)]
-    many = (
-        min(len(np.unique(boxes.coords, axis=0)) for boxes in (truth.items, predicted))
-        >= MANY_BOXES
-    )
-    if (many and min(reach) <= CORNER * max(reach)) or (min(reach) <= 1.01 and max(reach) > 32):
-        resized = option("frame", python="frame=fx.Frame(resize=...)", flag="--resize")
-        raise InputError(
-            f"{truth.describe('true box', 0)} and the others reach to {reach[0]:g}, and the "
-            f"predicted boxes to {reach[1]:g}: they belong to different frames. Pass {IMAGE_SIZE}, "
-            f"with {resized} for a resized image or {IN_FRACTIONS} for fractions."
-        )
+    if len(predicted):
+        check_same_scale(truth.items, predicted)
 
 
 class BoxGroups(NamedTuple):

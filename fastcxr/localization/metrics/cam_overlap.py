@@ -12,6 +12,7 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progre
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
+from fastcxr.data.per_label import names_labels
 from fastcxr.localization.inputs.masks import NOT_BINARY, SEVERAL_VALUES, Masks, check_one_value
 from fastcxr.localization.inputs.matching import MissingTruth
 from fastcxr.localization.inputs.names import key_codes
@@ -20,6 +21,7 @@ from fastcxr.localization.inputs.stacks import numbers_of
 from fastcxr.localization.inputs.truth import PixelRule, Truth, TruthUnit
 from fastcxr.localization.maps.alignment import AlignedMaps, Nan, align_maps
 from fastcxr.localization.maps.cutting import (
+    LIGHTEST_GREY,
     CutLevels,
     CutRules,
     Region,
@@ -42,6 +44,7 @@ from fastcxr.localization.protocols import Missing, ProtocolRules, rules_of
 from fastcxr.localization.wording import MAPS
 from fastcxr.stats.engine import Workers
 
+_FEW_GREYS = 32  # whole numbers up to this may be votes or class indexes
 _MASK_CUTS = (0.0, float(np.nextafter(1, 0)))
 _RANGE_SLACK = 0.01  # of a probability or a cosine in float16
 
@@ -99,8 +102,9 @@ def cam_overlap(
         Short for `frame=Frame(resize=resize, crop=crop)`.
     gate : array-like of bool, optional
         One for each map. Where False, nothing is predicted.
-    probabilities : array-like or mapping, optional
+    probabilities : array-like, mapping or data frame, optional
         The model's probability for each map, in the maps' layout or keyed as maps may be.
+        A data frame has image ids, and a column for each finding or a row for each map.
     cutoff : float or {label: float}, optional
         Nothing is predicted where the probability is below this. See `Overlap.choose_cutoffs`.
 
@@ -214,7 +218,7 @@ def _cutoffs(probabilities: ArrayLike, cutoff: Any, truth: Truth) -> tuple[Float
     if cutoff is None or probabilities is None:
         both = f"{option('probabilities')} and {option('cutoff')}"
         raise InputError(f"{both} go together. Pass both, or neither.", kind="option")
-    if isinstance(cutoff, Mapping):
+    if names_labels(cutoff):
         least, cutoff = by_label(cutoff, "cutoff", truth.label)
         for value in cutoff.values():
             check_fraction("cutoff", value)
@@ -252,6 +256,8 @@ def cut_maps(
         notes = _constant_notes(constant, rules)
         if expected_range is not None:
             _check_range(protocol, expected_range, low.min(), high.max())
+        if rules.scale == "raw":
+            _check_not_grey_levels(aligned, scanned.by_row(high, -np.inf), levels.by_row)
         rows = rows.adding(tallies={"constant": constant}, notes=notes)
         if protocol != "chexlocalize":  # which takes the top left pixel
             peak[constant] = -1
@@ -293,6 +299,29 @@ def _check_range(protocol: str, expected: tuple[float, float], low: float, high:
             f"use {option('masks', python='mask_overlap')}.",
             kind="implausible",
         )
+
+
+def _check_not_grey_levels(aligned: AlignedMaps, highest: Floats, levels: Floats) -> None:
+    """Probabilities that were saved as a picture are nearly all above a threshold such as 0.5."""
+    row = int(np.argmax(highest))
+    fractions = levels[(levels > 0) & (levels < 1)]
+    if highest[row] <= _FEW_GREYS or not len(fractions):
+        return
+    maps, (position,) = aligned.stack.read(aligned.positions[row : row + 1])
+    values = np.unique(maps[position])
+    values = values[np.isfinite(values)]
+    if len(values) <= 2 or values[0] < 0 or (values % 1).any():
+        return
+    white = LIGHTEST_GREY if values[-1] <= LIGHTEST_GREY else 65_535
+    scaled = option("threshold", round(float(fractions[0]) * white, 6))
+    raise InputError(
+        f"{aligned.truth.describe('map', row)} holds grey levels, whole numbers up to "
+        f"{values[-1]:g}, so a threshold of {fractions[0]:g} predicts every pixel that is not "
+        "black. Choose:\n"
+        f"  If they are probabilities times {white}: {scaled}\n"
+        f"  If every such pixel is meant: {option('threshold', 0)}",
+        kind="implausible",
+    )
 
 
 class _Cutting(MapSummary):

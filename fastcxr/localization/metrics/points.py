@@ -14,6 +14,7 @@ from fastcxr.data.boxes import Boxes
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.image_sizes import IMAGE_SIZE
 from fastcxr.data.metrics import fraction
+from fastcxr.localization.inputs.frames import is_data_frame, points_in_frame
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import match_rows, named_maps, pairing_notes
 from fastcxr.localization.inputs.truth import PixelRule, Truth, TruthUnit
@@ -50,9 +51,10 @@ def point_hit_rate(
 
     Parameters
     ----------
-    points : mapping or list
+    points : mapping, list or data frame
         Lists of [x, y] in the image's pixels: {image: {label: points}}, as in CheXlocalize's
         file of salient points, {(image, label): points}, {image: points}, or one for each row.
+        A data frame has a row for each point, with the columns image, x, y and maybe label.
     protocol : {"chexlocalize"}, optional
         Average over labels.
     missing_predictions : {"raise", "empty"}, optional
@@ -82,7 +84,10 @@ def point_hit_rate(
             f"points is a {type(points).__name__}. Pass {{image: {{label: [[x, y], ...]}}}}, as "
             "json.load reads it from CheXlocalize's file."
         )
-    rows, names = Truth(truth, truth_unit), named_maps(points, None, None)
+    if is_data_frame(points):
+        points = points_in_frame(points)
+    rows = Truth(truth, truth_unit)
+    names = named_maps(points, None, None)
     positions, notes = match_rows(
         rows, (len(names.maps),), names, missing_predictions, "point", "empty"
     )

@@ -15,6 +15,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.rows import Design
+from fastcxr.localization.inputs.frames import is_data_frame, probabilities_in_frame
 from fastcxr.localization.inputs.matching import match_rows, named_maps
 from fastcxr.localization.inputs.truth import Truth
 from fastcxr.localization.metrics.scoring import ScoredRows
@@ -89,6 +90,8 @@ def probability_by_row(
     probabilities: ArrayLike, truth: Truth, shape: tuple[int, ...], positions: Ints
 ) -> Floats:
     """The probability that goes with each row's map, which is at `positions` in a stack."""
+    if is_data_frame(probabilities):
+        probabilities = probabilities_in_frame(probabilities, truth, positions, shape)
     if isinstance(probabilities, Mapping):
         names = named_maps(probabilities, None, None)
         values = as_floats(names.maps, "probabilities")

@@ -25,7 +25,7 @@ def has_outline(file: BoxFile) -> Bools:
 
 
 def has_real_outlines(file: BoxFile) -> bool:
-    """Many tools fill the outline's field with the box's own corners, which adds nothing."""
+    """Many tools fill the outline's field with the box's corners, which adds nothing."""
     return file.outlines is not None and not all(map(_is_a_box, file.outlines))
 
 
@@ -67,7 +67,7 @@ def true_masks_of_outlines(file: BoxFile, image_size: Any, candidates: str | Non
     """Such a file marks every finding of each image that it lists, so other masks are empty."""
     masks = masks_of_outlines(file, image_size, candidates)
     given = file.image_size if image_size is None else image_size
-    if given is None:  # run lengths give their own
+    if given is None:  # RLE gives its size
         return masks._with_every_label({})
     sizes = image_sizes(given, file.images, len(file.images))
     return masks._with_every_label(dict(zip(file.images.astype(str).tolist(), sizes, strict=True)))

@@ -12,6 +12,7 @@ from fastcxr._runtime.types import Array
 from fastcxr.io.formats.numpy_files import map_npy
 from fastcxr.io.formats.sources import files_in, pickle_refusal
 from fastcxr.io.maps.arrays.pictures import PICTURE_SUFFIXES, StoredPicture
+from fastcxr.localization.inputs.masks import MOST_CLASSES
 
 PICKLES = (".pkl", ".pickle", ".pt", ".pth")
 
@@ -34,7 +35,6 @@ SAMPLE = 3  # files that are named alike hold the same kind of thing
 
 # A map this small is kept once it has been opened for its shape.
 _KEPT_BYTES = 16_384
-_MOST_CLASSES = 32  # a picture with more values is a radiograph or a heat map
 
 
 class StoredArray:
@@ -85,7 +85,7 @@ class MapEntry(NamedTuple):
             values = np.unique(np.asarray(mask).reshape(mask.shape))
         except InputError:
             return False
-        return len(values) <= _MOST_CLASSES and not np.any(np.mod(values, 1))
+        return len(values) <= MOST_CLASSES and not np.any(np.mod(values, 1))
 
     def could_be_map(self) -> bool:
         """A mask will do too. An overlay in colours will not."""

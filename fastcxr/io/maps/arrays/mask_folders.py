@@ -65,17 +65,20 @@ def masks_in_folder(
         return Masks(stored, image=images, label=found, classes=classes)
     except InputError as error:
         message = message_of(error).at(folder)
-        series = _by_pattern(files)
-        if (
-            0
-            < len(masks := [key for key, some in series.items() if _are_masks(some)])
-            < len(series)
-        ):
-            others = (
-                f" If only some of the files are masks, pass {pattern_option(folder, masks[:9])}"
-            )
-            raise InputError(message.marked + others, kind=message.kind) from None
-        raise InputError(message, kind=message.kind) from None
+        remedy = _stray_file_remedy(files, folder)
+        raise InputError(message.marked + remedy, kind=message.kind or "bad_mask") from None
+
+
+def _stray_file_remedy(files: Sequence[NamedFile], folder: Path) -> str:
+    """For an error's end, if pictures such as plots or radiographs lie among the masks."""
+    series = _by_pattern(files)
+    of_masks = [pattern for pattern, some in series.items() if _are_masks(some)]
+    if not of_masks:
+        return ""
+    if len(of_masks) < len(series):
+        return f" If only some of the files are masks, pass {pattern_option(folder, of_masks[:9])}"
+    stray = next((file.entry for file in files if not file.entry.could_be_mask()), None)
+    return "" if stray is None else f" If {stray.name} is no mask, move it out of {folder}."
 
 
 def _mask_files(
@@ -86,7 +89,7 @@ def _mask_files(
     folder: Path,
     reader: Reader,
 ) -> list[NamedFile]:
-    """The masks of a folder, whose own names are the only list of images."""
+    """The masks of a folder, whose names are the only list of images."""
     files = name_files(entries, splitter(known))
     images = {file.image for file in files if file.label}
     is_partly = any(file.label is None and file.image not in images for file in files)
