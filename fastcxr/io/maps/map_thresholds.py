@@ -1,4 +1,4 @@
-"""A threshold or a probability cut-off for each label: the files that fastcxr saves, or any table of them."""
+"""A threshold or a probability cut-off for each label: saved by fastcxr, or in a table."""
 
 import json
 from collections.abc import Mapping, Sequence

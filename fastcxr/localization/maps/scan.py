@@ -4,6 +4,7 @@ import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from fastcxr.localization.inputs.regions import Regions, sides_of
 from fastcxr.localization.inputs.stacks import Stack
 from fastcxr.localization.maps.alignment import AlignedMaps, Enlargement, in_image
 from fastcxr.localization.maps.pixels import Extremes, MapPixels
-from fastcxr.stats.engine import Workers
 
 # Work is measured in pixels read. A task this large takes milliseconds and copies little.
 _TASK_PIXELS = 4_000_000
@@ -26,6 +26,14 @@ _TASK_PIXELS_IN_PLACE = 32_000_000
 _REMOTE_TASK_FACTOR = 4
 
 _LARGEST_VALUE = 1e300  # differences must not overflow
+
+
+class ScanWorkers(NamedTuple):
+    """Where a scan runs, and who is told of its progress."""
+
+    n_threads: int | None
+    executor: Executor | None
+    progress: Progress | None
 
 
 class MapBatch(NamedTuple):
@@ -98,7 +106,7 @@ class _Context(NamedTuple):
     names: tuple[Array | None, Array | None]
 
 
-def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: Workers) -> Scanned:
+def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: ScanWorkers) -> Scanned:
     """Summarize the map of every row that has one."""
     stack, truth, executor = aligned.stack, aligned.truth, workers.executor
     present = np.flatnonzero(aligned.positions >= 0)

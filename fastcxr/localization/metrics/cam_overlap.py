@@ -30,7 +30,7 @@ from fastcxr.localization.maps.cutting import (
     levels_of,
 )
 from fastcxr.localization.maps.pixels import Extremes, Interpolation
-from fastcxr.localization.maps.scan import MapBatch, MapSummary, scan_maps
+from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
 from fastcxr.localization.metrics.scoring import ScoredRows
 from fastcxr.localization.metrics.tuning import (
@@ -42,7 +42,6 @@ from fastcxr.localization.metrics.tuning import (
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.protocols import Missing, ProtocolRules, rules_of
 from fastcxr.localization.wording import MAPS
-from fastcxr.stats.engine import Workers
 
 _FEW_GREYS = 32  # whole numbers up to this may be votes or class indexes
 _MASK_CUTS = (0.0, float(np.nextafter(1, 0)))
@@ -165,7 +164,7 @@ def cam_overlap(
             < least
         )
         gated = unlikely if gated is None else gated | unlikely
-    workers = Workers(n_threads, executor, progress)
+    workers = ScanWorkers(n_threads, executor, progress)
     expected = protocol_rules.raw_range if threshold is None else None
     return cut_maps(aligned, rules, levels, settings, workers, gated, expected_range=expected)
 
@@ -232,7 +231,7 @@ def cut_maps(
     rules: CutRules,
     levels: CutLevels,
     settings: Mapping[str, Any],
-    workers: Workers,
+    workers: ScanWorkers,
     gated: Bools | None = None,
     masks: Masks | None = None,
     expected_range: tuple[float, float] | None = None,

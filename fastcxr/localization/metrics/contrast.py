@@ -16,12 +16,11 @@ from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.truth import PixelRule, TruthUnit
 from fastcxr.localization.maps.alignment import Nan, align_maps
 from fastcxr.localization.maps.pixels import Interpolation
-from fastcxr.localization.maps.scan import MapBatch, MapSummary, scan_maps
+from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.protocols import Average, MapProtocol, Missing, rules_of
 from fastcxr.localization.wording import MAPS, SCORING, UNCUT_WORDS, WHOLE_TRUTH
 from fastcxr.results.score import Score
-from fastcxr.stats.engine import Workers
 from fastcxr.stats.measure import ratio
 
 # A variance below this share of the mean square is only the rounding of the sums.
@@ -107,7 +106,7 @@ def cnr(
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
     )
-    scanned = scan_maps(aligned, _Contrast(), Workers(n_threads, executor, progress))
+    scanned = scan_maps(aligned, _Contrast(), ScanWorkers(n_threads, executor, progress))
     values, one_sided, constant = map(scanned.by_row, scanned.summary)
     rows = ScoredRows.of_maps(aligned, scanned.seen, {}).adding(tallies={"constant": constant})
     skip = {

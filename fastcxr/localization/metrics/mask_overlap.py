@@ -18,13 +18,13 @@ from fastcxr.localization.inputs.truth import PixelRule, TruthUnit
 from fastcxr.localization.maps.alignment import CONTINUOUS_NEEDS_BOXES, AlignedMaps
 from fastcxr.localization.maps.cutting import CutLevels, CutRules, Region
 from fastcxr.localization.maps.mask_pairing import RunStack, differs_in_size, pair_masks
+from fastcxr.localization.maps.scan import ScanWorkers
 from fastcxr.localization.metrics.cam_overlap import cut_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
 from fastcxr.localization.metrics.scoring import ScoredRows
 from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.protocols import Missing, rules_of
 from fastcxr.localization.wording import MAPS
-from fastcxr.stats.engine import Workers
 
 
 @with_parameters(MAPS)
@@ -100,7 +100,9 @@ def mask_overlap(
     if runs is not None and frame is None and not differs_in_size(aligned).any():
         return _overlap_of_runs(aligned, runs, rules)
     levels = CutLevels(np.zeros((aligned.truth.n, 1)), (), None)
-    return cut_maps(aligned, rules, levels, {}, Workers(n_threads, executor, progress), masks=runs)
+    return cut_maps(
+        aligned, rules, levels, {}, ScanWorkers(n_threads, executor, progress), masks=runs
+    )
 
 
 def _overlap_of_runs(aligned: AlignedMaps, masks: Masks, rules: CutRules) -> Overlap:

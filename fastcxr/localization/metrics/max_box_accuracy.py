@@ -21,12 +21,11 @@ from fastcxr.localization.inputs.truth import PixelRule, Truth
 from fastcxr.localization.maps.alignment import Nan, align_maps
 from fastcxr.localization.maps.cutting import LIGHTEST_GREY, CutRules
 from fastcxr.localization.maps.pixels import Interpolation, bin_edges
-from fastcxr.localization.maps.scan import MapBatch, MapSummary, scan_maps
+from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.scoring import ScoredRows, as_fractions, reaches, with_count
 from fastcxr.localization.protocols import Average, Missing
 from fastcxr.localization.wording import MAPS, OVERLAP_WORDS, SCORING
 from fastcxr.results.score import Score
-from fastcxr.stats.engine import Workers
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.sums import RowSums
 from fastcxr.stats.support import CUBE_ROOT_BIAS
@@ -125,7 +124,7 @@ def max_box_accuracy(
     starts = np.searchsorted(aligned.truth.row_of_item[order], np.arange(aligned.truth.n + 1))
     rules = CutRules("minmax", "largest_box" if version == 1 else "component_boxes")
     sweep = _BoxSweep(rules, Regions(aligned.placed.boxes[order], starts), aligned.frame)
-    scanned = scan_maps(aligned, sweep, Workers(n_threads, executor, progress))
+    scanned = scan_maps(aligned, sweep, ScanWorkers(n_threads, executor, progress))
     hits = reaches(scanned.by_row(scanned.summary[0]), levels, strict=False).transpose(0, 2, 1)
     rows = ScoredRows.of_maps(
         aligned, scanned.seen, {**rules.settings(), "iou_thresholds": list(levels)}

@@ -27,12 +27,11 @@ from fastcxr.localization.inputs.regions import box_areas
 from fastcxr.localization.inputs.truth import PixelRule, TruthUnit
 from fastcxr.localization.maps.alignment import AlignedMaps, Nan, align_maps
 from fastcxr.localization.maps.pixels import Interpolation
-from fastcxr.localization.maps.scan import MapBatch, MapSummary, scan_maps
+from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.protocols import Average, MapProtocol, Missing, rules_of
 from fastcxr.localization.wording import MAPS, SCORING, UNCUT_WORDS, WHOLE_TRUTH
 from fastcxr.results.score import Score
-from fastcxr.stats.engine import Workers
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.sums import RowSums
 
@@ -183,7 +182,7 @@ def _ranked_pixels(
     if rules_of(alignment["protocol"], get_args(MapProtocol), truth_unit=apart).raw:
         normalize = None
     tried = _DEFAULT_BINS if bins is None else {check_integer("bins", bins, 1, MAX_BINS): 1.0}
-    aligned, workers = align_maps(**alignment), Workers(n_threads, executor, progress)
+    aligned, workers = align_maps(**alignment), ScanWorkers(n_threads, executor, progress)
     for bins, allowed in tried.items():
         # A row's value is the same on any scale, and the row's range gives it the finest bins.
         rows, counts = _histograms(aligned, bins, not (by_image or normalize), workers)
@@ -232,7 +231,7 @@ def _binned_score(
 
 
 def _histograms(
-    aligned: AlignedMaps, bins: int, one_range: bool, workers: Workers
+    aligned: AlignedMaps, bins: int, one_range: bool, workers: ScanWorkers
 ) -> tuple[ScoredRows, Floats]:
     """For each row, the counts that the formulas take."""
     ends = None
