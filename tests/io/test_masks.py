@@ -139,7 +139,7 @@ def test_folders_of_class_indexes():
     save("truth/a.png", [[1, 1, 2, 2]], colours)
     save("found/a.png", [[1, 2, 2, 2]])
     line = "localize truth found --metric pooled_dice"
-    assert "--classes 1=Lung" in remedies.refusal(line)
+    assert "--classes 1=NAME1,2=NAME2" in remedies.refusal(line)
     assert "--classes 1=Lung,2=none" in remedies.refusal(f"{line} --classes 1=Lung")
     assert remedies.values(f"{line} --classes 1=Lung,2=none") == pytest.approx(2 / 3)
     rows = remedies.run(f"{line} --classes 1=Lung,2=Heart")["rows"]

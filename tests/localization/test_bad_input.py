@@ -68,7 +68,7 @@ def test_an_inverted_box_names_its_image():
         (TRUTH, TRUTH, {"candidates": "top_score"}, "score="),
         (TRUTH, TRUTH, {"protocol": "wang", "candidates": "union"}, "candidates="),
         (TRUTH, spread(1024), {}, "none in common"),
-        (spread(1024), spread(224), {}, "image im0.*different frames"),
+        (spread(1024), spread(224), {}, "images of another size"),
         (spread(1024), spread(1), {"image_size": 1024}, "normalized=True"),
     ],
 )
