@@ -1,17 +1,22 @@
 """A checked, immutable list of boxes, and what the names of four columns say about them."""
 
+import copy
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from fastcxr._runtime.arrays import as_floats, frozen, index_of, unpack
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.ids import as_ids, shared_index
+from fastcxr._runtime.ids import as_ids, locate, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.data.cohort import StudySample
 from fastcxr.data.findings import name_key
+from fastcxr.data.patients import patients_in_ids
+from fastcxr.data.rows import AttributesAt, Rows
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 
@@ -105,6 +110,7 @@ class Boxes(Immutable):
     crowd: Bools | None
     area: Floats | None
     radiologist: Array | None
+    cohort: StudySample | None = None  # what a reader found out about the images
 
     def __init__(
         self,
@@ -190,6 +196,34 @@ class Boxes(Immutable):
             return np.hstack([point, other - point])
         return np.hstack([point - other / 2, other])
 
+    def with_cohort(self, cohort: StudySample | None) -> Self:
+        """The same boxes, whose scores know the patients and attributes of their images.
+
+        `fastcxr.io.read_boxes` does this for you.
+
+        Parameters
+        ----------
+        cohort : StudySample or None
+            The `cohort` of boxes that were read from a file.
+
+        Returns
+        -------
+        Boxes
+            Their images are looked up by id.
+
+        Examples
+        --------
+        >>> import fastcxr as fx, polars as pl
+        >>> table = pl.DataFrame({"id": "a", "patient_id": "p1", "x": 0, "y": 0, "w": 9, "h": 9})
+        >>> read = fx.io.read_boxes(table).boxes
+        >>> redrawn = fx.Boxes([[0, 0, 8, 8]], format="xywh", image="a").with_cohort(read.cohort)
+        >>> redrawn.cohort.patients.tolist()
+        ['p1']
+        """
+        boxes = copy.copy(self)
+        boxes._set(cohort=cohort)
+        return boxes
+
     def __len__(self) -> int:
         return len(self.coords)
 
@@ -198,7 +232,7 @@ class Boxes(Immutable):
         is_positions = isinstance(which, np.ndarray) and which.dtype.kind == "i" and which.ndim == 1
         picked = which if is_positions else np.atleast_1d(np.arange(len(self))[which])
         subset = object.__new__(type(self))
-        subset._set(format=self.format, normalized=self.normalized)
+        subset._set(format=self.format, normalized=self.normalized, cohort=self.cohort)
         for name in _COLUMNS:
             column = getattr(self, name)
             subset._set(**{name: None if column is None else column[picked]})
@@ -221,4 +255,54 @@ def as_corners(coords: Floats, format: BoxFormat) -> Floats:
 
 def with_columns(boxes: Boxes, **changes: Any) -> Boxes:
     kept = {name: getattr(boxes, name) for name in ("format", "normalized", *_COLUMNS)}
-    return Boxes(**(kept | changes))
+    return Boxes(**(kept | changes)).with_cohort(boxes.cohort)
+
+
+def with_cohort_of(rows: Rows, cohort: StudySample | None) -> Rows:
+    """Rows with the patients and attributes of their images, which are found by id."""
+    if cohort is None or cohort.ids is None or rows.image is None:
+        return rows
+    position = locate(rows.image, cohort.ids)
+    is_read = position >= 0
+    patients = None if cohort.patients is None else cohort.patients[position]
+    if is_read.all():
+        return rows.described(
+            patients, cohort.attributes and AttributesAt(cohort.attributes, position)
+        )
+    unread = _UnreadImages(rows.image[~is_read])
+    named = patients_in_ids(rows.image)
+    if patients is None or (
+        named is not None and (named.astype(str) == patients.astype(str))[is_read].all()
+    ):
+        return rows.described(named, unread)
+    values = {field.name: getattr(rows, field.name) for field in fields(rows)}
+    return _RowsLackingPatients(**values).described(None, unread)
+
+
+@dataclass(frozen=True, eq=False)
+class _UnreadImages:
+    """The attributes of rows that include images which no file described."""
+
+    images: Array
+    names: Sequence[str] = ()
+
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        raise self.lacking(repr(name), "a mapping from image id in place of the name")
+
+    def lacking(self, what: str, otherwise: str) -> InputError:
+        return InputError(
+            f"No file gives the {what} of {len(self.images):,} of the images, such as "
+            f"{listing(self.images[:2])}. Add them where the truth is read, with images= and a "
+            f"table that has that column, or pass {otherwise}.",
+            kind="no_side_row",
+        )
+
+
+class _RowsLackingPatients(Rows):
+    """Only some patients are known, so they can be neither resampled nor ignored by default."""
+
+    @property
+    def known_patients(self) -> Array | None:  # type: ignore[override]
+        assert isinstance(self.attributes, _UnreadImages)
+        otherwise = 'groups= with every image\'s patient, or groups="image"'
+        raise self.attributes.lacking("patient", otherwise)

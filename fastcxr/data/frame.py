@@ -254,7 +254,8 @@ def _sizes_of(boxes: Boxes, image_size: ArrayLike) -> Ints:
 
 def with_corners(boxes: Boxes, corners: Floats) -> Boxes:
     kept = ("label", "image", "query", "score", "crowd", "radiologist", "normalized")
-    return Boxes(corners, format="xyxy", **{name: getattr(boxes, name) for name in kept})
+    moved = Boxes(corners, format="xyxy", **{name: getattr(boxes, name) for name in kept})
+    return moved.with_cohort(boxes.cohort)
 
 
 def frame_settings(frame: Frame) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, encode, id_text, locate
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.data.boxes import Boxes, BoxFormat
+from fastcxr.data.cohort import StudySample
+from fastcxr.data.patients import patients_in_ids
 from fastcxr.detection.numbering import factorize
 
 BoxesLike: TypeAlias = Boxes | Sequence[Mapping[str, Any]] | Mapping[str, Any]
@@ -30,7 +32,8 @@ def as_boxes(
         return boxes, getattr(given, "images", None)
     if is_coco(given):
         content = read_coco(name, given, truth)
-        return Boxes(content.coords, format="xywh", **content.columns), content.images
+        boxes = Boxes(content.coords, format="xywh", **content.columns)
+        return boxes.with_cohort(_patients_of_coco(content)), content.images
     if not isinstance(given, list | tuple) or not all(
         isinstance(target, Mapping) and "boxes" in target for target in given
     ):
@@ -45,6 +48,18 @@ def as_boxes(
     columns = {keyword: _column(given, key, sizes, name) for key, keyword in _KEYWORDS.items()}
     joined = np.concatenate([np.empty((0, 4)), *coords])
     return Boxes(joined, format=format, normalized=False, image=ids.repeat(sizes), **columns), ids
+
+
+def _patients_of_coco(content: "CocoContent") -> StudySample | None:
+    """From the images' "patient_id", or from file names that show them."""
+    patients = None
+    if content.listed.all_have("patient_id"):
+        patients = content.listed.ids("patient_id")
+    elif content.listed.all_have("file_name"):
+        patients = patients_in_ids(
+            np.array([str(image["file_name"]) for image in content.listed.items])
+        )
+    return None if patients is None else StudySample(content.images, patients)
 
 
 def _image_ids(targets: Sequence[Mapping[str, Any]], name: str, images: Array | None) -> Array:

@@ -133,7 +133,9 @@ def merge_boxes(
         merged = corners[leaders]
     kept = boxes[order[leaders]]
     columns = {name: getattr(kept, name) for name in ("image", "label", "query", "crowd")}
-    return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns)
+    return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns).with_cohort(
+        boxes.cohort
+    )
 
 
 def count_repeats(boxes: Boxes, iou: float, radiologist: ArrayLike = None) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, warn
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array, Bools, Ints
-from fastcxr.data.boxes import Boxes
+from fastcxr.data.boxes import Boxes, with_cohort_of
+from fastcxr.data.cohort import StudySample
 from fastcxr.data.frame import Frame, frame_settings
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, image_sizes
 from fastcxr.data.metrics import MetricInfo
@@ -51,6 +53,7 @@ class PreparedBoxes:
     no_finding: int = -1  # that label's code, where it is scored
     notes: tuple[str, ...] = ()
     frame: Frame = Frame()  # noqa: RUF009  (it is frozen)
+    cohort: StudySample | None = None
 
     @property
     def n_classes(self) -> int:
@@ -100,9 +103,9 @@ class PreparedBoxes:
         )
         return side._replace(boxes=new)
 
-    @property
+    @cached_property
     def rows(self) -> Rows:
-        return Rows(len(self.images), self.images, self.images)
+        return with_cohort_of(Rows(len(self.images), self.images, self.images), self.cohort)
 
     def score(
         self,

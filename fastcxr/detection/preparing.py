@@ -73,6 +73,8 @@ def prepare(
         label_names,
         grounded,
         image_size,
+        notes=() if true.cohort is None else true.cohort.provenance.notes,
+        cohort=true.cohort,
     )
     if grounded:
         prepared = _group_by_phrase(prepared)

@@ -27,7 +27,7 @@ _INFOS = {order: register(BLEU.named(f"BLEU-{order}")) for order in ORDERS}
 @with_parameters(TEXT_PARAMETERS)
 def bleu(
     references: ArrayLike,
-    hypotheses: ArrayLike,
+    hypotheses: ArrayLike = None,
     *,
     order: int = 4,
     protocol: BleuProtocol = "coco",

@@ -65,7 +65,7 @@ n_documents : int, optional
 @with_parameters(TEXT_PARAMETERS, FREQUENCY_PARAMETERS)
 def cider(
     references: ArrayLike,
-    hypotheses: ArrayLike,
+    hypotheses: ArrayLike = None,
     *,
     document_frequencies: ArrayLike = None,
     n_documents: int | None = None,

@@ -27,6 +27,7 @@ from fastcxr.text.preparation import (
     steps_of,
 )
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
+from fastcxr.text.report_set import GivenReports
 from fastcxr.text.words import (
     NumberedTexts,
     Splitter,
@@ -41,11 +42,13 @@ DEFAULT_PROTOCOLS = ("coco", "meteor1.5")
 TEXT_WORDS: Words = {**COMMON_WORDS, **PREPARATION_WORDS}
 
 TEXT_PARAMETERS = """
-references : array-like of shape (reports,), or mapping
-    For each report a string, or a list of strings if it has several references.
-hypotheses : array-like of shape (reports,), or mapping
+references : array-like of shape (reports,), mapping or ReportSet
+    For each report a string, or a list of strings if it has several references. With what
+    `fastcxr.io.read_reports` gives, the Score knows its patients and attributes.
+hypotheses : array-like of shape (reports,), mapping or str
     The generated reports. Both sides may hold lists of tokens in place of strings, and both may
-    be mappings from id, which are then joined.
+    be mappings from id, which are then joined. After a `ReportSet`, a model's name, which may be
+    left out if there is one model.
 prepare : str, callable or a list of these, optional
     Applied in order to the text of both sides, and recorded in the settings. "lower" lowers the
     case, "spaced_stops" puts a space before each full stop and removes double spaces,
@@ -54,8 +57,8 @@ prepare : str, callable or a list of these, optional
     text is scored as it is, unless the two sides are written in different styles or without
     spaces, which is an error. "none" scores it as it is even then.
 example : array-like of shape (reports,), optional
-    The image of each row, where rows are sentences about regions. It is then the default group
-    of a bootstrap, and the key of a mapping in `groups`.
+    The image of each row, where rows are sentences about regions. An image's rows are then
+    resampled together, and it is the key of a mapping in `groups`.
 row_ids : array-like of shape (reports,), optional
     Study or image ids. `compare` checks them, and `groups` may then be a mapping from id.
 meteor_dir : path, optional
@@ -84,12 +87,13 @@ class Corpus:
         row_ids: ArrayLike = None,
     ) -> None:
         self.steps = steps_of(prepare)
-        batch, rows, self.tokenized = pair_reports(references, hypotheses, row_ids)
+        given = GivenReports.of("text", references, hypotheses, example, row_ids)
+        batch, rows, self.tokenized = pair_reports(given.references, given.generated, given.row_ids)
+        self._selection_notes = given.notes
         limit = (MAX_WORDS, "words") if self.tokenized else (MAX_CHARACTERS, "characters")
         batch.check_lengths(np.fromiter(map(len, batch.texts), np.int64), *limit)
         strings = _joined(batch) if self.tokenized else batch.texts
-        image = rows.image if example is None else rows.align(example, "example")
-        self.rows = replace(rows, image=image, truth=_truth(strings, batch))
+        self.rows = replace(given.described(rows), truth=_truth(strings, batch))
         self._strings = prepared(strings, self.steps)
         if self.steps:
             texts = list(map(str.split, self._strings)) if self.tokenized else self._strings
@@ -174,7 +178,7 @@ class Corpus:
             sums,
             replace(self.rows, used=used),
             settings={"protocol": protocol, **preparation, **(settings or {})},
-            notes=[*counted, *notes],
+            notes=[*self._selection_notes, *counted, *notes],
         )
 
 

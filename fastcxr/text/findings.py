@@ -1,9 +1,10 @@
 """The F1 scores of the findings that a labeller reads in generated reports."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product, starmap
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from fastcxr._runtime.arrays import Unpacked, index_of, is_missing
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.ids import encode, shared_index
 from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import ArrayLike, Bools, Floats, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.confusion import Confusion, Outcomes
 from fastcxr.classification.decisions import decide
 from fastcxr.classification.inputs import InputOptions, LabelStudy, Missing, Uncertain
 from fastcxr.classification.rates import ppv, sensitivity
 from fastcxr.classification.summaries import F1_FORMULA
 from fastcxr.classification.wording import DECISION_WORDS
+from fastcxr.data.cohort import Attributes
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.data.rows import Rows
@@ -27,6 +29,7 @@ from fastcxr.stats.sums import RowSums
 from fastcxr.text.corpus import TEXT_PARAMETERS
 from fastcxr.text.labels import FINDINGS, check_same_order, finding_labels
 from fastcxr.text.report_score import count_note
+from fastcxr.text.report_set import GivenReports, ReportSet, chosen_model
 
 F1Protocol = Literal["chex", "f1chexbert"]
 ClassCodes = Literal["reference", "generated", "both"]
@@ -60,7 +63,7 @@ _INFOS = {
 @with_parameters(TEXT_PARAMETERS)
 def report_f1(
     reference_labels: ArrayLike,
-    generated_labels: ArrayLike,
+    generated_labels: ArrayLike = None,
     *,
     protocol: F1Protocol | None = None,
     precision_recall: bool = False,
@@ -82,7 +85,7 @@ def report_f1(
     reference_labels, generated_labels : array-like of shape (reports, 14)
         As CheXbert or the CheXpert labeller writes them: 1, 0, -1 (uncertain) or blank. Columns
         are matched by name. Rows are paired by position, and columns of ids must not contradict
-        that.
+        that. Or what `fastcxr.io.read_reports` gives, and a model's name.
     protocol : {"chex", "f1chexbert"}, optional
         That tool's rules. "chex" adds its Ex-F1-14, and "f1chexbert" its Exact-5+.
     precision_recall : bool, default False
@@ -128,9 +131,18 @@ def report_f1(
     (0.667, 0.5)
     """
     _check_options(protocol, class_codes, uncertain, missing, zero_division)
+    given = GivenReports.of("labels", reference_labels, generated_labels, example, row_ids)
+    example, row_ids = given.example, given.row_ids
+    if isinstance(reference_labels, ReportSet) and isinstance(generated_labels, str | None):
+        labels = FINDINGS
+        if protocol == "chex" and reference_labels.references and reference_text is None:
+            reference_text = list(map("".join, reference_labels.references))
+            generated_text = reference_labels.hypotheses[
+                chosen_model(reference_labels, generated_labels)
+            ]
     reference, generated = (
-        finding_labels(given, f"{side}_labels", labels, class_codes in (side, "both"))
-        for side, given in (("reference", reference_labels), ("generated", generated_labels))
+        finding_labels(table, f"{side}_labels", labels, class_codes in (side, "both"))
+        for side, table in (("reference", given.references), ("generated", given.generated))
     )
     n = len(reference.values)
     if len(generated.values) != n:
@@ -138,7 +150,7 @@ def report_f1(
             f"reference_labels has {n:,} rows and generated_labels has {len(generated.values):,}. "
             "Pass the same reports, in the same order."
         )
-    check_same_order(reference_labels, generated_labels, row_ids)
+    check_same_order(given.references, given.generated, row_ids)
     used: Bools | None = None
     notes: list[Message] = []
     if protocol == "chex":
@@ -152,7 +164,7 @@ def report_f1(
     elif reference_text is not None or generated_text is not None:
         problem = f"Only {option('protocol', 'chex')} reads the reports' text."
         raise InputError(f"{problem} Leave the text out.", kind="option")
-    notes.insert(0, Message(_policies(protocol, uncertain, missing), "policy"))
+    notes = [*given.notes, Message(_policies(protocol, uncertain, missing), "policy"), *notes]
     undefined = 0.0 if protocol else math.nan if zero_division is None else float(zero_division)
     shown = {
         "protocol": protocol,
@@ -163,9 +175,7 @@ def report_f1(
     def study(columns: list[int], usual: Uncertain) -> LabelStudy:
         options = InputOptions(missing=missing or "negative", row_ids=row_ids, n_threads=n_threads)
         made = _decide(reference, generated, columns, uncertain or usual, usual, options)
-        rows = replace(made.rows, used=used)
-        if example is not None:
-            rows = replace(rows, image=rows.align(example, "example"))
+        rows = given.described(replace(made.rows, used=used))
         settings = shown | {name: made.settings[name] for name in ("uncertain", "missing")}
         return replace(made, rows=rows, settings=settings, notes=tuple(notes))
 
@@ -288,7 +298,7 @@ class _Examples:
             assert study.rows.image is not None
             names, codes = encode(study.rows.image)
             outcomes = Outcomes(*(np.bincount(codes, counts).astype(float) for counts in outcomes))
-            self._rows = Rows(len(names), names, image=names, used=_any_by(codes, study.rows.used))
+            self._rows = _rows_of_examples(study.rows, names, codes)
         self._outcomes = outcomes
 
     def exact_match(self, name: str) -> Score:
@@ -317,5 +327,38 @@ class _Examples:
         return Score(_INFOS[name], measure, self._rows, settings=self._study.settings, notes=notes)
 
 
-def _any_by(codes: Ints, flags: Bools | None) -> Bools | None:
-    return None if flags is None else np.bincount(codes, flags) > 0
+def _rows_of_examples(sentences: Rows, images: Array, image_of_row: Ints) -> Rows:
+    """A row for each image, from those of its sentences."""
+    used = None if sentences.used is None else np.bincount(image_of_row, sentences.used) > 0
+    by_image = _ExampleAttributes(sentences.attributes, images, image_of_row)
+    patients = sentences.known_patients
+    return Rows(len(images), images, image=images, used=used).described(
+        None if patients is None else by_image.one_for_each(patients, "patient"),
+        None if sentences.attributes is None else by_image,
+    )
+
+
+class _ExampleAttributes(NamedTuple):
+    """The attributes of images, in which all of an image's sentences must agree."""
+
+    of_sentences: Attributes | None
+    images: Array
+    image_of_row: Ints
+
+    @property
+    def names(self) -> Sequence[str]:
+        return () if self.of_sentences is None else self.of_sentences.names
+
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        assert self.of_sentences is not None
+        return self.one_for_each(self.of_sentences.column(name, cuts), name)
+
+    def one_for_each(self, values: Array, what: str) -> Array:
+        of_image: Array = values[np.unique(self.image_of_row, return_index=True)[1]]
+        if (differs := of_image[self.image_of_row] != values).any():
+            raise InputError(
+                f"The rows of {self.images[self.image_of_row[differs.argmax()]]} differ in {what}, "
+                "and the scores over examples need one value for each image. Choose rows with "
+                f"{option('where')} instead."
+            )
+        return of_image

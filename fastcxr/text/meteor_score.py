@@ -30,7 +30,7 @@ METEOR = fraction("meteor", "METEOR", words=TEXT_WORDS, reference="Denkowski and
 @with_parameters(TEXT_PARAMETERS)
 def meteor(
     references: ArrayLike,
-    hypotheses: ArrayLike,
+    hypotheses: ArrayLike = None,
     *,
     protocol: MeteorProtocol = "meteor1.5",
     prepare: Prepare = None,

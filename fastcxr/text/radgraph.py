@@ -17,6 +17,7 @@ from fastcxr.stats.measure import ratio
 from fastcxr.text.corpus import TEXT_PARAMETERS
 from fastcxr.text.pairs import paired_lists
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
+from fastcxr.text.report_set import GivenReports
 
 RadGraphVariant = Literal["simple", "partial", "complete"]
 
@@ -39,7 +40,7 @@ _Entity = tuple[str, str, list[tuple[str, str]]]
 @with_parameters(TEXT_PARAMETERS)
 def radgraph_f1(
     reference_graphs: ArrayLike,
-    generated_graphs: ArrayLike,
+    generated_graphs: ArrayLike = None,
     *,
     variant: RadGraphVariant = "partial",
     keep_case: bool = False,
@@ -55,6 +56,7 @@ def radgraph_f1(
     reference_graphs, generated_graphs : list or mapping
         An annotation for each report, in the same order or both by id. An annotation is
         ``{"entities": {key: {"tokens": ..., "label": ..., "relations": [[type, key], ...]}}}``.
+        Or what `fastcxr.io.read_reports` gives, and a model's name.
     variant : {"partial", "simple", "complete"}, default "partial"
         What must agree in two entities. "simple" (RG_E) is their words and label. "partial"
         (RG_ER, the one that papers usually print) adds whether they have a relation. "complete"
@@ -98,7 +100,8 @@ def radgraph_scores(
     row_ids: ArrayLike,
 ) -> list[ReportScore]:
     names = ("reference_graphs", "generated_graphs")
-    *sides, rows = paired_lists(reference_graphs, generated_graphs, row_ids, names)
+    given = GivenReports.of("graphs", reference_graphs, generated_graphs, example, row_ids)
+    *sides, rows = paired_lists(given.references, given.generated, given.row_ids, names)
     references, generated = (
         [
             _entities(graph, f"{name}, report {row}")
@@ -115,8 +118,7 @@ def radgraph_scores(
         )
     ]
     rows = replace(rows, truth=RowTruth(("the graph",), np.array([[*map(_digest, references)]])))
-    if example is not None:
-        rows = replace(rows, image=rows.align(example, "example"))
+    rows, notes = given.described(rows), [*given.notes, *notes]
     scores = []
     for variant in variants:
         sizes = []

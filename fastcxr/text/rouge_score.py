@@ -38,7 +38,7 @@ _COCO_BETA = 1.2
 @with_parameters(TEXT_PARAMETERS)
 def rouge(
     references: ArrayLike,
-    hypotheses: ArrayLike,
+    hypotheses: ArrayLike = None,
     *,
     variant: RougeVariant = "rougeL",
     protocol: RougeProtocol = "coco",

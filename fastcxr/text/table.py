@@ -24,7 +24,7 @@ OF_WORDS = ("bleu", "meteor", "rouge", "cider")  # in the order of papers' table
 @with_parameters(TEXT_PARAMETERS, FREQUENCY_PARAMETERS)
 def report_scores(
     references: ArrayLike,
-    hypotheses: ArrayLike,
+    hypotheses: ArrayLike = None,
     *,
     metrics: str | Sequence[str] = OF_WORDS,
     protocol: str | Sequence[str] = "coco",

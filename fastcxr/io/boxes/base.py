@@ -41,7 +41,8 @@ class BoxFile:
     Attributes
     ----------
     boxes : Boxes
-        With the labels, scores and phrases that the file gives.
+        With the labels, scores and phrases that the file gives. As a truth, they give each Score
+        its patients and attributes.
     images : array
         Every image that the file names, with or without a box, in the file's order.
     patients, image_size : mappings from image id, or None
@@ -73,6 +74,7 @@ class BoxFile:
     first_class: int | None = None  # the id from which the tool that wrote it counts
     class_offset: int = 0  # what has been added to its ids
     may_be_shifted: bool = False  # its labels are class ids, and the user gave no offset
+    may_be_reordered: bool = False  # its class ids take the truth's names, unconfirmed
 
     def keeping(self, kept: Bools) -> "BoxFile":
         """With some of the boxes, and all of the images."""
@@ -82,9 +84,11 @@ class BoxFile:
 
     def on_images(self, images: Array) -> "BoxFile":
         """Listing only these of its images, which must hold all of its boxes."""
-        at = locate(images, self.images)
-        names = None if self.file_names is None else self.file_names[at]
-        return replace(self, images=images, file_names=names, place=lambda i: self.place(at[i]))
+        position = locate(images, self.images)
+        names = None if self.file_names is None else self.file_names[position]
+        return replace(
+            self, images=images, file_names=names, place=lambda i: self.place(position[i])
+        )
 
     @property
     def radiologist(self) -> Array | None:

@@ -20,7 +20,7 @@ from fastcxr.detection.slips import check_reading
 from fastcxr.io.boxes.base import BoxFile
 from fastcxr.io.boxes.cohort import BoxCohort
 from fastcxr.io.boxes.columns import KNOWN_FINDINGS
-from fastcxr.io.boxes.matching import check_shift
+from fastcxr.io.boxes.matching import check_class_ids
 from fastcxr.io.boxes.repeats import check_one_model
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option, rename_option
@@ -58,7 +58,7 @@ def check_models(
         if frame == Frame():  # or else the model's coordinates lie on its input
             _check_frames(truth, model, image_size is not None, on_grid)
         prepared = _prepared(truth, model, image_size, frame)
-        check_shift(truth, model, prepared)
+        check_class_ids(truth, model, prepared)
         check_reading(prepared, labels_given, (truth.name, model.name))
         if frame == Frame():
             _check_scale(truth, model)
@@ -70,9 +70,10 @@ def check_classes(truth: BoxFile, model: BoxFile, reader: Reader) -> None:
         return
     _check_shared_label(truth, model, reader)
     comparable = truth.image_size or truth.boxes.normalized == model.boxes.normalized
-    if model.may_be_shifted and truth.boxes.label is not None and comparable:
+    is_doubtful = model.may_be_shifted or model.may_be_reordered
+    if is_doubtful and truth.boxes.label is not None and comparable:
         known = model.keeping(locate(np.asarray(model.boxes.image), truth.images) >= 0)
-        check_shift(truth, model, _prepared(truth, known, truth.image_size or None, Frame()))
+        check_class_ids(truth, model, _prepared(truth, known, truth.image_size or None, Frame()))
 
 
 def _prepared(truth: BoxFile, model: BoxFile, image_size: Any, frame: Frame) -> PreparedBoxes:

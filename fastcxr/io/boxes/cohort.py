@@ -11,6 +11,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools
+from fastcxr.data.cohort import Attributes, StudySample
 from fastcxr.detection import merge_boxes
 from fastcxr.detection.no_finding import NO_FINDING, is_no_finding
 from fastcxr.io.boxes.base import BoxFile
@@ -19,15 +20,14 @@ from fastcxr.io.boxes.repeats import with_radiologists
 from fastcxr.io.boxes.table import patients_of_images
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.names import LabelNames, given_labels
 from fastcxr.io.matching.attributes import RowAttributes, SideTable
 from fastcxr.io.matching.conditions import Where, has_value
 from fastcxr.io.matching.findings import check_synonyms, match_findings
 from fastcxr.io.matching.ids import as_array, as_text, patients_in_ids
 from fastcxr.io.matching.joining import KeyedRows, Link
-from fastcxr.io.matching.selection import COMMON_IDS, Join
-from fastcxr.io.reader import Reader
+from fastcxr.io.matching.selection import COMMON_IDS, Join, Paths
+from fastcxr.io.reader import Reader, TableSource, side_tables, with_role
 
 _IF_UNLISTED = option("missing_predictions")
 _FOUND_NOTHING = option("missing_predictions", "empty")
@@ -36,16 +36,27 @@ _MANY_IMAGES = 10
 
 @dataclass(frozen=True, eq=False)
 class BoxCohort:
-    """Every file's boxes lie on `images`, which `patients` and the subgroups line up with."""
+    """A truth and its models, whose boxes all lie on the images of `cohort`."""
 
     truth: BoxFile
     models: Sequence[BoxFile]
-    images: Array
-    patients: Array | None
-    attributes: RowAttributes
+    cohort: StudySample
+
+    @property
+    def images(self) -> Array:
+        return np.asarray(self.cohort.ids)
+
+    @property
+    def patients(self) -> Array | None:
+        return self.cohort.patients
+
+    @property
+    def attributes(self) -> Attributes:
+        assert self.cohort.attributes is not None
+        return self.cohort.attributes
 
     def subgroups(self, column: str, cuts: Sequence[float] = ()) -> Array:
-        return self.attributes.subgroups(column, cuts)
+        return self.attributes.column(column, cuts)
 
     def labels(self, *, declared: bool = True) -> list[str]:
         """The labels of any box, and with `declared` those that the truth only lists."""
@@ -104,26 +115,27 @@ def join_boxes(
     models: Sequence[BoxFile],
     reader: Reader,
     *,
-    images: PathLike | None = None,
-    subset: PathLike | None = None,
-    metadata: Sequence[PathLike] = (),
+    images: TableSource | None = None,
+    subset: TableSource | None = None,
+    metadata: Paths = (),
     where: Where = None,
     missing_predictions: str | None = None,
 ) -> BoxCohort:
     """`images` adds images without a true box; `subset` and `where` then choose among them all."""
-    truth = renamed(truth, [label for model in models for label in model.labels], reader)
+    predicted = [truth.label_names.get(label, label) for model in models for label in model.labels]
+    truth = renamed(
+        truth, [*predicted, *(label for model in models for label in model.labels)], reader
+    )
     if not models:
         check_synonyms(truth.name, truth.used_labels, truth.used_labels, (), reader)
-    more = None if images is None else reader.id_list(images)
+    more = None if images is None else reader.id_list(with_role(images, "images"))
     truth = truth if more is None else _with_images(truth, more, reader)
     if not len(truth.images):
         problem = f"{truth.name} names no image. Check that the truth comes first."
         raise InputError(problem, kind="empty_file")
-    frame, lines = as_text(truth.images).to_frame("image"), np.arange(len(truth.images)) + 1
-    keyed = _TrueImages(InputSheet(truth.name, frame, lines, "image", (), reader), "image", truth)
-    sides = [] if more is None else [SideTable(more, keyed)]
-    if truth.sheet is not None and truth.image_of_row is not None:
-        sides.insert(0, SideTable(truth.sheet, keyed, (), locate(truth.image_of_row, truth.images)))
+    keyed, sides = _images_and_their_table(truth, reader)
+    if more is not None:
+        sides.append(SideTable(more, keyed))
     advice = f"To score them as images without a box, pass the file with {option('images')} too."
     of_models = _about_models(where, models, sides, metadata, reader)
     where = {name: values for name, values in (where or {}).items() if name not in of_models}
@@ -134,26 +146,44 @@ def join_boxes(
             problem = f"No box of {model.name} is left after {option('where')}. Correct it."
             raise InputError(problem, kind="nothing_selected")
     models = [narrowed(model, of_models) for model in models]
-    selected = join.selected
     models = [spelled_as(truth, model, reader) for model in models]
     for model in models:
         _check_known(model, truth, lenient=subset is not None or reader.common_ids)
-    selected &= _covered(truth, models, selected, missing_predictions, reader)
-    rows = np.flatnonzero(selected)
+    if not (covered := _covered(truth, models, join.selected, missing_predictions, reader)).all():
+        join.leave_out(covered, "no_prediction", "had no prediction")
+    rows = np.flatnonzero(join.selected)
     if not len(rows):
         problem = f"No selected image has a row among the predictions. Check {_IF_UNLISTED}."
         raise InputError(problem, kind="nothing_predicted")
     kept = truth.images[rows]
     truth, *models = (_on_images(file, kept, reader) for file in (truth, *models))
     patients = _patients(truth, join.sides, rows)
-    return BoxCohort(truth, models, kept, patients, RowAttributes(join.sides, rows))
+    cohort = StudySample(kept, patients, RowAttributes(join.sides, rows), join.provenance)
+    return BoxCohort(replace(truth, boxes=truth.boxes.with_cohort(cohort)), models, cohort)
+
+
+def with_cohort_of_file(truth: BoxFile, reader: Reader) -> BoxFile:
+    """For a truth that is scored whole, and described by no other table."""
+    _, sides = _images_and_their_table(truth, reader)
+    rows = np.arange(len(truth.images))
+    cohort = StudySample(truth.images, _patients(truth, sides, rows), RowAttributes(sides, rows))
+    return replace(truth, boxes=truth.boxes.with_cohort(cohort))
+
+
+def _images_and_their_table(truth: BoxFile, reader: Reader) -> tuple[KeyedRows, list[SideTable]]:
+    """A row for each image, and the table with a row for each box, if there is one."""
+    frame, lines = as_text(truth.images).to_frame("image"), np.arange(len(truth.images)) + 1
+    keyed = _TrueImages(InputSheet(truth.name, frame, lines, "image", (), reader), "image", truth)
+    if truth.sheet is None or truth.image_of_row is None:
+        return keyed, []
+    return keyed, [SideTable(truth.sheet, keyed, (), locate(truth.image_of_row, truth.images))]
 
 
 def _about_models(
     where: Where,
     models: Sequence[BoxFile],
     sides: Sequence[SideTable],
-    metadata: Sequence[PathLike],
+    metadata: Paths,
     reader: Reader,
 ) -> dict[str, Any]:
     """The conditions on columns that only the models have, which choose boxes and no images."""
@@ -162,7 +192,7 @@ def _about_models(
         for name, values in (where or {}).items()
         if any(model.sheet is not None and model.sheet.named([name]) for model in models)
         and not any(side.sheet.named([name]) for side in sides)
-        and not any(reader.table(path).named([name]) for path in metadata)
+        and not any(reader.table(path).named([name]) for path in side_tables(metadata))
     }
 
 

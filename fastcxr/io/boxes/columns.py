@@ -297,6 +297,8 @@ def score_column(sheet: InputSheet, used: Collection[str | None], is_truth: bool
     if chosen := sheet.find("score", ()):
         return chosen
     named = list(filter(None, (sheet.named([name], "score") for name in SCORES)))
+    if is_truth and len(sheet):  # as Open Images' tools write it, with no score in it
+        named = [column for column in named if sheet.text(column).count()]
     graded = [c for c in named if len(named) == 1 or sheet.content(c) is not Content.LABELS]
     if is_truth and not named:
         return None

@@ -2,25 +2,29 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import option
 from fastcxr.data.boxes import FORMATS, BoxFormat
+from fastcxr.data.docstrings import with_parameters
 from fastcxr.detection.coco_records import is_coco
 from fastcxr.detection.numbering import factorize
 from fastcxr.io.boxes.base import BoxFile, BoxHints
 from fastcxr.io.boxes.checks import check_classes
 from fastcxr.io.boxes.coco import read_coco_file
 from fastcxr.io.boxes.cohort import (
+    BoxCohort,
     check_coverage,
     is_first_stage_of_rsna,
     join_boxes,
     merged,
     narrowed,
+    with_cohort_of_file,
 )
 from fastcxr.io.boxes.folders import box_files_in, with_background_images, with_names_of_classes
 from fastcxr.io.boxes.lines import read_lines
@@ -29,32 +33,38 @@ from fastcxr.io.boxes.per_image import read_per_image
 from fastcxr.io.boxes.repeats import check_one_model
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table
 from fastcxr.io.boxes.xml_files import holds_xml, read_xml
+from fastcxr.io.formats.frames import is_frame
 from fastcxr.io.formats.sources import PathLike, SourceFile, plain_name
 from fastcxr.io.formats.tables import holds_json
 from fastcxr.io.matching.conditions import Where
-from fastcxr.io.reader import Reader
+from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Paths
+from fastcxr.io.reader import Reader, TableSource, reader_with, side_tables, with_role
 
 
+@with_parameters(SELECTION_PARAMETERS)
 def read_boxes(
-    path: PathLike,
+    path: TableSource,
     *,
     format: BoxFormat | None = None,
     normalized: bool | None = None,
     class_offset: int | None = None,
     class_names: PathLike | None = None,
     files: str | None = None,
-    subset: PathLike | None = None,
+    images: TableSource | None = None,
+    subset: TableSource | None = None,
+    metadata: Paths = (),
     where: Where = None,
     merge: Literal["mean", "enclosing", "none"] | None = None,
     missing_predictions: Literal["empty"] | None = None,
     truth: BoxFile | None = None,
+    columns: Mapping[str, Any] | None = None,
     reader: Reader | None = None,
 ) -> BoxFile:
     """Read true or predicted boxes.
 
     Parameters
     ----------
-    path : path
+    path : path or data frame
         COCO's JSON, CVAT's XML, a table of boxes, a Kaggle submission, or a folder with a file
         for each image, as YOLO and Pascal VOC have.
     format : "xyxy", "xywh" or "cxcywh", optional
@@ -67,8 +77,12 @@ def read_boxes(
         For a folder: the file that names its class ids.
     files : str, optional
         For a folder that holds several sets of boxes: a pattern, such as "val/*.txt".
-    subset : path, optional
-        For a truth: a file of the images to keep.
+    images : path or data frame, optional
+        For a truth: more images, which have no true box.
+    subset : path or data frame, optional
+        For a truth: the images to keep.
+    metadata : path, data frame or a list of them, optional
+        For a truth: tables of the images' patients and attributes.
     where : mapping from column to values or conditions, optional
         The rows of a table to keep.
     merge : {"mean", "enclosing", "none"}, optional
@@ -78,13 +92,12 @@ def read_boxes(
         For predictions: the model found nothing on the images that its file does not name.
     truth : BoxFile, optional
         For predictions: spell their image ids, labels and phrases as this file does.
-    reader : Reader, optional
-        Overrides for what is guessed, and the record of what was.
 
     Returns
     -------
     BoxFile
         The boxes, every image that the file names, and the patients and sizes that it gives.
+        Scores against it resample those patients, and know its columns by name in `Score.by`.
 
     Examples
     --------
@@ -98,42 +111,67 @@ def read_boxes(
     check_choice("format", format, (*FORMATS, None))
     check_choice("merge", merge, ("mean", "enclosing", "none", None))
     check_choice("missing_predictions", missing_predictions, ("empty", None))
-    reader = reader or Reader()
+    is_selected = bool(side_tables(metadata)) or images is not None or subset is not None
+    if truth is not None and (is_selected or merge):
+        problem = "images=, subset=, metadata= and merge= are for the truth."
+        raise InputError(f"{problem} Pass them where you read that.", kind="option")
+    reader = reader_with(reader, columns)
     hints = BoxHints(format, None, normalized, truth is None, class_offset, files, class_names)
     found = read_box_file(path, hints, reader)
     if missing_predictions:
         found = replace(found, lists_every_image=False)
     if truth is not None:
-        if subset or merge:
-            problem = "subset= and merge= are for the truth. Pass them where you read that."
-            raise InputError(problem, kind="option")
         found = spelled_as(truth, narrowed(found, where, required=True), reader)
-        # Boxes without scores are for localization, which has its own rule.
-        is_settled = missing_predictions or is_first_stage_of_rsna(truth, found)
-        if found.boxes.score is not None and not is_settled:
-            check_coverage(truth, found, np.ones(len(truth.images), bool))
-        check_one_model(found)
-        check_classes(truth, found, reader)
-        return found
-    found = counted_as(None, found, reader)
-    if subset or where:
-        cohort = join_boxes(found, [], reader, subset=subset, where=where)
-        found = cohort.truth.on_images(cohort.images)
+        _check_predictions(truth, found, bool(missing_predictions), reader)
     else:
-        found = renamed(found, found.labels, reader)
-    if found.boxes.score is not None and merge is None:
-        check_one_model(found)
-        return found
-    return merged(found, merge and ({} if merge == "none" else {"method": merge}), reader)
+        found = counted_as(None, found, reader)
+        if is_selected or where:
+            found = _selected(
+                join_boxes(
+                    found, [], reader, images=images, subset=subset, metadata=metadata, where=where
+                )
+            )
+        else:
+            found = with_cohort_of_file(renamed(found, found.labels, reader), reader)
+        if found.boxes.score is not None and merge is None:
+            check_one_model(found)
+        else:
+            found = merged(found, merge and ({} if merge == "none" else {"method": merge}), reader)
+    reader.check_columns(columns or ())
+    return found
 
 
-def read_box_file(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
-    if is_folder := os.path.isdir(path):
+def _check_predictions(
+    truth: BoxFile, found: BoxFile, may_omit_images: bool, reader: Reader
+) -> None:
+    # Boxes without scores are for localization, which has its own rule.
+    is_settled = may_omit_images or is_first_stage_of_rsna(truth, found)
+    if found.boxes.score is not None and not is_settled:
+        check_coverage(truth, found, np.ones(len(truth.images), bool))
+    check_one_model(found)
+    check_classes(truth, found, reader)
+
+
+def _selected(joined: BoxCohort) -> BoxFile:
+    """The truth on the images that were selected, with the patients that any table gave."""
+    truth = joined.truth.on_images(joined.images)
+    if joined.patients is None:
+        return truth
+    patients = zip(joined.images.tolist(), joined.patients.astype(str).tolist(), strict=True)
+    return replace(truth, patients=dict(patients))
+
+
+def read_box_file(path: TableSource, hints: BoxHints, reader: Reader) -> BoxFile:
+    path = with_role(path, "truth" if hints.is_truth else "predictions")
+    if is_folder := not is_frame(path) and os.path.isdir(path):
         found = _read_folder(path, hints, reader)
     elif hints.files or hints.class_names:
         unused = option("files", flag="--box-files") if hints.files else option("class_names")
-        problem = f"{unused} is for a folder, and {path} is none. Leave it out for this file."
+        name = path.name if is_frame(path) else path
+        problem = f"{unused} is for a folder, and {name} is none. Leave it out for this file."
         raise InputError(problem, kind="unused_override")
+    elif is_frame(path):
+        found = _read_table(path, hints, reader)
     else:
         found = _read_file(reader.source(path), hints, reader)
     found = _without_placeholders(found, hints, reader)
@@ -142,6 +180,8 @@ def read_box_file(path: PathLike, hints: BoxHints, reader: Reader) -> BoxFile:
     found = replace(found, lists_every_image=found.is_submission or has_bare_image)
     found = replace(found, has_stated_unit=hints.normalized is not None)
     numbered = label is not None and label.dtype.kind == "i"
+    borrows_names = numbered and not found.label_names
+    found = replace(found, may_be_reordered=borrows_names and hints.class_offset != 0)
     if hints.class_offset is None or not len(found.boxes):
         found = replace(found, may_be_shifted=numbered)
     elif not numbered:
@@ -180,6 +220,10 @@ def _read_file(source: SourceFile, hints: BoxHints, reader: Reader) -> BoxFile:
     is_table = isinstance(document, list) and is_coco(document) and "category_id" not in document[0]
     if document == [] or (is_coco(document) and not is_table):
         return read_coco_file(source, document, hints, reader)
+    return _read_table(source, hints, reader)
+
+
+def _read_table(source: TableSource, hints: BoxHints, reader: Reader) -> BoxFile:
     sheet = reader.table(source, expect=HEADER_NAMES, allow_empty=True)
     return read_per_image(sheet, hints) or read_box_table(sheet, hints)
 

@@ -1,5 +1,6 @@
 """Spelling the images, labels, class ids and phrases of predictions as the truth does."""
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -80,6 +81,8 @@ def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
     }
     new_id = dict(zip(found.images.tolist(), images.tolist(), strict=True))
 
+    has_named_ids = any(map(reader.is_renamed, found.used_labels))
+
     def rekeyed(mapping: Mapping[Any, Any] | None) -> dict[Any, Any] | None:
         return None if mapping is None else {new_id[key]: value for key, value in mapping.items()}
 
@@ -87,7 +90,8 @@ def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
         found,
         boxes=with_columns(boxes, **changes),
         images=images,
-        may_be_shifted=found.may_be_shifted and not any(map(reader.is_renamed, found.used_labels)),
+        may_be_shifted=found.may_be_shifted and not has_named_ids,
+        may_be_reordered=found.may_be_reordered and not has_named_ids,
         patients=rekeyed(found.patients),
         image_size=rekeyed(found.image_size),
     )
@@ -105,7 +109,8 @@ def _labels(distinct: Array, truth: BoxFile, found: BoxFile, reader: Overrides) 
     meant = {label: reader.renamed(label) for label in given}
     numbers = [label for label in given if meant[label].isdecimal()]
     if numbers and not any(label.isdecimal() for label in known):
-        meant |= class_names(numbers, truth, found, reader)
+        names = class_names(numbers, truth, found, reader)
+        meant |= {number: reader.renamed(name) for number, name in names.items()}
     elif known and all(label.isdecimal() for label in known):
         ids = {name: number for number, name in found.label_names.items()}
         meant = {label: ids.get(name, name) for label, name in meant.items()}
@@ -209,11 +214,11 @@ def class_names(
             f"{found.name} has the class ids {listing(unknown)} (first on the image {image}), "
             f"which {truth.name} gives no name."
         )
+        remedy = f"name each, as in {rename_option(unknown[0], 'NAME')}{_or_a_file_of_names(found)}"
         for offset in (-1, 1) if found.may_be_shifted else ():
             if all(str(int(number) + offset) in names for number in numbers):
-                raise _shifted(problem, found, offset, rename_option(unknown[0], "NAME"))
-        remedy = f"Name each, as in {rename_option(unknown[0], known[0])}."
-        raise InputError(f"{problem} {remedy}", kind="unnamed_class")
+                raise _shifted(problem, found, offset, remedy)
+        raise InputError(f"{problem} To score them, {remedy}.", kind="unnamed_class")
     return {number: names.get(number, number) for number in numbers}
 
 
@@ -228,6 +233,14 @@ def with_class_names(found: BoxFile) -> BoxFile:
             raise _shifted(problem, found, -1, "add the names")
         raise InputError(f"{problem} Add the other names to that file.", kind="unnamed_class")
     return found.with_columns(label=as_array(ids.replace(names)))
+
+
+def _or_a_file_of_names(found: BoxFile) -> str:
+    if found.sheet is not None or not os.path.isdir(found.name):
+        return ""
+    flag = f"--class-names {shlex.quote(f'{found.name}=FILE')}"
+    choice = option("class_names", flag=flag)
+    return f", or list the model's classes in a file, one on each line, with {choice}"
 
 
 def _shifted(problem: str, found: BoxFile, offset: int, otherwise: str) -> InputError:
@@ -245,9 +258,10 @@ def _offset(found: BoxFile, offset: int) -> str:
     return option("class_offset", total, flag=f"--class-offset {typed}")
 
 
-def check_shift(truth: BoxFile, found: BoxFile, prepared: PreparedBoxes) -> None:
-    """Refuse class ids whose boxes lie on the neighbouring class far more than on their own."""
-    if not found.may_be_shifted or truth.boxes.label is None or prepared.grounded:
+def check_class_ids(truth: BoxFile, found: BoxFile, prepared: PreparedBoxes) -> None:
+    """Refuse class ids whose boxes lie on other classes: they are shifted, or in another order."""
+    is_doubtful = found.may_be_shifted or found.may_be_reordered
+    if not is_doubtful or truth.boxes.label is None or prepared.grounded:
         return
     pairs = overlapping_classes(confident_sample(prepared))
     ids = {name: int(number) for number, name in truth.label_names.items() if number.isdecimal()}
@@ -258,11 +272,48 @@ def check_shift(truth: BoxFile, found: BoxFile, prepared: PreparedBoxes) -> None
     for (name, true), count in pairs.items():
         if name == true or {name, true} <= ids.keys():
             steps[0 if name == true else ids[true] - ids[name]] += count
-    for offset, count in steps.most_common(1):
-        if abs(offset) == 1 and count > max(1, 2 * steps[0]):
+    offset, count = next(iter(steps.most_common(1)), (0, 0))
+    if abs(offset) == 1 and count > max(1, 2 * steps[0], steps.total() / 2):
+        if found.may_be_shifted:
             readings = [
                 Reading(offset, "the ids are shifted by one", _offset(found, offset)),
                 Reading(0, "the model confuses the classes", _offset(found, 0)),
             ]
             problem = f"The boxes of {found.name} lie on those of the next class in {truth.name}."
             raise undecided(problem, readings, kind="shifted_classes")
+    elif found.may_be_reordered:
+        _check_order(
+            truth, found, {pair: n for pair, n in pairs.most_common() if pair[0] in ids}, ids
+        )
+
+
+def _check_order(
+    truth: BoxFile, found: BoxFile, pairs: Mapping[tuple[str, str], int], ids: Mapping[str, int]
+) -> None:
+    """`pairs` count the boxes of a predicted class that lie on a true class, the most first."""
+    on_same_class = sum(count for (name, true), count in pairs.items() if name == true)
+    # Where most boxes are astray, it takes fewer of one class to show where that class went.
+    enough = 2 if 3 * on_same_class < sum(pairs.values()) else 5
+    meant: dict[str, str] = {}
+    for (name, true), count in pairs.items():
+        if count >= max(enough, 5 * pairs.get((name, name), 0)) and true not in meant.values():
+            meant.setdefault(name, true)
+    if len(meant) < 2:
+        return
+    in_other_order = _renaming({str(ids[name]): true for name, true in meant.items()})
+    name, true = next(iter(meant.items()))
+    readings = [
+        Reading(True, "the model numbers its classes in another order", in_other_order),
+        Reading(False, "the model confuses the classes", _renaming({str(ids[name]): name})),
+    ]
+    problem = (
+        f"The boxes of {len(meant)} class ids in {found.name} lie on other classes of "
+        f"{truth.name}: {ids[name]} is {name!r} there, and lies on {true!r}. Check every id "
+        f"against the model's list of classes{_or_a_file_of_names(found)}."
+    )
+    raise undecided(problem, readings, kind="reordered_classes")
+
+
+def _renaming(names: Mapping[str, str]) -> str:
+    flags = " ".join(f"--rename {shlex.quote(f'{old}={new}')}" for old, new in names.items())
+    return option("rename", python=f"Reader(rename={dict(names)!r})", flag=flags)

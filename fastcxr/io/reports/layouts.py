@@ -20,11 +20,12 @@ from fastcxr.data.findings import CHEXPERT_14, name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import without_missing
 from fastcxr.io.formats.columns import ID_KEYS
+from fastcxr.io.formats.frames import is_frame
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import PathLike, SourceFile
+from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
-from fastcxr.io.reader import Reader
+from fastcxr.io.reader import Reader, TableSource
 from fastcxr.io.reports.columns import GRAPH_KEY, is_id_and_text, names_text, side_of
 from fastcxr.io.reports.texts import with_named_parts, with_objects_opened
 from fastcxr.text.radgraph import unwrapped
@@ -37,12 +38,15 @@ _SAMPLE_LINES = 200
 _HEADER_ROW = option("header_row", python="Reader(header_row=)")
 
 
-def read_sheet(path: PathLike, reader: Reader, lines: bool) -> InputSheet:
+def read_sheet(path: TableSource, reader: Reader, lines: bool) -> InputSheet:
     """`lines` settles that a text file has one report on each line, and nothing else.
 
     A sheet without ids keeps its blank rows, since order is all that pairs them.
     """
-    sheet = _as_saved(reader.source(path), reader, lines)
+    if is_frame(path):
+        sheet = _table(path, reader, (), header_optional=False)
+    else:
+        sheet = _as_saved(reader.source(path), reader, lines)
     if not len(sheet):
         problem = f"{sheet.name} has a column's name and no reports. Export it again."
         raise InputError(problem, kind="empty_file")
@@ -276,7 +280,7 @@ def _rows_of_columns(document: dict[str, Any]) -> list[Any] | None:
 
 
 def _table(
-    source: SourceFile, reader: Reader, expect: Sequence[str], header_optional: bool
+    source: TableSource, reader: Reader, expect: Sequence[str], header_optional: bool
 ) -> InputSheet:
     """Without ids, blank rows stay: a report may be empty, or have all 14 findings blank."""
     sheet = reader.table(

@@ -2,25 +2,26 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr._runtime.types import Bools, Floats
+from fastcxr.data.cohort import StudySample
 from fastcxr.data.docstrings import with_parameters
+from fastcxr.io.formats.frames import is_frame
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import PathLike, model_names
+from fastcxr.io.formats.sources import model_names
 from fastcxr.io.labels.names import given_labels
-from fastcxr.io.matching.attributes import SUBGROUP_PARAMETERS, RowAttributes
 from fastcxr.io.matching.ids import as_array
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paths, Where
-from fastcxr.io.reader import Reader
+from fastcxr.io.reader import Reader, TableSource, reader_with, with_role
 from fastcxr.io.reports.files import ReportFile, is_marked, read_finding_labels, with_labels_named
 from fastcxr.io.reports.layouts import read_sheet
 from fastcxr.io.reports.pairing import (
@@ -36,117 +37,41 @@ from fastcxr.io.reports.scores import ScorePaths, read_score_files, scores_of_mo
 from fastcxr.io.reports.texts import check_is_text, read_hypotheses, read_texts
 from fastcxr.text.findings import ClassCodes
 from fastcxr.text.labels import FINDINGS
+from fastcxr.text.report_set import ModelReports as ModelReports
+from fastcxr.text.report_set import ReferenceLabels, ReferenceList
+from fastcxr.text.report_set import ReportSet as ReportSet
 
 # What files can hold, and the metric that scores it by default.
 _METRICS_OF = {"text": "meteor", "labels": "report_f1", "graphs": "radgraph_f1"}
 
 
-class ModelReports(NamedTuple):
-    """All that is known of one model's reports."""
-
-    sides: Mapping[str, tuple[Any, Any]]  # the references' and the model's, by what metrics need
-    scores: Mapping[str, Floats]  # by other tools
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ReportSet:
-    """What `read_reports` gives: lists and arrays with the same rows, in the reference's order.
-
-    What not every file has is None, or an empty mapping.
-
-    Attributes
-    ----------
-    ids : array of shape (reports,) or None
-        The reports' ids.
-    references, hypotheses
-        For each report a list of texts, and a mapping from model to its list of texts.
-    reference_labels, generated_labels
-        An array (reports, 14) of 1, 0, -1 for uncertain and NaN for a blank, and a mapping from
-        model to such an array.
-    labels : tuple of str
-        The 14 findings, in the order of the arrays' columns.
-    reference_graphs, generated_graphs
-        A list of RadGraph's annotations, and a mapping from model to such a list.
-    scores : mapping
-        For each model, a mapping from the name of another tool's score to each report's value.
-    patients : array of shape (reports,) or None
-        Each report's patient.
-    example : array of shape (reports,) or None
-        Each row's image, where the rows are sentences about regions.
-    notes : tuple of str
-        What was guessed, matched and left out.
-    """
-
-    ids: Array | None
-    references: list[list[str]] | None
-    hypotheses: Mapping[str, list[str]]
-    labels: tuple[str, ...]
-    reference_labels: Floats | None
-    generated_labels: Mapping[str, Floats]
-    patients: Array | None
-    example: Array | None
-    notes: tuple[str, ...]
-    reference_graphs: list[dict[str, Any]] | None
-    generated_graphs: Mapping[str, list[dict[str, Any]]]
-    scores: Mapping[str, Mapping[str, Floats]]
-    _attributes: RowAttributes
-    _lacking: Mapping[str, str]  # why there is no "text", "labels" or "graphs"
-
-    @with_parameters(SUBGROUP_PARAMETERS)
-    def subgroups(self, column: str, cuts: Sequence[float] = ()) -> Array:
-        """A column of the reference or of a side table, for `Score.by`.
-
-        Returns
-        -------
-        numpy.ndarray
-            A value for each report.
-
-        Examples
-        --------
-        >>> from fastcxr.io import read_reports
-        >>> read_reports("references.csv", "model.json").subgroups("age", [65])  # doctest: +SKIP
-        """
-        return self._attributes.subgroups(column, cuts)
-
-    def _of(self, model: str) -> ModelReports:
-        sides = {
-            "text": (self.references, self.hypotheses.get(model)),
-            "labels": (self.reference_labels, self.generated_labels.get(model)),
-            "graphs": (self.reference_graphs, self.generated_graphs.get(model)),
-        }
-        held = {what: both for what, both in sides.items() if what not in self._lacking}
-        return ModelReports(held, self.scores[model])
-
-    def __repr__(self) -> str:
-        return f"ReportSet({len(self._attributes.rows):,} reports; models: {listing(self.scores)})"
-
-
 @with_parameters(SELECTION_PARAMETERS)
 def read_reports(
-    reference: PathLike | None,
-    *generated: PathLike,
+    reference: TableSource | None,
+    *generated: TableSource | Mapping[str, TableSource],
     scores: ScorePaths = (),
     labels: str | Sequence[str] | None = None,
     class_codes: ClassCodes | None = None,
-    subset: PathLike | None = None,
+    subset: TableSource | None = None,
     metadata: Paths = (),
     where: Where = None,
     by_position: bool = False,
     lines: bool = False,
     empty_references: Literal["drop", "score"] | None = None,
     only: str | Sequence[str] = (),
+    columns: Mapping[str, Any] | None = None,
     reader: Reader | None = None,
 ) -> ReportSet:
     """Read reference reports, their labels or their graphs, and join each model's file to them.
 
     Parameters
     ----------
-    reference : path or None
+    reference : path, data frame or None
         A table, a JSON file or one report on each line. None reads only `scores`.
-    *generated : path
-        A file for each model. With none, the reference's file holds both sides. If it holds both
-        sides anyway, it is the first model.
-    scores : path, or list of paths and (model, path) pairs, optional
+    *generated : path, data frame, or mapping from model to one of these
+        A file or frame for each model. With none, the reference's file holds both sides. If it
+        holds both sides anyway, it is the first model.
+    scores : path or data frame, or a list of them and of (model, path) pairs, optional
         Tables of the scores that other tools gave each report.
     labels : "chexbert" or list of str, optional
         The order of the 14 findings, where labels are lists of numbers or have no header.
@@ -168,18 +93,29 @@ def read_reports(
 
     Examples
     --------
-    >>> import fastcxr as fx
-    >>> found = fx.io.read_reports("references.csv", "model.json")  # doctest: +SKIP
-    >>> fx.bleu(found.references, found.hypotheses["model"], row_ids=found.ids)  # doctest: +SKIP
+    >>> import fastcxr as fx, polars as pl
+    >>> truth = pl.DataFrame({"id": ["a", "b"], "report": ["No effusion.", "Clear lungs."]})
+    >>> ours = pl.DataFrame({"id": ["b", "a"], "report": ["Clear lungs.", "Small effusion."]})
+    >>> round(fx.bleu(fx.io.read_reports(truth, {"ours": ours}), "ours", order=1), 3)
+    0.75
     """
     check_choice("class_codes", class_codes, (*get_args(ClassCodes), None))
     check_choice("empty_references", empty_references, ("drop", "score", None))
     only = [only] if isinstance(only, str) else only
     for what in only:
         check_choice("only", what, _METRICS_OF)
-    reader = reader or Reader()
+    reader = reader_with(reader, columns)
     wanted = only or _METRICS_OF
-    truth, models = _open(reference, generated, bool(scores), labels, lines, wanted, reader)
+    scores = [scores] if is_frame(scores) else scores
+    truth, models = _open(
+        with_role(reference, "reference"),
+        _by_model(generated),
+        bool(scores),
+        labels,
+        lines,
+        wanted,
+        reader,
+    )
     parts = read_score_files(scores, list(models), reader)
     truth = truth or parts[0].file
     lacking = _lacking(truth, list(models.values()), only, has_scores=bool(parts))
@@ -202,7 +138,7 @@ def read_reports(
     join = Join(truth.keyed, reader, subset, metadata, where, models=sheets)
     is_empty = np.fromiter(map(len, references), int) == 0
     if empty_references == "drop" and (count := np.count_nonzero(is_empty)):
-        join.selected &= ~is_empty
+        join.leave_out(~is_empty, "empty_reference", "had an empty reference")
         truth.sheet.note(f"left out {count:,} reports whose reference is empty.", "left_out")
     for file in others:
         link = link_by_region(file, truth) if by_id else Link(np.arange(len(truth.sheet)))
@@ -235,27 +171,61 @@ def read_reports(
                 models[name].sheet.note("its reports all equal their references.", "implausible")
     keys = truth.keys()
     example = truth.sheet.find("example", ()) or (truth.region_column and truth.id_column)
-    return ReportSet(
-        ids=as_array(keys) if truth.id_column and keys.is_unique().all() else None,
-        references=references or None,
+    ids = keys if truth.id_column and keys.is_unique().all() else None
+    sample = StudySample(ids, about.patients(), about, about.provenance)
+    true_labels = labels_of(truth, "reference") if having("labels") else None
+    reports = ReportSet(
+        sample=sample,
+        references=ReferenceList(references, sample) if references else None,
         hypotheses=hypotheses,
         labels=FINDINGS,
-        reference_labels=labels_of(truth, "reference") if having("labels") else None,
+        reference_labels=None if true_labels is None else ReferenceLabels.of(true_labels, sample),
         generated_labels={name: labels_of(f, "generated") for name, f in having("labels").items()},
-        reference_graphs=truth.graphs() if having("graphs") else None,
+        reference_graphs=ReferenceList(truth.graphs(), sample) if having("graphs") else None,
         generated_graphs={name: file.graphs() for name, file in having("graphs").items()},
         scores=scores_of_models(parts, models or dict.fromkeys(str(part.model) for part in parts)),
-        patients=about.patients(),
         example=as_array(truth.sheet.ids(example)) if example else None,
         notes=tuple(reader.notes),
-        _attributes=about,
         _lacking=lacking,
     )
+    reader.check_columns(columns or ())
+    return reports
+
+
+def _by_model(
+    generated: Sequence[TableSource | Mapping[str, TableSource]],
+) -> list[tuple[str | None, TableSource]]:
+    """Each model's name and table. A file that was given no name is named after itself, later."""
+    models: list[tuple[str | None, TableSource]] = []
+    for position, given in enumerate(generated, 1):
+        if isinstance(given, Mapping):
+            models += [(str(name), with_role(table, str(name))) for name, table in given.items()]
+        elif is_frame(given):
+            name = "model" if len(generated) == 1 else f"model {position}"
+            models.append((name, with_role(given, name)))
+        else:
+            models.append((None, given))
+    return models
+
+
+def _names(models: Sequence[tuple[str | None, TableSource]]) -> list[str]:
+    of_files = iter(model_names([table for name, table in models if name is None]))
+    names = [next(of_files) if name is None else name for name, _ in models]
+    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
+        problem = f"Two models are called {repeated[0]!r}."
+        raise InputError(f"{problem} Name them all in one mapping.", kind="option")
+    return names
+
+
+def _is_same_table(one: TableSource, other: TableSource) -> bool:
+    if is_frame(one) or is_frame(other):
+        return is_frame(one) and is_frame(other) and one.frame is other.frame
+    return os.fspath(one) == os.fspath(other)
 
 
 def _open(
-    reference: PathLike | None,
-    generated: Sequence[PathLike],
+    reference: TableSource | None,
+    generated: Sequence[tuple[str | None, TableSource]],
     has_scores: bool,
     labels: str | Sequence[str] | None,
     lines: bool,
@@ -269,8 +239,8 @@ def _open(
                 f"Pass a file of references, or only {option('scores')}.", kind="option"
             )
         return None, {}
-    is_reference = [os.fspath(path) == os.fspath(reference) for path in generated]
-    paths = [reference, *(path for path in generated if os.fspath(path) != os.fspath(reference))]
+    is_reference = [_is_same_table(table, reference) for _, table in generated]
+    paths = [reference, *(table for _, table in generated if not _is_same_table(table, reference))]
     sheets = [read_sheet(path, reader, lines) for path in paths]
     first, *others = _with_labels(sheets, labels, reader)
     holds_both = any(is_reference) or not generated
@@ -298,8 +268,9 @@ def _open(
     if not any(is_reference) and (holds_both or _is_a_model(beside, wanted)):
         if generated:
             first.note("it holds generated reports too, so it is the first model.", "guess")
-        generated, files = [reference, *generated], [beside, *files]
-    return truth, _model_for_each_column(dict(zip(model_names(generated), files, strict=True)))
+        name = ("first model" if generated else "model") if is_frame(reference) else None
+        generated, files = [(name, reference), *generated], [beside, *files]
+    return truth, _model_for_each_column(dict(zip(_names(generated), files, strict=True)))
 
 
 def _is_a_model(beside: ReportFile, wanted: Collection[str]) -> bool:

@@ -12,12 +12,12 @@ from fastcxr.data.findings import name_key, words
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import PathLike, model_names
-from fastcxr.io.reader import Reader
+from fastcxr.io.formats.sources import model_names
+from fastcxr.io.reader import Reader, TableSource, with_role
 from fastcxr.io.reports.files import ReportFile
 
 # A file, or a model's name with its file.
-ScorePaths: TypeAlias = PathLike | Sequence[PathLike | tuple[str, PathLike]]
+ScorePaths: TypeAlias = TableSource | Sequence[TableSource | tuple[str, TableSource]]
 
 _MODEL_COLUMNS = ("model", "model name", "system", "method")
 _NO_SCORES = ID_KEYS | {"index", "idx", "row", "fold", "seed", "age", "level0"}
@@ -37,7 +37,9 @@ def read_score_files(given: ScorePaths, models: Sequence[str], reader: Reader) -
     parts = []
     for item in [given] if isinstance(given, str | os.PathLike) else given:
         model, path = item if isinstance(item, tuple) else (None, item)
-        parts += _parts(reader.table(path), model, models)
+        parts += _parts(
+            reader.table(with_role(path, f"{model} scores" if model else "scores")), model, models
+        )
     loose = [part.file.sheet.name for part in parts if part.model is None]
     owners = iter(_owners(loose, models, reader))
     parts = [part._replace(model=part.model or next(owners)) for part in parts]
