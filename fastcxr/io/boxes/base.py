@@ -83,7 +83,18 @@ class BoxFile:
         return replace(self, boxes=self.boxes[kept], outlines=outlines, row_of_box=rows)
 
     def on_images(self, images: Array) -> "BoxFile":
-        """Listing only these of its images, which must hold all of its boxes."""
+        """List only some of the file's images.
+
+        Parameters
+        ----------
+        images : numpy.ndarray
+            Their ids, which must include those of all its boxes.
+
+        Returns
+        -------
+        BoxFile
+            With the same boxes.
+        """
         position = locate(images, self.images)
         names = None if self.file_names is None else self.file_names[position]
         return replace(
