@@ -19,6 +19,7 @@ from fastcxr.classification.inputs import (
 from fastcxr.classification.keywords import DECISIONS, with_input_options
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import without
 from fastcxr.results.score import Score
@@ -43,9 +44,9 @@ _ALL_ALIKE = "every decision is the same"
 @metric(KAPPA, needs="decisions")
 @with_input_options(DECISIONS)
 def kappa(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
-    *others: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_pred: str | ArrayLike = None,
+    *others: str | ArrayLike,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
     **options: Unpack[InputOptions],
@@ -56,12 +57,13 @@ def kappa(
 
     Parameters
     ----------
-    y_true : array-like of shape (rows,) or (rows, labels)
+    y_true : Cohort, or array-like of shape (rows,) or (rows, labels)
         The first reader's decisions, or the truth: 1 or 0, or each row's class. A cell that is
         dropped for one reader, as uncertain (-1) or missing (NaN), is dropped for them all.
-    y_pred : array-like of the same shape
-        The second reader's decisions; or a model's scores, if there is a `threshold`.
-    *others : array-like of the same shape
+    y_pred : str, or array-like of the same shape
+        The second reader's decisions; or a model's scores, if there is a `threshold`. With a
+        cohort, whose truth is the first reader, also the name of one of its models.
+    *others : str, or array-like of the same shape
         The decisions of further readers.
 
     Returns

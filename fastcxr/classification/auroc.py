@@ -33,6 +33,7 @@ from fastcxr.classification.ranked import (
     has_both_classes,
 )
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
@@ -47,8 +48,8 @@ AUROC = fraction("auroc", "AUROC", words=LABEL_WORDS, reference="Hanley and McNe
 @metric(AUROC)
 @with_input_options()
 def auroc(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     average: Average = "macro",
     **options: Unpack[InputOptions],

@@ -21,6 +21,7 @@ from fastcxr.classification.ranked import (
     has_both_classes,
 )
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.ranking import Totals
@@ -31,8 +32,8 @@ AVERAGE_PRECISION = fraction("average_precision", "Average precision", words=LAB
 @metric(AVERAGE_PRECISION)
 @with_input_options()
 def average_precision(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     average: Average = "macro",
     **options: Unpack[InputOptions],

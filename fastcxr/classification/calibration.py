@@ -23,6 +23,7 @@ from fastcxr.classification.inputs import (
 from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.ranked import Average
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import Words, amount, filled, is_number
 from fastcxr.results.curve import Curve, Points
@@ -77,8 +78,8 @@ RELIABILITY_CURVE = fraction(
 @metric(BRIER, needs="probabilities")
 @with_input_options(PROBABILITIES)
 def brier(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     average: Average = "macro",
     **options: Unpack[InputOptions],
@@ -109,8 +110,8 @@ def brier(
 @metric(CALIBRATION_ERROR, needs="probabilities")
 @with_input_options(PROBABILITIES, _BINS)
 def calibration_error(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     bins: int | ArrayLike = 10,
     strategy: BinStrategy = "uniform",
@@ -148,8 +149,8 @@ def calibration_error(
 @metric(RELIABILITY_CURVE, needs="probabilities")
 @with_input_options(PROBABILITIES, _BINS)
 def reliability_curve(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     bins: int | ArrayLike = 10,
     strategy: BinStrategy = "uniform",

@@ -30,7 +30,8 @@ from fastcxr.classification.refits import (
 )
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.thresholds import Thresholds
-from fastcxr.data.rows import Design
+from fastcxr.data.cohort import Cohort
+from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.draws import Seed, resolve_seed
 from fastcxr.stats.engine import SharedDraws, Subject, Workers
 from fastcxr.stats.measure import Evaluator, Values
@@ -41,8 +42,8 @@ _MAX_RESAMPLES = 5000
 
 @with_input_options()
 def choose_thresholds(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     criterion: Criterion = "youden",
     target: float | None = None,
@@ -67,8 +68,9 @@ def choose_thresholds(
     n_resamples : int, default 0
         Also choose them again in this many resamples, such as 200. The intervals of any metric at
         these thresholds then include their uncertainty. `Thresholds.save` keeps it.
-    groups : array-like or mapping, optional
-        The patient of each row, for those resamples and for the folds.
+    groups : array-like, mapping or "image", optional
+        The patient of each row, for those resamples and for the folds. By default, the patients
+        that a cohort or the ids name; "image" takes the images as independent.
     rng : int or numpy.random.Generator, optional
         Their seed. Give two models the same one, so that a comparison of them is paired. Without
         one, the folds are those of seed 0.
@@ -115,8 +117,11 @@ def choose_thresholds(
     settings = {"criterion": criterion, "target": target, "n": inputs.rows.n, **inputs.settings}
     again = np.empty((0, len(inputs.labels)))
     seed = resolve_seed(rng)
+    is_grouped = groups is not None or inputs.rows.known_patients is not None
+    # Without patients, only resamples need the ids sorted, which is slow.
+    design = Design.of(inputs.rows if is_grouped or n_resamples else Rows(inputs.rows.n), groups)
+    by_patient = design.unit == "group"
     if n_resamples:
-        design = Design.of(inputs.rows, groups)
         subject = Subject(_Chosen(inputs.columns, criterion, target or 0.0), inputs.rows)
         draws = SharedDraws(
             [(subject, design)], n_resamples, seed, Workers(inputs.columns.n_threads)
@@ -124,21 +129,23 @@ def choose_thresholds(
         again = draws.replicates(subject, design).per_label
         settings |= {"n_resamples": n_resamples, "seed": seed, "n_groups": design.n_groups}
     columns = inputs.columns
-    of_all = are_probabilities(columns.scores), groups is not None
+    of_probabilities = are_probabilities(columns.scores)
     each = zip(inputs.labels, columns.truth, columns.scores, again.T.tolist(), strict=True)
     fits = {
         label: ThresholdFit(
             rows_key(scores[truth == POSITIVE], len(truth)),
             tuple(replicates),
             scores_key(scores),
-            *of_all,
+            of_probabilities,
+            by_patient,
         )
         for label, truth, scores, replicates in each
     }
-    folding = Folding(0 if rng is None else seed)
-    if groups is not None:
-        patient = Design.of(inputs.rows, groups).group
-        folding = Folding(folding.seed, patient, order_key(columns.scores[0]))
+    fold_seed = 0 if rng is None else seed
+    if by_patient:
+        folding = Folding(fold_seed, design.group, order_key(columns.scores[0]))
+    else:
+        folding = Folding(fold_seed, by_image=groups is not None)
     return Thresholds(chosen, settings)._with(_fits=fits, _folding=folding)
 
 

@@ -23,6 +23,7 @@ from fastcxr.classification.ranked import (
 )
 from fastcxr.classification.sweep import ThresholdSweep, sweep_labels
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo, fraction, metric
 from fastcxr.results.curve import Curve, Points
 from fastcxr.stats.measure import Values, ratio
@@ -47,8 +48,8 @@ PRECISION_RECALL_CURVE = fraction(
 @metric(ROC_CURVE)
 @with_input_options()
 def roc_curve(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     n_points: int = 101,
     **options: Unpack[InputOptions],
@@ -82,8 +83,8 @@ def roc_curve(
 @metric(PRECISION_RECALL_CURVE)
 @with_input_options()
 def precision_recall_curve(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     n_points: int = 101,
     **options: Unpack[InputOptions],

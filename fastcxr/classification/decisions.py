@@ -44,11 +44,11 @@ from fastcxr.classification.thresholds import (
     Threshold,
     Thresholds,
     check_scale,
-    fits_per_label,
     json_number,
-    threshold_per_label,
+    thresholds_per_label,
 )
 from fastcxr.classification.wording import OVER_CLASSES
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo, metric
 from fastcxr.data.rows import Design
 from fastcxr.results.score import Score
@@ -68,8 +68,8 @@ class DecisionMetric(Protocol):
 
     def __call__(
         self,
-        y_true: ArrayLike,
-        y_pred: ArrayLike,
+        y_true: Cohort | ArrayLike,
+        y_pred: str | ArrayLike = None,
         *,
         threshold: Threshold | None = ...,
         cut_as_given: bool = ...,
@@ -95,8 +95,8 @@ def decision_metric(
         formula = Formula(fraction, undefined_when, needs_true_negatives)
 
         def function(
-            y_true: ArrayLike,
-            y_pred: ArrayLike,
+            y_true: Cohort | ArrayLike,
+            y_pred: str | ArrayLike = None,
             *,
             threshold: Threshold | None = None,
             cut_as_given: bool = False,
@@ -168,7 +168,7 @@ def decide(
     if threshold is None:
         return prepare(y_true, y_pred, "reads" if may_have_gaps else "decisions", **options)
     inputs = prepare(y_true, y_pred, "values", **options)
-    cuts = threshold_per_label(threshold, inputs.labels, optional=inputs.left_out)
+    cuts, fits = thresholds_per_label(threshold, inputs.labels, optional=inputs.left_out)
     lacking = [inputs.labels[label] for label in np.flatnonzero(np.isnan(cuts))]
     if len(lacking) == len(cuts):
         raise InputError("No label has a threshold. Choose them on data that has both classes.")
@@ -182,7 +182,7 @@ def decide(
         settings=inputs.settings | {"threshold": record},
         left_out=inputs.left_out | dict.fromkeys(lacking, "with no threshold"),
     )
-    fits, columns = fits_per_label(threshold, inputs.labels), inputs.columns
+    columns = inputs.columns
     if isinstance(threshold, Thresholds) and _were_chosen_on(columns, fits):
         return _cross_fitted(inputs, threshold, fits)
     if not cut_as_given:
@@ -215,27 +215,29 @@ def _cross_fitted(
     inputs: LabelStudy, thresholds: Thresholds, fits: Sequence[ThresholdFit]
 ) -> LabelStudy:
     """Thresholds flatter the rows that chose them, so each fold gets those of the other folds."""
-    columns, (seed, patient, order) = inputs.columns, thresholds._folding
+    columns, folding = inputs.columns, thresholds._folding
     chosen_by: dict[str, Any] = {
         name: thresholds.settings.get(name) for name in ("criterion", "target")
     }
     criterion, target = chosen_by["criterion"], chosen_by["target"] or 0.0
-    if order is not None and order not in map(order_key, columns.scores):
-        patient = None
-    if criterion not in get_args(Criterion) or (
-        patient is None and any(f.by_patient for f in fits)
-    ):
+    in_same_order = folding.order_key is None or folding.order_key in map(order_key, columns.scores)
+    if folding.patient is not None and in_same_order:
+        groups, by_patient = folding.patient, True
+    else:
+        design = Design.of(inputs.rows, "image" if folding.by_image else None)
+        groups, by_patient = design.group, design.of_patients
+    lacks_patients = not by_patient and any(fit.by_patient for fit in fits)
+    if criterion not in get_args(Criterion) or lacks_patients:
         raise InputError(
             "These thresholds were chosen on these same rows, so the values at them would be too "
             "good. Score other rows, or cross-fit by choosing them again here, with "
             f"{option('choose_thresholds', criterion, python='choose_thresholds(..., groups=)')}.",
             kind="optimistic",
         )
-    groups = Design.of(inputs.rows).group if patient is None else patient
 
     def of_label(label: int) -> HeldOut | None:
         truth, scores = columns.truth[label], columns.scores[label]
-        return held_out(truth, scores, inputs.rows.weight, groups, seed, criterion, target)
+        return held_out(truth, scores, inputs.rows.weight, groups, folding.seed, criterion, target)
 
     decisions, too_rare = np.zeros_like(columns.truth), {}
     of_folds = np.full((len(fits), N_FOLDS), np.inf)
@@ -246,7 +248,7 @@ def _cross_fitted(
             decisions[label], of_folds[label] = found
     note = (
         f"The thresholds were chosen on these rows, so the values are cross-fitted: the "
-        f"{'rows' if patient is None else 'patients'} form {N_FOLDS} folds, and each fold is cut "
+        f"{'patients' if by_patient else 'rows'} form {N_FOLDS} folds, and each fold is cut "
         "at the thresholds that are best for the others."
     )
     return replace(

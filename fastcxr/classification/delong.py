@@ -51,9 +51,10 @@ def delong(
     paired : bool, default True
         False is for two test sets with different patients. `groups` is then a pair, with one for
         each score, and the test is Welch's.
-    groups : array-like or mapping, optional
+    groups : array-like, mapping or "image", optional
         The patient of each row: an array in the order of `row_ids`, or a mapping from image id.
-        The variance is then Obuchowski's, for clustered rows.
+        By default, the patients that the Score knows; "image" takes the images as independent.
+        With patients the variance is Obuchowski's, for clustered rows.
     method : {"normal", "logit"}, default "normal"
         The scale on which the limits lie evenly about the estimate.
     simultaneous : bool, default False
@@ -103,9 +104,10 @@ def delong(
 
     notes = []
     if thin := [repr(head.labels[label]) for label in defined if np.isnan(errors[label])]:
+        unit = "patient" if designs[0].of_patients else designs[0].unit
         text = (
             f"DeLong's variance is undefined for {listing(thin, 14)}, and so for the average: it "
-            f"needs each class in two {designs[0].unit}s or more. Leave it out with "
+            f"needs each class in two {unit}s or more. Leave it out with "
             f"{option('min_positives')}."
         )
         notes.append(Message(text, "undefined"))
@@ -113,10 +115,13 @@ def delong(
     sample = Sample(
         errors, np.empty((0, len(errors))), None, bounds, paired=second is not None, degrees=degrees
     )
+    by_patient = any(design.unit == "group" for design in designs)
     settings = {
-        "variance": "delong" if groups is None else "obuchowski",
+        "variance": "obuchowski" if by_patient else "delong",
         "n_groups": sum(design.n_groups for design in designs),
     }
+    if all(design.of_patients for design in designs):
+        settings["group_name"] = "patient"
     return Interval(head, sample, options, settings, notes)
 
 

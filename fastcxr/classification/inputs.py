@@ -1,13 +1,15 @@
-"""Checking truth and predictions, pairing their columns, and taking our own copy of both."""
+"""From the arguments of a classification metric to checked inputs. Every one calls `prepare`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
 
-from fastcxr._runtime.arrays import Unpacked, as_weights, unpack
+from fastcxr._runtime.arrays import Unpacked, as_weights, counts_rows, unpack
 from fastcxr._runtime.errors import InputError, check_choice, check_integer, warn
+from fastcxr._runtime.ids import shared_index
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
@@ -22,8 +24,10 @@ from fastcxr.classification.codes import (
     score_values,
     snapshot,
 )
+from fastcxr.classification.cohorts import cohort_arrays, cohort_notes, cohort_rows, cohort_settings
 from fastcxr.classification.matching import pair_columns
 from fastcxr.classification.wording import BY_MAXIMUM
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.rows import Rows, RowTruth
 from fastcxr.results.curve import Curve, Points
@@ -37,6 +41,8 @@ MultiClass = Literal["ovr", False]
 
 # What a metric reads from the predictions. "reads" are a reader's decisions, which may have gaps.
 Needs = Literal["order", "values", "decisions", "reads"]
+
+CellPlace = Callable[[int, int], str]  # words for where a label and a row are, for an error
 
 MAX_ROWS = 2**31 - 1
 
@@ -221,8 +227,8 @@ class LabelStudy:
 
 
 def prepare(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike,
     needs: Needs = "order",
     /,
     *,
@@ -235,7 +241,7 @@ def prepare(
     row_ids: ArrayLike = None,
     n_threads: int | None = None,
 ) -> LabelStudy:
-    """Check both inputs. `needs` says what the metric reads from the predictions."""
+    """Check and copy both inputs. `needs` says what the metric reads from the predictions."""
     deciding = needs in ("decisions", "reads")
     score_name = "y_pred" if deciding else "y_score"
     check_choice("uncertain", uncertain, _UNCERTAIN_CHOICES)
@@ -243,50 +249,87 @@ def prepare(
     if multi_class is not False:
         check_choice("multi_class", multi_class, ("ovr", None))
     min_positives = check_integer("min_positives", min_positives, 0)
+
+    cohort = y_true if isinstance(y_true, Cohort) else None
+    if cohort:
+        y_true, y_score, labels = cohort_arrays(cohort, y_score, labels)
+        missing = missing or cohort.missing
+        if multi_class is None:
+            has_all_classes = cohort.one_class and len(labels) == len(cohort.labels) > 1
+            multi_class = "ovr" if has_all_classes else False
+    elif y_score is None or isinstance(y_score, str):
+        raise InputError(
+            f"{score_name} is {y_score!r}. Pass the predictions after the truth; only the cohort "
+            "that fx.io.read_labels gives holds models by name."
+        )
     truth, predicted, names, one_class = pair_columns(
         y_true, y_score, score_name, labels, bool(multi_class)
     )
     one_class &= multi_class is not False
-    rows = _rows(truth, predicted, score_name, sample_weight, row_ids)
+    indexes = {"y_true": truth.index, score_name: predicted.index}
+    rows = _rows(len(truth.values), indexes, sample_weight, row_ids, cohort)
+    place = partial(_place_of_cell, rows, names)
 
-    def place(label: int, row: int) -> str:
-        name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
-        return f"row {row}{name}, label {names[label]!r}"
-
-    by_maximum = False
     if deciding:
-        codes, tally, _, _ = snapshot(label_values(truth), None, n_threads)
-        is_one_hot = multi_class is None and not one_class and _is_one_hot(codes, tally)
-        scores, predicted_tally, _, _ = snapshot(label_values(predicted), None, n_threads)
-        by_maximum = (one_class or is_one_hot) and bool(predicted_tally[:, INVALID].any())
-        if by_maximum:
-            scores = _highest(predicted, place)
-        elif predicted_tally[:, UNCERTAIN:].any():
-            scores = apply_policies(scores, predicted_tally.sum(axis=0), uncertain, missing)
-            gaps = _gaps(codes, scores, predicted.mask, uncertain, missing, needs == "reads")
-            codes, scores = (
-                np.where(gaps, scores, codes),
-                np.where(gaps, np.uint8(NEGATIVE), scores),
-            )
-            tally = count_codes(codes)
-            _check_decisions(scores, predicted, place)
-        one_class |= is_one_hot and bool(np.count_nonzero(scores, axis=0).max() <= 1)
+        may_be_one_hot = multi_class is None and not one_class
+        codes, tally, scores, one_class, by_maximum = _copy_decisions(
+            truth, predicted, one_class, may_be_one_hot, uncertain, missing, needs, n_threads, place
+        )
         any_nan = False
     else:
         given_scores = score_values(predicted, truth.mask, order_only=needs == "order")
         codes, tally, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
+        by_maximum = False
+        if cohort:
+            scores = _without_uncertain_reads(scores, uncertain, place)
     totals = tally.sum(axis=0)
+    _check_truth(truth, codes, totals, uncertain, missing, place)
+    if any_nan:
+        raise InputError(
+            f"{score_name} is NaN or masked in {place(*first_cell(np.isnan(scores)))}. "
+            "Fix the prediction, or leave that row out of both inputs."
+        )
+    decided = apply_policies(codes, totals, uncertain, missing)
+    if one_class:
+        _check_one_class(decided)
+    decided_tally = tally if decided is codes else count_codes(decided)
+    columns = Columns(decided, scores, codes, decided_tally, tally, n_threads)
+
+    settings: dict[str, Any] = {
+        "uncertain": uncertain or "drop",
+        "missing": missing or ("drop" if totals[MISSING] else None),
+        "min_positives": min_positives,
+        "sample_weight": rows.weight is not None,
+    }
+    settings |= {"multi_class": "ovr"} if one_class else {}
+    settings |= {"threshold": BY_MAXIMUM} if by_maximum else {}
+    settings |= cohort_settings(cohort) if cohort else {}
+    notes = cohort_notes(cohort, missing) if cohort else ()
+    positive = (POSITIVE, UNCERTAIN) if uncertain == "positive" else (POSITIVE,)
+    rows = replace(rows, truth=RowTruth(names, codes, POSITIVE, positive))
+    rare = _rare_labels(columns, names, min_positives)
+    return LabelStudy(columns, rows, names, settings, rare, notes, one_class)
+
+
+def _place_of_cell(rows: Rows, labels: tuple[str, ...], label: int, row: int) -> str:
+    name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
+    return f"row {row}{name}, label {labels[label]!r}"
+
+
+def _check_truth(
+    truth: Unpacked,
+    codes: Array,
+    totals: Ints,
+    uncertain: Uncertain | None,
+    missing: Missing | None,
+    place: CellPlace,
+) -> None:
     if totals[INVALID]:
         label, row = first_cell(codes == INVALID)
         raise InputError(
             f"y_true is {truth.values[row, label]} in {place(label, row)}. Labels are 0, 1 and -1 "
             "(uncertain), and the truth comes first. For class numbers, pass "
             f"{option('multi_class', 'ovr')}."
-        )
-    if any_nan:
-        raise InputError(
-            f"{score_name} is NaN or masked in {place(*first_cell(np.isnan(scores)))}. "
-            "Fix the prediction, or leave that row out of both inputs."
         )
     if missing is None and totals[MISSING]:
         blank = codes == MISSING if truth.mask is None else (codes == MISSING) & ~truth.mask.T
@@ -302,27 +345,65 @@ def prepare(
             "y_true holds only -1 and 1, and -1 means uncertain here. If it means negative, pass "
             f"{option('uncertain', 'negative')}."
         )
-    decided = apply_policies(codes, totals, uncertain, missing)
-    decided_tally = tally if decided is codes else count_codes(decided)
-    if one_class and (several := np.count_nonzero(decided == POSITIVE, axis=0) > 1).any():
+
+
+def _check_one_class(truth: Array) -> None:
+    if (several := np.count_nonzero(truth == POSITIVE, axis=0) > 1).any():
         raise InputError(
             f"y_true has several classes in row {np.argmax(several)}, and "
             f"{option('multi_class', 'ovr')} is for one in each row. Pass "
             f"{option('multi_class', False)} to score each label on its own."
         )
-    columns = Columns(decided, scores, codes, decided_tally, tally, n_threads)
-    settings: dict[str, Any] = {
-        "uncertain": uncertain or "drop",
-        "missing": missing or ("drop" if totals[MISSING] else None),
-        "min_positives": min_positives,
-        "sample_weight": rows.weight is not None,
-    }
-    settings |= {"multi_class": "ovr"} if one_class else {}
-    settings |= {"threshold": BY_MAXIMUM} if by_maximum else {}
-    positive = (POSITIVE, UNCERTAIN) if uncertain == "positive" else (POSITIVE,)
-    rows = replace(rows, truth=RowTruth(names, codes, POSITIVE, positive))
-    rare = _rare_labels(columns, names, min_positives)
-    return LabelStudy(columns, rows, names, settings, rare, one_class=one_class)
+
+
+def _without_uncertain_reads(scores: Array, uncertain: Uncertain | None, place: CellPlace) -> Array:
+    """Among a reader's 0 and 1, a -1 means uncertain. As a score it would rank below "no"."""
+    if not (is_label(scores[:, :100]).all() and is_label(scores).all()):
+        return scores
+    if not ((unsure := scores == -1).any() and (scores == 0).any()):
+        return scores
+    if uncertain not in _POLICY_CODE:
+        raise InputError(
+            f"The prediction is -1, for uncertain, in {place(*first_cell(unsure))}. Pass "
+            f"{option('uncertain', 'positive')} or 'negative' for what it means."
+        )
+    return np.where(unsure, scores.dtype.type(uncertain == "positive"), scores)
+
+
+class _CopiedDecisions(NamedTuple):
+    codes: Array  # of the truth, with the gaps of the decisions
+    tally: Ints
+    decisions: Array
+    one_class: bool
+    by_maximum: bool  # each row was given its class of highest score
+
+
+def _copy_decisions(
+    truth: Unpacked,
+    predicted: Unpacked,
+    one_class: bool,
+    may_be_one_hot: bool,
+    uncertain: Uncertain | None,
+    missing: Missing | None,
+    needs: Needs,
+    n_threads: int | None,
+    place: CellPlace,
+) -> _CopiedDecisions:
+    codes, tally, _, _ = snapshot(label_values(truth), None, n_threads)
+    is_one_hot = may_be_one_hot and _is_one_hot(codes, tally)
+    decisions, decision_tally, _, _ = snapshot(label_values(predicted), None, n_threads)
+    by_maximum = (one_class or is_one_hot) and bool(decision_tally[:, INVALID].any())
+    if by_maximum:
+        decisions = _class_of_highest_score(predicted, place)
+    elif decision_tally[:, UNCERTAIN:].any():
+        decisions = apply_policies(decisions, decision_tally.sum(axis=0), uncertain, missing)
+        gaps = _gaps(codes, decisions, predicted.mask, uncertain, missing, needs == "reads")
+        codes = np.where(gaps, decisions, codes)
+        decisions = np.where(gaps, np.uint8(NEGATIVE), decisions)
+        tally = count_codes(codes)
+        _check_decisions(decisions, predicted, place)
+    one_class |= is_one_hot and bool(np.count_nonzero(decisions, axis=0).max() <= 1)
+    return _CopiedDecisions(codes, tally, decisions, one_class, by_maximum)
 
 
 def _is_one_hot(codes: Array, tally: Ints) -> bool:
@@ -333,7 +414,7 @@ def _is_one_hot(codes: Array, tally: Ints) -> bool:
     return bool(np.count_nonzero(codes == POSITIVE, axis=0).max() == 1)
 
 
-def _highest(predicted: Unpacked, place: Callable[[int, int], str]) -> Array:
+def _class_of_highest_score(predicted: Unpacked, place: CellPlace) -> Array:
     """Decisions (labels, rows) for each row's highest score; of equal ones, the first."""
     scores = score_values(predicted, None, order_only=True)
     if (blank := np.isnan(scores)).any():
@@ -363,7 +444,7 @@ def _gaps(
     return gaps if mask is None else gaps | (mask.T & blank & alike)
 
 
-def _check_decisions(codes: Array, predicted: Unpacked, place: Callable[[int, int], str]) -> None:
+def _check_decisions(codes: Array, predicted: Unpacked, place: CellPlace) -> None:
     if not (codes > POSITIVE).any():
         return
     label, row = first_cell(codes > POSITIVE)
@@ -395,12 +476,14 @@ def first_cell(flags: Bools) -> tuple[int, int]:
 
 
 def _rows(
-    truth: Unpacked, predicted: Unpacked, score_name: str, weight: ArrayLike, row_ids: ArrayLike
+    n: int,
+    indexes: dict[str, Array | None],
+    weight: ArrayLike,
+    row_ids: ArrayLike,
+    cohort: Cohort | None,
 ) -> Rows:
-    n = len(truth.values)
     if n > MAX_ROWS:
         raise InputError(f"y_true has {n:,} rows, and the limit is {MAX_ROWS:,}. Score a part.")
-    indexes = {"y_true": truth.index, score_name: predicted.index}
     if weight is not None:
         indexes["sample_weight"] = unpack(weight, "sample_weight").index
         weight = as_weights(weight, "sample_weight")
@@ -410,7 +493,11 @@ def _rows(
             raise InputError("sample_weight is 0 in every row. Give some rows a weight.")
         # A power of two changes no ratio, and keeps products of weights within range.
         weight = np.ldexp(weight, -np.frexp(weight.max())[1])
-    return Rows.named(n, indexes, row_ids, weight)
+    if cohort is None:
+        return Rows.named(n, indexes, row_ids, weight)
+    if (index := indexes.get("sample_weight")) is not None and not counts_rows(index):
+        shared_index({"the cohort": cohort.ids, "sample_weight": index})
+    return replace(cohort_rows(cohort, row_ids), weight=weight)
 
 
 def _rare_labels(columns: Columns, names: tuple[str, ...], min_positives: int) -> dict[str, str]:

@@ -18,6 +18,7 @@ from fastcxr.classification.inputs import (
 )
 from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import OverThresholds
 from fastcxr.results.score import Score
@@ -44,8 +45,8 @@ NET_BENEFIT = MetricInfo(
 @metric(NET_BENEFIT, needs="probabilities")
 @with_input_options(PROBABILITIES)
 def net_benefit(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     thresholds: float | Sequence[float] | Floats = _USUAL_THRESHOLDS,
     **options: Unpack[InputOptions],

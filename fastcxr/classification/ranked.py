@@ -8,8 +8,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from fastcxr._runtime.errors import check_choice, listing
+from fastcxr._runtime.errors import InputError, check_choice, listing
 from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.codes import (
     POSITIVE,
@@ -110,6 +111,13 @@ def check_scores_rank(inputs: LabelStudy) -> LabelStudy:
     _score_kinds(inputs.columns.truth, inputs.columns.scores, kinds)
     if not np.count_nonzero(kinds):
         return inputs
+    if inputs.one_class and (kinds == 2).any() and kinds.all():
+        raise InputError(
+            "The model gives only each row's class, and this needs a score for each class. Pass "
+            "the classes' probabilities or logits, or use a metric of decisions, such as "
+            f"{option('metric', 'balanced_accuracy', python='balanced_accuracy')}.",
+            kind="only_classes",
+        )
     for kind, problem in (
         (1, "are constant, so they rank nothing"),
         (2, "are all 0 or 1. Pass probabilities or logits, not decisions"),

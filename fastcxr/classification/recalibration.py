@@ -28,6 +28,7 @@ from fastcxr.classification.inputs import (
 )
 from fastcxr.classification.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import LANES, Evaluator, Values
@@ -52,8 +53,8 @@ INTERCEPT = replace(SLOPE, name="calibration_intercept", title="Calibration inte
 @metric(SLOPE, needs="probabilities")
 @with_input_options(PROBABILITIES)
 def calibration_slope(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     **options: Unpack[InputOptions],
 ) -> Score:
     """The slope of a logistic regression of the truth on the predicted log-odds. The ideal is 1.
@@ -83,8 +84,8 @@ def calibration_slope(
 @metric(INTERCEPT, needs="probabilities")
 @with_input_options(PROBABILITIES)
 def calibration_intercept(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     **options: Unpack[InputOptions],
 ) -> Score:
     """The shift of the log-odds that makes the mean probability right. The ideal is 0.

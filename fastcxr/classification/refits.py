@@ -100,6 +100,7 @@ class Folding(NamedTuple):
     seed: int = 0
     patient: Ints | None = None  # numbered from 0
     order_key: int | None = None  # of the rows that `patient` goes with, unless that is certain
+    by_image: bool = False  # deal out images, even where the rows know their patients
 
 
 def order_key(scores: Array) -> int:

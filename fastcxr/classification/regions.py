@@ -13,10 +13,12 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.codes import MISSING, NEGATIVE, POSITIVE, count_codes
+from fastcxr.classification.cohorts import cohort_notes, cohort_rows, scores_of_model
 from fastcxr.classification.inputs import Missing, Uncertain, prepare
 from fastcxr.classification.keywords import INPUTS
 from fastcxr.classification.ranked import check_scores_rank
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
@@ -28,8 +30,8 @@ REGION_AUROC = fraction("region_auroc", "Region AUROC", words=LABEL_WORDS)
 @metric(REGION_AUROC, needs="regions")
 @with_parameters(INPUTS)
 def region_auroc(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     present: ArrayLike = None,
     average: Literal["macro", "weighted"] = "macro",
@@ -45,8 +47,10 @@ def region_auroc(
 
     Parameters
     ----------
-    y_true : array-like of shape (images, regions, findings)
+    y_true : Cohort, or array-like of shape (images, regions, findings)
         1 is positive, 0 negative, -1 uncertain and NaN missing.
+    y_score : str, or array-like of the same shape
+        Higher means more likely positive. With a cohort, also the name of one of its models.
     present : array-like of shape (images, regions), optional
         False where an image lacks a region; the values there are not read.
     average : {"macro", "weighted"}, default "macro"
@@ -76,6 +80,14 @@ def region_auroc(
     """
     check_choice("average", average, ("macro", "weighted"))
     check_choice("protocol", protocol, ("chex", None))
+    cohort = y_true if isinstance(y_true, Cohort) else None
+    if cohort:
+        if labels is not None:
+            raise InputError(f"A cohort names its findings. Leave out {option('labels')}.")
+        if y_score is None or isinstance(y_score, str):
+            y_score = scores_of_model(cohort, y_score)
+            present = ~np.isnan(y_score[..., 0]) if present is None else present
+        y_true, labels, missing = cohort.y_true, cohort.labels, missing or cohort.missing
     truth, scores = unpack_numbers(y_true, "y_true"), unpack_numbers(y_score, "y_score")
     shape = truth.values.shape
     if len(shape) != 3 or scores.values.shape != shape:
@@ -108,6 +120,11 @@ def region_auroc(
         row_ids=row_ids,
         n_threads=n_threads,
     )
+    if cohort:
+        rows = replace(
+            cohort_rows(cohort, row_ids), weight=inputs.rows.weight, truth=inputs.rows.truth
+        )
+        inputs = replace(inputs, rows=rows, notes=cohort_notes(cohort, missing))
     codes = inputs.columns.truth.copy()
     codes[by_cell(absent).T] = MISSING
     cells = Auroc(replace(inputs.columns, truth=codes, tally=count_codes(codes)), "weighted")

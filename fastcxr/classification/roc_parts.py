@@ -6,9 +6,7 @@ from typing import Any, Literal, Self, TypeAlias, Unpack
 
 import numpy as np
 
-from fastcxr._runtime.arrays import counts_rows, index_of
 from fastcxr._runtime.errors import InputError, check_fraction, listing
-from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
@@ -27,7 +25,9 @@ from fastcxr.classification.ranked import (
     has_both_classes,
 )
 from fastcxr.classification.wording import LABEL_WORDS
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo, fraction, metric
+from fastcxr.data.per_label import numbers_per_label
 from fastcxr.data.rows import Rows
 from fastcxr.results.pairing import check_same_rows
 from fastcxr.results.score import Score
@@ -76,8 +76,8 @@ SPECIFICITY_AT = fraction(
 @metric(PARTIAL_AUROC)
 @with_input_options()
 def partial_auroc(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     max_fpr: float = 0.1,
     standardized: bool = True,
@@ -122,8 +122,8 @@ def partial_auroc(
 @metric(SENSITIVITY_AT)
 @with_input_options()
 def sensitivity_at_specificity(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     specificity: Target = 0.9,
     average: Average = "macro",
@@ -157,8 +157,8 @@ def sensitivity_at_specificity(
 @metric(SPECIFICITY_AT)
 @with_input_options()
 def specificity_at_sensitivity(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_score: str | ArrayLike = None,
     *,
     sensitivity: Target = 0.9,
     average: Average = "macro",
@@ -251,23 +251,9 @@ def score_at_target(
         left_out = {label: why for label, why in reader._left_out.items() if label in inputs.labels}
         inputs = replace(inputs, left_out=left_out | inputs.left_out)
         return score(reader._measure, _OF_READER)
-    by_label = _by_label(target, inputs.labels, rate)
-    return score(np.array(list(by_label.values())), by_label)
-
-
-def _by_label(target: Any, labels: Sequence[str], rate: Rate) -> dict[str, float]:
-    index = index_of(target)
-    if isinstance(target, Mapping) or not (index is None or counts_rows(index)):
-        given = {id_text(label): value for label, value in target.items()}
-    else:
-        given = dict(zip(labels, target, strict=True)) if len(target) == len(labels) else {}
-    if absent := [label for label in labels if label not in given]:
-        raise InputError(
-            f"{option(rate)} has no value for {listing(absent)}. Pass one number, or one for each "
-            f"of the {len(labels)} labels.",
-            kind="option",
-        )
-    return {label: check_fraction(rate, given[label]) for label in labels}
+    numbers = numbers_per_label(target, inputs.labels, rate)
+    fractions = [check_fraction(rate, number) for number in numbers.tolist()]
+    return score(numbers, dict(zip(inputs.labels, fractions, strict=True)))
 
 
 def _reader(reader: Score, inputs: LabelStudy, rate: Rate) -> Score:

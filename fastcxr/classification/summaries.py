@@ -34,6 +34,7 @@ from fastcxr.classification.ranked import Average
 from fastcxr.classification.rates import accuracy, sensitivity, specificity
 from fastcxr.classification.thresholds import Threshold
 from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import without
 from fastcxr.results.combined import combination
@@ -49,8 +50,8 @@ F1_FORMULA = Formula(f1_fraction, "no positives, true or predicted", needs_true_
 @metric(F1, needs="decisions")
 @with_input_options(DECISIONS)
 def f1(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_pred: str | ArrayLike = None,
     *,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
@@ -124,8 +125,8 @@ def _by_class(found: Floats, cleared: Floats, recall: Floats, is_overall: Floats
 @metric(BALANCED_ACCURACY, needs="decisions")
 @with_input_options(DECISIONS)
 def balanced_accuracy(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_pred: str | ArrayLike = None,
     *,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,
@@ -183,8 +184,8 @@ class _ExactMatch(Confusion):
 @metric(EXACT_MATCH, needs="decisions")
 @with_input_options(DECISIONS)
 def exact_match(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_true: Cohort | ArrayLike,
+    y_pred: str | ArrayLike = None,
     *,
     threshold: Threshold | None = None,
     cut_as_given: bool = False,

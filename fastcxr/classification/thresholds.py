@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats, counts_rows, index_of, unpack
+from fastcxr._runtime.arrays import as_floats, unpack
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.files import atomic_writer
 from fastcxr._runtime.ids import id_text, label_names
@@ -23,7 +23,9 @@ from fastcxr.classification.inputs import first_cell
 from fastcxr.classification.matching import as_matrix
 from fastcxr.classification.refits import Folding, ThresholdFit, are_probabilities
 from fastcxr.classification.wording import criterion_words
+from fastcxr.data.findings import respelled
 from fastcxr.data.metrics import PLAIN, MetricInfo, register
+from fastcxr.data.per_label import names_labels, numbers_per_label
 from fastcxr.data.wording import Settings, is_number
 from fastcxr.results.table import Table, Tabular
 
@@ -135,7 +137,7 @@ class Thresholds(Tabular):
         given = as_matrix(y_score, "y_score", wanted)
         scores = score_values(given, None, order_only=False).T
         names = wanted or given.columns or tuple(map(str, range(len(scores))))
-        cuts = threshold_per_label(self, names)
+        cuts, fits = thresholds_per_label(self, names)
         if np.isnan(cuts).any():
             lacking = listing(np.array(names)[np.isnan(cuts)])
             raise InputError(f"No threshold could be chosen for {lacking}. Leave it out.")
@@ -143,7 +145,7 @@ class Thresholds(Tabular):
             label, row = first_cell(np.isnan(scores))
             raise InputError(f"y_score is NaN in row {row}, label {names[label]!r}. Fix it.")
         if not (cut_as_given or are_probabilities(scores)):  # a few logits may look like them
-            check_scale(scores, cuts, fits_per_label(self, names))
+            check_scale(scores, cuts, fits)
         decisions = cut(scores, cuts).T
         return decisions[:, 0] if unpack(y_score, "y_score").values.ndim == 1 else decisions
 
@@ -270,40 +272,24 @@ def is_saved(document: Any) -> bool:
 Threshold: TypeAlias = float | Sequence[float] | Floats | Mapping[str, float] | Thresholds
 
 
-def threshold_per_label(
+def thresholds_per_label(
     threshold: Threshold, labels: Sequence[str], optional: Collection[str] = ()
-) -> Floats:
-    """A threshold for each label, by name where both sides have names."""
-    index = index_of(threshold)
-    if isinstance(threshold, Mapping) or not (index is None or counts_rows(index)):
+) -> tuple[Floats, list[ThresholdFit]]:
+    """Each label's threshold, and what that remembers of the rows which chose it."""
+    if names_labels(threshold):
         threshold = Thresholds(cast("Mapping[str, float]", threshold))
     if not isinstance(threshold, Thresholds):
-        values = as_floats(threshold, "threshold")
-        if values.shape not in ((), (len(labels),)) or np.isnan(values).any():
-            raise InputError(
-                f"{option('threshold')} must be a number, or one for each of {len(labels)} labels.",
-                kind="option",
-            )
-        return np.broadcast_to(values, len(labels))
-    known = dict(zip(threshold.labels, threshold.per_label.tolist(), strict=True))
-    absent = [label for label in labels if label not in known and label not in optional]
-    if absent and _are_unnamed(labels, threshold):
-        return threshold.per_label
-    if absent:
-        raise InputError(
-            f"There is no threshold for {listing(absent)}; there are for {listing(known, 14)}. "
-            f"Name the columns alike, with {option('labels')}."
-        )
-    return np.array([known.get(label, np.nan) for label in labels])
-
-
-def fits_per_label(threshold: Threshold, labels: Sequence[str]) -> list[ThresholdFit]:
-    """For labels that `threshold_per_label` has accepted, and matched as it matches them."""
-    if not isinstance(threshold, Thresholds):
-        return [ThresholdFit()] * len(labels)
-    by_position = set(labels) - set(threshold.labels) and _are_unnamed(labels, threshold)
-    names = threshold.labels if by_position else labels
-    return [threshold._fits.get(name, ThresholdFit()) for name in names]
+        return numbers_per_label(threshold, labels, "threshold"), [ThresholdFit()] * len(labels)
+    are_numbered = list(labels) == list(map(str, range(len(threshold.labels))))
+    if are_numbered and set(labels) != set(threshold.labels):  # unnamed columns pair by position
+        new_names = dict(zip(threshold.labels, labels, strict=True))
+    else:
+        new_names = respelled(threshold.labels, labels)
+    names = [new_names.get(name, name) for name in threshold.labels]
+    values = dict(zip(names, threshold.per_label.tolist(), strict=True))
+    fits = {new_names.get(name, name): fit for name, fit in threshold._fits.items()}
+    cuts = numbers_per_label(values, labels, "threshold", optional)
+    return cuts, [fits.get(label, ThresholdFit()) for label in labels]
 
 
 def check_scale(scores: Array, cuts: Floats, fits: Sequence[ThresholdFit]) -> None:
@@ -339,10 +325,6 @@ def check_scale(scores: Array, cuts: Floats, fits: Sequence[ThresholdFit]) -> No
         f"to cut these scores there, add {as_given}.",
         kind="threshold_scale",
     )
-
-
-def _are_unnamed(labels: Sequence[str], threshold: Thresholds) -> bool:
-    return list(labels) == [str(position) for position in range(len(threshold.labels))]
 
 
 def _fit_record(fit: ThresholdFit) -> dict[str, Any]:

@@ -114,7 +114,7 @@ def test_thresholds_are_stored_and_applied_by_name(tmp_path):
     expected = metrics.f1_score(y, test_scores >= chosen.per_label, average=None)[::-1]
     close(fx.f1(truth, scores, threshold=loaded).per_label, expected)
     close(fx.f1(truth, loaded.apply(scores)).per_label, expected)
-    with pytest.raises(fx.InputError, match="no threshold for Nodule"):
+    with pytest.raises(fx.InputError, match="no entry for Nodule"):
         fx.f1(y, s, labels=["Edema", "Mass", "Nodule"], threshold=loaded)
 
 
