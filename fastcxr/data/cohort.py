@@ -1,6 +1,6 @@
 """What is known of a study's images or reports, and how they were selected."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
@@ -75,7 +75,9 @@ class Provenance:
         """Sentences for a table's footnotes and a methods section. They name no file."""
         notes = [Message(rule.sentence, "reading_rule") for rule in self.rules]
         if steps := [f"{step.n_rows:,} {step.reason}" for step in self.exclusions if step.n_rows]:
-            text = f"Of {self.n_read:,} cases, {self.n_kept:,} were analysed: {'; '.join(steps)}."
+            text = (
+                f"Of {self.n_read:,} cases, {self.n_kept:,} were analysed; {' and '.join(steps)}."
+            )
             notes.insert(0, Message(text, "excluded"))
         return tuple(notes)
 
@@ -132,6 +134,8 @@ class Cohort:
     missing: Literal["drop", "negative"] | None
     one_class: bool
     notes: tuple[str, ...]
+    # For the metrics: from a data frame, and the labels wanted, to its (rows, labels) scores.
+    match: Callable[..., Floats]
 
     @property
     def ids(self) -> Array:

@@ -14,7 +14,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
-from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame, read_frame
+from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame, is_mask, read_frame
 from fastcxr.io.formats.header import Hints
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
@@ -30,6 +30,16 @@ def with_role(table: TableSource, role: str) -> TableSource:
     """A data frame under a name for messages, such as "the truth frame". A path has its name."""
     if is_frame(table) and not isinstance(table, NamedFrame):
         return NamedFrame(f"the {role} frame", table)
+    return table
+
+
+def check_table(table: TableSource) -> TableSource:
+    if not (is_frame(table) or isinstance(table, str | os.PathLike | SourceFile)):
+        raise InputError(
+            f"A table is a path, or a data frame of pandas or Polars, and this is of type "
+            f"{type(table).__name__}. Put the values in a data frame, with a column of ids.",
+            kind="option",
+        )
     return table
 
 
@@ -151,10 +161,13 @@ class Reader(Overrides):
 
         With `header_optional`, a first row of words without any such name is data.
         """
-        if is_frame(path):
+        if is_frame(check_table(path)):
             forks.claim_polars()
             name, frame = path if isinstance(path, NamedFrame) else ("the data frame", path)
-            sheet = as_sheet(name, read_frame(name, frame), self, keep_blank_rows)
+            grid, has_index = read_frame(name, frame)
+            sheet = as_sheet(name, grid, self, keep_blank_rows)
+            index = sheet.columns[0] if has_index and sheet.columns else None
+            sheet = replace(sheet, from_frame=True, index=index)
         else:
             source = self.source(path)
             chosen = [name for names in self.columns.values() for name in names]
@@ -170,12 +183,18 @@ class Reader(Overrides):
 
     def id_list(self, path: TableSource, expect: Iterable[str] = ()) -> InputSheet:
         """A table with a column of ids, a bare list of them, or the names in a folder."""
+        if is_mask(check_table(path)):
+            raise InputError(
+                "A series of True and False is no list of ids. Pass the rows to keep, as in "
+                "frame[mask].",
+                kind="option",
+            )
         if not is_frame(path) and os.path.isdir(path):
             names = [file.relative_to(path).as_posix() for file in sources.files_in(path)]
             lines, frame = np.arange(len(names)) + 1, pl.DataFrame({"id": names}, {"id": pl.String})
             return InputSheet(os.fspath(path), frame, lines, "file", (), self)
         sheet = self.table(path, expect=expect, header_optional=True)
-        if sheet.has_header or sheet.find("id", ()) or sheet.find("patient", ()):
+        if sheet.has_header or sheet.index or sheet.find("id", ()) or sheet.find("patient", ()):
             return sheet
         frame = sheet.frame.select(id=sheet.frame[sheet.id_column() or sheet.columns[0]])
         return replace(sheet, frame=frame, unnamed=())

@@ -15,10 +15,10 @@ from fastcxr.io.formats.readings import only_reading
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, model_names
 from fastcxr.io.labels.cohort import EXPECTED, checked_rules
-from fastcxr.io.labels.label_table import Findings
-from fastcxr.io.labels.layouts import read_truth
+from fastcxr.io.labels.label_table import LabelTable
 from fastcxr.io.labels.names import LabelNames, given_labels
-from fastcxr.io.labels.pairing import named_truth, scored_findings
+from fastcxr.io.labels.scored_findings import named_truth, scored_findings
+from fastcxr.io.labels.truth import read_truth
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where, value_key
 from fastcxr.io.matching.ids import as_array, find_patients, in_one_spelling
@@ -85,7 +85,7 @@ def read_population(
         if labels or message_of(error).kind != "no_labels":
             raise
         sheet.note("found no labels, so only the numbers of images are balanced.", "no_labels")
-        found = Findings(sheet, sheet.id_column(), {})
+        found = LabelTable(sheet, sheet.id_column(), {})
     if found.source is not None:  # an image's first row names its patient, so all must agree
         sheet.by_key(sheet.ids(sheet.require_id()), _patients(sheet), TWO_PATIENTS)
     found, wanted = named_truth(found, given_labels(labels, reader))

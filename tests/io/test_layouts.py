@@ -334,3 +334,63 @@ def test_a_table_of_run_lengths_gives_patients_and_subgroups():
     assert "patients are in the column 'patient'" in run(command)["messages"]
     assert [values(f"{command} --where site={site}") for site in "NS"] == [1, 0]
     assert refusal(f"{command} --where reader=1").kind == "no_such_column"
+
+
+@pytest.mark.parametrize(
+    "junk", ["```", "```\n", "---,---\n", "# end\n", "\x1a", "(4 rows)\n", "END\n"]
+)
+def test_text_under_a_table_is_no_row(junk):
+    ids = ["a1", "b2", "c3", "d4"]
+    truth = table("id,Support Devices", ["0", "1", "1", ""], ids=ids)  # a blank is negative
+    write({"t.csv": f"```csv\n{truth}{junk}"})
+    assert read_labels("t.csv").ids.tolist() == ids
+
+
+def test_a_fenced_markdown_table():
+    rows = "".join(f"| {row.replace(',', ' | ')} |\n" for row in TRUTH.split())
+    assert auroc("```\n" + rows.replace("\n", "\n|---|---|\n", 1) + "```\n") == 0.75
+
+
+def test_decisions_beside_scores_are_offered():
+    write({"t.csv": table("id,label,prob,pred", Y, S, "0 1 1 1")})
+    assert "--column score=pred" in run("classify t.csv")["messages"]
+    assert values("classify t.csv --column score=pred --metric accuracy") == 0.75
+
+
+def test_sentences_are_no_lists_of_findings():
+    sentences = ['"Findings include: Edema, Mass, Nodule and Fracture."', "No finding is seen."]
+    write(
+        {"t.csv": table("id,impression,Edema,Mass", [*sentences[:1] * 3, sentences[1]], Y, OTHER)}
+    )
+    message = refusal("classify t.csv")
+    assert message.kind == "no_shared_finding"
+    assert "Findings include" not in message
+
+
+def test_scores_under_the_names_of_numbered_classes():
+    header = "id,y_true,y_pred,prob_Viral,prob_COVID,prob_Normal"
+    scores = ".1 .5 .7 .2", ".7 .1 .2 .2", ".2 .4 .1 .6"
+    write({"t.csv": table(header, "0 1 2 1", "0 2 2 1", *scores)})
+    assert read_labels("t.csv", "t.csv").y_score["t"][0].tolist() == [0.7, 0.2, 0.1]
+    write({"t.csv": table(header, "0 1 2 1", "0 2 1 1", *scores)})  # not their highest
+    assert refusal("classify t.csv").kind == "two_columns"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("id,y_true,prob_0,prob_1,y_pred", Y, ".8 .7 .4 .1", S, "0 0 1 1"),
+        table("id,vessels,true,pred,probability", "0 1 3 0", Y, "0 0 1 1", S),
+        table("fichier,patient,label,proba", "P1 P1 P2 P3", Y, S, ids=[f"{n}.png" for n in "abcd"]),
+    ],
+)
+def test_one_table_that_needs_no_flags(text):
+    write({"t.csv": text})
+    assert values("classify t.csv") == 0.75
+
+
+def test_two_scores_are_offered_as_two_models():
+    write({"t.csv": table("id,label,proba_a,proba_b", Y, S, ".1 .9 .2 .8")})
+    flags = "--column score=proba_a --column score=proba_b"
+    assert flags in refusal("classify t.csv")
+    assert values(f"classify t.csv {flags}") == [0.75, 1]

@@ -22,8 +22,12 @@ NOT_AVAILABLE = [
     "nat",
     "\\n",
 ]
-_AS_WRITTEN = [case(own) for own in NOT_AVAILABLE for case in (str.lower, str.upper, str.title)]
+_AS_WRITTEN = [case(word) for word in NOT_AVAILABLE for case in (str.lower, str.upper, str.title)]
 _AS_WRITTEN += ["NaN", "-NaN", "NaT"]
+
+# Markdown's fences, lines that are ruled with signs, and the mark that DOS puts at a file's end.
+FENCE = r"^(?:```+\w*|~~~+|\x1a)$"
+RULED_LINE = rf"{FENCE}|^(?:[-=_*.:+─]{{3,}}|…)$"
 
 _TRUTH_VALUES = {
     **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present"), "1"),
@@ -48,8 +52,10 @@ def stripped(texts: pl.Series) -> pl.Series:
 
 def without_missing(cells: pl.DataFrame) -> pl.DataFrame:
     """With null for every spelling of no value, in every column."""
-    marked = ((own, own.is_in(_AS_WRITTEN)) for own in cells if own.dtype == pl.String)
-    return cells.with_columns(own.set(at.fill_null(False), None) for own, at in marked if at.any())
+    marked = ((column, column.is_in(_AS_WRITTEN)) for column in cells if column.dtype == pl.String)
+    return cells.with_columns(
+        column.set(at.fill_null(False), None) for column, at in marked if at.any()
+    )
 
 
 def parsed_list(cell: str) -> list[Any] | None:

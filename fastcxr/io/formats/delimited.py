@@ -17,6 +17,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
 from fastcxr.io.formats import limits
+from fastcxr.io.formats.cells import RULED_LINE
 from fastcxr.io.formats.grids import Grid, skipped_note
 from fastcxr.io.formats.header import (
     IMAGE_SUFFIX,
@@ -66,7 +67,9 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
         lines = np.arange(skip + 1, skip + 1 + cells.height)
     else:
         body = data[_offset(data, skip) :]
-        most = len(names or ()) or max(len(own) for _, _, own in _records(name, body, delimiter))
+        most = len(names or ()) or max(
+            len(fields) for _, _, fields in _records(name, body, delimiter)
+        )
         limits.check_shape(name, body.count(b"\n"), most)
         records = _records(name, body, delimiter, skip, hints.keep_blank_rows)
         cells, lines = _irregular_cells(name, records, (needed, most), body.endswith(b"\n"), notes)
@@ -158,7 +161,7 @@ def _regular_cells(data: bytes, skip: int, delimiter: str, width: int) -> pl.Dat
         )
     except pl.exceptions.PolarsError:
         return None
-    if quoted and any(own.str.contains_any([delimiter, '"']).any() for own in cells):
+    if quoted and any(column.str.contains_any([delimiter, '"']).any() for column in cells):
         return None
     return cells if cells.height == height else None
 
@@ -183,7 +186,7 @@ def _irregular_cells(
                     f"{option('delimiter')} and {option('header_row')}.",
                     kind="long_row",
                 )
-            if len(fields) < needed and "".join(fields).strip():
+            if len(fields) < needed and not _is_blank_or_ruled(fields):
                 short.append(line)
                 lacking_one += [line] * (len(fields) == needed - 1)
             fields[most:] = []
@@ -207,6 +210,11 @@ def _irregular_cells(
         text = f"{name}: {len(short):,} of the rows end early, the first on line {short[0]:,}"
         notes.append(Message(f"{text}; their last cells were read as blank.", "short_rows"))
     return cells, np.array(lines, np.int64)
+
+
+def _is_blank_or_ruled(fields: list[str]) -> bool:
+    text = "".join(fields).strip()
+    return not text or re.match(RULED_LINE, text) is not None
 
 
 def _is_full_of_numbers(cells: pl.DataFrame, n_short: int) -> bool:

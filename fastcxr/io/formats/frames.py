@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.ids import id_text
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.grids import Grid
 
@@ -26,21 +27,32 @@ def is_frame(value: object) -> bool:
     return is_pandas or isinstance(value, NamedFrame | pl.DataFrame | pl.LazyFrame | pl.Series)
 
 
-def read_frame(name: str, frame: DataFrame) -> Grid:
-    """Rows are counted from 0, as `iloc` and Polars count them."""
+def is_mask(table: object) -> bool:
+    """Whether it is a series of True and False."""
+    series = table.frame if isinstance(table, NamedFrame) else table
+    dtype = None if hasattr(series, "columns") else getattr(series, "dtype", None)
+    return str(dtype).lower().startswith("bool")
+
+
+def read_frame(name: str, frame: DataFrame) -> tuple[Grid, bool]:
+    """Its cells, and whether their first column is a pandas index that may hold the ids.
+
+    Rows are counted from 0, as `iloc` and Polars count them.
+    """
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if not hasattr(frame, "columns"):  # a series
-        frame = frame.to_frame(frame.name or "")
+        frame = frame.to_frame("" if frame.name is None else str(frame.name))
     limits.check_shape(name, *frame.shape)
     if isinstance(frame, pl.DataFrame):
         columns = [(column.name, column) for column in frame]
     else:
         columns = _pandas_columns(name, frame)
+    has_index = len(columns) == frame.shape[1] + 1
     if not columns:
         raise InputError(f"{name} has no columns. Check how it was made.", kind="empty_file")
     cells = pl.DataFrame({str(at): plain(column) for at, (_, column) in enumerate(columns)})
-    return Grid([title for title, _ in columns], cells, np.arange(cells.height), "row")
+    return Grid([title for title, _ in columns], cells, np.arange(cells.height), "row"), has_index
 
 
 def plain(column: pl.Series) -> pl.Series:
@@ -85,6 +97,8 @@ def _from_pandas(column: Any) -> pl.Series:
         # A copy, so that later edits to the frame do not reach attributes that are read on demand.
         series = pl.Series(values.astype(values.dtype.newbyteorder("=")))
         return series.scatter(np.flatnonzero(is_blank), None) if is_blank.any() else series
+    if dtype.kind == "M":  # as to_csv writes dates, without a time of midnight
+        column = column.astype(str)
     objects = column.to_numpy(object, copy=True)
     objects[is_blank] = None
     return _from_objects(objects.tolist())
@@ -94,7 +108,10 @@ def _from_objects(cells: list[Any]) -> pl.Series:
     """Text, lists, dates and mixed cells, as a file would hold them."""
     if not set(map(type, cells)) <= {str, type(None)}:
         cells = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
-        if set(map(type, cells)) <= {float, type(None)}:
-            return pl.Series(cells, dtype=pl.Float64)
-        cells = [None if cell is None else str(cell) for cell in cells]
+        kinds = set(map(type, cells)) - {type(None)}
+        if float in kinds and kinds <= {float, int}:
+            return pl.Series(cells, dtype=pl.Float64, strict=False)
+        if kinds == {list} and {type(item) for cell in cells for item in cell or ()} == {float}:
+            return pl.Series(cells, dtype=pl.List(pl.Float64))
+        cells = [None if cell is None else id_text(cell) for cell in cells]
     return pl.Series(cells, dtype=pl.String)

@@ -17,7 +17,7 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 
 def column_option(role: str, *names: str) -> str:
-    """For a message: `--column id=NAME`, or what Python passes to `Reader`."""
+    """For a message: `--column id=NAME`, or `columns={'id': 'NAME'}` in Python."""
     return _pair_option("columns", "--column", role, *names or ["NAME"])
 
 
@@ -28,7 +28,9 @@ def rename_option(old: str = "OLD", new: str = "NEW") -> str:
 def _pair_option(keyword: str, flag: str, key: str, *values: str) -> str:
     typed = " ".join(f"{flag} {shlex.quote(f'{key}={value}')}" for value in values)
     value = values[0] if len(values) == 1 else list(values)
-    return option(keyword, python=f"Reader({keyword}={{{key!r}: {value!r}}})", flag=typed)
+    python = f"{keyword}={{{key!r}: {value!r}}}"
+    python = python if keyword == "columns" else f"Reader({python})"  # readers take columns= too
+    return option(keyword, python=python, flag=typed)
 
 
 class Overrides:
@@ -68,7 +70,7 @@ class Overrides:
         self.exact_ids, self.common_ids = exact_ids, common_ids
         self.notes: list[str] = []
         self.hashes: dict[str, str] = {}
-        self.announce: Callable[[str], None] = lambda message: None  # slow work, before it starts
+        self.announce: Callable[[str], None] = _say_nothing  # slow work, before it starts
 
     def add_columns(self, columns: Mapping[str, str | Sequence[str]]) -> None:
         """Give columns their roles, in place of any columns that had those roles."""
@@ -96,7 +98,7 @@ class Overrides:
     ) -> list[str]:
         """A file's columns that the user gave this role. `look_up` finds one by its name."""
         self._roles.add(role)
-        found = [(name, own) for name in self.columns.get(role, ()) if (own := look_up(name))]
+        found = [(name, column) for name in self.columns.get(role, ()) if (column := look_up(name))]
         for at, (name, _) in enumerate(found):
             if most is None or at < most:
                 self._unused.pop((role, name), None)
@@ -145,6 +147,10 @@ class Overrides:
         for name, values in self._options.items():
             for file in sorted(values.keys() - read):
                 raise _unused(option(name), f"it names {file}, which is no input")
+
+
+def _say_nothing(message: str) -> None:
+    """A function and no lambda, so that what was read can be pickled."""
 
 
 def _unused(given: str, cause: str) -> InputError:

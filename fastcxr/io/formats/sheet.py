@@ -15,7 +15,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import cells, limits
-from fastcxr.io.formats.columns import ID_COLUMNS
+from fastcxr.io.formats.columns import ID_COLUMNS, ID_KEYS, PATIENT_COLUMNS, STUDY_COLUMNS
 from fastcxr.io.formats.contents import Content, content_of
 from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.overrides import Overrides, column_option
@@ -41,6 +41,8 @@ class InputSheet:
     reader: Overrides
     repeated: tuple[str, ...] = ()  # names that head different columns, which cannot be used
     all_rows: pl.DataFrame | None = None  # the cells before `take` left some rows out
+    from_frame: bool = False  # whether it was a data frame, and no file
+    index: str | None = None  # the column that was a pandas index
 
     def __len__(self) -> int:
         return self.frame.height
@@ -58,6 +60,7 @@ class InputSheet:
         """Whether its one column may be whole lines, with spaces between their cells."""
         return (
             len(self.columns) == 1
+            and not self.from_frame
             and len(self) > 0
             and self.text(*self.columns).str.contains(" ").all()
         )
@@ -153,6 +156,10 @@ class InputSheet:
         )
         remedy = f"Name it with {column_option(role)}, or the line of the names with "
         remedy += f"{option('header_row')}."
+        if self.from_frame:
+            remedy = f"Name it with {column_option(role)}."
+            if role == "id":
+                remedy += " If the index holds the ids, pass frame.rename_axis('id')."
         if self.is_unsplit:
             remedy = f"If spaces separate its columns, pass {option('delimiter', 'space')}."
         elif role == "id":
@@ -164,12 +171,17 @@ class InputSheet:
         return undecided(problem.strip(), self.readings(role, candidates), kind="no_column")
 
     def id_column(self) -> str | None:
-        """The column of image or study ids: by name, unnamed and first, or by content."""
-        if column := self.find("id", ID_COLUMNS):
+        """The column of image or study ids: by name, as the index, or by content."""
+        column = self.find("id", ID_COLUMNS)
+        if self.index in self.columns and not self._outranks_index(column):
+            return self.index
+        if column and not self._is_repeating_patient(column):
             return column
         texts = [name for name, kind in self.frame.schema.items() if kind == pl.String]
         starts = {name: self.frame[name][0] or "" for name in texts if len(self)}
         files = [name for name, start in starts.items() if is_image_name(start)]
+        if column:  # the rows may be a patient's images
+            return next((name for name in files if self.frame[name].is_unique().all()), column)
         first = self.columns[0]
         is_index = first in self.unnamed and len(self.columns) > 1
         if is_index and not (
@@ -182,6 +194,22 @@ class InputSheet:
         found = [name for name in coded if self.content(name) in _IDENTIFIERS]
         is_safe = len(found) == 1 and self.content(found[0]) is Content.UNIQUE_IDS
         return found[0] if is_safe and self.has_header else None
+
+    def _is_repeating_patient(self, column: str) -> bool:
+        is_patient = name_key(column) in map(name_key, PATIENT_COLUMNS) and not self.chosen("id", 1)
+        return is_patient and self.frame[column].n_unique() < len(self)
+
+    def _outranks_index(self, column: str | None) -> bool:
+        """Whether a column with the name of an id is a better id than the pandas index."""
+        if column is None or self.index is None:
+            return False
+        if self.chosen("id", 1) or name_key(self.index) in ID_KEYS:
+            return True
+        # A patient or a study may have several images. Numbers may only count the rows.
+        coarser = (*PATIENT_COLUMNS, *STUDY_COLUMNS)
+        if name_key(column) not in map(name_key, coarser):
+            return True
+        return self.frame[self.index].dtype != pl.String and self.frame[column].is_unique().all()
 
     def require_id(self) -> str:
         if (column := self.id_column()) is None:
@@ -241,8 +269,12 @@ class InputSheet:
         return ids.str.replace(r"^(\d+)\.0$", "$1") if ids.str.ends_with(".0").any() else ids
 
     def spread(self, column: str, count: int, remedy: str) -> list[pl.Series]:
-        """From cells such as "[1, 2, 3]", each place as a column of text."""
-        lists = cells.split_numbers(self.text(column))
+        """From cells such as "[1, 2, 3]", each place as a column. Stored numbers stay numbers."""
+        lists = self.frame[column]
+        if isinstance(lists.dtype, pl.List | pl.Array) and lists.dtype.inner.is_float():
+            lists = lists.cast(pl.List(pl.Float64))
+        else:
+            lists = cells.split_numbers(self.text(column))
         if len(rows := (lists.list.len() != count).arg_true()):
             cell = self.text(column)[rows[0]][:60]
             raise self.error(rows[0], column, f"{cell!r} is not {count:,} numbers. {remedy}")

@@ -1,22 +1,23 @@
-"""The one way from a file of any format to a `InputSheet`."""
+"""The one way from a file of any format to an `InputSheet`."""
 
 import io
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Ints
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, limits
 from fastcxr.io.formats.array_tables import read_arrays
-from fastcxr.io.formats.cells import stripped, without_missing
+from fastcxr.io.formats.cells import FENCE, RULED_LINE, stripped, without_missing
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.delimited import read_delimited
 from fastcxr.io.formats.grids import Grid
-from fastcxr.io.formats.header import Hints, is_number
+from fastcxr.io.formats.header import Hints, is_image_name, is_number
 from fastcxr.io.formats.numpy_files import NPY
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
@@ -146,6 +147,10 @@ def _data_rows(sheet: InputSheet, keep_blank: bool) -> InputSheet:
         if _starts_with_units(sheet):
             sheet.note(f"skipped the units on {sheet.unit} {sheet.lines[0]:,}.", "skipped")
             drop[0] = True
+    if not keep_blank and len(junk := _junk_rows(frame, np.flatnonzero(~drop))):
+        places = listing(f"{line:,}" for line in sheet.lines[junk])
+        sheet.note(f"skipped text that is no row of data, on {sheet.unit} {places}.", "skipped")
+        drop[junk] = True
     named = [column for column in sheet.columns if column not in sheet.unnamed][:3]
     if len(named) > 1 and all(frame[column].dtype == pl.String for column in named):
         again = np.logical_and.reduce([frame[c].eq_missing(c).to_numpy() for c in named])
@@ -161,6 +166,42 @@ def _data_rows(sheet: InputSheet, keep_blank: bool) -> InputSheet:
             sheet.note(f"skipped the row {title!r} on {place}.", "skipped")
             drop[row] = True
     return sheet.take(~drop) if drop.any() else sheet
+
+
+def _junk_rows(frame: pl.DataFrame, kept: Ints) -> Ints:
+    """Markdown's fences, ruled lines, comments, and remarks under the table."""
+    first = frame.to_series()
+    if first.dtype != pl.String:
+        return kept[:0]
+    if frame.width == 1:
+        return first.str.contains(FENCE).arg_true().to_numpy().astype(np.int64)
+    junk = []
+    marked = first.str.contains(RULED_LINE) | first.str.starts_with("# ")
+    if first.has_nulls() and frame.dtypes[1] == pl.String:  # a Markdown table starts with |
+        marked |= first.is_null() & frame.to_series(1).str.contains(RULED_LINE)
+    for row in marked.arg_true():
+        if all(cell is None or re.match(RULED_LINE, str(cell)) for cell in frame.row(row)[1:]):
+            junk.append(row)
+    kept = kept[~np.isin(kept, junk)] if junk else kept
+    lone = list(
+        takewhile(
+            lambda row: frame.row(row).count(None) == frame.width - 1 and first[row],
+            map(int, kept[::-1]),
+        )
+    )
+    if lone and len(kept) - len(lone) > 1:
+        above = first.gather(kept[: -len(lone)]).drop_nulls()
+        junk += takewhile(lambda row: _is_remark(first[row], above), lone)
+    return np.array(sorted(junk), np.int64)
+
+
+def _is_remark(text: str, above: pl.Series) -> bool:
+    """Whether a last row's only cell is words, and so no id like those above it."""
+    if is_image_name(text):
+        return False
+    if " " in text:
+        return not above.str.contains(" ").any()
+    return not re.search(r"\d", text) and above.str.contains(r"\d").all()
 
 
 def _summary_rows(titles: pl.Series, kept: Ints) -> list[int]:

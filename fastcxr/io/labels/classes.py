@@ -15,7 +15,7 @@ from fastcxr.data.findings import name_key, words
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.label_table import Findings
+from fastcxr.io.labels.label_table import LabelTable
 from fastcxr.io.labels.named_in_cells import NORMAL_KEYS
 from fastcxr.io.matching.findings import KNOWN_KEYS, NEGATIONS, is_generic
 
@@ -34,7 +34,7 @@ def sums_to_one(scores: Floats) -> bool:
 
 
 def has_one_class(
-    truth: Findings, names: Sequence[str], y_true: Floats, y_score: Collection[Floats]
+    truth: LabelTable, names: Sequence[str], y_true: Floats, y_score: Collection[Floats]
 ) -> bool:
     """Whether each row of the whole truth has one of `names`, and no model names two."""
     if len(names) < 2 or not is_one_hot(y_true[:1000]):
@@ -49,7 +49,7 @@ def has_one_class(
     return len(every) >= _ENOUGH_ROWS or (bool(y_score) and all(map(sums_to_one, y_score)))
 
 
-def check_numbering(sheet: InputSheet, truth: Findings, predicted: Mapping[str, str]) -> None:
+def check_numbering(sheet: InputSheet, truth: LabelTable, predicted: Mapping[str, str]) -> None:
     """Classes that count from 0 in one file and from 1 in the other would pair, and be wrong.
 
     `predicted` maps each class of the model to its name in the file.
@@ -74,27 +74,27 @@ def check_numbering(sheet: InputSheet, truth: Findings, predicted: Mapping[str, 
 
 
 def check_predicted_names(
-    model: Findings,
-    truth: Findings,
+    model: LabelTable,
+    truth: LabelTable,
     found: Mapping[str, str],
     targets: Sequence[str],
     is_listed: bool,
 ) -> None:
-    """A predicted name that the truth lacks counts against the model, so it must be no slip.
+    """A predicted name that the truth lacks counts against the model, so it must not be misspelt.
 
     `found` maps the truth's names to the model's. With `is_listed`, its cells are decisions.
     """
     sheet = model.sheet
-    strays = [
+    unknown = [
         n for n in model.columns if n not in found.values() and not sheet.reader.is_renamed(n)
     ]
     unnamed = [name for name in targets if name not in found]
-    is_known = is_listed and KNOWN_KEYS.issuperset(map(name_key, (*strays, *targets)))
+    is_known = is_listed and KNOWN_KEYS.issuperset(map(name_key, (*unknown, *targets)))
     if not found and not is_known:
         if len(targets) == 1 and is_generic(targets[0]):
             readings = [Reading(n, f"1 means {n}", option("labels", [n])) for n in model.columns]
-        elif len(strays) == len(targets):
-            pairs = dict(zip(strays, targets, strict=True))
+        elif len(unknown) == len(targets):
+            pairs = dict(zip(unknown, targets, strict=True))
             shown = listing((f"{old} is {new}" for old, new in pairs.items()), 4)
             readings = [Reading("", shown, renames_option(pairs))]
         else:
@@ -109,18 +109,19 @@ def check_predicted_names(
     if not is_listed:
         return
     check_numbering(sheet, truth, {name: name for name in model.columns})
-    slips = slips_of(strays, targets)
-    for name in strays if truth.one_class else ():  # an answer such as "B. Edema"
+    misspelt = likely_misspellings(unknown, targets)
+    for name in unknown if truth.one_class else ():  # an answer such as "B. Edema"
         letters = [word for word in re.findall(r"\b[A-Z]\b", name) if word in targets]
-        slips |= {name: letters[0]} if letters else {}
-    if truth.one_class and len(unnamed) == 1 == len(strays) and len(strays[0]) > 2:
-        slips = {strays[0]: unnamed[0]}  # such as "healthy" in one file and "normal" in the other
-    refuse_slips(sheet, slips)
+        misspelt |= {name: letters[0]} if letters else {}
+    if truth.one_class and len(unnamed) == 1 == len(unknown) and len(unknown[0]) > 2:
+        # Such as "healthy" in one file and "normal" in the other.
+        misspelt = {unknown[0]: unnamed[0]}
+    refuse_misspellings(sheet, misspelt)
 
 
-def slips_of(names: Collection[str], scored: Sequence[str]) -> dict[str, str]:
+def likely_misspellings(names: Collection[str], scored: Sequence[str]) -> dict[str, str]:
     """Those of `names` that may be a scored finding: misspelt, or with more words."""
-    keys, slips = {name_key(name): name for name in scored}, {}
+    keys, misspelt = {name_key(name): name for name in scored}, {}
     for name in names if len(keys) <= 100 else ():
         key = name_key(name)
         if key in KNOWN_KEYS or key in NORMAL_KEYS or NEGATIONS & set(words(name)):
@@ -130,20 +131,20 @@ def slips_of(names: Collection[str], scored: Sequence[str]) -> dict[str, str]:
         others = [other for other in others if other.removesuffix(key) not in {"ab", *NEGATIONS}]
         inside = [o for o in others if len(o) > 1 and o in (key if len(o) > 5 else words(name))]
         if alike := get_close_matches(key, others, 1, 0.85) or inside:
-            slips[name] = keys[alike[0]]
-    return slips
+            misspelt[name] = keys[alike[0]]
+    return misspelt
 
 
-def refuse_slips(sheet: InputSheet, slips: Mapping[str, str]) -> None:
-    """Where cells name the findings, a slip turns a positive into a negative."""
-    if not slips:
+def refuse_misspellings(sheet: InputSheet, misspelt: Mapping[str, str]) -> None:
+    """Where cells name the findings, a misspelling turns a positive into a negative."""
+    if not misspelt:
         return
-    shown = listing((f"{name!r} is {finding}" for name, finding in slips.items()), 3)
+    shown = listing((f"{name!r} is {finding}" for name, finding in misspelt.items()), 3)
     raise undecided(
-        f"{sheet.name} names {listing(map(repr, slips))}, which may be a finding that is scored.",
+        f"{sheet.name} names {listing(map(repr, misspelt))}, which may be a scored finding.",
         [
-            Reading(True, shown, renames_option(slips)),
-            Reading(False, "it is another", renames_option({name: name for name in slips})),
+            Reading(True, shown, renames_option(misspelt)),
+            Reading(False, "it is another", renames_option({name: name for name in misspelt})),
         ],
         kind="misspelt_finding",
     )
@@ -156,5 +157,5 @@ def renames_option(pairs: Mapping[str, str]) -> str:
 
 
 def _signs(key: str) -> str:
-    """What sets "<1cm" apart from ">1cm" or "<2cm", and is no slip."""
+    """What sets "<1cm" apart from ">1cm" or "<2cm", and is no misspelling."""
     return "".join(sign for sign in key if not sign.isalpha())

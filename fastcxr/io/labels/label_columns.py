@@ -60,17 +60,12 @@ _FILLER_WORDS = {
     *("is", "in", "patient", "image", "original", "pixel", "sample", "study", "row", "class"),
     *("category", "dicom", "bbox", "min", "max", "y", "up", "mm", "kg", "years", "m", "f"),
 }
-_SPREADS = {
-    "std",
-    "sd",
-    "var",
-    "variance",
-    "uncertainty",
-    "entropy",
-    "threshold",
-}  # as in Edema_std
+# As in Edema_std.
+_SPREADS = {"std", "sd", "var", "variance", "uncertainty", "entropy", "threshold"}
 _METADATA_KEYS = ID_KEYS | set(map(name_key, (*RATER_COLUMNS, "y min", "y max", "y1", "y2")))
 _SAMPLE_ROWS = 1000
+# Such as "Findings include: Edema, Mass and Fracture.", which names findings but is no list.
+_SENTENCE = r"(?i)(: |\b(and|is|are|shows?|includes?)\b).*\.$"
 
 
 class Variant(NamedTuple):
@@ -101,7 +96,7 @@ def sample_of(sheet: InputSheet) -> InputSheet:
 
 
 def holds_labels(sheet: InputSheet, column: str) -> bool:
-    """Whether most of the first values are 0, 1, -1, yes or no. A slip is then reported."""
+    """Whether most of the first values are 0, 1, -1, yes or no. The others are then errors."""
     sample = sample_of(sheet).text(column).drop_nulls()
     values = sample.cast(pl.Float64, strict=False)
     if values.has_nulls():
@@ -138,7 +133,10 @@ def holds_names(sheet: InputSheet, column: str, known: Collection[str]) -> bool:
     """Whether most of the first cells name one of the findings whose keys are `known`."""
     if sheet.is_numeric(column):
         return False
-    lists = ListColumn(sample_of(sheet), column)
+    sample = sample_of(sheet)
+    if 2 * sample.text(column).str.contains(_SENTENCE).sum() > sample.text(column).count():
+        return False
+    lists = ListColumn(sample, column)
     return bool(lists.keys.intersection(known) - NORMAL_KEYS) and lists.share_naming(known) > 0.5
 
 
@@ -150,10 +148,10 @@ def holds_text(sheet: InputSheet, column: str) -> bool:
 
 
 def _plain_numbers(sheet: InputSheet, column: str) -> Floats:
-    texts = sheet.frame[column].drop_nulls().cast(pl.String)
-    values = texts.cast(pl.Float64, strict=False)
+    filled = sheet.frame[column].drop_nulls()
+    values = filled.cast(pl.Float64, strict=False)
     if values.has_nulls():
-        texts = cells.tidy(texts)
+        texts = cells.tidy(filled)
         values = cells.to_numbers(texts, cells.decimal_mark(texts) or ".", words=False)
     return values.filter(values.is_finite()).to_numpy()
 
@@ -168,13 +166,13 @@ def has_parts(sheet: InputSheet) -> bool:
 
 
 def is_padchest(sheet: InputSheet) -> bool:
-    its_own = (
+    padchest_columns = (
         "label cuis",
         "method label",
         "patient sex dicom",
         "labels localizations by sentence",
     )
-    return "Labels" in sheet.columns and bool(sheet.named(its_own))
+    return "Labels" in sheet.columns and bool(sheet.named(padchest_columns))
 
 
 def value_columns(
@@ -185,6 +183,8 @@ def value_columns(
     `findings` are the keys of those that another file has. A model may predict the view or sex.
     """
     taken = {id_column, *(sheet.find(role, ()) for role in ("patient", "study", "rater", "region"))}
+    if sheet.index in sheet.columns and sheet.frame[sheet.index].is_unique().all():
+        taken.add(sheet.index)
     columns = [column for column in sheet.columns if column not in taken]
     named = [c for c in columns if bare_key(c) in findings or not is_metadata(c)]
     named = [column for column in named if column not in sheet.unnamed]
@@ -341,6 +341,8 @@ def one_column_each(
         flags = column_option(role, *chosen.values())
         readings.append(Reading(chosen, f"the {role} is in {shown}", flags))
     finding, columns = next(iter(rivals.items()))
+    if role == "score" and len(options) == 1 and len(readings) > 1:
+        readings.append(Reading({}, "each is a model", column_option(role, *columns)))
     problem = f"{sheet.name} has the columns {listing(map(repr, columns))} for {finding}."
     return only_reading(problem, readings, kind="two_columns")
 

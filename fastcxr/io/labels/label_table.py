@@ -10,6 +10,7 @@ import polars as pl
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs import Missing, is_label
+from fastcxr.data.cohort import Rule
 from fastcxr.data.findings import CHEXPERT_5, finding_key
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
@@ -18,6 +19,13 @@ from fastcxr.io.matching.joining import KeyedRows
 
 Vote = Literal["majority", "any", "all"]
 
+ANY_ROW = Rule("any_row", "any", "An image had every finding that one of its rows gave it.")
+
+_VOTES = {
+    "majority": "A label was the majority of its readers, and a tie was uncertain.",
+    "any": "A label was positive if any reader said so.",
+    "all": "A label was positive only if no reader said otherwise.",
+}
 _ONLY_IN_CHEXPERT = {"enlargedcardiomediastinum", "supportdevices", "pleuralother", "lunglesion"}
 
 
@@ -30,8 +38,11 @@ class LabelRules(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Findings(KeyedRows):
-    """The cells of a wide table are parsed only when asked for."""
+class LabelTable(KeyedRows):
+    """The labels or scores of one table, by finding, whatever its layout was.
+
+    A wide table keeps its columns, which are parsed only when asked for. Others have a `matrix`.
+    """
 
     columns: dict[str, str]  # from a finding's name to its column, or again to its name
     matrix: Array | None = None  # (findings, rows), where the table was not wide
@@ -39,6 +50,7 @@ class Findings(KeyedRows):
     named_in: tuple[str, ...] = ()  # the column whose cells name the findings, and any of values
     one_class: bool = False  # whether one column names one class in each row
     other_classes: tuple[str, ...] = ()  # those of a model's `columns` that the truth lacks
+    rules: tuple[Rule, ...] = ()  # by which its cells became labels
 
     @property
     def file_columns(self) -> tuple[str, ...]:
@@ -89,7 +101,7 @@ class Findings(KeyedRows):
             raise self.sheet.error(row, self.columns[name], problem, kind)
         raise self.sheet.error(row, None, f"for {self.ids[row]!r} and {name!r}, {problem}", kind)
 
-    def check_unique(self) -> "Findings":
+    def check_unique(self) -> "LabelTable":
         if self.id_column and self.ids.n_unique() < len(self.ids):
             row = int((~self.ids.is_first_distinct()).arg_true()[0])
             first = self.sheet.lines[self.ids.index_of(self.ids[row]) or 0]
@@ -101,7 +113,10 @@ class Findings(KeyedRows):
             raise self.sheet.error(row, self.id_column, problem, "repeated_id")
         return self
 
-    def under(self, names: Mapping[str, str]) -> "Findings":
+    def with_rule(self, name: str, value: str | float, sentence: str) -> "LabelTable":
+        return replace(self, rules=(*self.rules, Rule(name, value, sentence)))
+
+    def under(self, names: Mapping[str, str]) -> "LabelTable":
         """Only the findings in `names`, which maps each one's new name to its old one."""
         position = {name: at for at, name in enumerate(self.columns)}
         rows = [position[old] for old in names.values()]
@@ -109,8 +124,8 @@ class Findings(KeyedRows):
         columns = {new: self.columns[old] for new, old in names.items()}
         return replace(self, columns=columns, matrix=matrix)
 
-    def renamed(self, new_names: Mapping[str, str]) -> "Findings":
-        """Findings that get one name are merged: a row has it if it has any of them."""
+    def renamed(self, new_names: Mapping[str, str]) -> "LabelTable":
+        """LabelTable that get one name are merged: a row has it if it has any of them."""
         olds: dict[str, list[str]] = {}
         for old, new in new_names.items():
             olds.setdefault(new, []).append(old)
@@ -144,17 +159,19 @@ def strongest(values: Floats, cell: Ints, n_cells: int) -> Floats:
     return np.where(labels & (highest == 0.5), -1, highest)
 
 
-def by_any_row(found: Findings, rater: str | None) -> Findings:
+def by_any_row(found: LabelTable, rater: str | None) -> LabelTable:
     """An image is positive if any of its rows is."""
     first, group = groups(found.sheet, found.id_column, rater)
     if len(first) == len(group):
         return found
     matrix = np.array([strongest(column, group, len(first)) for column in found.labels().T])
     found.sheet.note("an image with several rows has every finding that one gives it.", "any_row")
+    found = found.with_rule(*ANY_ROW)
     return replace(found, sheet=found.sheet.take(first), matrix=matrix)
 
 
-def by_vote(found: Findings, rater: str, rules: LabelRules) -> Findings:
+def by_vote(found: LabelTable, rater: str, rules: LabelRules) -> LabelTable:
+    """One row for each image, from a row for each of its readers."""
     first, group = groups(found.sheet, found.id_column)
     if len(first) == len(group):
         return found
@@ -180,11 +197,12 @@ def by_vote(found: Findings, rater: str, rules: LabelRules) -> Findings:
     tie = ", and a tie is uncertain" if rules.vote == "majority" else ""
     text = f"the readers in {rater!r} are combined by {option('vote', rules.vote)}{tie}."
     found.sheet.note(text, "vote")
+    found = found.with_rule("vote", rules.vote, _VOTES[rules.vote])
     return replace(found, sheet=found.sheet.take(first), matrix=np.array(matrix))
 
 
 def blank_policy(
-    truth: Findings, blank: Array, names: Sequence[str], rows: Ints, missing: Missing | None
+    truth: LabelTable, blank: Array, names: Sequence[str], rows: Ints, missing: Missing | None
 ) -> Missing | None:
     """What a blank label means, if the user did not say. `blank` is (rows, names)."""
     if missing is not None or not blank.any():
@@ -202,3 +220,12 @@ def blank_policy(
     text = f"{blank.sum():,} blank labels count as negative, meaning not mentioned"
     truth.sheet.note(f"{text} ({option('missing')}).", "blank_label")
     return "negative"
+
+
+def blank_rule(blank: Array, missing: Missing | None) -> list[Rule]:
+    """What became of the blank labels, if there are any. `blank` is (rows, findings)."""
+    if missing is None or not blank.any():
+        return []
+    fate = "left out" if missing == "drop" else "counted as negative"
+    counts = f"{blank.sum():,} of {blank.size:,}"
+    return [Rule("missing", missing, f"Blank labels ({counts}) were {fate}.")]

@@ -16,7 +16,7 @@ from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import NOT_AVAILABLE
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.label_table import Findings, groups, strongest
+from fastcxr.io.labels.label_table import ANY_ROW, LabelTable, groups, strongest
 from fastcxr.io.matching.findings import KNOWN_KEYS, usual_spellings
 from fastcxr.io.matching.ids import positions
 
@@ -81,7 +81,8 @@ class ListColumn:
         """Which of the distinct cells each row has."""
         return positions(self.sheet.text(self.column).fill_null(""), self._distinct)
 
-    def findings(self, id_column: str | None, missing: Missing | None) -> Findings:
+    def findings(self, id_column: str | None, missing: Missing | None) -> LabelTable:
+        """1 where a row lists a finding, and otherwise 0, or NaN where a blank means unknown."""
         sheet = self.sheet
         sheet.reader.columns_read.add((sheet.name, self.column))
         names, position = _vocabulary(sheet, self.spellings)
@@ -100,7 +101,10 @@ class ListColumn:
             text = f"blank cells in {self.column!r} list no finding ({option('missing')})."
             sheet.note(text, "blank_label")
         columns, matrix = {name: name for name in names}, by_cell[:, self._cells]
-        return Findings(sheet, id_column, columns, matrix, "unknown", (self.column,))
+        table = LabelTable(sheet, id_column, columns, matrix, "unknown", (self.column,))
+        if None in self._lists and not unknown:
+            return table.with_rule("missing", "negative", "A blank list meant no finding.")
+        return table
 
 
 def _vocabulary(sheet: InputSheet, spellings: Counter[str]) -> tuple[list[str], dict[str, int]]:
@@ -118,8 +122,11 @@ def _vocabulary(sheet: InputSheet, spellings: Counter[str]) -> tuple[list[str], 
 
 def from_long(
     sheet: InputSheet, id_column: str, column: str, value: str, rater: str | None, *, by_box: bool
-) -> Findings:
-    """With `by_box`, the values are labels of an image's boxes or regions."""
+) -> LabelTable:
+    """From a row for each id and finding, whose name is in `column` and whose number in `value`.
+
+    With `by_box`, the values are labels of an image's boxes or regions.
+    """
     texts = sheet.ids(column)
     sheet.reader.columns_read.add((sheet.name, column))
     distinct = texts.unique(maintain_order=True)
@@ -129,7 +136,7 @@ def from_long(
     limits.check_shape(sheet.name, len(first), len(names))
     cell, n_cells = finding * len(first) + group, len(names) * len(first)
     if by_box:
-        matrix = strongest(Findings(sheet, None, {value: value}).labels()[:, 0], cell, n_cells)
+        matrix = strongest(LabelTable(sheet, None, {value: value}).labels()[:, 0], cell, n_cells)
         sheet.note("an image has every finding that one of its boxes or regions has.", "any_row")
     else:
         if (again := ~pl.Series(cell).is_first_distinct()).any():
@@ -146,4 +153,5 @@ def from_long(
     columns, matrix = {name: name for name in names}, matrix.reshape(len(names), -1)
     blank: Missing | None = "negative" if by_box else None
     named_in = (column, value)
-    return Findings(sheet.take(first), id_column, columns, matrix, blank, named_in, source=sheet)
+    table = LabelTable(sheet.take(first), id_column, columns, matrix, blank, named_in, source=sheet)
+    return table.with_rule(*ANY_ROW) if by_box else table

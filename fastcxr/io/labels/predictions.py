@@ -23,7 +23,7 @@ from fastcxr.io.labels.classes import (
     renames_option,
     sums_to_one,
 )
-from fastcxr.io.labels.label_table import Findings, LabelRules, by_any_row, groups
+from fastcxr.io.labels.label_table import LabelRules, LabelTable, by_any_row, groups
 from fastcxr.io.labels.named_in_cells import ListColumn, from_long
 from fastcxr.io.labels.score_cells import with_confidences, with_lists_spread
 from fastcxr.io.matching.findings import KNOWN_KEYS, check_synonyms, is_generic, match_findings
@@ -70,6 +70,21 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
     return names
 
 
+def holds_predictions(sheet: InputSheet, rules: LabelRules) -> bool:
+    """Whether a table that is passed alone has predictions beside its labels."""
+    if sheet.chosen("score"):
+        return True
+    columns = roles.value_columns(sheet, sheet.id_column())
+    marked = [column for column in columns if roles.says_score(column)]
+    others = [column for column in columns if column not in marked]
+    findings = {*KNOWN_KEYS, *map(bare_key, others)}
+    if others and any(is_plain_score_name(c) or bare_key(c) in findings for c in marked):
+        return True
+    # Beside a column such as "label", a model's column may have any name.
+    has_one_truth = rules.truth_threshold is None and any(map(is_generic, others))
+    return has_one_truth and any(roles.holds_scores(sheet, c) for c in columns if not is_generic(c))
+
+
 def _is_one_label(sheet: InputSheet, column: str) -> bool:
     return roles.holds_labels(sheet, column) and sheet.content(column) is Content.CONSTANT
 
@@ -78,16 +93,23 @@ def _says_class(column: str) -> bool:
     return _CLASS_WORDS.issuperset(words(column))
 
 
+def _says_class_number(column: str) -> bool:
+    """As pred_idx does, beside the names of the classes."""
+    parts = words(column) or [""]
+    return parts[-1] in ("idx", "index", "id", "num") and _CLASS_WORDS.issuperset(parts[:-1])
+
+
 class PredictionFile:
     """A table of predictions, read in the light of the truth, which the table may hold too.
 
-    `wanted` are the findings that the user chose, as the truth names them.
+    `wanted` are the findings that the user chose, as the truth names them. Start at `models`: a
+    long table is read by its cells, and any other by `_model`, which pairs columns with findings.
     """
 
     def __init__(
         self,
         sheet: InputSheet,
-        truth: Findings,
+        truth: LabelTable,
         wanted: Sequence[str],
         rules: LabelRules,
         by_position: bool,
@@ -105,7 +127,7 @@ class PredictionFile:
             c for c in roles.value_columns(self.sheet, self.id_column, known) if c not in taken
         ]
 
-    def models(self) -> dict[str, Findings]:
+    def models(self) -> dict[str, LabelTable]:
         """Each model under the truth's names, by the column that tells it from the others."""
         if (names := self._long_column()) and self.id_column:
             values = self.chosen or self._long_values(names)
@@ -116,7 +138,7 @@ class PredictionFile:
                     )
                     for column in values
                 }
-        return {name: self._model(columns) for name, columns in self._parts().items()}
+        return {name: self._model(columns) for name, columns in self._columns_by_model().items()}
 
     def check_same_truth(self) -> None:
         """A file of the truth's own layout repeats the truth. If not, its rows are other images."""
@@ -153,13 +175,14 @@ class PredictionFile:
         return roles.finding_column(sheet, self.id_column, expected=self._keys)
 
     def _long_values(self, names: str) -> list[str]:
+        """In a long table, the column of scores beside the column `names`."""
         numeric = [c for c in self.columns if c != names and self.sheet.is_numeric(c, words=True)]
         options = self._unnamed_scores(numeric) or [c for c in numeric if self.is_score(c)]
         if len(options) > 1:
-            options = self._without_echoes(options, None, groups(self.sheet, names)[1])
+            options = self._without_repeats(options, None, groups(self.sheet, names)[1])
         return [self._one_of(options, "the score", "")] if options else []
 
-    def _parts(self) -> dict[str, list[str]]:
+    def _columns_by_model(self) -> dict[str, list[str]]:
         """The columns of each model. Those that the user chose are one if each is a finding."""
         if len(self.chosen) < 2:
             return {"": self.chosen or self.columns}
@@ -174,7 +197,8 @@ class PredictionFile:
             parts.setdefault("_".join(variant.qualifier) or column, []).append(column)
         return parts
 
-    def _model(self, columns: list[str]) -> Findings:
+    def _model(self, columns: list[str]) -> LabelTable:
+        """One model's predictions: in columns named for findings, as classes, or by position."""
         classes = [column for column in columns if self._holds_classes(column)]
         numeric = [c for c in columns if c not in classes and self.sheet.is_numeric(c, words=True)]
         if len(classes) > 1 or (classes and any(map(self.is_score, numeric))):
@@ -188,6 +212,8 @@ class PredictionFile:
             found = roles.one_column_each(self.sheet, "score", named)
             self._check_classes_follow(found, classes)
         if not found and classes:
+            found = self._scores_of_classes(numeric, classes[0])
+        if not found and classes:
             self._check_no_score_for_a_class(numeric, classes)
             found = {"": self._one_of(classes, "the predicted classes", "")}
         if found and (column := next(iter(found.values()))) in classes:
@@ -199,9 +225,9 @@ class PredictionFile:
         self._check_not_the_truth(found)
         others = self._other_classes(found, numeric)
         self._note_unused(numeric, [*found.values(), *others.values()])
-        model = Findings(self.sheet, self.id_column, found | others, other_classes=tuple(others))
+        model = LabelTable(self.sheet, self.id_column, found | others, other_classes=tuple(others))
         # A labeller's file is known by all its findings, and not only by those that are scored.
-        whole = Findings(self.sheet, None, dict.fromkeys([*named, *found], ""))
+        whole = LabelTable(self.sheet, None, dict.fromkeys([*named, *found], ""))
         return replace(model, blank="negative" if whole.blank_is_negative else None).check_unique()
 
     def _by_name(self, numeric: list[str]) -> dict[str, list[str]]:
@@ -216,7 +242,7 @@ class PredictionFile:
         if not any(roles.holds_labels(sheet, column) for column in every):
             return named
         has_scores = any(
-            self.is_score(c) and (c in every or self._says_nothing(c)) for c in numeric
+            self.is_score(c) and (c in every or self._is_unnamed_score(c)) for c in numeric
         ) or (any(map(is_generic, named)) and any(roles.holds_scores(sheet, c) for c in numeric))
         if has_scores and not any(map(self.is_score, every)):  # the labels, and net_Edema beside
             rest = [column for column in numeric if column not in every]
@@ -224,7 +250,7 @@ class PredictionFile:
         kept = {}
         for finding, columns in named.items():
             if len(columns) > 1:
-                kept[finding] = self._without_echoes(columns, finding)
+                kept[finding] = self._without_repeats(columns, finding)
             elif not (has_scores and self._repeats_truth(columns[0], finding)):
                 kept[finding] = columns
         return kept
@@ -247,6 +273,7 @@ class PredictionFile:
         return has_chosen and is_unused and not roles.says_score(column)
 
     def _repeats_classes(self, column: str, has_scores: bool) -> bool:
+        """Whether a column of classes is the truth again, and no prediction."""
         if roles.says_score(column) or column in self.chosen:
             return False
         is_another = has_scores and self._is_unchosen_truth(column)
@@ -255,6 +282,7 @@ class PredictionFile:
     def _for_one_finding(
         self, named: dict[str, list[str]], numeric: list[str], classes: list[str]
     ) -> dict[str, str]:
+        """Where one finding is scored, its column need not name it, as `score` does not."""
         [target], sheet = self.targets, self.sheet
         options = named.get(target, [])
         if any(map(sheet.reader.is_renamed, options)):
@@ -264,7 +292,7 @@ class PredictionFile:
         if len(rest) > 1 and not options and set(rest) <= set(sheet.unnamed):
             return {}
         if options and not is_generic(target):
-            unnamed = [column for column in rest if self._says_nothing(column)]
+            unnamed = [column for column in rest if self._is_unnamed_score(column)]
         else:
             unnamed = self._unnamed_scores(rest)
             if not unnamed and (
@@ -274,18 +302,62 @@ class PredictionFile:
                     [] if options else rest
                 )
         options = [*options, *unnamed, *classes]
+        if is_generic(target):
+            options = [c for c in options if not self._is_for_the_negatives(c, options)]
         if not options:
             return {}
-        options = self._without_echoes(options, target) if len(options) > 1 else options
+        options = self._without_repeats(options, target) if len(options) > 1 else options
         column = self._one_of(options, target, target)
         if column in unnamed:
             text = f"read {column!r} as the score for {target!r} ({column_option('score')})."
             sheet.note(text, "columns")
         return {target: column}
 
+    def _is_for_the_negatives(self, column: str, options: list[str]) -> bool:
+        """Whether it is prob_0 beside prob_1, as `predict_proba` gives them."""
+        pair = [column, column[:-1] + "1"]
+        if not (column.endswith("0") and pair[1] in options and roles.says_score(column[:-1])):
+            return False
+        return sums_to_one(np.column_stack([roles.numbers(self.sheet, c) for c in pair]))
+
+    def _scores_of_classes(self, numeric: list[str], decided: str) -> dict[str, str]:
+        """Pair scores such as prob_COVID with classes of other names, such as 0.
+
+        The predicted classes in `decided` settle that, if each is always the same highest score.
+        """
+        sheet, classes = self.sheet, list(self.truth.columns)
+        scores = [column for column in numeric if roles.holds_scores(sheet, column)]
+        marked = list(filter(roles.says_score, scores))
+        scores = marked if len(marked) >= len(classes) else scores
+        if not self.truth.one_class or not 2 <= len(classes) <= len(scores):
+            return {}
+        values = np.column_stack([roles.numbers(sheet, column) for column in scores])
+        if scores != marked and not sums_to_one(values):
+            return {}
+        is_highest = ~(values < values.max(axis=1, keepdims=True))
+        found = {}
+        for name in classes:
+            always_highest = is_highest[self._decisions(decided, name) == 1].all(axis=0)
+            if always_highest.sum() == 1:
+                found[name] = scores[int(always_highest.argmax())]
+        if len(set(found.values())) == len(classes) == len(scores):
+            shown = listing((f"{column!r} with {name}" for name, column in found.items()), 14)
+            sheet.note(f"paired {shown}, as the classes in {decided!r} show.", "matched_findings")
+            return found
+        readings = sheet.readings("score", [decided])
+        if len(scores) == len(classes):
+            in_order = renames_option(dict(zip(scores, classes, strict=True)))
+            readings.insert(0, Reading("", "the scores are in the classes' order", in_order))
+        raise undecided(
+            f"{sheet.name} has the scores {listing(map(repr, scores))}, and the truth has the "
+            f"classes {listing(classes)}. Pair them with {rename_option()}.",
+            readings,
+            kind="two_columns",
+        )
+
     def _unnamed_scores(self, numeric: list[str]) -> list[str]:
         """Columns such as `score`, which name no finding, with any others that hold scores."""
-        found = [column for column in numeric if self._says_nothing(column)]
+        found = [column for column in numeric if self._is_unnamed_score(column)]
         if not found or (len(numeric) > 1 and all(map(roles.says_truth, found))):
             return []
         return [
@@ -295,23 +367,23 @@ class PredictionFile:
             or (bare_key(column) not in KNOWN_KEYS and roles.holds_scores(self.sheet, column))
         ]
 
-    def _without_echoes(
+    def _without_repeats(
         self, options: list[str], finding: str | None, within: Ints | None = None
     ) -> list[str]:
-        """Without the columns that only repeat the truth, or cut one of the scores."""
+        """Without the columns that only repeat the truth, or are a threshold on the scores."""
         sheet = self.sheet
         scores = list(filter(self.is_score, options))
         varying = [c for c in scores if sheet.content(c) is not Content.CONSTANT] or scores
 
-        def is_echo(column: str) -> bool:
+        def is_repeat(column: str) -> bool:
             if roles.says_truth(column) or (scores and self._is_unchosen_truth(column)):
                 return True
             decisions = self._decisions(column, finding)
-            if any(_is_cut(decisions, roles.numbers(sheet, c), within) for c in varying):
+            if any(_is_thresholded(decisions, roles.numbers(sheet, c), within) for c in varying):
                 return True
             return bool(finding and not roles.says_score(column) and self._is_copy(column, finding))
 
-        kept = [c for c in options if c in varying or (c not in scores and not is_echo(c))]
+        kept = [c for c in options if c in varying or (c not in scores and not is_repeat(c))]
         return kept or options
 
     def _one_of(self, options: list[str], what: str, finding: str) -> str:
@@ -368,7 +440,9 @@ class PredictionFile:
                 Reading("", "it is no finding", option("labels", rest)),
                 Reading("", "it is predicted without a fault", option("labels", list(found))),
             ]
-            raise undecided(f"{self.sheet.name} has the truth's own {listing(copies)}.", readings)
+            raise undecided(
+                f"{self.sheet.name} has a copy of the truth's {listing(copies)}.", readings
+            )
 
     def _check_classes_follow(self, found: dict[str, str], classes: list[str]) -> None:
         """Predicted classes beside a score for each must be what those scores say."""
@@ -378,7 +452,7 @@ class PredictionFile:
             decisions = np.column_stack([self._decisions(column, name) for name in found])
             is_highest = ~(scores < scores.max(axis=1, keepdims=True))  # a blank is told later
             if len(listed.sheet) == len(scores) and (
-                is_highest[decisions == 1].all() or all(map(_is_cut, decisions.T, scores.T))
+                is_highest[decisions == 1].all() or all(map(_is_thresholded, decisions.T, scores.T))
             ):
                 continue
             shown = listing(map(repr, found.values()), 3)
@@ -403,11 +477,12 @@ class PredictionFile:
         self._note_unused(numeric, [])
 
     def _one_score_readings(self, scores: list[str]) -> list[Reading[str]]:
+        """For each finding and each column, the reading in which that column predicts it."""
         readings = []
         for finding in self.targets:
             for column in scores:
                 flags = [option("labels", [finding])] if len(self.targets) > 1 else []
-                if not self._says_nothing(column) and len(scores) == 1 and flags:
+                if not self._is_unnamed_score(column) and len(scores) == 1 and flags:
                     flags = [rename_option(column, finding)]
                 elif len(self.columns) > 1 or not flags:
                     flags += [] if column in self.chosen else [column_option("score", column)]
@@ -415,6 +490,7 @@ class PredictionFile:
         return readings
 
     def _unpaired(self, columns: list[str], numeric: list[str]) -> InputError:
+        """The error for a table in which no column pairs with a finding of the truth."""
         problem = (
             f"{self.sheet.name} has no predictions for a finding of the truth. It has "
             f"{listing(map(repr, columns), 14) or 'no other columns'}, and the truth has "
@@ -438,6 +514,7 @@ class PredictionFile:
         return undecided(problem, readings, kind="no_shared_finding")
 
     def _in_order(self, columns: list[str]) -> dict[str, str]:
+        """Pair columns without names with the findings by position, if the user allows that."""
         truth = self.truth
         has_order = truth.matrix is None or all(map(str.isdecimal, truth.columns))
         order = list(self.wanted or (truth.columns if has_order else ()))
@@ -453,7 +530,7 @@ class PredictionFile:
     def _other_classes(self, found: dict[str, str], numeric: list[str]) -> dict[str, str]:
         """The columns of classes that the truth lacks, which may yet have the highest score."""
         sheet, used = self.sheet, list(found.values())
-        rest = [c for c in numeric if c not in used and not self._says_nothing(c)]
+        rest = [c for c in numeric if c not in used and not self._is_unnamed_score(c)]
         named = roles.variants(used, found)
         if self.wanted or len(found) < 2 or not named or not (rest or self.truth.one_class):
             return {}
@@ -497,11 +574,26 @@ class PredictionFile:
         return undecided(problem, readings, kind="unpredicted_label")
 
     def _note_unused(self, numeric: list[str], used: list[str]) -> None:
-        if unused := [column for column in numeric if column not in used]:
-            text = f"left out, not paired with a label: {listing(unused, 14)} ({rename_option()})."
+        """Name the columns of numbers that are not scored, unless they only repeat the truth."""
+        sheet, unpaired = self.sheet, []
+        for column in (c for c in numeric if c not in used and not roles.says_truth(c)):
+            is_decisions = roles.holds_decisions(sheet, column)
+            if is_decisions and roles.says_score(column) and any(map(self.is_score, used)):
+                sheet.note(
+                    f"used the scores, and not the decisions in {column!r}. To score those, pass "
+                    f"{column_option('score', column)}.",
+                    "left_out",
+                )
+            elif not (self.truth.one_class and _says_class_number(column)):
+                unpaired.append(column)
+        self._note_unpaired(unpaired)
+
+    def _note_unpaired(self, names: list[str]) -> None:
+        if names:
+            text = f"left out, not paired with a label: {listing(names, 14)} ({rename_option()})."
             self.sheet.note(text, "left_out")
 
-    def _by_cells(self, model: Findings) -> Findings:
+    def _by_cells(self, model: LabelTable) -> LabelTable:
         """A model whose cells name the findings, under the truth's names."""
         reader, truth, is_listed = self.sheet.reader, self.truth, len(model.file_columns) == 1
         new_names = {name: reader.renamed(name) for name in model.columns}
@@ -522,7 +614,7 @@ class PredictionFile:
         others = [name for name in model.columns if name not in found.values()]
         others = [name for name in others if name not in truth.columns]
         if not is_listed:
-            self._note_unused(others, [])
+            self._note_unpaired(others)
             is_softmax = others and sums_to_one(
                 model.values(list(model.columns), np.arange(len(model.sheet)))
             )
@@ -555,7 +647,8 @@ class PredictionFile:
         is_number = self.sheet.is_numeric(column)
         return (ListColumn.of_numbers if is_number else ListColumn)(self.sheet, column)
 
-    def _listed(self, column: str) -> Findings:
+    def _listed(self, column: str) -> LabelTable:
+        """The decisions in a column whose cells name classes or findings."""
         lists, missing = self._lists(column), self.rules.missing
         if missing != "negative":  # one class for each row leaves no meaning for a blank
             missing = "drop" if self.truth.one_class and lists.one_a_row else None
@@ -566,7 +659,7 @@ class PredictionFile:
             and len(found.sheet) < len(self.sheet)
             and self.truth.source is None
         ):
-            Findings(self.sheet, self.id_column, {}).check_unique()
+            LabelTable(self.sheet, self.id_column, {}).check_unique()
         return found.check_unique()
 
     def _decisions(self, column: str, finding: str | None) -> Floats:
@@ -593,6 +686,7 @@ class PredictionFile:
 
     @cached_property
     def _truth_rows(self) -> Ints | None:
+        """The truth's row for each of this table's, or None if they cannot be paired."""
         truth = self.truth
         if self.id_column and truth.id_column:
             rows = truth.link(self.sheet).rows
@@ -602,10 +696,12 @@ class PredictionFile:
 
     @cached_property
     def _keys(self) -> set[str]:
+        """The keys of the names that stand for a finding of the truth."""
         return {*map(bare_key, self.truth.columns), *map(bare_key, self.sheet.reader.rename)}
 
     @cached_property
     def _numeric(self) -> list[str]:
+        """The columns of scores or decisions. Class numbers are neither."""
         columns = dict.fromkeys([*self.chosen, *self.columns])
         return [
             c
@@ -640,9 +736,11 @@ class PredictionFile:
         )
 
     def is_score(self, column: str) -> bool:
+        """Whether a column holds graded scores, and not decisions."""
         return column in self._numeric and not roles.holds_decisions(self.sheet, column)
 
-    def _says_nothing(self, column: str) -> bool:
+    def _is_unnamed_score(self, column: str) -> bool:
+        """Whether a column is one of predictions whose name leaves its finding open."""
         if column in self.chosen and name_key(column) not in KNOWN_KEYS:
             return True
         if (
@@ -651,7 +749,7 @@ class PredictionFile:
             and self._has_short_classes
         ):
             return False  # prob_3 or prob_D is the score of a class
-        return says_no_finding(column)
+        return is_plain_score_name(column)
 
     @cached_property
     def _has_short_classes(self) -> bool:
@@ -659,7 +757,7 @@ class PredictionFile:
         return short and len(roles.variants(self.columns, self.truth.columns)) > 1
 
 
-def says_no_finding(column: str) -> bool:
+def is_plain_score_name(column: str) -> bool:
     """Whether a column's name says that it holds predictions, and not for which finding."""
     return is_generic(column) or bool(
         _ONLY_A_SCORE.fullmatch(name_key(column)[:20]) and len(column) > 2
@@ -677,7 +775,7 @@ def no_names(sheet: InputSheet, count: int, likely: Sequence[str]) -> InputError
     )
 
 
-def _is_cut(decisions: Floats, scores: Floats, within: Ints | None = None) -> bool:
+def _is_thresholded(decisions: Floats, scores: Floats, within: Ints | None = None) -> bool:
     """Whether one threshold on the scores, or one in each group, gives the decisions."""
     group = np.zeros(len(scores), np.int64) if within is None else within
     lowest, highest = np.full(group.max() + 1, np.inf), np.full(group.max() + 1, -np.inf)

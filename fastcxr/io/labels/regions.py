@@ -1,6 +1,7 @@
 """Labels and scores for each region of each image, as in Chest ImaGenome's gold set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -17,9 +18,9 @@ from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.classes import renames_option
-from fastcxr.io.labels.cohort import checked_rules, read_findings
+from fastcxr.io.labels.cohort import checked_rules, read_tables
 from fastcxr.io.labels.label_columns import REGION_COLUMNS
-from fastcxr.io.labels.label_table import Findings, blank_policy
+from fastcxr.io.labels.label_table import LabelTable, blank_policy, blank_rule
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.joining import KeyedRows
 from fastcxr.io.matching.selection import Join
@@ -37,8 +38,8 @@ def read_regions(
     """
     rules = checked_rules(options["vote"], options["missing"], options.get("truth_threshold"))
     labels, where = options["labels"], options["where"]
-    images, _, _ = read_findings(truth, (), labels, where, rules, False, reader)
-    found, named_models, names = read_findings(
+    images = read_tables(truth, (), labels, where, rules, False, reader).truth
+    by_region, named_models, names, _ = read_tables(
         truth, predictions, labels, where, rules, False, reader, _by_region
     )
     # Regions are scored, and not whole images, so this note of theirs would mislead.
@@ -49,10 +50,10 @@ def read_regions(
     keyed = list(map(_images_of, models))
     for model_images in keyed:
         join.add(model_images)
-    about, pairs = join.finish()
+    attributes, pairs = join.finish()
     regions = _parts(models[0])[1].unique().sort()
-    shape = (len(about.rows), len(regions))
-    limits.check_shape(found.sheet.name, shape[0] * shape[1], len(names))
+    shape = (len(attributes.rows), len(regions))
+    limits.check_shape(by_region.sheet.name, shape[0] * shape[1], len(names))
 
     def spread(values: Floats, cells: Ints) -> Floats:
         whole = np.full((shape[0] * shape[1], len(names)), np.nan)
@@ -61,7 +62,7 @@ def read_regions(
 
     y_score = {}
     for (name, model), model_images, pair in zip(named_models.items(), keyed, pairs, strict=True):
-        rows, cells = _cells(model, model_images.ids.gather(pair.own), regions)
+        rows, cells = _cells(model, model_images.ids.gather(pair.model_rows), regions)
         if not (named := _parts(model)[1]).is_in(regions.implode()).all():
             problem = f"{models[0].sheet.name} lacks this region. Name the regions alike."
             raise model.sheet.error(int(np.argmin(positions(named, regions))), None, problem)
@@ -74,34 +75,43 @@ def read_regions(
         problem = "The models predict different regions. Keep those of all."
         raise InputError(problem, kind="regions_differ")
 
-    rows, cells = _cells(found, images.ids.gather(about.rows), regions)
-    labelled = found.labels(names, rows)
+    rows, cells = _cells(by_region, images.ids.gather(attributes.rows), regions)
+    labelled = by_region.labels(names, rows)
     if not (predicted := present.ravel()[cells]).any():
-        problem = f"No region of {found.sheet.name} is predicted. Name the regions alike."
+        problem = f"No region of {by_region.sheet.name} is predicted. Name the regions alike."
         raise InputError(problem, kind="regions_differ")
-    _check_spellings(found, models[0], regions)
-    counts = f"{predicted.sum():,} of its {len(found.sheet):,}"
-    found.sheet.note(f"matched {counts} labelled regions.", "matched_rows")
+    _check_spellings(by_region, models[0], regions)
+    counts = f"{predicted.sum():,} of its {len(by_region.sheet):,}"
+    by_region.sheet.note(f"matched {counts} labelled regions.", "matched_rows")
     y_true = spread(labelled, cells)
-    missing = blank_policy(found, np.isnan(labelled), names, rows, options["missing"])
+    missing = blank_policy(by_region, np.isnan(labelled), names, rows, options["missing"])
     if unlisted := int(present.sum() - predicted.sum()):
         fact = f"has no row for {unlisted:,} of the {present.sum():,} predicted regions"
-        if missing is None and found.blank != "negative":
+        if missing is None and by_region.blank != "negative":
             raise InputError(
-                f"{found.sheet.name} {fact}. Name the regions alike, or pass "
+                f"{by_region.sheet.name} {fact}. Name the regions alike, or pass "
                 f"{option('missing', 'negative')} if that means no finding, or "
                 f"{option('missing', 'drop')} if it means unknown.",
                 kind="blank_label",
             )
         missing = missing or "negative"
         fate = "are left out" if missing == "drop" else "count as negative"
-        found.sheet.note(f"{fact}; they {fate} ({option('missing')}).", "blank_label")
-    sample = about.sample(images)
-    cohort = Cohort(sample, tuple(names), y_true, y_score, missing, False, tuple(reader.notes))
+        by_region.sheet.note(f"{fact}; they {fate} ({option('missing')}).", "blank_label")
+    applied = [rule for rule in by_region.rules if rule.name != "any_row"]
+    applied += blank_rule(np.isnan(y_true[present]), missing)
+    sample = replace(attributes, provenance=attributes.provenance.with_rules(*applied)).sample(
+        images
+    )
+    notes = tuple(reader.notes)
+    cohort = Cohort(sample, tuple(names), y_true, y_score, missing, False, notes, _refuse_frame)
     return cohort, present
 
 
-def _check_spellings(truth: Findings, model: Findings, regions: pl.Series) -> None:
+def _refuse_frame(*_: object) -> Floats:
+    raise InputError("Scores of regions are read together with their truth.", kind="option")
+
+
+def _check_spellings(truth: LabelTable, model: LabelTable, regions: pl.Series) -> None:
     """A region under two names would count as negative in every image."""
     known = set(_parts(truth)[1].unique())
     strays = [r for r in regions if r not in known and not truth.sheet.reader.is_renamed(r)]
@@ -129,18 +139,18 @@ def _by_region(sheet: InputSheet) -> InputSheet:
     return sheet.with_column((sheet.ids(column) + _JOINT + keys).alias(column))
 
 
-def _parts(found: Findings) -> Sequence[pl.Series]:
+def _parts(found: LabelTable) -> Sequence[pl.Series]:
     return found.ids.str.extract_groups(r"^(.*) \| (.*)$").struct.unnest().get_columns()
 
 
-def _images_of(model: Findings) -> KeyedRows:
+def _images_of(model: LabelTable) -> KeyedRows:
     """The first row of each image."""
     ids = _parts(model)[0].alias(model.sheet.require_id())
     sheet = model.sheet.with_column(ids)
     return KeyedRows(sheet.take(ids.is_first_distinct().to_numpy()), ids.name, source=sheet)
 
 
-def _cells(found: Findings, images: pl.Series, regions: pl.Series) -> tuple[Ints, Ints]:
+def _cells(found: LabelTable, images: pl.Series, regions: pl.Series) -> tuple[Ints, Ints]:
     """The rows of a file that are used, and the flat position of each among images and regions."""
     image, region = map(positions, _parts(found), (images, regions))
     rows = np.flatnonzero((image >= 0) & (region >= 0))

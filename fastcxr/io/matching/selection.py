@@ -45,8 +45,12 @@ COMMON_IDS = option("common_ids", python="Reader(common_ids=True)", flag="--comm
 class Paired(NamedTuple):
     """The rows of a model's file that are scored, in the truth's order."""
 
-    own: Ints
+    model_rows: Ints
     rows: Ints  # the truth's row for each. The images of one study share theirs
+
+    @property
+    def own(self) -> Ints:
+        return self.model_rows
 
 
 class Join:
@@ -64,7 +68,7 @@ class Join:
         sides: Sequence[SideTable] | None = None,
         unlisted: str | None = None,
     ) -> None:
-        """`where` may also name a column that only `models` have. `sides` replace the truth's own
+        """`where` may also name a column that only `models` have. `sides` replace the truth's
         table, where that has a row for each box. With `unlisted`, which ends a note, ids of the
         subset that the truth lacks are no error.
         """
@@ -85,10 +89,11 @@ class Join:
             condition = condition_text(name, values)
             if any(columns_called(self.sides, name)) or not any(m.named([name]) for m in models):
                 self._choose(self._narrow(name, values), "where", f"did not meet {condition}")
+                if not self.provenance.exclusions[-1].n_rows:  # it may choose among an id's rows
+                    self._record("where", condition, f"Only rows with {condition} were used.")
             else:
                 self._of_models[name] = values
-                rule = Rule("where", condition, f"Only predictions with {condition} were used.")
-                self.provenance = self.provenance.with_rules(rule)
+                self._record("where", condition, f"Only predictions with {condition} were used.")
         if not self.selected.any():
             problem = f"No row is left after {option('subset')} and {option('where')}."
             raise InputError(f"{problem} Loosen one of them.", kind="nothing_selected")
@@ -101,6 +106,9 @@ class Join:
         n_rows = int(np.count_nonzero(self.selected & ~keep))
         self.provenance = self.provenance.excluding(step, reason, n_rows)
         self.selected = self.selected & keep
+
+    def _record(self, name: str, value: str, sentence: str) -> None:
+        self.provenance = self.provenance.with_rules(Rule(name, value, sentence))
 
     def _choose(self, side: SideTable, step: str, reason: str) -> None:
         """Keep the rows of the truth that have a row in `side`."""
@@ -136,6 +144,21 @@ class Join:
 
         With `studies`, several of its images may meet one row of the truth.
         """
+        self._models.append((model, self._pair(model, link, studies)))
+
+    def pair_with_selected(self, model: KeyedRows, link: Link | None = None) -> Paired:
+        """After `finish`, pair one more model. It must predict every row that was kept."""
+        pair = self._pair(model, link, True)
+        if len(absent := np.flatnonzero(self.selected & ~_among(pair.rows, len(self.selected)))):
+            raise InputError(
+                f"{model.sheet.name} has no prediction for {len(absent):,} of the cohort's "
+                f"{self.selected.sum():,} ids: {listing(self.truth.ids.gather(absent), 3)}. Add "
+                "them, or pass it to read_labels, which keeps the ids that are predicted.",
+                kind="no_prediction",
+            )
+        return pair
+
+    def _pair(self, model: KeyedRows, link: Link | None, studies: bool) -> Paired:
         sheet, lenient = model.sheet, self.listed is not None or self._reader.common_ids
         rows, by_study = link or self.truth.link(sheet, self.bridges)
         keep = np.ones(len(sheet), bool)
@@ -161,10 +184,11 @@ class Join:
             keep &= self._images_chosen(side, model)
         if unknown := np.count_nonzero(rows < 0):
             sheet.note(f"left out {unknown:,} predictions that have no truth.", "no_truth")
+            self._record("no_truth", "left out", "Predictions without a truth were left out.")
         if others := np.count_nonzero(~keep) - unknown:
             sheet.note(f"left out {others:,} predictions that were not selected.", "not_selected")
         in_order = np.flatnonzero(keep)[np.argsort(rows[keep], kind="stable")]
-        self._models.append((model, Paired(in_order, rows[in_order])))
+        return Paired(in_order, rows[in_order])
 
     def _images_chosen(self, side: SideTable, model: KeyedRows) -> Bools | bool:
         """A subset or side table that names images also chooses among those of one study."""
@@ -198,7 +222,7 @@ class Join:
 
     def finish(self) -> tuple[RowAttributes, list[Paired]]:
         """The rows to score, with what is known of them, and each model's rows for them."""
-        covers = [_among(own.rows, len(self.selected)) for _, own in self._models]
+        covers = [_among(pair.rows, len(self.selected)) for _, pair in self._models]
         if covers and self._reader.common_ids:
             needed = np.logical_and.reduce(covers)
         else:
@@ -224,12 +248,14 @@ class Join:
             if rest:
                 whose = " from some model" if len(covers) > 1 and self._reader.common_ids else ""
                 self.leave_out(needed, "no_prediction", f"had no prediction{whose}")
-        pairs = [Paired(*(part[needed[own.rows]] for part in own)) for _, own in self._models]
+        pairs = [Paired(*(part[needed[pair.rows]] for part in pair)) for _, pair in self._models]
         sides = list(self.sides)
         if pairs:  # the first model's file may name the patients
-            first, (own, rows) = self._models[0][0], pairs[0]
-            order = np.argsort(own)  # the file's own, so that a whole file is not copied
-            sheet = first.sheet.take(own[order])
+            first, (model_rows, rows) = self._models[0][0], pairs[0]
+            order = np.argsort(
+                model_rows
+            )  # the file's model_rows, so that a whole file is not copied
+            sheet = first.sheet.take(model_rows[order])
             sides.append(SideTable(sheet, self.truth, (), rows[order], first.source))
         return RowAttributes(sides, np.flatnonzero(needed), self.provenance), pairs
 

@@ -1,4 +1,4 @@
-"""Telling the layout of a table of labels, and bringing it to one row for an id."""
+"""Reading the truth: which layout its table has, and which of its columns are labels."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
-from fastcxr.io.labels.label_table import Findings, LabelRules, by_any_row, by_vote
+from fastcxr.io.labels.label_table import LabelRules, LabelTable, by_any_row, by_vote
 from fastcxr.io.labels.named_in_cells import ListColumn, from_long
 from fastcxr.io.matching.conditions import Where, has_value
 from fastcxr.io.matching.findings import KNOWN_KEYS, affixes, bare_name, is_generic
@@ -31,44 +31,50 @@ def read_truth(
     predicted: Sequence[str] | None = None,
     combined: bool = False,
     repeats: bool = False,
-) -> Findings:
+) -> LabelTable:
     """The labels of a table in any layout.
 
     `predicted` are the names that the predictions use, if there are any. `combined` says that the
     sheet holds the predictions too, and `repeats` that ids may repeat.
     """
     id_column, rater = sheet.id_column(), sheet.find("rater", roles.RATER_COLUMNS)
-    by_box, graded = roles.has_parts(sheet), rules.truth_threshold is not None
+    graded = rules.truth_threshold is not None
     expected = {bare_key(name): name for name in map(sheet.reader.renamed, predicted or ())}
     keys = None if predicted is None else expected.keys()
+
+    # The columns that could be the truth: names in cells, a verdict on each name, or one for
+    # each finding.
     lists = _names_in_cells(sheet, id_column, keys, graded)
-    value = _verdict_column(lists, id_column, keys, graded) if lists and id_column else None
-    wide = {} if value else _wide_columns(sheet, id_column, expected, combined, graded)
-    if rules.truth_threshold is not None:
-        sheet = _cut(sheet, [value] if value else list(wide.values()), rules.truth_threshold)
+    verdict = _verdict_column(lists, id_column, keys, graded) if lists and id_column else None
+    wide = {} if verdict else _wide_columns(sheet, id_column, expected, combined, graded)
     masks = sheet.named(["encoded pixels"])
-    if lists and value and id_column:
-        found = from_long(sheet, id_column, lists.column, value, rater, by_box=by_box)
+    if rules.truth_threshold is not None:
+        sheet = _cut(sheet, [verdict] if verdict else list(wide.values()), rules.truth_threshold)
+
+    by_box = roles.has_parts(sheet)
+    if lists and verdict and id_column:
+        found = from_long(sheet, id_column, lists.column, verdict, rater, by_box=by_box)
     elif masks and lists and id_column and not sheet.chosen("truth"):
-        drawn = _from_run_lengths(sheet, id_column, masks).sheet
-        normal = drawn.text(lists.column).is_null() & drawn.frame[masks].ne_missing(1)
-        drawn = drawn.with_column(drawn.text(lists.column).set(normal, "No finding"))
-        found = from_long(drawn, id_column, lists.column, masks, rater, by_box=True)
-    elif lists and _lists_are_the_truth(lists, Findings(sheet, id_column, wide), keys, combined):
+        found = _from_named_masks(sheet, id_column, lists.column, masks, rater)
+    elif lists and _lists_are_the_truth(lists, LabelTable(sheet, id_column, wide), keys, combined):
         if id_column and lists.one_a_row and not (rater or by_box):
             _check_no_readers(lists, id_column)
-        padchest = roles.is_padchest(sheet)
-        found = lists.findings(id_column, rules.missing or ("drop" if padchest else None))
-        found = replace(found, blank="drop") if padchest else found
-        found = replace(found, one_class=lists.one_a_row and not (lists.is_nih or by_box))
-        by_box |= lists.one_a_row and not lists.is_nih
+        names_one_class = lists.one_a_row and not lists.is_nih
+        found = _from_lists(lists, id_column, rules)
+        found = replace(found, one_class=names_one_class and not by_box)
+        by_box |= names_one_class  # an image with two findings then has two rows
     elif masks and set(wide.values()) <= {masks}:
         sheet.note(f"an image with a mask in {masks!r} has a pneumothorax.", "columns")
         found = _from_run_lengths(sheet, id_column, masks)
     elif wide:
-        found = Findings(sheet, id_column, wide)
+        found = LabelTable(sheet, id_column, wide)
     else:
         raise _no_labels(sheet, id_column)
+    if (lowest := rules.truth_threshold) is not None:
+        sentence = f"A truth of {lowest:g} or more counted as positive."
+        found = found.with_rule("truth_threshold", lowest, sentence)
+
+    # Then one row for each id.
     if not rater and rules.vote != "majority":
         raise InputError(
             f"{option('vote')} was not used: no column of {sheet.name} is known to name readers. "
@@ -79,6 +85,22 @@ def read_truth(
     found = by_vote(found, rater, rules) if rater and id_column else found
     found = replace(found, source=sheet) if len(found.sheet) < len(sheet) else found
     return found if repeats else found.check_unique()
+
+
+def _from_lists(lists: ListColumn, id_column: str | None, rules: LabelRules) -> LabelTable:
+    if roles.is_padchest(lists.sheet):  # where a blank is a report that was not labelled
+        return replace(lists.findings(id_column, rules.missing or "drop"), blank="drop")
+    return lists.findings(id_column, rules.missing)
+
+
+def _from_named_masks(
+    sheet: InputSheet, id_column: str, names: str, masks: str, rater: str | None
+) -> LabelTable:
+    """From a row for each mask, with its finding. A row with neither is a normal image."""
+    drawn = _from_run_lengths(sheet, id_column, masks).sheet
+    is_normal = drawn.text(names).is_null() & drawn.frame[masks].ne_missing(1)
+    drawn = drawn.with_column(drawn.text(names).set(is_normal, "No finding"))
+    return from_long(drawn, id_column, names, masks, rater, by_box=True)
 
 
 def _no_labels(sheet: InputSheet, id_column: str | None) -> InputError:
@@ -195,7 +217,7 @@ def _wide_columns(
 def _label_columns(
     sheet: InputSheet, id_column: str | None, expected: dict[str, str], combined: bool, graded: bool
 ) -> list[str]:
-    """The columns that may be the truth. A finding's name is enough, so that a slip is reported."""
+    """The columns that may be the truth. A finding's name is enough, even with bad cells."""
     columns = roles.value_columns(sheet, id_column, expected)
     columns = [c for c in columns if not (combined and c in sheet.chosen("score"))]
     unscored = [column for column in columns if not roles.says_score(column)]
@@ -217,6 +239,9 @@ def _label_columns(
         or sheet.content(column) not in (Content.CONSTANT, Content.EMPTY)
         or not (has_generic or roles.sample_of(sheet).text(column)[0] == "1")
     ] or labels
+    if has_generic and not graded:  # nor is a count that is mostly 0 or 1
+        counts = [c for c in labels if not is_generic(c) and bare_key(c) not in named]
+        labels = [c for c in labels if not (c in counts and roles.holds_class_numbers(sheet, c))]
     found = set(map(bare_key, labels))
     misfilled = [
         column
@@ -246,9 +271,12 @@ def _with_variants_joined(
 
 
 def _lists_are_the_truth(
-    lists: ListColumn, wide: Findings, expected: Collection[str] | None, combined: bool
+    lists: ListColumn, wide: LabelTable, expected: Collection[str] | None, combined: bool
 ) -> bool:
-    """A table may have both a column of names and a column for each finding."""
+    """Where a table has both a column of names and columns of 0 and 1, whether the names count.
+
+    The user's choice decides, then the findings that are predicted. Truths that differ stop it.
+    """
     sheet = lists.sheet
     if chosen := sheet.chosen("truth"):
         return chosen == [lists.column]
@@ -345,7 +373,7 @@ def _cut(sheet: InputSheet, columns: list[str], threshold: float) -> InputSheet:
     return sheet
 
 
-def _from_run_lengths(sheet: InputSheet, id_column: str | None, column: str) -> Findings:
+def _from_run_lengths(sheet: InputSheet, id_column: str | None, column: str) -> LabelTable:
     """SIIM-ACR's masks of pneumothorax, where -1 is no mask. Other such files leave a blank."""
     texts = sheet.text(column)
     drawn, none = texts.str.contains(r"^\d+(\s+\d+)+$"), texts == "-1"
@@ -354,7 +382,7 @@ def _from_run_lengths(sheet: InputSheet, id_column: str | None, column: str) -> 
         raise sheet.error(int(bad.arg_true()[0]), column, problem)
     sheet = sheet.with_column(drawn.cast(pl.Float64))
     columns = {"Pneumothorax": column}
-    return Findings(sheet, id_column, columns, blank="unknown" if none.any() else "negative")
+    return LabelTable(sheet, id_column, columns, blank="unknown" if none.any() else "negative")
 
 
 def narrowed(sheet: InputSheet, where: Where, *, is_truth: bool) -> InputSheet:

@@ -1,4 +1,4 @@
-"""Which findings are scored, and which models."""
+"""Which findings are scored, and whether the truth's table holds a model to score too."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,24 +9,30 @@ from fastcxr.data.findings import LABEL_SETS, bare_key, name_key
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.labels import label_columns as roles
-from fastcxr.io.labels.classes import refuse_slips, slips_of
-from fastcxr.io.labels.label_table import Findings
-from fastcxr.io.labels.predictions import PredictionFile, no_names, says_no_finding
+from fastcxr.io.labels.classes import likely_misspellings, refuse_misspellings
+from fastcxr.io.labels.label_table import LabelTable
+from fastcxr.io.labels.predictions import PredictionFile, is_plain_score_name, no_names
 from fastcxr.io.matching.findings import check_synonyms, is_generic, match_findings, true_names
 
 
 def named_truth(
-    truth: Findings, labels: Sequence[str], predicted: Sequence[str] = (), by_position: bool = False
-) -> tuple[Findings, list[str]]:
+    truth: LabelTable,
+    labels: Sequence[str],
+    predicted: Sequence[str] = (),
+    by_position: bool = False,
+) -> tuple[LabelTable, list[str]]:
     """The truth under the user's names, and the findings that `labels` asks for."""
     if truth.sheet.reader.rename:
         truth = truth.renamed(true_names(truth.columns, predicted, truth.sheet.reader))
     truth = _with_given_names(truth, predicted, labels, by_position)
+    for old, new in truth.sheet.reader.rename.items():
+        if old != new:
+            truth = truth.with_rule("rename", f"{old}={new}", f"{old} was read as {new}.")
     return truth, _wanted(truth, labels)
 
 
 def scored_findings(
-    truth: Findings, models: Mapping[str, Findings], wanted: Sequence[str]
+    truth: LabelTable, models: Mapping[str, LabelTable], wanted: Sequence[str]
 ) -> list[str]:
     """The findings that the user wants, or else those that the models predict."""
     for model in models.values():
@@ -53,7 +59,7 @@ def scored_findings(
 
 
 def holds_a_model(
-    file: PredictionFile, models: Mapping[str, Findings], names: Sequence[str]
+    file: PredictionFile, models: Mapping[str, LabelTable], names: Sequence[str]
 ) -> bool:
     """Whether the truth's own file, which was not passed as predictions, has a model to score."""
     sheet, truth = file.sheet, file.truth
@@ -73,7 +79,7 @@ def holds_a_model(
         marked += [
             column
             for column in file.columns
-            if (repeated or (roles.says_score(column) and says_no_finding(column)))
+            if (repeated or (roles.says_score(column) and is_plain_score_name(column)))
             and roles.holds_scores(sheet, column)
         ]
     if not marked:
@@ -91,7 +97,7 @@ def holds_a_model(
     raise undecided(problem, readings, kind="two_readings")
 
 
-def has_the_same_layout(file: PredictionFile, models: Mapping[str, Findings]) -> bool:
+def has_the_same_layout(file: PredictionFile, models: Mapping[str, LabelTable]) -> bool:
     """Whether the truth's own file has the columns of some model's predictions too."""
     for model in models.values():
         columns = set(model.named_in[-1:] or model.file_columns)
@@ -101,42 +107,42 @@ def has_the_same_layout(file: PredictionFile, models: Mapping[str, Findings]) ->
     return False
 
 
-def _repeats_truth(model: Findings, truth: Findings) -> bool:
+def _repeats_truth(model: LabelTable, truth: LabelTable) -> bool:
     """Whether a model's file has the truth's columns, beside those of its predictions."""
     scored = model.named_in[-1:] or model.file_columns
     return set(truth.file_columns) <= set(model.sheet.columns) - set(scored)
 
 
 def _check_same_findings(
-    truth: Findings, models: Mapping[str, Findings], shared: Sequence[str]
+    truth: LabelTable, models: Mapping[str, LabelTable], shared: Sequence[str]
 ) -> None:
     """One model's missing finding would change the mean of every other."""
-    fuller = {
+    extra_findings = {
         name: [f for f in truth.columns if f in model.columns and f not in shared]
         for name, model in models.items()
     }
-    if not any(fuller.values()):
+    if not any(extra_findings.values()):
         return
     # Radiologists and labellers decide on every finding, and are compared on those of the models.
     scoring = [name for name, model in models.items() if not _holds_decisions(model)] or [*models]
-    for name in filter(fuller.get, scoring):
-        finding = fuller[name][0]
-        lacking = [other for other, model in models.items() if finding not in model.columns]
+    for name in filter(extra_findings.get, scoring):
+        extra = extra_findings[name]
+        lacking = [other for other, model in models.items() if extra[0] not in model.columns]
         raise InputError(
-            f"{name} predicts {listing(fuller[name], 14)}, and {listing(lacking)} does not. Add "
+            f"{name} predicts {listing(extra, 14)}, and {listing(lacking)} does not. Add "
             f"the predictions, or score only what all have with {option('labels', list(shared))}.",
             kind="unpredicted_label",
         )
 
 
-def _holds_decisions(model: Findings) -> bool:
+def _holds_decisions(model: LabelTable) -> bool:
     if model.matrix is not None:
         return bool(is_label(model.matrix).all())
     return all(roles.holds_decisions(model.sheet, column) for column in model.file_columns)
 
 
 def _check_spellings(
-    truth: Findings, scored: Sequence[str], models: Mapping[str, Findings]
+    truth: LabelTable, scored: Sequence[str], models: Mapping[str, LabelTable]
 ) -> None:
     sheet = truth.sheet
     # PadChest and Chest ImaGenome draw their names from a fixed list, in which many are alike.
@@ -148,12 +154,14 @@ def _check_spellings(
         return
     predicted = {n for m in models.values() if len(m.named_in) != 1 for n in m.columns}
     rest = [name for name in truth.columns if name not in scored and name not in predicted]
-    refuse_slips(sheet, slips_of([n for n in rest if not sheet.reader.is_renamed(n)], scored))
+    refuse_misspellings(
+        sheet, likely_misspellings([n for n in rest if not sheet.reader.is_renamed(n)], scored)
+    )
 
 
 def _with_given_names(
-    truth: Findings, predicted: Sequence[str], labels: Sequence[str], by_position: bool
-) -> Findings:
+    truth: LabelTable, predicted: Sequence[str], labels: Sequence[str], by_position: bool
+) -> LabelTable:
     """`labels` names the columns of a truth that has no names of its own."""
     columns, sheet = list(truth.columns), truth.sheet
     if truth.matrix is not None or not columns:
@@ -168,7 +176,7 @@ def _with_given_names(
     return truth
 
 
-def _wanted(truth: Findings, labels: Sequence[str]) -> list[str]:
+def _wanted(truth: LabelTable, labels: Sequence[str]) -> list[str]:
     """The truth's names for the findings that the user asked for."""
     found = match_findings(labels, truth.columns, truth.sheet.reader, option("labels"), final=True)
     if absent := [name for name in labels if name not in found]:
