@@ -192,3 +192,15 @@ def test_the_nih_list_as_python_reads_it():
     )
     maps = {("00000007_000.png", "Infiltration"): [[1, 0], [1, 0]]}
     assert fx.cam_overlap(fx.io.read_boxes("list.csv"), maps).iou.tolist() == [0.25]
+
+
+@pytest.mark.parametrize("stray", ["overview.png", "plots/loss.png"])
+def test_a_stray_picture_that_no_pattern_leaves_out(stray):
+    for name in ("truth/a.png", "found/a.png"):
+        save(name, [[255, 0]])
+    save(f"truth/{stray}", np.add.outer(np.arange(100), np.arange(100)))
+    line = "localize truth found --masks --metric mean_dice"
+    message = remedies.refusal(line)
+    assert f"out of truth: {stray}" in message and "--pattern" not in message
+    Path("truth", stray).unlink()
+    assert remedies.values(line) == 1

@@ -12,16 +12,17 @@ from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.data.boxes import Boxes
+from fastcxr.data.cohort import StudySample
 from fastcxr.io.boxes import matching as box_matching
 from fastcxr.io.boxes.base import BoxFile, with_columns
 from fastcxr.io.boxes.cohort import join_boxes
 from fastcxr.io.boxes.sizes import read_sizes
-from fastcxr.io.boxes.table import TWO_PATIENTS
 from fastcxr.io.formats.columns import PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, only_reading, undecided
+from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.names import given_labels
-from fastcxr.io.maps.annotations.chexlocalize import MarkedPoints, points_if_any
+from fastcxr.io.maps.annotations.chexlocalize import MarkedPoints, masks_in_json, points_in_json
 from fastcxr.io.maps.annotations.outlines import (
     has_outline,
     has_real_outlines,
@@ -32,15 +33,16 @@ from fastcxr.io.maps.annotations.run_lengths import (
     RunLengthHints,
     columns_of_run_lengths,
     has_boxes,
+    masks_of_run_lengths,
     run_length_table,
 )
 from fastcxr.io.maps.arrays.folders import holds_arrays
 from fastcxr.io.maps.arrays.mask_folders import masks_in_folder
-from fastcxr.io.maps.masks import masks_if_any
+from fastcxr.io.maps.masks import images_of
 from fastcxr.io.maps.reading import MapHints, maps_for
 from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames, file_names_of, spelled_as
 from fastcxr.io.matching.findings import check_synonyms, true_names
-from fastcxr.io.matching.ids import find_patients, match_ids, patients_by_name, positions
+from fastcxr.io.matching.ids import match_ids, patients_by_name
 from fastcxr.io.reader import Reader
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import (
@@ -98,6 +100,7 @@ class LocalizationFiles:
 
     truth: Boxes | Masks
     names: TrueNames
+    cohort: StudySample  # the images that are scored; `truth` carries it too
 
     def __init__(
         self,
@@ -111,7 +114,11 @@ class LocalizationFiles:
         """`selection` holds the keywords of `join_boxes` that choose the images."""
         check_choice("shapes", hints.shapes, (*_SHAPES, None))
         check_missing_truth(hints.missing_truth or "raise")
-        self._hints, self._reader, self._truth_path, self._models = hints, reader, truth, models
+        self._hints = hints
+        self._reader = reader
+        self._truth_path = truth
+        self._models = models
+        self._truth_sheet: InputSheet | None = None  # if the truth is a table of run lengths
         self._subset = selection.get("subset")
         self._with_arrays = set(filter(self._holds_arrays, [truth, *models]))
         if truth in self._with_arrays and not truth.is_dir():
@@ -134,6 +141,7 @@ class LocalizationFiles:
         return holds_arrays(path, as_masks=as_masks)
 
     def _masks_or_points(self, path: Path) -> Masks | MarkedPoints | None:
+        """None for a file of boxes, which are all read together."""
         hints, reader = self._hints, self._reader
         if path in self._with_arrays:
             labels = given_labels(hints.labels, reader)
@@ -142,7 +150,8 @@ class LocalizationFiles:
             )
         if not path.is_file():  # a pipe can be read only once, so it is taken for a table
             return None
-        table = run_length_table(reader.source(path), reader)
+        source = reader.source(path)
+        table = run_length_table(source, reader)
         if (
             table
             and has_boxes(table[0])
@@ -152,8 +161,12 @@ class LocalizationFiles:
             if hints.shapes is None:
                 raise undecided(f"{path} has run lengths beside its boxes.", _SHAPES.values())
             return None
-        run_lengths = RunLengthHints(self._sizes_of_masks, hints.run_lengths)
-        return points_if_any(path, reader) or masks_if_any(path, reader, run_lengths)
+        found = points_in_json(source, reader) or masks_in_json(source, reader)
+        if found is not None or table is None:
+            return found
+        if path == self._truth_path:
+            self._truth_sheet = table[0]
+        return masks_of_run_lengths(*table, RunLengthHints(self._sizes_of_masks, hints.run_lengths))
 
     def _check_files(self, tables: Sequence[Path]) -> None:
         truth = self._files[self._truth_path]
@@ -187,7 +200,7 @@ class LocalizationFiles:
         """Settle `truth` and `names`, on the images that are to be scored."""
         found, path, reader = self._files[self._truth_path], self._truth_path, self._reader
         masks = _renamed(found, str(path), reader) if isinstance(found, Masks) else None
-        whole = found if masks is None else _images_of(masks, path, reader)
+        whole = found if masks is None else images_of(masks, str(path), self._truth_sheet)
         self._true_boxes: BoxFile | None = None
         drawn = masks is None and self._scores_outlines(whole)
         if self._hints.missing_truth and masks is None and not drawn:
@@ -196,25 +209,29 @@ class LocalizationFiles:
         if self._hints.missing_truth == "empty":
             self.names = _every_image(whole, TrueNames.of(whole if masks is None else masks))
             whole = _with_images(whole, self._predicted()[0])
-        self._cohort = join_boxes(whole, [], reader, missing_predictions="empty", **selection)
-        chosen, images = self._cohort.truth, self._cohort.images
+        joined = join_boxes(whole, [], reader, missing_predictions="empty", **selection)
+        self.cohort = joined.cohort
+        chosen, images = joined.truth, joined.images
         if masks is not None:
             masks = masks[locate(np.asarray(masks.image), images) >= 0]
         if not len(chosen.boxes if masks is None else masks):
             raise InputError(f"{path} holds no boxes to score. {_ORDER}", kind="no_true_regions")
         if masks is None and not drawn:
-            self._true_boxes, self.truth, self.names = chosen, chosen.boxes, TrueNames.of(chosen)
+            self._true_boxes = chosen
+            self.truth = chosen.boxes
+            self.names = TrueNames.of(chosen)
             return
         if masks is None:
             listed = images[locate(images, found.images) >= 0]
             masks = self._drawn_truth(chosen.on_images(listed))
-        self.truth = masks._with_unscored_images(whole.images[locate(whole.images, images) < 0])
+        unscored = whole.images[locate(whole.images, images) < 0]
+        self.truth = masks._with_unscored_images(unscored)._with_cohort(self.cohort)
         self.names = TrueNames.of(self.truth)
         if self._hints.missing_truth == "empty":
             self._add_empty_masks()
 
     def _scores_outlines(self, truth: BoxFile) -> bool:
-        """Like is held against like: masks against outlines, and boxes against boxes."""
+        """Whether the truth is the outlines. Masks are scored on those, and boxes on boxes."""
         shapes, has_any = self._hints.shapes, has_outline(truth).any()
         if shapes == "outlines" and not has_any:
             problem = f"{truth.name} has no outlines. Leave out {option('shapes', shapes)}."
@@ -296,13 +313,14 @@ class LocalizationFiles:
         return path in self._with_arrays and not (self._hints.are_masks or self._hints.classes)
 
     def patients(self) -> Mapping[Any, Any] | None:
-        return None if self._cohort.patients is None else self._by_image(self._cohort.patients)
+        return None if self.cohort.patients is None else self._by_image(self.cohort.patients)
 
     def subgroups(self, column: str, cuts: Sequence[float]) -> Mapping[Any, Any]:
-        return self._by_image(self._cohort.subgroups(column, cuts))
+        assert self.cohort.attributes is not None
+        return self._by_image(self.cohort.attributes.column(column, cuts))
 
     def _by_image(self, values: Array) -> dict[Any, Any]:
-        return dict(zip(self._cohort.images.tolist(), values.tolist(), strict=True))
+        return dict(zip(np.asarray(self.cohort.ids).tolist(), values.tolist(), strict=True))
 
     def image_size(self) -> Any:
         """As the user gave it, or else as the truth's file does."""
@@ -354,7 +372,7 @@ class LocalizationFiles:
         return self._drawn_prediction(found.with_columns(image=image, label=label))
 
     def _drawn_prediction(self, file: BoxFile) -> Prediction:
-        """Like a file of boxes, it lists only what the model found."""
+        """Masks from predicted outlines. A finding that the file does not list is an empty mask."""
         truth = getattr(self, "truth", None)
         if not isinstance(truth, Masks):  # only the names are wanted as yet
             return Prediction("boxes", file.boxes, file.name, {})
@@ -384,9 +402,8 @@ class LocalizationFiles:
         keywords: dict[str, Any] = {"images": found.images, "labels": found.labels}
         if hints.classes:
             classes = {index: name for index, name in hints.classes.items() if name is not None}
-            spelled = spelled_as(self.names, None, list(classes.values()), str(path), self._reader)[
-                1
-            ]
+            given_names = list(classes.values())
+            _, spelled = spelled_as(self.names, None, given_names, str(path), self._reader)
             keywords["classes"] = {
                 **hints.classes,
                 **dict(zip(classes, np.asarray(spelled).tolist(), strict=True)),
@@ -397,8 +414,11 @@ class LocalizationFiles:
         return model
 
     def _check_order(self, path: Path) -> None:
-        """A stack without names may follow the truth's order only if the user sees just one."""
-        images, other = self._cohort.images if hasattr(self, "_cohort") else (), None
+        """A stack without names follows the truth's order, so that order must be beyond doubt."""
+        if not hasattr(self, "cohort"):  # only the names are wanted as yet
+            return
+        images = np.asarray(self.cohort.ids)
+        other = None
         if len(images) > 1 and self._truth_path.is_dir():
             other = f"the files in {self._truth_path} have no order"
         elif len(images) > 1 and self._subset is not None:
@@ -414,7 +434,7 @@ class LocalizationFiles:
             )
 
     def _check_are_maps(self, model: Prediction) -> None:
-        """On a normal image a mask costs a model, and a heat map does not."""
+        """Stop if they may be masks, which unlike heat maps are scored on normal images."""
         truth = getattr(self, "truth", None)
         if not isinstance(truth, Masks):
             return
@@ -505,23 +525,3 @@ def _renamed(masks: Masks, name: str, reader: Reader) -> Masks:
             raise InputError(f"{problem} Save them as one mask.", kind="two_maps")
         masks._set(label=label, _listed=(masks.image, label))
     return masks
-
-
-def _images_of(masks: Masks, path: Path, reader: Reader) -> BoxFile:
-    """The images of true masks, as a file without boxes, so that they are selected alike."""
-    name, images = str(path), np.array(list(dict.fromkeys(np.asarray(masks.image).tolist())))
-    nothing = Boxes(np.empty((0, 4)), format="xyxy")
-    found = BoxFile(name, nothing, images, lambda _: name, patients_by_name(images, images))
-    if not (table := path.is_file() and run_length_table(reader.source(path), reader)):
-        return found
-    sheet, ids = table[0], table[0].ids(table[0].require_id())
-    if (patients := find_patients(sheet, ids.name)) is not None:
-        found = replace(found, patients=sheet.by_key(ids, patients, TWO_PATIENTS))
-    # An image's rows are joined, so only a column in which they agree can select or group.
-    first = sheet.frame[positions(ids, ids)]
-    sheet = replace(
-        sheet, frame=first.select(one for one in sheet.frame if one.equals(first[one.name]))
-    )
-    return replace(
-        found, sheet=sheet, image_of_row=ids.to_numpy().astype(str), row_of_box=np.arange(0)
-    )

@@ -1,5 +1,6 @@
 """`Masks`, and what their pixels may be: 0 and one other value, or class indexes."""
 
+import copy
 import itertools
 import shlex
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from fastcxr._runtime.ids import as_ids, id_text, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.data.cohort import StudySample
 from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions, runs_of
@@ -72,6 +74,7 @@ class Masks(Immutable):
     label: Array | None
     image: Array | None
     image_size: Ints
+    cohort: StudySample | None = None  # the patients and attributes that a reader found
     _regions: Regions
     # The images and labels before any selection, so that what a slice leaves out is known.
     _listed: tuple[Array | None, Array | None]
@@ -145,8 +148,14 @@ class Masks(Immutable):
             column = getattr(self, name)
             part._set(**{name: None if column is None else column[kept]})
         part._set(_regions=self._regions.take(kept))
-        part._set(_listed=self._listed, _file_names=self._file_names)
+        part._set(_listed=self._listed, _file_names=self._file_names, cohort=self.cohort)
         return part
+
+    def _with_cohort(self, cohort: StudySample | None) -> "Masks":
+        """The same masks, knowing the patients and attributes of their images."""
+        masks = copy.copy(self)
+        masks._set(cohort=cohort)
+        return masks
 
     def _with_empty_masks(self, sizes: Mapping[tuple[str, str | None], ArrayLike]) -> "Masks":
         """With an empty mask of that size for each (image, label)."""
@@ -165,7 +174,7 @@ class Masks(Immutable):
         return longer
 
     def _with_unscored_images(self, images: Array) -> "Masks":
-        """Knowing that these other images were left out on purpose."""
+        """The same masks, with a record that these other images were left out on purpose."""
         labels = None if self.label is None else np.unique(self.label).astype(str)
         added = (
             (images, None)

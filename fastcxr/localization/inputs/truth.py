@@ -8,9 +8,10 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.data.boxes import Boxes
+from fastcxr.data.boxes import Boxes, with_cohort_of
 from fastcxr.data.frame import Frame, is_hidden
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, check_scale, image_sizes
+from fastcxr.data.rows import Rows
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.names import column_of, describe_region, key_codes
 from fastcxr.localization.inputs.regions import Regions
@@ -90,8 +91,12 @@ class Truth:
     def describe(self, what: str, row: int) -> str:
         return describe_region(what, row, self.image, self.label)
 
-    def row_ids(self) -> Array | None:
-        """ "image/label", with "/2" for the second row of that name; None without images."""
+    def rows(self) -> Rows:
+        """The rows of every Score on this truth, with any patients and attributes."""
+        return with_cohort_of(Rows(self.n, self._row_ids(), self.image), self.items.cohort)
+
+    def _row_ids(self) -> Array | None:
+        """Such as "a.png/Mass", and "a.png/Mass/2" for the second row of that name."""
         if self.image is None:
             return None
         columns = (self.image, self.label, self.query)

@@ -49,6 +49,8 @@ class ScoredRows(Immutable):
         notes: Iterable[str],
         ambiguity: Message | None = None,
     ) -> None:
+        if truth.items.cohort is not None:
+            notes = [*truth.items.cohort.provenance.notes, *notes]
         self._set(ambiguity=ambiguity)
         self._set(truth=truth, placed=placed, true_area=placed.regions.areas())
         self._set(settings={"truth": truth.kind, "truth_unit": truth.unit, **settings})
@@ -83,7 +85,7 @@ class ScoredRows(Immutable):
 
     @functools.cached_property
     def rows(self) -> Rows:
-        return Rows(self.truth.n, self.truth.row_ids(), self.truth.image)
+        return self.truth.rows()
 
     @functools.cached_property
     def labels(self) -> tuple[list[str], Ints | None]:

@@ -28,7 +28,22 @@ def stack(**arrays):
 
 STACK = stack(maps=[CAM], images=["a"])
 CHANCES = "t.csv m --cutoff 0.5 --probabilities p.csv"
+TRUE_MASK = {"g/a.png": png(CAM * 255)}
+PHOTO = np.add.outer(np.arange(100), np.arange(100))
 MAPS = [
+    maps(
+        "bad_mask",
+        "g m",
+        TRUE_MASK | {"g/overview.bmp": png(PHOTO)},
+        ("--pattern g=IMAGE.png", 1),
+    ),
+    maps(
+        "implausible",
+        "t.csv n --normalize none --threshold 0.5",
+        {"n/a.png": png([[230, 5], [9, 7]])},
+        ("--threshold 127.5", 1),
+        ("--threshold 0", 0.25),
+    ),
     maps(
         "two_maps",
         "t.csv m.npz",

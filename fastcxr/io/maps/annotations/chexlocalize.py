@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import finding_key
 from fastcxr.data.image_sizes import MAX_SIDE
 from fastcxr.detection.coco_records import is_coco
-from fastcxr.io.formats.sources import PathLike
+from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json
 from fastcxr.io.maps.true_names import TrueNames, spelled_as
 from fastcxr.io.matching.findings import KNOWN_KEYS
@@ -25,7 +25,21 @@ SIZE_KEY = "img_size"
 _LIST_OF_PAIRS = re.compile(rb":\s*\[\s*\[[^\[\],]+,[^\[\],]+\]")
 
 
-def holds_masks(entry: Any) -> bool:
+def masks_in_json(source: SourceFile, reader: Reader) -> Masks | None:
+    """None for a file of another kind."""
+    text = reader.utf8(source) if holds_json(source) else b""
+    if b'"counts"' not in text and SIZE_KEY.encode() not in text:
+        return None
+    document = reader.json(source)
+    if not (isinstance(document, dict) and any(map(_holds_masks, document.values()))):
+        return None
+    try:
+        return _masks_in_document(document)
+    except InputError as error:
+        raise InputError(message_of(error).at(source.name)) from None
+
+
+def _holds_masks(entry: Any) -> bool:
     return isinstance(entry, dict) and (SIZE_KEY in entry or any(map(is_rle, entry.values())))
 
 
@@ -55,7 +69,7 @@ def _is_a_region(value: Any) -> bool:
     )
 
 
-def masks_in_document(document: Mapping[str, Any]) -> Masks:
+def _masks_in_document(document: Mapping[str, Any]) -> Masks:
     images, labels, masks, sizes = [], [], [], {}
     for image, entry in document.items():
         if entry is None or (isinstance(entry, list) and _is_a_region(entry)):
@@ -134,9 +148,8 @@ class MarkedPoints(NamedTuple):
         return found
 
 
-def points_if_any(path: PathLike, reader: Reader) -> MarkedPoints | None:
+def points_in_json(source: SourceFile, reader: Reader) -> MarkedPoints | None:
     """From {image: {label: [[x, y], ...]}}. None for a file of another kind."""
-    source = reader.source(path)
     if not (holds_json(source) and _LIST_OF_PAIRS.search(reader.utf8(source))):
         return None
     document = reader.json(source)

@@ -16,6 +16,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
 from fastcxr.data.image_sizes import IMAGE_SIZE, image_sizes
 from fastcxr.io.boxes.table import TWO_SIZES, one_spelling
+from fastcxr.io.formats.frames import NamedFrame
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
@@ -33,11 +34,15 @@ _NUMBERS = re.compile(r"\d{1,10}(\s+\d{1,10})*", re.ASCII)
 _SEVERAL_RUNS = r"^\s*\d+\s+\d+(\s+\d+\s+\d+){2,}\s*$"
 
 
-def run_length_table(source: SourceFile, reader: Reader) -> tuple[InputSheet, str] | None:
-    """With the column that holds them. None for a file of another kind."""
-    is_table = is_binary(source) or ("mask" in reader.columns and not holds_json(source))
-    if not (is_table or _RUN_LENGTHS.search(reader.utf8(source), 0, 4096)):
-        return None
+def run_length_table(
+    source: SourceFile | NamedFrame, reader: Reader
+) -> tuple[InputSheet, str] | None:
+    """The table, and the column that holds its run lengths. None for a file of another kind."""
+    is_table = True
+    if isinstance(source, SourceFile):
+        is_table = is_binary(source) or ("mask" in reader.columns and not holds_json(source))
+        if not (is_table or _RUN_LENGTHS.search(reader.utf8(source), 0, 4096)):
+            return None
     sheet = reader.table(source, expect=RUN_LENGTH_COLUMNS, allow_empty=is_table)
     column = sheet.find("mask", RUN_LENGTH_COLUMNS) if len(sheet) else None
     if column is None:

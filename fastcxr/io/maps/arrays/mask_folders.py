@@ -29,6 +29,8 @@ from fastcxr.io.matching.findings import KNOWN_KEYS
 from fastcxr.io.reader import Reader
 from fastcxr.localization.inputs.masks import Masks
 
+_MOST_PATTERNS = 9  # that an error asks the user to type
+
 
 def masks_in_folder(
     folder: Path, labels: Sequence[str], classes: Any, patterns: Sequence[str], reader: Reader
@@ -75,10 +77,15 @@ def _stray_file_remedy(files: Sequence[NamedFile], folder: Path) -> str:
     of_masks = [pattern for pattern, some in series.items() if _are_masks(some)]
     if not of_masks:
         return ""
-    if len(of_masks) < len(series):
-        return f" If only some of the files are masks, pass {pattern_option(folder, of_masks[:9])}"
-    stray = next((file.entry for file in files if not file.entry.could_be_mask()), None)
-    return "" if stray is None else f" If {stray.name} is no mask, move it out of {folder}."
+    if len(of_masks) < len(series) and len(of_masks) <= _MOST_PATTERNS:
+        # IMAGE may hold folders, so IMAGE.png does not leave out plots/a.png.
+        kept = by_patterns(files, of_masks, str(folder))
+        if len(kept) == sum(len(series[pattern]) for pattern in of_masks):
+            return f" If only some of the files are masks, pass {pattern_option(folder, of_masks)}"
+    strays = [file.entry.name for file in files if not file.entry.could_be_mask()]
+    if not strays:
+        return ""
+    return f" Move what is no mask out of {folder}: {listing(strays, 3)}."
 
 
 def _mask_files(
