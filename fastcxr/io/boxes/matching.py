@@ -65,7 +65,7 @@ def renamed(truth: BoxFile, predicted: Collection[str], reader: Overrides) -> Bo
 
 
 def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
-    """Whatever the truth does not have keeps its own spelling."""
+    """The predictions in the truth's spelling. What the truth does not have is left as it is."""
     found = counted_as(truth, found, reader)
     position = find_images(found.images, found.file_names, found.name, truth, reader)
     # An unmatched running number must not pass for the truth's image of that number.
@@ -82,6 +82,7 @@ def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
     new_id = dict(zip(found.images.tolist(), images.tolist(), strict=True))
 
     has_named_ids = any(map(reader.is_renamed, found.used_labels))
+    has_renamed_class = any(map(reader.is_renamed, truth.label_names.values()))
 
     def rekeyed(mapping: Mapping[Any, Any] | None) -> dict[Any, Any] | None:
         return None if mapping is None else {new_id[key]: value for key, value in mapping.items()}
@@ -91,7 +92,7 @@ def spelled_as(truth: BoxFile, found: BoxFile, reader: Overrides) -> BoxFile:
         boxes=with_columns(boxes, **changes),
         images=images,
         may_be_shifted=found.may_be_shifted and not has_named_ids,
-        may_be_reordered=found.may_be_reordered and not has_named_ids,
+        may_be_reordered=found.may_be_reordered and not (has_named_ids or has_renamed_class),
         patients=rekeyed(found.patients),
         image_size=rekeyed(found.image_size),
     )
