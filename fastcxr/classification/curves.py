@@ -74,7 +74,9 @@ def roc_curve(
     """
 
     def points(sweep: ThresholdSweep) -> Points:
-        return Points(sweep.false / sweep.false[-1], sweep.true / sweep.true[-1], sweep.thresholds)
+        return Points(
+            sweep.false / sweep.false[-1], sweep.true / sweep.true[-1], sweep.thresholds.copy()
+        )
 
     inputs = prepare(y_true, y_score, "values", **options)
     return _curve(ROC_CURVE, ("1 - specificity", "sensitivity"), inputs, points, n_points)
@@ -110,8 +112,8 @@ def precision_recall_curve(
     """
 
     def points(sweep: ThresholdSweep) -> Points:
-        thresholds, true, false = (part[1:] for part in sweep)
-        return Points(true / true[-1], true / (true + false), thresholds)
+        true, false = sweep.true[1:], sweep.false[1:]
+        return Points(true / true[-1], true / (true + false), sweep.thresholds[1:].copy())
 
     inputs = prepare(y_true, y_score, "values", **options)
     return _curve(PRECISION_RECALL_CURVE, ("recall", "precision"), inputs, points, n_points)

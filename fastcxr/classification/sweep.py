@@ -7,82 +7,138 @@ import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.threads import map_threads
-from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import LabelStudy
 
 R = TypeVar("R")
 
 
-class ThresholdSweep(NamedTuple):
-    """Falling thresholds: one just above every score, then each distinct score."""
+FALSE, TRUE, THRESHOLD = range(3)
 
-    thresholds: Floats
-    true: Floats
-    false: Floats
+
+class ThresholdSweep(NamedTuple):
+    """A point at which nothing is positive, and then one for each distinct score, falling."""
+
+    points: Floats  # (3, rows + 1), of which only the first `n_points` columns are filled
+    n_points: int
+
+    @property
+    def false(self) -> Floats:
+        return self.points[FALSE, : self.n_points]
+
+    @property
+    def true(self) -> Floats:
+        return self.points[TRUE, : self.n_points]
+
+    @property
+    def thresholds(self) -> Floats:
+        return self.points[THRESHOLD, : self.n_points]
 
     @property
     def has_both_classes(self) -> bool:
-        return bool(self.true[-1] > 0 and self.false[-1] > 0)
+        last = self.n_points - 1
+        return bool(self.points.item(TRUE, last) and self.points.item(FALSE, last))
+
+
+def sweep_thresholds(
+    truth: Array,
+    scores: Array,
+    weight: Floats | None,
+    *,
+    ties_in_row_order: bool = False,
+    radix_sort: bool = False,
+) -> ThresholdSweep:
+    """For one label's codes and scores, none of them NaN. The first threshold is infinite.
+
+    `ties_in_row_order` fixes the order in which tied rows' weights add up, and so the last bit.
+    `radix_sort` takes about the same time on every processor. NumPy's sort is quicker on those for
+    which it has vector code, and takes several times as long on the others.
+    """
+    points = np.empty((3, len(scores) + 1))
+    if weight is not None:
+        order = np.argsort(-scores, kind="stable" if ties_in_row_order else None)
+        return ThresholdSweep(points, _add_up_weights(order, truth, scores, weight, points))
+    # Sorting each class's scores is far faster than finding the order of the rows.
+    by_class = np.empty(len(scores), scores.dtype)
+    n_positives, first_negative = _split_by_class(truth, scores, by_class)
+    positives, negatives = by_class[:n_positives], by_class[first_negative:]
+    if radix_sort:
+        positives, negatives = sorted_scores(positives), sorted_scores(negatives)
+    else:
+        positives.sort()
+        negatives.sort()
+    return ThresholdSweep(points, _merge_classes(positives, negatives, points))
 
 
 def sweep_labels(inputs: LabelStudy, read: Callable[[ThresholdSweep], R]) -> list[R]:
-    """`read` of each label's sweep, across threads."""
-    columns, weight = inputs.columns, inputs.rows.weight
+    """`read` of each label's sweep, across threads. Its first threshold is just above the rest."""
+    columns, score_type = inputs.columns, inputs.columns.scores.dtype.type
 
-    def one(label: int) -> R:
-        return read(_sweep(columns.truth[label], columns.scores[label], weight))
+    def of_label(label: int) -> R:
+        sweep = sweep_thresholds(
+            columns.truth[label], columns.scores[label], inputs.rows.weight, radix_sort=True
+        )
+        if sweep.n_points > 1:
+            with np.errstate(over="ignore"):
+                highest = score_type(sweep.thresholds[1])
+                sweep.thresholds[0] = np.nextafter(highest, score_type(np.inf))
+        return read(sweep)
 
-    return map_threads(one, range(len(inputs.labels)), columns.threads)
-
-
-def _sweep(truth: Array, scores: Array, weight: Floats | None) -> ThresholdSweep:
-    points = np.empty((3, len(truth) + 1))
-    positives, negatives = (_rising(scores, truth == code, weight) for code in (POSITIVE, NEGATIVE))
-    count = _walk_down(*positives, *negatives, *points)
-    thresholds, true, false = points[:, :count]
-    highest = scores.dtype.type(thresholds[1] if count > 1 else np.inf)
-    with np.errstate(over="ignore"):
-        thresholds[0] = np.nextafter(highest, scores.dtype.type(np.inf))
-    return ThresholdSweep(thresholds.copy(), true, false)
+    return map_threads(of_label, range(len(inputs.labels)), columns.threads)
 
 
-def _rising(scores: Array, chosen: Bools, weight: Floats | None) -> tuple[Array, Floats]:
-    """The chosen scores in order, and their weights if there are any."""
-    if weight is None:
-        return sorted_scores(scores[chosen]), np.empty(0)  # far faster than finding their order
-    rows = np.flatnonzero(chosen & (weight > 0))
-    rows = rows[scores[rows].argsort()]
-    return scores[rows], weight[rows]
+@kernel(writes="by_class")
+def _split_by_class(truth: Array, scores: Array, by_class: Array) -> tuple[int, int]:
+    """Positives' scores go to the front and negatives' to the back. Returns the gap between."""
+    front, back = 0, len(scores) - 1
+    for row in range(len(scores)):
+        # Written to both ends, and kept at the one that moves on, so there is no branch.
+        by_class[np.uint64(front)] = by_class[np.uint64(back)] = scores[row]
+        front += int(truth[row] == POSITIVE)
+        back -= int(truth[row] == NEGATIVE)
+    return front, back + 1
 
 
-@kernel(writes="thresholds true false")
-def _walk_down(
-    positives: Array,
-    positive_weights: Floats,
-    negatives: Array,
-    negative_weights: Floats,
-    thresholds: Floats,
-    true: Floats,
-    false: Floats,
-) -> int:
-    """Write a point for each distinct score, after one of no positives; returns their number."""
-    point, found, mistaken, previous = np.uint64(0), 0.0, 0.0, np.nan
-    true[0] = false[0] = 0.0
-    p, n = len(positives) - 1, len(negatives) - 1
-    while p >= 0 or n >= 0:
-        if n < 0 or (p >= 0 and positives[p] >= negatives[n]):
-            score = positives[p]
-            found += positive_weights[p] if len(positive_weights) else 1.0
-            p -= 1
-        else:
-            score = negatives[n]
-            mistaken += negative_weights[n] if len(negative_weights) else 1.0
-            n -= 1
-        point += np.uint64(score != previous)
+@kernel(writes="points")
+def _merge_classes(positives: Array, negatives: Array, points: Floats) -> int:
+    """Fill points from the two classes' rising scores; returns their number."""
+    positives_left, negatives_left = len(positives), len(negatives)
+    point, previous = 0, np.nan
+    points[FALSE, 0], points[TRUE, 0], points[THRESHOLD, 0] = 0.0, 0.0, np.inf
+    for _ in range(positives_left + negatives_left):
+        positive = positives[np.uint64(positives_left - 1)] if positives_left else -np.inf
+        negative = negatives[np.uint64(negatives_left - 1)] if negatives_left else -np.inf
+        score = max(positive, negative)
+        is_positive = int((positive > negative) | (negatives_left == 0))
+        positives_left -= is_positive
+        negatives_left -= 1 - is_positive
+        point += int(score != previous)
         previous = score
-        thresholds[point], true[point], false[point] = score, found, mistaken
-    return int(np.int64(point)) + 1
+        at = np.uint64(point)
+        points[FALSE, at] = len(negatives) - negatives_left
+        points[TRUE, at] = len(positives) - positives_left
+        points[THRESHOLD, at] = score
+    return point + 1
+
+
+@kernel(writes="points")
+def _add_up_weights(
+    order: Ints, truth: Array, scores: Array, weight: Floats, points: Floats
+) -> int:
+    """Fill points from rows in `order` of falling score. A row of no weight makes no point."""
+    false, true, point, previous = 0.0, 0.0, 0, np.nan
+    points[FALSE, 0], points[TRUE, 0], points[THRESHOLD, 0] = 0.0, 0.0, np.inf
+    for i in range(len(order)):
+        row = np.uint64(order[i])
+        if weight[row] and truth[row] <= POSITIVE:
+            true += weight[row] * int(truth[row] == POSITIVE)
+            false += weight[row] * int(truth[row] == NEGATIVE)
+            point += int(scores[row] != previous)
+            previous = scores[row]
+            at = np.uint64(point)
+            points[FALSE, at], points[TRUE, at], points[THRESHOLD, at] = false, true, previous
+    return point + 1
 
 
 _DIGIT_BITS = 11
@@ -90,9 +146,10 @@ _N_DIGITS = 2**_DIGIT_BITS
 
 
 def sorted_scores(scores: Array) -> Array:
-    """Floats with no NaN, in rising order. `scores` is used as scratch space."""
+    """A radix sort of floats with no NaN, into rising order. `scores` is used as scratch space."""
     if len(scores) < _N_DIGITS:  # clearing the counts would take longer than sorting
-        return np.sort(scores)
+        scores.sort()
+        return scores
     source = scores.view(f"i{scores.itemsize}")
     target, starts = np.empty_like(source), np.empty(_N_DIGITS, np.uint32)
     for shift in range(0, 8 * scores.itemsize, _DIGIT_BITS):

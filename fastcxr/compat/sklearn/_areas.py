@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.auroc import auroc_of_placement
 from fastcxr.classification.average_precision import precision_of_placement
 from fastcxr.classification.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs import prepare
 from fastcxr.classification.placement import Placement, map_placements, reduce_placements
+from fastcxr.classification.sweep import FALSE, TRUE, ThresholdSweep
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
+from fastcxr.compat.sklearn._curves import of_both_classes, sweep
 from fastcxr.compat.sklearn._inputs import is_text, numbered
-from fastcxr.compat.sklearn._sweep import precision_area, roc_area, sweep, sweep_slots
 
 _AVERAGES = ("macro", None, "micro", "weighted", "samples")
 
@@ -27,10 +29,6 @@ _SWEEP_CALL, _PLACING_CALL = 1500, 16_000
 class Area(NamedTuple):
     of_sweep: Callable[[Floats, int], float]
     of_placement: Callable[[Ints, Array, Floats], None] | None  # the same, without weights
-
-
-ROC = Area(lambda points, n_points: roc_area(points, n_points, 1.0), auroc_of_placement)
-PRECISION = Area(precision_area, precision_of_placement)
 
 
 def under_roc(
@@ -176,3 +174,56 @@ def _keep_freed_memory() -> None:
     (mallopt(3); blocks over 32 MiB do not count). So free a large one, without ever touching it.
     """
     np.empty(30 * 2**20, np.uint8)
+
+
+def sweep_slots(truth: Array, slots: Array, n_levels: int, weight: Floats) -> ThresholdSweep:
+    """From placed rows: only the points at which the curve turns, and no thresholds."""
+    by_slot, points = np.zeros((2 * n_levels + 1, 2)), np.empty((3, 2 * n_levels + 2))
+    n_points = _accumulate_slots(truth, slots, weight, by_slot, points)
+    return of_both_classes(ThresholdSweep(points, n_points))
+
+
+@kernel(writes="by_slot points")
+def _accumulate_slots(
+    truth: Array, slots: Array, weight: Floats, by_slot: Floats, points: Floats
+) -> int:
+    for row in range(len(truth)):
+        by_slot[slots[row], truth[row]] += weight[row]
+    false, true, point = 0.0, 0.0, 0
+    points[FALSE, 0], points[TRUE, 0] = false, true
+    for slot in range(len(by_slot) - 1, -1, -1):
+        false += by_slot[slot, NEGATIVE]
+        true += by_slot[slot, POSITIVE]
+        point += int(false + true > 0)
+        points[FALSE, point], points[TRUE, point] = false, true
+    return point + 1
+
+
+@kernel()
+def roc_area(points: Floats, n_points: int, max_fpr: float) -> float:
+    """The area under the ROC curve, left of `max_fpr`."""
+    false, true = points[FALSE], points[TRUE]
+    negatives, positives = false[n_points - 1], true[n_points - 1]
+    limit, twice_area = max_fpr * negatives, 0.0
+    for point in range(1, n_points):
+        left, right, low, high = false[point - 1], false[point], true[point - 1], true[point]
+        if right > limit:
+            rise = (high - low) * ((limit - left) / (right - left))
+            twice_area += (limit - left) * (2 * low + rise)
+            break
+        twice_area += (right - left) * (low + high)
+    return float(min(twice_area / (2 * negatives * positives), max_fpr))
+
+
+@kernel()
+def precision_area(points: Floats, n_points: int) -> float:
+    """Average precision: each rise in recall times the precision there."""
+    false, true = points[FALSE], points[TRUE]
+    total = 0.0
+    for point in range(1, n_points):
+        total += (true[point] - true[point - 1]) * (true[point] / (true[point] + false[point]))
+    return float(min(total / true[n_points - 1], 1.0))
+
+
+ROC = Area(lambda points, n_points: roc_area(points, n_points, 1.0), auroc_of_placement)
+PRECISION = Area(precision_area, precision_of_placement)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr.classification.sweep import FALSE, THRESHOLD, TRUE, ThresholdSweep, sweep_thresholds
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
 from fastcxr.compat.sklearn._host import since, version
-from fastcxr.compat.sklearn._inputs import is_text, numbered
-from fastcxr.compat.sklearn._sweep import TRUE, CurvePoints, keep_roc_corners, sweep
+from fastcxr.compat.sklearn._inputs import NOT_FINITE, ONE_CLASS, is_text, numbered
 
 
 def roc(
@@ -41,7 +42,7 @@ def precision_recall(
 
 def _swept(
     y_true: ArrayLike, y_score: ArrayLike, pos_label: Any, sample_weight: ArrayLike, drop: object
-) -> tuple[CurvePoints, np.dtype[Any]]:
+) -> tuple[ThresholdSweep, np.dtype[Any]]:
     inputs.check_flag("drop_intermediate", drop)
     if is_text(y_true):
         pos_label, y_true = numbered(pos_label, y_true)
@@ -82,3 +83,36 @@ def trapezoids(x: ArrayLike, y: ArrayLike) -> float:
     if widths.max() <= 0:
         return -area
     raise Unusual("x neither rises nor falls")
+
+
+def sweep(
+    positive: Bools, scores: Array, weight: Floats | None, *, exact: bool = False
+) -> ThresholdSweep:
+    """With `exact`, tied rows' weights are summed in row order, which settles the last bit."""
+    truth, scores = np.ascontiguousarray(positive).view(np.uint8), np.ascontiguousarray(scores)
+    if np.count_nonzero(np.isfinite(scores)) < len(scores):
+        raise Unusual(NOT_FINITE)
+    return of_both_classes(sweep_thresholds(truth, scores, weight, ties_in_row_order=exact))
+
+
+def of_both_classes(swept: ThresholdSweep) -> ThresholdSweep:
+    if not swept.has_both_classes:
+        raise Unusual(ONE_CLASS)
+    return swept
+
+
+@kernel(writes="points")
+def keep_roc_corners(points: Floats, n_points: int) -> int:
+    """Drop each point, after the first beyond the origin, that lies midway between two others."""
+    kept, false_before, true_before = 2, points[FALSE, 1], points[TRUE, 1]
+    for point in range(2, n_points):
+        false, true, after = points[FALSE, point], points[TRUE, point], min(point + 1, n_points - 1)
+        bends = (points[FALSE, after] - false != false - false_before) | (
+            points[TRUE, after] - true != true - true_before
+        )
+        at = np.uint64(kept)
+        points[FALSE, at], points[TRUE, at] = false, true
+        points[THRESHOLD, at] = points[THRESHOLD, point]
+        kept += int(bends | (after == point))
+        false_before, true_before = false, true
+    return kept
