@@ -2,15 +2,23 @@
 
 from typing import Any, get_args
 
-import numpy as np
+import torch
 from monai import metrics
+from monai.utils import evenly_divisible_all_gather
 
 from fastcxr._runtime.arrays import unpack
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.classification.auroc import auroc
 from fastcxr.classification.inputs import Uncertain
-from fastcxr.compat._gathered import NO_BATCHES, batch_ids, check_labels, in_id_order
+from fastcxr.compat._gathered import (
+    NO_BATCHES,
+    GatheredRows,
+    batch_ids,
+    batch_patients,
+    check_labels,
+    packed_patients,
+)
 from fastcxr.results.score import Score
 
 __all__ = ["ROCAUCMetric"]
@@ -33,17 +41,28 @@ class ROCAUCMetric(metrics.ROCAUCMetric):  # type: ignore[misc]
 
     def reset(self) -> None:
         super().reset()
-        self._ids = metrics.Cumulative()
+        self._ids = [torch.empty(0, dtype=torch.int64)]
+        self._patients = [torch.empty(0, dtype=torch.uint8)]
 
-    def __call__(self, y_pred: Any, y: Any = None, *, row_ids: ArrayLike = None) -> Any:
-        """Add a batch, or a list of its samples. `row_ids` are their indexes in the dataset."""
+    def __call__(
+        self, y_pred: Any, y: Any = None, *, row_ids: ArrayLike = None, groups: ArrayLike = None
+    ) -> Any:
+        """Add a batch, or a list of its samples. `groups` are their patients, numbers or strings.
+
+        `row_ids` are their indexes in the dataset.
+        """
         if y is None or len(y) != len(y_pred):
             raise InputError("Pass y_pred and then y, each with one entry for every sample.")
         ids = None if row_ids is None else batch_ids(row_ids, len(y), "cpu")
+        patients = None if groups is None else batch_patients(groups, y, len(y))
         batch = super().__call__(y_pred, y)
         if ids is not None:
-            self._ids.extend(ids)
+            self._ids.append(ids)
+        if patients is not None:
+            self._patients.append(packed_patients(patients, "cpu"))
         return batch
+
+    update = __call__  # as torchmetrics calls it
 
     def _compute_tensor(self, y_pred: Any, y: Any) -> tuple[Any, Any]:
         # Copies, because a loop may write the next batch into the same memory.
@@ -62,19 +81,21 @@ class ROCAUCMetric(metrics.ROCAUCMetric):  # type: ignore[misc]
         if (buffers := self.get_buffer()) is None:
             raise InputError(NO_BATCHES)
         scores, truth = (unpack(buffer, "a batch").values for buffer in buffers)
-        ids = self._ids.get_buffer()
-        truth, scores, row_ids = in_id_order(
-            truth, scores, np.empty(0) if ids is None else ids.numpy()
+        ids, patients = (
+            evenly_divisible_all_gather(torch.cat(parts)).numpy()
+            for parts in (self._ids, self._patients)
         )
-        check_labels(truth)
-        return auroc(
-            truth,
-            scores,
+        rows = GatheredRows.of(truth, ids, patients)
+        check_labels(truth[rows.kept])
+        score = auroc(
+            truth[rows.kept],
+            scores[rows.kept],
             average="macro" if chosen == "none" else chosen,
             labels=self.labels,
             uncertain=self.uncertain,
-            row_ids=row_ids,
+            row_ids=rows.ids,
         )
+        return rows.given_to(score)
 
 
 def _checked(average: object) -> Any:

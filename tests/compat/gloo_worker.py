@@ -11,6 +11,8 @@ import torchmetrics
 from fastcxr.compat.monai import ROCAUCMetric
 from fastcxr.compat.torchmetrics import MultilabelAUROC, MultilabelAveragePrecision
 
+PATIENTS = [f"pätient {row // 3}" for row in range(101)]
+
 
 def study():
     """An odd number of rows, so that a DistributedSampler repeats one."""
@@ -27,10 +29,11 @@ def main(folder, rank):
     scores, truth = study()
     rows, got = torch.arange(len(truth)), {}
 
-    def fed(metric, share, ids=False):
+    def fed(metric, share, ids=False, patients=False):
         for batch in share.split(16) if len(share) else ():
-            add = getattr(metric, "update", metric)
-            add(scores[batch], truth[batch], **({"row_ids": batch} if ids else {}))
+            known = {"row_ids": batch} if ids else {}
+            known |= {"groups": [PATIENTS[row] for row in batch]} if patients else {}
+            metric.update(scores[batch], truth[batch], **known)
         return metric
 
     share = rows[:30] if rank else rows[30:]
@@ -45,6 +48,15 @@ def main(folder, rank):
     got["precision, with ids"] = fed(MultilabelAveragePrecision(3), padded, ids=True).score()
     without_ids = fed(MultilabelAveragePrecision(3), share)
     got["precision"], got["its value"] = without_ids.score(), without_ids.compute()
+    for name, make in (
+        ("AUROC", lambda: MultilabelAUROC(3)),
+        ("precision", lambda: MultilabelAveragePrecision(3)),
+        ("MONAI", ROCAUCMetric),
+    ):
+        got["patients", name] = (
+            fed(make(), share, patients=True).score(),
+            fed(make(), padded, ids=True, patients=True).score(),
+        )
     (folder / f"{rank}.pickle").write_bytes(pickle.dumps(got))
     torch.distributed.destroy_process_group()
 

@@ -111,6 +111,61 @@ def test_row_ids_give_the_interval_of_the_whole_set(make):
     assert (got.low, got["b"].high) == (expected.low, expected["b"].high)
 
 
+LOOPS = {
+    "AUROC": (lambda: ours.MultilabelAUROC(3), fx.auroc),
+    "precision": (lambda: ours.MultilabelAveragePrecision(3), fx.average_precision),
+    "MONAI": (ROCAUCMetric, fx.auroc),
+}
+DRAWS = {"n_resamples": 128, "rng": 0}
+
+
+def shuffled(*columns):
+    rows = list(zip(*columns, strict=True))
+    generator = torch.Generator().manual_seed(0)
+    return torch.utils.data.DataLoader(rows, batch_size=16, shuffle=True, generator=generator)
+
+
+@pytest.mark.parametrize("patients", [(np.arange(N) // 3).tolist(), gloo_worker.PATIENTS])
+@pytest.mark.parametrize(("make_metric", "function"), LOOPS.values(), ids=LOOPS)
+def test_patients_from_a_shuffled_loader(make_metric, function, patients):
+    metric = make_metric()
+    for scores, target, of_batch in shuffled(SCORES, TRUTH, patients):
+        metric.update(scores, target, groups=of_batch)
+    got = metric.score().bootstrap(**DRAWS)
+    expected = function(TRUTH, SCORES).bootstrap(groups=patients, **DRAWS)
+    assert (got.low, got.high) == pytest.approx((expected.low, expected.high), abs=1e-12)
+
+
+@pytest.mark.parametrize("make_metric", [make for make, _ in LOOPS.values()], ids=LOOPS)
+def test_an_array_of_patients_is_refused_where_the_order_is_unknown(make_metric):
+    patients, image_ids = np.arange(N) // 3, (5 * N - 3 * np.arange(N)).tolist()
+    without_ids, with_ids = make_metric(), make_metric()
+    for scores, target, ids in shuffled(SCORES, TRUTH, image_ids):
+        without_ids.update(scores, target)
+        with_ids.update(scores, target, row_ids=ids)
+    for metric in (without_ids, with_ids):
+        with pytest.raises(fx.InputError, match="groups=patients"):
+            metric.score().bootstrap(groups=patients, **DRAWS)
+    by_id = dict(zip(image_ids, patients, strict=True))
+    assert with_ids.score().bootstrap(groups=by_id, **DRAWS).settings["n_groups"] == 34
+
+
+@pytest.mark.parametrize(
+    ("task", "function"),
+    [(ours.BinaryAUROC, fx.auroc), (ours.BinaryAveragePrecision, fx.average_precision)],
+)
+def test_patients_of_samples_with_several_rows_some_ignored(task, function):
+    target = TRUTH.clone()
+    target[::7, 1] = 255
+    metric, patients = task(ignore_index=255), np.arange(N) // 3
+    metric(SCORES, target, groups=patients)
+    kept = target.flatten().numpy() != 255
+    expected = function(TRUTH.flatten()[kept], SCORES.flatten()[kept])
+    assert metric.score().bootstrap(**DRAWS).low == pytest.approx(
+        expected.bootstrap(groups=patients.repeat(3)[kept], **DRAWS).low
+    )
+
+
 def test_batches_are_copied_and_may_have_gradients_or_be_bfloat16(make):
     metric, buffer = make(), torch.empty(N // 2, 3, dtype=torch.bfloat16)
     for rows in (slice(N // 2), slice(N // 2, N - 1)):
@@ -138,6 +193,12 @@ def test_mistakes_in_a_loop(make):
     for ids, message in ((["a"] * N, "integers"), (SCORES[:, 0], "integers"), ([1], "one per row")):
         with pytest.raises(fx.InputError, match=message):
             make()(SCORES, TRUTH, row_ids=ids)
+    with pytest.raises(fx.InputError, match="each sample in this batch"):
+        metric(SCORES[:9], TRUTH[:9], groups=range(N))
+    metric(SCORES, TRUTH, groups=range(N))
+    metric(SCORES, TRUTH)
+    with pytest.raises(fx.InputError, match="came with groups"):
+        metric.score()
     for second, message in ((torch.arange(N), "reset"), (None, "every batch")):
         metric.reset()
         metric(SCORES, TRUTH, row_ids=torch.arange(N))
@@ -225,3 +286,7 @@ def test_two_processes_over_gloo(tmp_path):
         )
         for score in (got["sampler, torchmetrics"], got["sampler, MONAI"]):
             assert (score.n_rows, score.value) == (N, whole.value)
+        for name, (_, function) in LOOPS.items():
+            expected = function(TRUTH, SCORES).bootstrap(groups=gloo_worker.PATIENTS, **DRAWS)
+            for score in got["patients", name]:
+                assert score.bootstrap(**DRAWS).low == pytest.approx(expected.low, abs=1e-12)

@@ -23,16 +23,23 @@ from fastcxr.classification.inputs import Uncertain
 from fastcxr.classification.roc_parts import partial_auroc
 from fastcxr.compat._gathered import (
     NO_BATCHES,
+    GatheredRows,
     Gathering,
     batch_ids,
+    batch_patients,
     check_labels,
-    in_id_order,
     n_processes,
+    packed_patients,
 )
 from fastcxr.results.score import Score
 
 # Each state is a list of flat tensors, in these types whenever processes exchange them.
-_STATES = {"seen_scores": torch.float64, "seen_truth": torch.float64, "seen_ids": torch.int64}
+_STATES = {
+    "seen_scores": torch.float64,
+    "seen_truth": torch.float64,
+    "seen_ids": torch.int64,
+    "seen_patients": torch.uint8,
+}
 
 
 class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
@@ -71,11 +78,20 @@ class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
     def _score(self, truth: Array, scores: Array, **options: Any) -> Score:
         raise NotImplementedError
 
-    def update(self, preds: Any, target: Any, row_ids: ArrayLike = None) -> None:
-        """Add a batch. `row_ids` are the rows' indexes in the dataset."""
-        scores, truth = self._as_rows(torch.as_tensor(preds), torch.as_tensor(target))
+    def update(
+        self, preds: Any, target: Any, row_ids: ArrayLike = None, *, groups: ArrayLike = None
+    ) -> None:
+        """Add a batch. `groups` are its samples' patients, as numbers or strings.
+
+        `row_ids` are the rows' indexes in the dataset.
+        """
+        target = torch.as_tensor(target)
+        scores, truth = self._as_rows(torch.as_tensor(preds), target)
+        patients = None if groups is None else batch_patients(groups, target, len(truth))
         if row_ids is not None:
             self.seen_ids.append(batch_ids(row_ids, len(truth), truth.device))
+        if patients is not None:
+            self.seen_patients.append(packed_patients(patients, truth.device))
         # Copies, because a loop may write the next batch into the same memory.
         self.seen_scores.append(scores.detach().flatten().clone())
         self.seen_truth.append(truth.detach().flatten().clone())
@@ -103,18 +119,21 @@ class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
         return self._plot(val, ax)
 
     def _score_of_state(self) -> Score:
-        scores, truth, ids = (
+        scores, truth, ids, patients = (
             unpack(dim_zero_cat(state), "a batch").values if len(state) else np.empty(0)
-            for state in (self.seen_scores, self.seen_truth, self.seen_ids)
+            for state in (self.seen_scores, self.seen_truth, self.seen_ids, self.seen_patients)
         )
         if not len(truth):
             raise InputError(NO_BATCHES)
         scores = scores.reshape(-1, self._width)
-        truth, scores, row_ids = in_id_order(truth.reshape(len(scores), -1), scores, ids)
+        truth = truth.reshape(len(scores), -1)
+        rows = GatheredRows.of(truth, ids, patients)
+        truth, scores = truth[rows.kept], scores[rows.kept]
         if self.ignore_index is not None:
             truth = np.ma.array(truth, mask=truth == self.ignore_index)
         average = "macro" if self.average in (None, "none") else self.average
-        return self._score(truth, scores, average=average, labels=self.labels, row_ids=row_ids)
+        score = self._score(truth, scores, average=average, labels=self.labels, row_ids=rows.ids)
+        return rows.given_to(score)
 
 
 class BinaryAUROC(_AurocMetric):
