@@ -70,13 +70,17 @@ class ROCAUCMetric(metrics.ROCAUCMetric):  # type: ignore[misc]
 
     def aggregate(self, average: str | None = None) -> float | list[float]:
         """The AUROC of all batches; with the average "none", a list with one for each label."""
-        score = self.score(average)
+        score, _ = self._scored_rows(average)
         if _checked(average or self.average) == "none" and len(score.labels) > 1:
             return [float(value) for value in score.per_label]
         return score.value
 
     def score(self, average: str | None = None) -> Score:
         """The `Score` of all batches, for intervals. Every process must call it."""
+        score, rows = self._scored_rows(average)
+        return rows.given_to(score)
+
+    def _scored_rows(self, average: str | None) -> tuple[Score, GatheredRows]:
         chosen = _checked(average or self.average)
         if (buffers := self.get_buffer()) is None:
             raise InputError(NO_BATCHES)
@@ -95,7 +99,7 @@ class ROCAUCMetric(metrics.ROCAUCMetric):  # type: ignore[misc]
             uncertain=self.uncertain,
             row_ids=rows.ids,
         )
-        return rows.given_to(score)
+        return score, rows
 
 
 def _checked(average: object) -> Any:

@@ -110,7 +110,7 @@ class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
         super().sync(*args, **kwargs)
 
     def compute(self) -> Any:
-        score = self._score_of_state()
+        score, _ = self._scored_rows()
         value = score.per_label.tolist() if self.average in (None, "none") else score.value
         dtype = getattr(self, "dtype", torch.get_default_dtype())  # which 1.3.0 lacks
         return torch.tensor(value, dtype=dtype, device=self.device)
@@ -119,6 +119,10 @@ class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
         return self._plot(val, ax)
 
     def _score_of_state(self) -> Score:
+        score, rows = self._scored_rows()
+        return rows.given_to(score)
+
+    def _scored_rows(self) -> tuple[Score, GatheredRows]:
         scores, truth, ids, patients = (
             unpack(dim_zero_cat(state), "a batch").values if len(state) else np.empty(0)
             for state in (self.seen_scores, self.seen_truth, self.seen_ids, self.seen_patients)
@@ -133,7 +137,7 @@ class _AurocMetric(Gathering, Metric):  # type: ignore[misc]
             truth = np.ma.array(truth, mask=truth == self.ignore_index)
         average = "macro" if self.average in (None, "none") else self.average
         score = self._score(truth, scores, average=average, labels=self.labels, row_ids=rows.ids)
-        return rows.given_to(score)
+        return score, rows
 
 
 class BinaryAUROC(_AurocMetric):
