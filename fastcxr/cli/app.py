@@ -11,7 +11,7 @@ import typer
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.version import __version__
 from fastcxr.cli.messages import say
-from fastcxr.cli.shared import new_app, with_shared_options
+from fastcxr.cli.shared import as_command, new_app
 
 COMMANDS = ("classify", "localize", "detect", "reports", "sites", "mrmc", "split", "demo", "run")
 
@@ -47,7 +47,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         module = importlib.import_module(f"fastcxr.cli.{name}")
         register = app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
-        register(with_shared_options(getattr(module, name)))
+        register(as_command(getattr(module, name), arguments))
     return app
 
 

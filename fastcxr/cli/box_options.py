@@ -39,6 +39,7 @@ ClassNames: TypeAlias = Annotated[
 
 def read_box_files(
     paths: Sequence[Path],
+    *,
     reader: "Reader",
     box_format: BoxFormats,
     box_units: BoxUnits,

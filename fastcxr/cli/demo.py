@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Array
-from fastcxr.cli.comparing import Comparing
+from fastcxr.cli.comparing import ComparingOptions
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import ReadingOptions, without
+from fastcxr.data.cohort import StudySample
+from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.study.families.base import GivenScores, Scored, with_sample
+from fastcxr.study.study import Study
 
 N_IMAGES, N_PATIENTS, N_BOXES = 22_433, 6_187, 984
 IMAGE_SIDE, MAP_SIDE = 1024, 7
@@ -57,8 +61,10 @@ def _generate(rng: np.random.Generator) -> _Synthetic:
     patient = np.sort(np.concatenate([np.arange(N_PATIENTS), repeats]))
 
     def clustered() -> Array:
-        shared, own = (rng.normal(size=(n, len(_FINDINGS))) for n in (N_PATIENTS, N_IMAGES))
-        noise: Array = 0.6 * shared[patient] + 0.8 * own
+        of_patient, of_image = (
+            rng.normal(size=(n, len(_FINDINGS))) for n in (N_PATIENTS, N_IMAGES)
+        )
+        noise: Array = 0.6 * of_patient[patient] + 0.8 * of_image
         return noise
 
     prevalence, auroc, side = zip(*_FINDINGS.values(), strict=True)
@@ -70,9 +76,11 @@ def _generate(rng: np.random.Generator) -> _Synthetic:
     each = N_BOXES // len(boxed)
     finding = np.repeat(boxed, each)
     image = np.concatenate(
-        [rng.choice(np.flatnonzero(truth[:, own]), each, False) for own in boxed]
+        [rng.choice(np.flatnonzero(truth[:, column]), each, False) for column in boxed]
     )
-    size = np.array([side[own] for own in finding])[:, None] * rng.uniform(0.6, 1.4, (N_BOXES, 2))
+    size = np.array([side[column] for column in finding])[:, None] * rng.uniform(
+        0.6, 1.4, (N_BOXES, 2)
+    )
     centre = rng.uniform(size / 2, IMAGE_SIDE - size / 2)
     return _Synthetic(
         patient, truth, scores, image, finding, np.hstack([centre, size]), _cams(centre, size, rng)
@@ -89,7 +97,7 @@ def _cams(centre: Array, size: Array, rng: np.random.Generator) -> Array:
     return (blobs + rng.normal(0, 0.08, blobs.shape)).astype(np.float32)
 
 
-@without(ReadingOptions, Comparing, "adjust", "margin", "per_row")
+@without(ReadingOptions, ComparingOptions, "adjust", "margin", "per_row")
 def demo(job: Job) -> None:
     """Score a synthetic study of NIH's size: AUROC and T(IoU), with intervals by patient.
 
@@ -105,26 +113,28 @@ def demo(job: Job) -> None:
     from fastcxr.localization import cam_overlap
     from fastcxr.localization.overlap import IOU_THRESHOLDS
 
+    plan = job.options.resampling.plan()
     job.say(
         f"Generating a synthetic study: {N_IMAGES:,} images of {N_PATIENTS:,} patients, "
         f"{len(_FINDINGS)} findings, and {N_BOXES} boxes with {MAP_SIDE} x {MAP_SIDE} maps."
     )
-    study, names = _generate(np.random.default_rng(job.seed)), np.array(list(_FINDINGS))
-    ranking = auroc(study.truth, study.scores, labels=names.tolist(), n_threads=job.n_threads)
-    truth = Boxes(
-        study.boxes, format="cxcywh", image=study.box_image, label=names[study.box_finding]
-    )
-    overlap = cam_overlap(truth, study.cams, image_size=IMAGE_SIDE, n_threads=job.n_threads)
+    made, names = _generate(np.random.default_rng(plan.rng)), np.array(list(_FINDINGS))
+    ranking = auroc(made.truth, made.scores, labels=names.tolist(), n_threads=plan.n_threads)
+    truth = Boxes(made.boxes, format="cxcywh", image=made.box_image, label=names[made.box_finding])
+    overlap = cam_overlap(truth, made.cams, image_size=IMAGE_SIDE, n_threads=plan.n_threads)
     accuracy = [overlap.accuracy(threshold) for threshold in IOU_THRESHOLDS]
-    tables = [
-        job.evaluate({MODEL: [ranking]}, patients=study.patient),
-        job.evaluate({MODEL: accuracy}, patients=study.patient[study.box_image]),
-    ]
+
+    def table_of(scores: list[Score], patients: Array) -> Table:
+        described = [with_sample(score, StudySample(None, patients)) for score in scores]
+        data = GivenScores(scored=Scored({MODEL: described}))
+        return Study(data=data, plan=plan, progress=job.options.progress).run()
+
+    tables = [table_of([ranking], made.patient), table_of(accuracy, made.patient[made.box_image])]
 
     def figures() -> Iterator[tuple[str, Any]]:
         from fastcxr.plot.cases import overlap_figures
 
-        return overlap_figures(overlap, study.cams, MODEL)
+        return overlap_figures(overlap, made.cams, MODEL)
 
     table = Table.concat(tables).with_settings(synthetic=True).with_notes(_NOTICE)
     job.emit(table, figures=figures, title="A synthetic study")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,26 +25,23 @@ from fastcxr.cli.frame_options import (
     Radiographs,
     Resize,
     frame_of,
-    radiographs_in,
+    radiographs_for,
 )
-from fastcxr.cli.job import Job
+from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
     Subset,
     Where,
     comma_list,
-    kept_values,
     metric_help,
     numbers,
     option,
     pairs,
+    selection,
     sides,
 )
-from fastcxr.data.frame import Frame
-from fastcxr.detection import froc_curve
-from fastcxr.results.score import Score
-from fastcxr.study import detectors
-from fastcxr.study.models import for_each_model
+from fastcxr.study.metrics import MetricRequest
+from fastcxr.study.study import Study
 
 _METRICS = metric_help("detection", "mean_average_precision")
 _PROTOCOLS = (
@@ -57,7 +54,7 @@ _MISSING = (
 
 
 def detect(
-    job: Job,
+    options: SharedOptions,
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of true boxes.")],
     predictions: Annotated[
         list[Path] | None, Argument(metavar="PRED", help="A file of scored boxes for each model.")
@@ -115,7 +112,7 @@ def detect(
     score_thresholds: Annotated[
         list[str] | None, option("A,B", "For grounding_iou. [default: 0.1 to 0.5]")
     ] = None,
-) -> None:
+) -> Study:
     """Score detectors and grounding models, and compare each model with the first.
 
     Files may be COCO JSON, CVAT XML, tables of boxes, Kaggle submissions, or YOLO and Pascal VOC
@@ -129,106 +126,50 @@ def detect(
       fastcxr detect stage_2_train_labels.csv submission.csv --metric rsna_score,froc
       fastcxr detect MS_CXR.csv grounded.csv --metric grounding_iou --where split=test
     """
-    from fastcxr.io.boxes.checks import check_models
-    from fastcxr.io.boxes.cohort import join_boxes
-    from fastcxr.io.boxes.sizes import read_sizes
-    from fastcxr.io.formats.sources import model_names
+    from fastcxr.study.families.detection import DetectionData
 
-    predictions = job.predictions(predictions, needed=True)
-    given: dict[str, Any] = {"protocol": protocol and protocol.lower()}
-    given |= {"average": average, "hit": hit, "extra_hits": extra_hits}
-    given["false_positives"] = numbers("--false-positives", false_positives) or None
-    given["score_thresholds"] = numbers("--score-thresholds", score_thresholds) or None
-    named = pairs("--rule", rule, "NAME=VALUE")
-    rules = {name.replace("-", "_"): _rule_value(value) for name, value in named}
-    ious = numbers("--iou-thresholds", iou_thresholds)
-    chosen = detectors.chosen_metrics(metric, given, rules, ious)
-    shown_at = None if comma_list(at) == ["all"] else numbers("--at", at)
-    check_choice("missing_predictions", missing_predictions, ("empty", "drop", None))
-    merging = _merging(merge, merge_iou, min_votes)
-    size_table = (
-        image_size if image_size and (os.path.exists(image_size) or "." in image_size) else None
-    )
-    side = None if size_table else sides("--image-size", image_size)
-    given_size: Any = (side, side) if isinstance(side, int) else side
-    kept, frame = kept_values(where), frame_of(resize, pad, crop, min_visible, crop_first)
-
-    files = read_box_files(
-        [truth, *predictions],
-        job.reader,
-        box_format,
-        box_units,
-        class_offset,
-        box_files,
-        class_names,
-    )
-    cohort = join_boxes(
-        files[0],
-        files[1:],
-        job.reader,
-        images=images,
-        subset=subset,
-        metadata=metadata or (),
-        where=kept,
-        missing_predictions=missing_predictions,
-    )
-    cohort = cohort.merged(merging, job.reader)
-    if size_table:
-        given_size = read_sizes(
-            size_table, cohort.truth.images, job.reader, cohort.truth.file_names
-        )
-    framed = frame != Frame()  # a model's file then has the sizes of its input
-    sized = (cohort.truth,) if framed else (cohort.truth, *cohort.models)
-    sizes = (file.image_size for file in sized if file.image_size)
-    size = given_size or next(sizes, None)
-    check_models(cohort, chosen, size, job.reader, frame, bool(labels))
-    shared = {
-        "images": cohort.images,
-        "labels": cohort.wanted_labels(comma_list(labels), job.reader),
-        "image_size": size,
-        "frame": frame,
-        "n_threads": job.n_threads,
+    models = options.comparing.models(predictions, needed=True)
+    metric_options = {
+        "protocol": protocol and protocol.lower(),
+        "average": average,
+        "hit": hit,
+        "extra_hits": extra_hits,
+        "false_positives": numbers("--false-positives", false_positives) or None,
+        "score_thresholds": numbers("--score-thresholds", score_thresholds) or None,
     }
-    films = radiographs_in(radiographs, cohort.truth.images, job, cohort.truth.file_names)
-    found = [model.boxes for model in cohort.models]
-    known = cohort.labels(), cohort.labels(declared=False)
-    keywords = detectors.with_shared_keywords(chosen, shared, found, *known)
-    models = dict(zip(model_names(predictions), cohort.models, strict=True))
-
-    def scores_of(name: str) -> list[Score]:
-        model = models[name]
-        scores = detectors.detector_scores(cohort.truth.boxes, model.boxes, model.name, keywords)
-        return detectors.with_thresholds(scores, shown_at)
-
-    def figures() -> Iterator[tuple[str, Any]]:
-        from fastcxr.plot.cases import box_figures
-        from fastcxr.plot.pages import precision_figures, shown_models
-
-        if curves_at_iou := detectors.precision_curves(scores):
-            yield from precision_figures(*curves_at_iou)
-        if "froc" in keywords:
-            options = {
-                key: value for key, value in keywords["froc"].items() if key != "false_positives"
-            }
-            curves = {
-                name: froc_curve(cohort.truth.boxes, model.boxes, **options)
-                for name, model in models.items()
-            }
-            yield from job.curve_figures(curves, cohort.patients)
-        for name, model in shown_models(models).items():
-            if shown := detectors.box_cases(
-                cohort.truth.boxes, model.boxes, shared, scores[name][0]
-            ):
-                yield from box_figures(*shown, name, films)
-
-    columns = job.comparing.columns(cohort.subgroups)
-    scores = for_each_model(models, scores_of)
-    table = job.evaluate(scores, patients=cohort.patients, columns=columns)
-    job.emit(
-        table.with_settings(merge_boxes=merging) if merging else table,
-        figures=figures,
-        title="Detection",
+    rules = pairs("--rule", rule, "NAME=VALUE")
+    data = DetectionData(
+        truth=truth,
+        reader=options.reader,
+        selection=selection(subset, where, metadata),
+        read_boxes=partial(
+            read_box_files,
+            reader=options.reader,
+            box_format=box_format,
+            box_units=box_units,
+            class_offset=class_offset,
+            box_files=box_files,
+            class_names=class_names,
+        ),
+        images=images,
+        missing_predictions=missing_predictions,
+        merging=_merging(merge, merge_iou, min_votes),
+        labels=comma_list(labels),
+        image_size=_image_size(image_size),
+        frame=frame_of(resize, pad, crop, min_visible, crop_first),
+        rules={name.replace("-", "_"): _rule_value(value) for name, value in rules},
+        iou_thresholds=numbers("--iou-thresholds", iou_thresholds),
+        shown_thresholds=None if comma_list(at) == ["all"] else numbers("--at", at),
+        radiographs=radiographs_for(options.writing, radiographs),
     )
+    return options.study(data, models, MetricRequest(metric, metric_options))
+
+
+def _image_size(text: str | None) -> tuple[int, int] | Path | None:
+    if text and (os.path.exists(text) or "." in text):
+        return Path(text)
+    size = sides("--image-size", text)
+    return (size, size) if isinstance(size, int) else size
 
 
 def _merging(method: str | None, iou: float | None, votes: int | None) -> dict[str, Any] | None:

@@ -1,17 +1,13 @@
 """The options that say how the model saw its images, and where a report finds those images."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 from typer import Option
 
 from fastcxr._runtime.errors import InputError
-from fastcxr.cli.job import Job
-from fastcxr.cli.options import option, sides
+from fastcxr.cli.options import WritingOptions, option, sides
 from fastcxr.data.frame import Frame
-
-if TYPE_CHECKING:
-    from fastcxr.io.maps.radiographs import RadiographFolder
 
 Resize: TypeAlias = Annotated[
     str | None, option("SIDE|H,W", "The model saw the image resized: its shorter side, or both.")
@@ -47,11 +43,7 @@ def frame_of(
     return Frame(**sizes, pad=pad, min_visible=min_visible, crop_first=crop_first)
 
 
-def radiographs_in(
-    folder: Path | None, images: Any, job: Job, file_names: Any = None
-) -> "RadiographFolder | None":
-    from fastcxr.io.maps.radiographs import RadiographFolder
-
-    if folder is not None and not job.writing.report:
+def radiographs_for(writing: WritingOptions, folder: Path | None) -> Path | None:
+    if folder is not None and not writing.report:
         raise InputError("--radiographs goes with --report FILE. Pass that too.")
-    return None if folder is None else RadiographFolder(folder, images, job.reader, file_names)
+    return folder

@@ -1,17 +1,15 @@
 """`fastcxr localize`: how well maps, masks or boxes cover the true regions."""
 
-import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr._runtime.messages import Message
+from fastcxr._runtime.errors import InputError
 from fastcxr.cli.box_options import (
     BoxFiles,
     BoxFormats,
@@ -28,46 +26,29 @@ from fastcxr.cli.frame_options import (
     Radiographs,
     Resize,
     frame_of,
-    radiographs_in,
+    radiographs_for,
 )
-from fastcxr.cli.job import Job, writing_errors
-from fastcxr.cli.messages import progress
+from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
     Subset,
     Where,
     comma_list,
-    kept_values,
     metric_help,
     numbers,
     option,
+    selection,
     sides,
 )
-from fastcxr.data.frame import Frame
-from fastcxr.data.metrics import metrics_of
-from fastcxr.results.table import Table
-from fastcxr.stats.folds import N_FOLDS
-from fastcxr.study.cases import of_localizers
-from fastcxr.study.choice import metric_names
-from fastcxr.study.localizers import LocalizationStudy
-
-if TYPE_CHECKING:
-    from fastcxr.io.by_model import ModelFiles
-    from fastcxr.io.maps.map_thresholds import TunedFile
-    from fastcxr.io.reader import Reader
+from fastcxr.study.metrics import MetricRequest
+from fastcxr.study.study import Study
 
 _METRICS = metric_help("localization", "accuracy, which is T(IoU), and mean_iou; or the protocol's")
 _Texts = list[str] | None
-_BOX_METRICS = {
-    "max_box_accuracy",
-    "max_box_accuracy_v2",
-    "false_positives",
-    "iobb_false_positives",
-}
 
 
 def localize(
-    job: Job,
+    options: SharedOptions,
     truth: Annotated[
         Path,
         Argument(
@@ -216,7 +197,7 @@ def localize(
     box_files: BoxFiles = None,
     class_names: ClassNames = None,
     radiographs: Radiographs = None,
-) -> None:
+) -> Study:
     """Score localization, and compare each model with the first.
 
     Each map is enlarged to its image, min-max scaled and cut. The default table is T(IoU): the
@@ -232,15 +213,11 @@ def localize(
       fastcxr localize boxes.csv cams.npz --subset val.txt \\
         --threshold 0.3,0.5 --save-thresholds t.json
     """
-    from fastcxr.io.by_model import ModelFiles
-    from fastcxr.io.formats.sources import model_names
-    from fastcxr.io.maps.inputs import ArrayHints, LocalizationFiles
-    from fastcxr.io.maps.map_thresholds import CUTOFFS, MAP_THRESHOLDS, save_tuned
-    from fastcxr.io.maps.probabilities import read_probabilities
+    from fastcxr.io.maps.inputs import ArrayHints
+    from fastcxr.study.families.localization import LocalizationData, MapCuts, looks_like_a_file
 
-    metric = metric_names(metric, metrics_of("localization"))
-    predictions = job.predictions(predictions, needed=True)
-    given: dict[str, Any] = {
+    models = options.comparing.models(predictions, needed=True)
+    metric_options = {
         "protocol": protocol and protocol.lower(),
         "iou_thresholds": numbers("--iou-thresholds", iou_thresholds) or None,
         "iobb_thresholds": numbers("--iobb-thresholds", iobb_thresholds) or None,
@@ -262,118 +239,48 @@ def localize(
         "pixel_rule": pixel_rule,
         "truth_unit": truth_unit,
     }
-    options = {name: value for name, value in given.items() if value is not None}
-    check_choice("normalize", normalize, ("minmax", "none", None))
-    if normalize:
-        options["normalize"] = None if normalize == "none" else normalize
-    frame, reader = frame_of(resize, pad, crop, min_visible, crop_first), job.reader
-
-    needs_maps = any(
-        metrics_of("localization")[name].needs in ("maps", "point") for name in metric or ()
-    )
-    cuts_maps = any([threshold, top_share, normalize, probabilities, interpolation, needs_maps])
-    has_rule_for_normals = bool(options.keys() & {"protocol", "skip", "both_empty"})
-    is_table = image_size is not None and _is_file(image_size)
+    is_table = image_size is not None and looks_like_a_file(image_size)
+    box_folders = [text for text in box_files or () if "=" in text]
     hints = ArrayHints(
-        are_masks=masks or (False if cuts_maps or has_rule_for_normals else None),
+        are_masks=masks or None,
         classes=_classes(classes),
         images=images,
         labels=comma_list(labels),
         image_size=Path(str(image_size)) if is_table else sides("--image-size", image_size),
         run_lengths=run_lengths,
-        patterns=_by_input("--pattern", pattern, truth, predictions),
-        box_folders=_by_input(
-            "--box-files", [one for one in box_files or () if "=" in one], truth, predictions
-        ),
+        patterns=_by_input("--pattern", pattern, truth, models.paths),
+        box_folders=_by_input("--box-files", box_folders, truth, models.paths),
         shapes=shapes,
-        wants_boxes=options.get("protocol") in ("wang", "biovil")
-        or region not in (None, "mask")
-        or candidates in ("best", "largest", "enclosing")
-        or not _BOX_METRICS.isdisjoint(metric or ()),
         missing_truth=missing_truth,
-        candidates=candidates,
-        is_framed=frame != Frame(),
     )
-    files = LocalizationFiles(
-        truth,
-        predictions,
-        hints,
-        reader,
-        lambda paths: read_box_files(
-            paths, reader, box_format, box_units, class_offset, box_files, class_names
+    cuts = MapCuts(
+        threshold=threshold or (),
+        top_share=numbers("--top-share", top_share),
+        normalize=normalize,
+        probabilities=probabilities or (),
+        cutoff=cutoff or (),
+        save_thresholds=save_thresholds or (),
+        save_cutoffs=save_cutoffs or (),
+    )
+    data = LocalizationData(
+        truth=truth,
+        reader=options.reader,
+        selection=selection(subset, where, metadata),
+        hints=hints,
+        read_boxes=partial(
+            read_box_files,
+            reader=options.reader,
+            box_format=box_format,
+            box_units=box_units,
+            class_offset=class_offset,
+            box_files=box_files,
+            class_names=class_names,
         ),
-        subset=subset,
-        metadata=metadata or (),
-        where=kept_values(where),
+        cuts=cuts,
+        frame=frame_of(resize, pad, crop, min_visible, crop_first),
+        radiographs=radiographs_for(options.writing, radiographs),
     )
-    patients = files.patients()
-    groups: dict[str, Any] = {
-        "patients": patients,
-        "columns": job.comparing.columns(files.subgroups),
-    }
-    films = radiographs_in(radiographs, files.names.image, job, files.names.file_name)
-    shared = {"image_size": files.image_size(), "n_threads": job.n_threads}
-    if missing_truth in ("empty", "drop") or reader.common_ids:  # the empty masks are there by now
-        shared["missing_truth"] = "drop"
-    paths = dict(zip(model_names(predictions), predictions, strict=True))
-    with_maps = [name for name, path in paths.items() if files.holds_maps(path)] or list(paths)
-    model_files = ModelFiles(with_maps, predictions, job.lineup.runs)
-    keywords: dict[str, dict[str, Any]] = {name: {} for name in paths}
-    for name in with_maps if top_share else ():
-        keywords[name]["top_share"] = numbers("--top-share", top_share)
-    for kind, texts in [(MAP_THRESHOLDS, threshold), (CUTOFFS, cutoff)]:
-        for name, levels in _levels_by_model(
-            kind, texts, with_maps, model_files, files.names.labels, reader
-        ).items():
-            keywords[name] |= levels
-    for name, path in model_files.pair("probabilities", probabilities).items():
-        keywords[name]["probabilities"] = read_probabilities(path, files.names, reader)
-    models = {
-        name: files.prediction(path).with_keywords(keywords[name]) for name, path in paths.items()
-    }
-    threshold_files = model_files.pair("save_thresholds", save_thresholds)
-    cutoff_files = model_files.pair("save_cutoffs", save_cutoffs)
-    job.will_write(*map(Path, [*threshold_files.values(), *cutoff_files.values()]))
-    job.check_reading()
-
-    shown = (lambda _: nullcontext()) if job.writing.quiet else progress
-    study = LocalizationStudy(files.truth, models, metric, options, shared, frame, shown)
-    if study.unframed:
-        job.say(f"The frame is the maps'. Taken to lie on the images: {', '.join(study.unframed)}.")
-    folds = {"groups": patients, "rng": job.seed or 0}
-    tuned = [
-        (MAP_THRESHOLDS, name, path, study.choose_thresholds(name, **folds))
-        for name, path in threshold_files.items()
-    ] + [
-        (CUTOFFS, name, path, {"cutoff": dict(study.choose_cutoffs(name, **folds))})
-        for name, path in cutoff_files.items()
-    ]
-    scored = list(study.scores())
-    table = Table.concat(
-        [job.evaluate(scores, **groups).with_columns(**cut) for cut, scores in scored]
-    )
-    for kind, name, path, settings in tuned:
-        with writing_errors():
-            save_tuned(kind, path, settings, model_files.identity(name))
-        job.say(f"Wrote {path}.")
-        note = (
-            f"The saved {kind.keywords[0]}s are those of all the rows. In this table, each of "
-            f"{N_FOLDS} folds of {'images' if patients is None else 'patients'} is scored at those "
-            "of the other folds."
-        )
-        table = table.with_notes(Message(note, "cross_fitted"))
-
-    def figures() -> Iterator[tuple[str, Any]]:
-        from fastcxr.plot.cases import overlap_figures
-
-        for name, overlap, maps in study.pictured():
-            yield from overlap_figures(overlap, maps, name, films)
-
-    job.emit(table, figures=figures, cases=of_localizers(study, scored), title="Localization")
-
-
-def _is_file(text: str) -> bool:
-    return os.path.exists(text) or re.search(r"\.[A-Za-z]{2}", text) is not None
+    return options.study(data, models, MetricRequest(metric, metric_options))
 
 
 def _by_input(
@@ -393,38 +300,6 @@ def _by_input(
         for path in paths:
             found.setdefault(path, []).append(value)
     return found
-
-
-def _levels_by_model(
-    kind: "TunedFile",
-    texts: _Texts,
-    models: Sequence[str],
-    model_files: "ModelFiles",
-    labels: Sequence[str],
-    reader: "Reader",
-) -> dict[str, dict[str, Any]]:
-    """Each model's keywords from --threshold or --cutoff. Bare numbers are tried on every model."""
-    from fastcxr.io.maps.map_thresholds import read_tuned
-
-    keyword = kind.keywords[0]
-    if texts and not any("=" in text or _is_file(text) for text in texts):
-        return {name: {keyword: _levels(f"--{keyword}", texts)} for name in models}
-
-    @functools.cache
-    def read(text: str) -> tuple[dict[str, Any], str | None]:
-        if _is_file(text):
-            return read_tuned(kind, text, labels, reader)
-        return {keyword: _levels(f"--{keyword}", [text])}, None
-
-    paired = model_files.pair(keyword, texts, saved_for=lambda text: read(text)[1], may_share=True)
-    return {name: read(text)[0] for name, text in paired.items()}
-
-
-def _levels(flag: str, given: list[str]) -> Any:
-    if [text.lower() for text in given] == ["otsu"]:
-        return "otsu"
-    values = numbers(flag, given)
-    return values[0] if len(values) == 1 else values
 
 
 def _classes(given: _Texts) -> dict[int, str | None] | None:

@@ -1,22 +1,24 @@
 """`fastcxr mrmc`: a study in which several readers read the same cases."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
-from fastcxr.cli.comparing import Comparing
-from fastcxr.cli.job import Job
+from fastcxr.cli.comparing import ComparingOptions
+from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import Where, kept_values, option, without
-from fastcxr.study.reader_study import chosen_metrics, reader_study
+from fastcxr.study.comparisons.options import Comparisons
+from fastcxr.study.metrics import MetricRequest
+from fastcxr.study.study import Study
 
-_ANALYSIS = ("confidence_level", "alternative", "simultaneous", "adjust", "margin", "n_threads")
 _OF_THE_BOOTSTRAP = ("seed", "n_resamples", "method", "undefined", "resample_by")
 
 
-@without(Comparing, *_OF_THE_BOOTSTRAP, "per_row", "rename", "common_ids")
+@without(ComparingOptions, *_OF_THE_BOOTSTRAP, "per_row", "rename", "common_ids")
 def mrmc(
-    job: Job,
+    options: SharedOptions,
     ratings: Annotated[
         Path,
         Argument(metavar="RATINGS", help="A table of reader, treatment, case, truth and rating."),
@@ -36,7 +38,7 @@ def mrmc(
     ] = "random",
     covariance: Annotated[str, option("NAME", "jackknife, or for auroc delong.")] = "jackknife",
     where: Where = None,
-) -> None:
+) -> Study:
     """Analyse a multi-reader multi-case study (Obuchowski-Rockette-Hillis).
 
     Every reader must read every case under each treatment. A treatment with one reader of its own
@@ -47,14 +49,18 @@ def mrmc(
       fastcxr mrmc ratings.csv --baseline unaided
       fastcxr mrmc ratings.csv --threshold 3 --margin 0.05 --readers fixed
     """
-    from fastcxr.io.ratings import read_ratings
+    from fastcxr.study.families.ratings import RatingData
 
-    metrics = chosen_metrics(metric, {"threshold": threshold})
-    study = read_ratings(ratings, job.reader, kept_values(where))
-    job.check_reading()
-    inputs = {"labels": study.labels, "row_ids": study.cases, "n_threads": job.n_threads}
-    analysis: dict[str, Any] = {name: getattr(job.resampling, name) for name in _ANALYSIS}
-    analysis |= {"readers": readers, "covariance": covariance, "groups": study.patients}
-    table = reader_study(study.y_true, study.y_score, metrics, baseline, inputs, analysis)
-    clusters = {} if study.patients is None else {"group_name": "patient"}
-    job.emit(table.with_settings(**clusters), title="Reader study")
+    data = RatingData(
+        path=ratings,
+        reader=options.reader,
+        selection={"where": kept_values(where)},
+        readers=readers,
+        covariance=covariance,
+    )
+    return Study(
+        data=data,
+        metrics=MetricRequest(metric, {"threshold": threshold}),
+        comparisons=Comparisons(baseline=baseline),
+        plan=replace(options.resampling, n_resamples=0).plan(),
+    )

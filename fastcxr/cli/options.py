@@ -1,19 +1,20 @@
-"""The options that commands share, declared once and added to each command's own."""
+"""The options that commands share, declared once and added to each command."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
 
 from typer import Option
 
-from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.data.metrics import metrics_of
 from fastcxr.data.wording import joined
 from fastcxr.display.style import Layout, Style
 from fastcxr.results.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
 from fastcxr.stats.formulas import Method
+from fastcxr.study.tasks import Plan
 
 if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
@@ -46,7 +47,7 @@ Metadata = Annotated[
 
 
 @dataclass(frozen=True)
-class Resampling:
+class ResamplingOptions:
     seed: Annotated[int, option("N", "The seed of every random draw.")] = 0
     n_resamples: Annotated[int, option("N", "Bootstrap resamples; 0 for no intervals.")] = (
         DEFAULT_RESAMPLES
@@ -72,9 +73,16 @@ class Resampling:
     ] = None
     n_threads: Annotated[int | None, option("N", "Threads to use. [default: all cores]")] = None
 
+    def plan(self, *, delong: bool = False, has_no_patients: bool = False) -> Plan:
+        """Making it checks these options. `has_no_patients` is `--column patient=none`."""
+        check_choice("resample_by", self.resample_by, ("patient", "image", None))
+        keywords = asdict(self)
+        groups = keywords.pop("resample_by") or ("image" if has_no_patients else None)
+        return Plan(rng=keywords.pop("seed"), groups=groups, delong=delong, **keywords)
+
 
 @dataclass(frozen=True)
-class Writing:
+class WritingOptions:
     format: Annotated[
         str | None, option("NAME", f"{', '.join(FORMATS)}. [default: by --output, or table]")
     ] = None
@@ -156,7 +164,7 @@ class ReadingOptions:
 def pairs(flag: str, values: Iterable[str] | None, form: str) -> list[tuple[str, str]]:
     found = []
     for value in values or ():
-        sides = [own.strip() for own in re.split("(?<![<>])=", value, maxsplit=1)]  # not in >=1cm
+        sides = [side.strip() for side in re.split("(?<![<>])=", value, maxsplit=1)]  # not in >=1cm
         if len(sides) < 2 or not all(sides):
             raise InputError(f"{flag} {value} is not understood. Write {flag} {form}.")
         found.append((sides[0], sides[1]))
@@ -212,6 +220,11 @@ def kept_values(where: Iterable[str] | None) -> dict[str, list[str]]:
     from fastcxr.io.matching.conditions import parse_conditions
 
     return parse_conditions(where or ())
+
+
+def selection(subset: Subset, where: Where, metadata: Metadata) -> dict[str, Any]:
+    """The readers' keywords that choose and describe the cases."""
+    return {"subset": subset, "metadata": metadata or (), "where": kept_values(where)}
 
 
 def without(*names: str | type) -> Callable[[F], F]:

@@ -1,27 +1,22 @@
 """`fastcxr reports`: the scores of one report generator or several."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from fastcxr._runtime.errors import InputError, message_of
-from fastcxr.cli.job import Job
-from fastcxr.cli.messages import progress
+from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
     Subset,
     Where,
     comma_list,
-    kept_values,
     metric_help,
     option,
+    selection,
 )
-from fastcxr.results.score import Score
-from fastcxr.study import reports as study
-from fastcxr.study.models import for_each_model
-from fastcxr.text.labels import FINDINGS
+from fastcxr.study.metrics import MetricRequest
+from fastcxr.study.study import Study
 
 _METRICS = "all, for a paper's whole table. " + metric_help(
     "text", "report_f1, meteor and radgraph_f1"
@@ -34,7 +29,7 @@ _PROTOCOLS = (
 
 
 def reports(
-    job: Job,
+    options: SharedOptions,
     reference: Annotated[
         Path | None,
         Argument(metavar="REFERENCE", help="The reference reports, their labels, or both."),
@@ -90,7 +85,7 @@ def reports(
     meteor_dir: Annotated[
         Path | None, option("FOLDER", "Meteor 1.5's data. [default: pycocoevalcap's]")
     ] = None,
-) -> None:
+) -> Study:
     """Score generated reports, and compare each model with the first.
 
     Gives the F1 scores where the files hold a labeller's 14 findings, METEOR where they hold text,
@@ -104,10 +99,9 @@ def reports(
       fastcxr reports references.csv model.csv --metric bleu,rouge --scores green.csv
       fastcxr reports reference_labels.csv generated_labels.csv --protocol chex --metric report_f1
     """
-    from fastcxr.io.reports.reading import read_reports
+    from fastcxr.study.families.reports import ReportData
 
-    asked = study.asked_metrics(metric)
-    given: dict[str, Any] = {
+    metric_options = {
         "prepare": comma_list(prepare) or None,
         "stem": stem or None,
         "keep_case": keep_case or None,
@@ -118,52 +112,22 @@ def reports(
         "zero_division": zero_division,
         "meteor_dir": meteor_dir,
     }
-    protocols = [name.lower() for name in comma_list(protocol)]
-    empty_rule: Any = empty_references or ("score" if study.follows_a_tool(protocols) else None)
-    found = read_reports(
-        reference,
-        *job.predictions(generated),
-        scores=list(map(_model_and_file, scores or ())),
-        labels=comma_list(labels) or None,
-        class_codes=given["class_codes"],
-        subset=subset,
-        metadata=metadata or (),
-        where=kept_values(where),
-        by_position=by_position,
-        lines=lines,
-        empty_references=empty_rule,
-        only=study.needs_of(asked, protocols),
-        reader=job.reader,
+    data = ReportData(
+        reference=reference,
+        reader=options.reader,
+        selection=selection(subset, where, metadata),
+        reading={
+            "scores": list(map(_model_and_file, scores or ())),
+            "labels": comma_list(labels) or None,
+            "class_codes": class_codes,
+            "by_position": by_position,
+            "lines": lines,
+        },
+        empty_references=empty_references,
+        protocols=[name.lower() for name in comma_list(protocol)],
     )
-    job.check_reading()
-    chosen = study.chosen_metrics(asked, found._lacking, protocols, given)
-    columns = job.comparing.columns(
-        lambda name, cuts: study.by_example(found.subgroups(name, cuts), found.example, name)
-    )
-    # The reader has put the labels in one order and one encoding.
-    shared: dict[str, Any] = {"labels": FINDINGS, "class_codes": None, "example": found.example}
-    shared |= {"row_ids": found.ids, "n_threads": job.n_threads}
-
-    def scores_of(model: str) -> list[Score]:
-        with progress(f"METEOR of {model}") as report:
-            shown = None if job.writing.quiet else report
-            try:
-                return study.generator_scores(
-                    found._of(model), chosen, shared | {"progress": shown}
-                )
-            except InputError as error:
-                if message_of(error).kind == "option":
-                    raise
-                raise InputError(message_of(error).at(model)) from None
-
-    table = job.evaluate(
-        for_each_model(found.scores, scores_of),
-        patients=study.by_example(found.patients, found.example, "patient"),
-        columns=columns,
-    )
-    if study.WHOLE_TABLE in asked and job.writing.layout is None:
-        job.writing = replace(job.writing, layout="models")
-    job.emit(table, title="Report generation")
+    models = options.comparing.models(generated)
+    return options.study(data, models, MetricRequest(metric, metric_options))
 
 
 def _model_and_file(given: str) -> str | tuple[str, str]:

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr.cli.comparing import Comparing
+from fastcxr.cli.comparing import ComparingOptions
 from fastcxr.cli.job import Job, writing_errors
 from fastcxr.cli.options import (
     Labels,
-    Resampling,
+    ResamplingOptions,
     TruthThreshold,
     Vote,
     Where,
@@ -25,7 +25,7 @@ from fastcxr.results.table import Table
 LEAK_FOUND = 1
 
 
-@without(Resampling, Comparing, "common_ids", "per_row")
+@without(ResamplingOptions, ComparingOptions, "common_ids", "per_row")
 def split(
     job: Job,
     truth: Annotated[Path, Argument(metavar="LABELS", help="A table that names the patients.")],
@@ -122,12 +122,12 @@ def _check(job: Job, parts: dict[str, Any]) -> None:
     rows = []
     for name, patients in parts.items():
         distinct = len(np.unique(patients))
-        leaking = sum(name in own for own in leaks.values())
+        leaking = sum(name in found_in for found_in in leaks.values())
         counts = {"n": len(patients), "patients": distinct, "leaking_patients": leaking}
         rows.append({"metric": "leakage", "split": name, "value": leaking / distinct, **counts})
-    named = [f"{patient} ({', '.join(own)})" for patient, own in leaks.items()]
+    named = [f"{patient} ({', '.join(found_in)})" for patient, found_in in leaks.items()]
     verdict = f"In more than one part, {len(leaks):,} of the patients: {listing(named, 50)}."
-    record = {"leaking_patients": {str(patient): own for patient, own in leaks.items()}}
+    record = {"leaking_patients": {str(patient): found_in for patient, found_in in leaks.items()}}
     notes = [verdict if leaks else "No patient is in more than one part."]
     job.emit(Table(rows, record, notes), title="Leaks between splits")
     if leaks:

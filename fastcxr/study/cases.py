@@ -1,25 +1,18 @@
 """What happened in each case: the lines of a command's `--per-row` file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.errors import collected_warnings
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.classification.confusion import FN, FP, Confusion
-from fastcxr.classification.inputs import prepare
 from fastcxr.data.rows import Rows
 from fastcxr.detection.free_response import Froc
 from fastcxr.detection.matching import LabelMatches, MatchedMeasure
-from fastcxr.localization.overlap import Overlap
 from fastcxr.results.score import Score
 from fastcxr.stats.sums import RowSums
-from fastcxr.study.classifiers import Classifiers
-from fastcxr.study.localizers import LocalizationStudy
-
-_OUTCOMES = ("TN", "FP", "FN", "TP")
 
 
 class Coded(NamedTuple):
@@ -43,7 +36,7 @@ ModelCases = tuple[Mapping[str, str], Sequence[Cases]]
 
 
 def of_models(scores: Mapping[str, Sequence[Score]]) -> Iterator[ModelCases]:
-    return (({"model": model}, of_scores(own)) for model, own in scores.items())
+    return (({"model": model}, of_scores(of_model)) for model, of_model in scores.items())
 
 
 def of_scores(scores: Sequence[Score]) -> list[Cases]:
@@ -82,7 +75,7 @@ def _values(score: Score, sums: RowSums) -> Cases:
 
 def _boxes(score: Score, measure: MatchedMeasure, prefix: str) -> Cases:
     """Each image and label that has a box, matched at the lowest of the score's IoU thresholds."""
-    if isinstance(measure, Froc):  # whose own thresholds are rates
+    if isinstance(measure, Froc):  # whose thresholds are rates of false positives
         level, iou = 0, score.settings.get("iou_threshold")
     else:
         iou, level = min(zip(measure.thresholds, measure.chosen, strict=True))
@@ -127,60 +120,9 @@ def _wrong_findings(score: Score, measure: Confusion) -> Cases:
     names, row = np.array(score.labels), np.arange(len(outcomes))
     row = row if score._rows.used is None else row[score._rows.used]
     columns = {
-        name: np.array(["; ".join(names[own]) for own in outcomes[row] == outcome], str)
+        name: np.array(
+            ["; ".join(names[has_outcome]) for has_outcome in outcomes[row] == outcome], str
+        )
         for name, outcome in (("false_findings", FP), ("missed_findings", FN))
     }
     return Cases(score._rows, row, None, columns)
-
-
-def of_localizers(
-    study: LocalizationStudy, scored: Iterable[tuple[Mapping[str, str], Mapping[str, list[Score]]]]
-) -> Iterator[ModelCases]:
-    """At each cut of the maps, each true region's overlap and its value in each score."""
-    for cut, scores in scored:
-        for model, own in scores.items():
-            overlap = study._overlaps.get(model)
-            if overlap is not None and overlap.thresholds and cut:
-                (text,) = cut.values()
-                overlap = overlap.at(next(t for t in overlap.thresholds if f"{t:g}" == text))
-            is_single = overlap is not None and len(overlap.thresholds) < 2
-            regions = [_regions(overlap)] if overlap is not None and is_single else []
-            yield {"model": model, **cut}, [*regions, *of_scores(own)]
-
-
-def _regions(overlap: Overlap) -> Cases:
-    measures = ("image", "iou", "iobb", "dice", "true_area", "predicted_area", "intersection")
-    columns = {name: own for name in measures if (own := getattr(overlap, name)) is not None}
-    row = np.arange(len(overlap))
-    label = None if overlap.label is None else Coded(row, overlap.label.astype(str).tolist())
-    return Cases(overlap._rows.rows, row, label, columns)
-
-
-def of_classifiers(models: Classifiers) -> Iterator[ModelCases]:
-    """Each image and label: the truth as it was scored, the prediction and any decision."""
-    labels, given = models._options["labels"], models._y_true
-    rows, by_region = Rows(len(given), np.asarray(models._ids)), given.ndim == 3
-    first = next(iter(models._y_score.values()))
-    # No model has a score for a region that is absent.
-    cell = np.flatnonzero(~np.isnan(first)) if by_region else slice(None)
-    place, label = np.divmod(np.arange(given.size)[cell], len(labels))
-    row, region = np.divmod(place, given.shape[1]) if by_region else (place, None)
-    with collected_warnings():  # the scores have given them already
-        truth = _scored_truth(given.reshape(-1, len(labels)), models._options).ravel()[cell]
-    for model, scores in models._y_score.items():
-        columns: dict[str, Array | Coded] = {} if region is None else {"region": region}
-        columns |= {"truth": Coded(truth, (0, 1)), "score": scores.ravel()[cell]}
-        if not by_region and models.has_decisions(model):
-            with collected_warnings():
-                confusion = models.score(model, "ppv", {})._measure
-            assert isinstance(confusion, Confusion)
-            decision = confusion.columns.scores.T.ravel()
-            columns["decision"] = Coded(decision, (0, 1))
-            columns["outcome"] = Coded(truth * 2 + decision, _OUTCOMES)
-        yield {"model": model}, [Cases(rows, row, Coded(label, labels), columns)]
-
-
-def _scored_truth(given: Array, options: Mapping[str, Any]) -> Array:
-    """(rows, labels), after the rules for uncertain and blank labels."""
-    rules: dict[str, Any] = {name: options[name] or "drop" for name in ("uncertain", "missing")}
-    return prepare(given, np.zeros(given.shape, np.float32), **rules).columns.truth.T

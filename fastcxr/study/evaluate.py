@@ -1,36 +1,21 @@
 """From several models' scores to one table of intervals, differences and subgroup gaps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
-from fastcxr._runtime.errors import InputError, check_choice, collected_warnings
-from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.results.bootstrap import DEFAULT_RESAMPLES, Undefined
-from fastcxr.results.compare import Difference
-from fastcxr.results.pairing import check_same_labels, check_same_rules
 from fastcxr.results.parameters import RESAMPLING
-from fastcxr.results.planning import DEFAULT_POWER, Aim
-from fastcxr.results.score import Score
 from fastcxr.results.table import Table
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Adjustment, Alternative, Method
-from fastcxr.study.families import AdjustAcross, adjusted_together
-from fastcxr.study.label_means import (
-    as_frequent_mean,
-    check_some_mean,
-    frequent_labels,
-    has_mean,
-    lacking_values,
-    without_mean,
-)
-from fastcxr.study.models import Models, by_metric, scores_by_model
-from fastcxr.study.sites import made_alike, one_each, tables_by_site
-from fastcxr.study.subgroups import Subgroups
-from fastcxr.study.tasks import Plan, Task, joined_table
+from fastcxr.study.comparisons.options import AdjustAcross, Columns, Comparisons
+from fastcxr.study.families.base import GivenScores
+from fastcxr.study.models import Models
+from fastcxr.study.study import Study
+from fastcxr.study.tasks import Plan
 
 
 @with_parameters(RESAMPLING)
@@ -41,10 +26,11 @@ def evaluate(
     strata: ArrayLike = None,
     baseline: str | None = None,
     paired: bool = True,
-    by: Mapping[str, ArrayLike] | None = None,
+    by: Columns | None = None,
     reference: Mapping[str, Any] | None = None,
     worst_gap: bool = False,
-    balance: Mapping[str, ArrayLike] | None = None,
+    balance: Columns | None = None,
+    folds: ArrayLike = None,
     relative: bool = False,
     min_patients: int | None = None,
     plan_width: float | None = None,
@@ -74,26 +60,32 @@ def evaluate(
     ----------
     models : dict
         From each model's name to its Score, or to a list or dict of Scores. Every model needs the
-        same metrics, in the same order or under the same keys, and the same labels.
+        same metrics, in the same order or under the same keys, and the same labels. The keys of
+        a dict name its results, in the column `task`.
     baseline : str, optional
         The name of the model that every other is compared with. All must then be scored by the
         same rules, such as `uncertain=`, apart from their thresholds.
     paired : bool, default True
         False is for test sets with different patients, which are resampled independently. Each
-        entry of `models` is then a test set, and `groups` and `strata` are lists with one for each.
-    by : dict, optional
-        From a name, such as "sex", to each row's value, given as `groups` is. Each subgroup is
-        scored, and compared with the reference. For intersections, give a dict of columns as the
-        value: `{"sex and age": {"sex": sex, "age": band}}`.
+        entry of `models` is then a test set. Arrays for `groups` and `strata` go in lists, with
+        one for each.
+    by : str, list of str or dict, optional
+        Attributes that the Scores carry from their reader, spelled as in `--by`: "sex",
+        "age=40,60" or "sex*view". Each subgroup is scored, and compared with the reference. A dict
+        goes from a name to each row's value, given as `groups` is. For intersections, its value is
+        a dict of columns: `{"sex and age": {"sex": sex, "age": band}}`.
     reference : dict, optional
         From a name in `by` to the subgroup that the others are compared with. By default it is
         the largest. Rows with a blank value form the subgroup "unknown", which is not the default
         reference and has no part in the worst gap.
     worst_gap : bool, default False
         Also give the distance from the best subgroup to the worst, beside what chance alone gives.
-    balance : dict, optional
+    balance : str, list of str or dict, optional
         Columns, given as in `by`. Rows are weighted so that each combination of their values
         counts alike, in the whole set and within each subgroup.
+    folds : str or array-like, optional
+        For out-of-fold predictions, the attribute that holds each row's fold, or its values.
+        Each score is then the mean over the folds, as from `mean`.
     relative : bool, default False
         Give each difference as a share of the baseline's or the reference's value.
     min_patients : int, optional
@@ -118,8 +110,8 @@ def evaluate(
     Returns
     -------
     Table
-        With the columns `model`, `baseline`, `by`, `subgroup` and `baseline_subgroup` where they
-        apply.
+        With the columns `model`, `task`, `baseline`, `by`, `subgroup`, `baseline_subgroup` and
+        `worst_gap` where they apply.
 
     Examples
     --------
@@ -148,124 +140,20 @@ def evaluate(
         executor=executor,
         progress=progress,
     )
-    scores = scores_by_model(models, "fx.evaluate")
-    if baseline is not None:
-        check_choice("baseline", baseline := str(baseline), scores)
-    by, reference, balance = ({} if given is None else given for given in (by, reference, balance))
-    subgroups = Subgroups(by, reference, balance, worst_gap, relative)
-    if not paired and (by or balance):
-        raise InputError(
-            f"{option('by')} and {option('balance')} are for one test set. Evaluate each alone, or "
-            f"leave out {option('paired', False)}."
-        )
-    check_choice("adjust_across", adjust_across, get_args(AdjustAcross))
-    if adjust_across == "all" and not adjust:
-        raise InputError(
-            f"{option('adjust_across')} needs a method. Pass {option('adjust', 'holm')}."
-        )
-
-    check_some_mean(scores, min_patients)
-    aims = _Aims.of(plan_width, plan_difference, plan_power)
-    if aims.difference and (baseline is None or len(scores) < 2 or adjust_across == "all"):
-        raise InputError(
-            f"{option('plan_difference')} is for a comparison with "
-            f"{option('baseline', flag='a second model')}, without {option('adjust_across')}. For "
-            f"one model, pass {option('plan_width')}.",
-            kind="option",
-        )
-    by_site = {} if paired else one_each("groups", groups, list(scores))
-    groups_of = {name: groups if paired else by_site.get(name) for name in scores}
-
-    def tables_of(plan: Plan, tasks: Sequence[Task]) -> list[Table]:
-        return plan.tables(tasks) if paired else list(tables_by_site(plan, tasks, list(scores)))
-
-    with collected_warnings() as warned:
-        families: list[list[Task]] = []
-        for given in by_metric(scores if paired else made_alike(scores)):
-            check_same_labels(given)
-            if baseline is not None:
-                check_same_rules(given, same_rows=paired)
-            whole = {model: subgroups.balanced(score) for model, score in given.items()}
-            frequent = None
-            if min_patients is not None and has_mean(whole):
-                frequent = frequent_labels(whole, min_patients, groups_of)
-            families += _model_tasks(whole, frequent, baseline, paired, relative, aims)
-            for model, score in given.items():
-                families += (list(subgroups.tasks(score, model, column)) for column in by)
-        tasks = [task for family in families for task in family]
-        compares = any(isinstance(task.heads[0], Difference) for task in tasks)
-        if (adjust or margin is not None or relative) and not compares:
-            raise InputError(
-                f"{option('relative')}, {option('adjust')} and {option('margin')} need a "
-                f"comparison. Pass {option('baseline', flag='a second model')}."
-            )
-        if adjust and adjust_across == "all":
-            each = iter(tables_of(replace(plan, adjust=None), tasks))
-            tail = plan.options(paired=True).tail
-            by_family = ([next(each) for _ in family] for family in families)
-            tables = [
-                table for family in by_family for table in adjusted_together(family, adjust, tail)
-            ]
-        else:
-            tables = tables_of(plan, tasks)
-    first_score = next(iter(scores.values()))[0]
-    return joined_table(tables, warned).with_notes(*subgroups.notes(first_score))
-
-
-class _Aims(NamedTuple):
-    """What to plan a new study for: the models' intervals, and their differences."""
-
-    width: Aim | None
-    difference: Aim | None
-
-    @classmethod
-    def of(cls, width: float | None, difference: float | None, power: float | None) -> "_Aims":
-        if power is not None and difference is None:
-            raise InputError(
-                f"{option('plan_power')} needs the smallest true difference that matters, as in "
-                f"{option('plan_difference', 0.02)}. The pilot's own difference is too noisy.",
-                kind="option",
-            )
-        power = DEFAULT_POWER if power is None else power
-        return cls(
-            None if width is None else Aim(width=width, prefix="plan_"),
-            None if difference is None else Aim(difference=difference, power=power, prefix="plan_"),
-        )
-
-
-def _model_tasks(
-    whole: Mapping[str, Score],
-    frequent: Mapping[str, Score] | None,
-    baseline: str | None,
-    paired: bool,
-    relative: bool,
-    aims: _Aims,
-) -> Iterator[list[Task]]:
-    """One metric's models and their differences, and then the same over the frequent labels."""
-
-    def task(head: Score | Difference, columns: dict[str, str], lacking: Sequence[str]) -> Task:
-        aim = aims.width if isinstance(head, Score) else aims.difference
-        is_frequent = frequent is not None and "min_patients" in head.settings
-
-        def as_table(results: Sequence[Any]) -> Table:
-            table: Table = results[0].to_table()
-            if aim:  # where there is a mean of frequent labels, that one must have a plan
-                table = aim.table(results[0], needs_overall=is_frequent or not frequent)
-            table = without_mean(table, lacking)
-            return as_frequent_mean(table, frequent) if frequent and is_frequent else table
-
-        return Task([head], columns, as_table)
-
-    for scores in filter(None, (whole, frequent)):
-        lacking = lacking_values(scores)
-        yield [task(score, {"model": model}, lacking[model]) for model, score in scores.items()]
-        if baseline is not None:
-            yield [
-                task(
-                    Difference(score, scores[baseline], paired=paired, relative=relative),
-                    {"model": model, "baseline": baseline},
-                    (),
-                )
-                for model, score in scores.items()
-                if model != baseline
-            ]
+    comparisons = Comparisons(
+        baseline=baseline,
+        paired=paired,
+        relative=relative,
+        folds=folds,
+        by=() if by is None else by,
+        reference={} if reference is None else reference,
+        worst_gap=worst_gap,
+        balance=() if balance is None else balance,
+        adjust_across=adjust_across,
+        min_patients=min_patients,
+        plan_width=plan_width,
+        plan_difference=plan_difference,
+        plan_power=plan_power,
+    )
+    data = GivenScores.of(models, "fx.evaluate")
+    return Study(data=data, comparisons=comparisons, plan=plan).run()

@@ -1,16 +1,57 @@
-"""The models of a study, each with its scores."""
+"""The models of a study: their files, their runs, and their scores."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
-from fastcxr._runtime.messages import Message
+from fastcxr._runtime.errors import InputError, collected_warnings, listing, message_of, warn
+from fastcxr._runtime.messages import Message, option
 from fastcxr.results.pairing import check_scores
 from fastcxr.results.score import Score
+from fastcxr.study.runs import mean
 
 T = TypeVar("T")
 
 Models: TypeAlias = Mapping[str, Score | Sequence[Score] | Mapping[Any, Score]]
+
+READERS = "readers"  # the name of the readers' mean among the models
+
+
+@dataclass(frozen=True)
+class ModelSet:
+    """The files of predictions. Each has a name, and some are runs of one model, or readers."""
+
+    paths: Sequence[Path] = ()
+    runs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by the model's name
+    readers: Sequence[str] = ()
+    patterns: Sequence[str] = ()  # that found some of the files, such as seed*.csv
+
+    def averaged(self, scores: Mapping[str, Sequence[Score]]) -> dict[str, list[Score]]:
+        """From each file's scores: runs are replaced by their mean, and the readers' is added."""
+        run_names = [name for names in self.runs.values() for name in names]
+        if absent := [name for name in run_names if name not in scores]:
+            raise InputError(
+                f"{listing(absent)} holds several models, so it cannot be a run in "
+                f"{option('model')}. Give each run a file of its own."
+            )
+        single = {name: list(scores[name]) for name in scores if name not in run_names}
+        means = {model: self._mean_of_runs(model, scores) for model in self.runs}
+        if self.readers:
+            panels = by_metric({name: scores[name] for name in self.readers})
+            means[READERS] = [mean(panel, over="readers") for panel in panels]
+        if taken := sorted(single.keys() & means.keys()):
+            raise InputError(f"Two models are named {taken[0]}. Rename the file, or the model.")
+        return single | means
+
+    def _mean_of_runs(self, model: str, scores: Mapping[str, Sequence[Score]]) -> list[Score]:
+        names = self.runs[model]
+        if len(names) == 1:
+            return list(scores[names[0]])
+        # Runs of two models never pair. Those of one model do, from one of its metrics to another.
+        runs = {f"{model}/{name}": scores[name] for name in names}
+        return [mean(of_metric, over="runs") for of_metric in by_metric(runs)]
 
 
 def scores_by_model(models: Models, taker: str) -> dict[str, list[Score]]:
@@ -31,6 +72,12 @@ def scores_by_model(models: Models, taker: str) -> dict[str, list[Score]]:
                 kind="unpaired",
             )
     return {name: [scores[key] for key in first] for name, scores in keyed.items()}
+
+
+def metric_keys(models: Models) -> list[str | None]:
+    """The user's name for each metric, as in {"head": a, "tail": b}, where there is one."""
+    first = next(iter(models.values()))
+    return [str(key) if isinstance(first, Mapping) else None for key in _keyed(first)]
 
 
 def by_metric(scores: Mapping[str, Sequence[Score]]) -> list[dict[str, Score]]:
@@ -69,3 +116,14 @@ def for_each_model(names: Iterable[str], compute: Callable[[str], T]) -> dict[st
             )
         )
     return results
+
+
+@contextmanager
+def errors_about(source: str, *, unless: Collection[str] = ()) -> Iterator[None]:
+    """Put a model's name or file before an error, `unless` its kind is about something else."""
+    try:
+        yield
+    except InputError as error:
+        if message_of(error).kind in unless:
+            raise
+        raise InputError(message_of(error).at(source)) from None

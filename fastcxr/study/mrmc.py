@@ -67,9 +67,10 @@ def mrmc(
         Whether the conclusion is about readers like these, or about just these.
     covariance : {"jackknife", "delong"}, default "jackknife"
         How the variation between cases is estimated. "delong" is for AUROC only.
-    groups : array-like or mapping, optional
-        The patient of each row: an array in the order of `row_ids`, or a mapping from image id.
-        A patient's rows then count as one case.
+    groups : array-like, mapping or "image", optional
+        A patient's rows count as one case. By default the patients are those that the Scores
+        carry. Otherwise give an array in the order of `row_ids`, a mapping from image id, or
+        "image" to count each image as a case.
     simultaneous : bool, default False
         Widen the labels' intervals by Bonferroni's bound, so that they all hold at once.
 
@@ -90,7 +91,7 @@ def mrmc(
     >>> truth = [0, 0, 0, 1, 1, 1]
     >>> aided = {"A": [1, 2, 3, 3, 4, 5], "B": [1, 1, 4, 3, 5, 5]}
     >>> unaided = {"A": [1, 3, 4, 2, 4, 5], "B": [2, 3, 4, 3, 3, 5]}
-    >>> arms = [{who: fx.auroc(truth, own[who]) for who in own} for own in (aided, unaided)]
+    >>> arms = [{who: fx.auroc(truth, arm[who]) for who in arm} for arm in (aided, unaided)]
     >>> round(fx.mrmc(*arms).value, 4)
     0.2222
     """
@@ -122,7 +123,9 @@ def mrmc(
     no_replicates = np.empty((0, len(errors)))
     sample = Sample(errors, no_replicates, None, head._bounds, paired, direction, degrees=degrees)
     settings = {"variance": "obuchowski_rockette", "readers": readers, "covariance": covariance}
-    counts = {"n_groups": len(study.cases), "clustered": groups is not None}
+    counts: dict[str, Any] = {"n_groups": len(study.cases), "clustered": design.unit == "group"}
+    if design.of_patients:
+        counts["group_name"] = "patient"
     return Interval(head, sample, options, settings | counts, notes)
 
 
@@ -164,10 +167,10 @@ def _arms(given: Sequence[Any]) -> list[_ReadArm]:
             raise _not_crossed(f"These readers are in one arm only: {listing(unshared, 14)}.")
     members = [_members(arm) for arm in given]
     everyone = [
-        own for arm, several in zip(given, members, strict=True) for own in several or [arm]
+        score for arm, several in zip(given, members, strict=True) for score in several or [arm]
     ]
     check_scores(everyone, "fx.mrmc")
-    if any("mean_of" in own.settings for own in everyone):
+    if any("mean_of" in score.settings for score in everyone):
         raise InputError(
             "fx.mrmc would take a mean over runs or readers for one fixed score. Pass each "
             "reader's own Score and one model, or compare the means with fx.compare."
@@ -193,9 +196,9 @@ def _members(arm: Any) -> list[Score]:
 def _check_same_cases(scores: Sequence[Score]) -> None:
     first = scores[0]
     read = dict(zip(first.labels, first.counts.get("n", ()), strict=False))
-    for own in scores[1:]:
-        counts = zip(own.labels, own.counts.get("n", ()), strict=False)
-        sizes = [(first.n_rows, own.n_rows), *((read.get(label, n), n) for label, n in counts)]
+    for score in scores[1:]:
+        counts = zip(score.labels, score.counts.get("n", ()), strict=False)
+        sizes = [(first.n_rows, score.n_rows), *((read.get(label, n), n) for label, n in counts)]
         for one, other in sizes:
             if one != other:
                 raise _not_crossed(f"One Score covers {one:,} cases, and another {other:,}.")
@@ -222,8 +225,8 @@ class _CrossedStudy:
     def by_reader(self, sides: Sequence[Values]) -> Floats:
         """(readers, replicates, columns). A model alone stands against every reader."""
         each = [
-            own.operands if arm.members else [own] * self._n_readers
-            for arm, own in zip(self._arms, sides, strict=True)
+            side.operands if arm.members else [side] * self._n_readers
+            for arm, side in zip(self._arms, sides, strict=True)
         ]
         return np.stack([self._contrast.columns(values) for values in zip(*each, strict=True)])
 
@@ -236,8 +239,12 @@ class _CrossedStudy:
                 "resample the means from fx.mean.",
                 kind="limit",
             )
-        evaluators = (own.subject.bind(design.group, design.n_groups) for own in self._head._sides)
-        sides = [jackknife(own, design, n_threads, design.n_groups) for own in evaluators]
+        evaluators = (
+            side.subject.bind(design.group, design.n_groups) for side in self._head._sides
+        )
+        sides = [
+            jackknife(evaluator, design, n_threads, design.n_groups) for evaluator in evaluators
+        ]
         left_out = self.by_reader(sides)
         # Cases that bear on no reader's value, as negatives do on a sensitivity, are not counted.
         counted = np.zeros(left_out.shape[1:], bool)
@@ -257,12 +264,16 @@ class _CrossedStudy:
         labels, signed = self._head.labels, []
         for sign, arm in zip((1.0, -1.0), self._arms, strict=False):
             members = arm.members or [arm.whole] * self._n_readers
-            for own in members:
+            for score in members:
                 check_supported(
-                    own, option("covariance", "delong"), option("covariance", "jackknife")
+                    score, option("covariance", "delong"), option("covariance", "jackknife")
                 )
-            signed.append([(sign, own if len(own.labels) == 1 else own[labels]) for own in members])
+            signed.append(
+                [(sign, score if len(score.labels) == 1 else score[labels]) for score in members]
+            )
         defined = np.flatnonzero(~np.isnan(self._head.per_label))
-        each = [standard_errors(own, defined, self._design) for own in zip(*signed, strict=True)]
-        of_sum = standard_errors([own for arm in signed for own in arm], defined, self._design)
+        each = [
+            standard_errors(terms, defined, self._design) for terms in zip(*signed, strict=True)
+        ]
+        of_sum = standard_errors([term for arm in signed for term in arm], defined, self._design)
         return np.square(each).mean(axis=0), np.square(of_sum / self._n_readers)

@@ -1,39 +1,19 @@
-"""Leaderboards: models in order, and how sure that order is."""
+"""From several models' scores to a leaderboard."""
 
-from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
 
-import numpy as np
-
-from fastcxr._runtime.errors import InputError, check_integer, collected_warnings, listing
-from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import ArrayLike, Floats, Progress
+from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.results.bootstrap import DEFAULT_RESAMPLES
-from fastcxr.results.compare import Difference
-from fastcxr.results.interval import Interval
-from fastcxr.results.pairing import check_same_labels, check_same_rules, shared_rows
 from fastcxr.results.parameters import RESAMPLING
-from fastcxr.results.score import Score
 from fastcxr.results.table import Table
-from fastcxr.stats.distributions import normal_quantile
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.formulas import Method
-from fastcxr.stats.ranks import Contest
-from fastcxr.study.label_means import as_frequent_mean, check_some_mean, frequent_labels, has_mean
-from fastcxr.study.models import Models, by_metric, scores_by_model
-from fastcxr.study.tasks import Plan, joined_table
-
-MAX_MODELS = 1000
-_LEAST_RESAMPLES = 20
-
-_NOTE = Message(
-    "The limits of a rank are the places that the model may truly hold. P(best) is the share of "
-    "resamples in which it came first. A small p shows that it is not the best model, and its "
-    "limits then exclude first place; p allows for the number of models compared.",
-    "ranking",
-)
+from fastcxr.study.comparisons.options import Comparisons
+from fastcxr.study.families.base import GivenScores
+from fastcxr.study.models import Models
+from fastcxr.study.study import Study
+from fastcxr.study.tasks import Plan
 
 
 @with_parameters(RESAMPLING)
@@ -87,7 +67,6 @@ def rank(
     >>> [(row["model"], row["rank"], row["rank_high"]) for row in fx.rank(models, rng=0).rows]
     [('epoch 2', 1, 1), ('epoch 1', 2, 2)]
     """
-    check_integer("n_resamples", n_resamples, _LEAST_RESAMPLES)
     plan = Plan(
         groups=groups,
         strata=strata,
@@ -99,114 +78,6 @@ def rank(
         executor=executor,
         progress=progress,
     )
-    scores = scores_by_model(models, "fx.rank")
-    if not 2 <= len(scores) <= MAX_MODELS:
-        raise InputError(
-            f"A ranking takes 2 to {MAX_MODELS:,} models, and there are {len(scores):,}. "
-            f"Pass {'another' if len(scores) < 2 else 'fewer'}."
-        )
-    check_some_mean(scores, min_patients)
-    with collected_warnings() as warned:
-        tables = []
-        for of_metric in by_metric(scores):
-            tables += _ranked(of_metric, plan)
-            if min_patients is not None and has_mean(of_metric):
-                frequent = frequent_labels(of_metric, min_patients, dict.fromkeys(scores, groups))
-                ranked = _ranked(frequent, plan)
-                tables += [as_frequent_mean(table, frequent) for table in ranked]
-    return joined_table(tables, warned).with_settings(ranked=True).with_notes(_NOTE)
-
-
-def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
-    """A table of one row for each model, from the best down."""
-    sign = _direction(scores)
-    names = sorted(scores, key=lambda name: -sign * scores[name].value)
-    best, *others = ordered = [scores[name] for name in names]
-    differences = [Difference(score, best) for score in others]
-    results: list[Any] = [*plan.run([*ordered, *differences])]
-    intervals, against_best = results[: len(names)], results[len(names) :]
-
-    noise = np.random.default_rng(plan.rng)
-    values = sign * np.array([interval.value for interval in intervals])
-    replicates = np.column_stack([_replicates(interval, noise) for interval in intervals])
-    contest = Contest(values, sign * replicates)
-    # One pair's own test knows more of small samples, and is a floor under a test of many.
-    tests = [{"p_value": None}, *(interval.to_table().rows[-1] for interval in against_best)]
-    of_pair, of_all = np.array([test["p_value"] for test in tests], float), contest.p_values()
-    p_values = np.maximum(of_all, of_pair)
-    beaten = p_values < round(1 - plan.confidence_level, 12)
-    low, high = contest.rank_limits(plan.confidence_level, beaten, _widening(against_best))
-    columns: dict[str, Any] = {"rank": contest.ranks, "rank_low": low, "rank_high": high}
-    columns |= {"p_best": contest.chances_of_best(), "p_value": p_values}
-    pair_is_bound = [bool(test.get("p_value_is_bound")) for test in tests]
-    is_bound = (of_all <= contest.least_p_value) & ((of_pair <= of_all) | pair_is_bound)
-    columns |= {"p_value_is_bound": is_bound.tolist()} if is_bound.any() else {}
-    # Subgroups that are ranked against each other make one leaderboard.
-    apart = {"subgroup"} if len({one.settings.get("subgroup") for one in ordered}) > 1 else set()
-    tables = []
-    for position, (name, interval) in enumerate(zip(names, intervals, strict=True)):
-        whole = interval.to_table(name)
-        place = {column: by_model[position] for column, by_model in columns.items()}
-        settings = {key: value for key, value in whole.settings.items() if key not in apart}
-        tables.append(
-            Table([{**whole.rows[-1], **_totals(interval), **place}], settings, whole.notes)
-        )
-    return tables
-
-
-def _widening(differences: Sequence[Interval]) -> float:
-    """How much wider than its standard error implies the typical difference's interval is."""
-    level = differences[0].settings["confidence_level"]
-    plain_width = 2 * float(normal_quantile((1 + level) / 2))
-    ratios = [
-        (difference.high - difference.low) / (plain_width * difference.standard_error)
-        for difference in differences
-        if difference.standard_error > 1e-12 and np.isfinite(difference.high - difference.low)
-    ]
-    return max(float(np.median(ratios)), 1.0) if ratios else 1.0
-
-
-def _totals(interval: Interval) -> dict[str, int]:
-    """Over the labels, the counts that the metric's words depend on, such as `uncertain`."""
-    worded = interval._info.words
-    return {name: int(count.sum()) for name, count in interval.counts.items() if name in worded}
-
-
-def _replicates(interval: Interval, noise: "np.random.Generator") -> Floats:
-    """Of the overall value. A mean over runs gains the variation that resampling does not show."""
-    replicates = interval.replicates
-    for further in interval._sample.further:
-        spread = np.sqrt(further.variance - further.overlap)[-1]
-        replicates = replicates + spread * noise.standard_t(further.degrees, len(replicates))
-    return replicates
-
-
-def _direction(scores: Mapping[str, Score]) -> int:
-    """1 if higher is better, and -1 if lower is, once the scores are known to be comparable."""
-    (first_name, first), *_ = scores.items()
-    shared_rows(list(scores.values()))
-    check_same_labels(scores)
-    check_same_rules(scores)
-    if first._info.higher_is_better is None:
-        raise InputError(
-            f"Neither a higher nor a lower {first.metric} is known to be better, so it cannot be "
-            f"ranked. Rank by another metric, or give one of your own {option('higher_is_better')}."
-        )
-    for name, score in scores.items():
-        if np.isnan(score.value):
-            raise InputError(f"{score.metric} is undefined for {name}. Leave that model out.")
-        several = max(len(score.labels), len(first.labels)) > 1
-        if several and (unshared := sorted(_averaged(score) ^ _averaged(first))):
-            raise InputError(
-                f"Only one of {first_name} and {name} has a value for {listing(unshared)}, so "
-                f"they cannot be ranked. Choose the same labels for all with {option('labels')}.",
-                kind="unpaired",
-            )
-    return 1 if first._info.higher_is_better else -1
-
-
-def _averaged(score: Score) -> set[str]:
-    """A pooled value holds even the labels that are undefined alone."""
-    counts = ~np.isnan(score.per_label) | (not score._is_mean())
-    pairs = zip(score.labels, counts, strict=True)
-    return {label for label, counted in pairs if counted and label not in score._left_out}
+    comparisons = Comparisons(rank=True, min_patients=min_patients)
+    data = GivenScores.of(models, "fx.rank")
+    return Study(data=data, comparisons=comparisons, plan=plan).run()

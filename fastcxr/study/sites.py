@@ -1,119 +1,138 @@
-"""A study of several test sets, each of which has its own patients."""
+"""Several studies of the same models, one at each site, and the differences between the sites."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
 
-import numpy as np
-
-from fastcxr._runtime.errors import InputError, listing, warn
+from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr.data.findings import name_key
-from fastcxr.results.pairing import check_same_labels
+from fastcxr.io.reader import Reader
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
-from fastcxr.study.models import by_metric
-from fastcxr.study.tasks import Plan, Task
-
-_Sites = Mapping[str, Score]  # one metric at each site
-
-
-def made_alike(scores: Mapping[str, Sequence[Score]]) -> dict[str, list[Score]]:
-    """Each site's scores, so that their means cover the same labels and can be subtracted."""
-    alike = [_alike(sites) for sites in by_metric(scores)]
-    return {site: [sites[site] for sites in alike] for site in scores}
+from fastcxr.study.comparisons.options import Comparisons
+from fastcxr.study.families.base import FileData, GivenScores, ProgressBars
+from fastcxr.study.models import errors_about
+from fastcxr.study.study import Study
+from fastcxr.study.tasks import Plan
 
 
-def _alike(sites: _Sites) -> dict[str, Score]:
-    sites = _spelled_alike(sites)
-    check_same_labels(sites, one_each=False)
-    if notes := list(_other_rules(sites)):
-        warn(*notes)
-    if labels := next(iter(sites.values())).labels:
-        sites = {site: score[labels] for site, score in sites.items()}
-        without, every = _in_no_mean(sites), np.arange(len(labels))
-        sites = {site: score._only(every, without) for site, score in sites.items()}
-    return {
-        site: score._changed(notes=[*score._own_notes, *notes]) for site, score in sites.items()
-    }
+class _ScoredSite(NamedTuple):
+    name: str
+    models: Mapping[str, Sequence[Score]]
+    runs: Mapping[str, Sequence[str]]
+    truth_hash: str
+    patients: frozenset[object]
 
 
-def _spelled_alike(sites: _Sites) -> _Sites:
-    """Names that differ in case or spacing take the first site's form, if no site has both."""
-    if any(len({*map(name_key, own.labels)}) < len(own.labels) for own in sites.values()):
-        return sites
-    first: dict[str, str] = {}
-    renamed = {}
-    for site, own in sites.items():
-        new = {label: first.setdefault(name_key(label), label) for label in own.labels}
-        left_out = {new[label]: why for label, why in own._left_out.items()}
-        renamed[site] = own._changed(labels=list(new.values()), left_out=left_out)
-    return renamed
+@dataclass(kw_only=True)
+class SiteStudies:
+    """Each site's study gives its scores. One more study of each model then compares the sites."""
+
+    studies: Mapping[str, Study]  # by site
+    comparisons: Comparisons
+    plan: Plan
+    progress: ProgressBars
+    reader: Reader  # which gathers the notes and hashes of the sites' readers
+
+    def read(self) -> None:
+        self.comparisons.baseline_among(list(self.studies))  # which checks its name
+        for name, study in self.studies.items():
+            with self._at(name):
+                if study.models.readers:
+                    raise InputError(
+                        f"{option('readers')} is for one test set. Run that site's command alone."
+                    )
+                study.read()
+                if study.data.outputs:
+                    raise InputError(
+                        "Thresholds are saved from one test set. Run its command alone."
+                    )
+
+    def run(self) -> Table:
+        self.read()
+        sites = [self._scored(name) for name in self.studies]
+        for one, other in combinations(sites, 2):
+            _check_models(one, other)
+            _check_patients(one, other)
+        table = Table.concat(self._compared(sites))
+        first, *others = (study.settings for study in self.studies.values())
+        shared = {
+            name: value
+            for name, value in first.items()
+            if all(other.get(name) == value for other in others)
+        }
+        notes = (
+            Message(note).at(name) for name, study in self.studies.items() for note in study.notes
+        )
+        return table.with_settings(**shared).with_notes(*notes)
+
+    def _compared(self, sites: Sequence[_ScoredSite]) -> Iterator[Table]:
+        """For each model, a study in which the sites stand in the place of models."""
+        comparisons = replace(self.comparisons, paired=False)
+        plan = replace(self.plan, groups=[study.plan.groups for study in self.studies.values()])
+        models = list(sites[0].models)
+        for position, model in enumerate(models):
+            by_site = {site.name: list(site.models.values())[position] for site in sites}
+            data = GivenScores.of(by_site, "fastcxr sites")
+            table = Study(
+                data=data, comparisons=comparisons, plan=plan, progress=self.progress
+            ).run()
+            yield table.with_columns(task=model) if len(models) > 1 else table
+
+    def _scored(self, name: str) -> _ScoredSite:
+        study = self.studies[name]
+        with self._at(name) as data:
+            if len(study.scored) > 1:
+                raise InputError("Sites are compared at one cut of the maps. Give a single one.")
+            models = study.model_scores(study.scored[0])
+        truth_hash, patients = next(iter(data.reader.hashes.values())), data.sample.patients
+        known = frozenset(() if patients is None else patients.tolist())
+        return _ScoredSite(name, models, study.models.runs, truth_hash, known)
+
+    @contextmanager
+    def _at(self, site: str) -> Iterator[FileData]:
+        """Whatever a site's study notes, warns of or refuses gets the site's name."""
+        data = self.studies[site].data
+        assert isinstance(data, FileData)
+        try:
+            with errors_about(site), collected_warnings() as warned:
+                yield data
+        finally:
+            for note in data.reader.notes:
+                self.reader.note(Message(note).at(site))
+            self.reader.hashes |= data.reader.hashes
+            if warned:
+                warn(*(note.at(site) for note in warned))
 
 
-def _in_no_mean(sites: _Sites) -> dict[str, str]:
-    """The labels that some site's mean lacks, each with the reason."""
-    return {
-        label: f"with no value at {site}"
-        for site, own in sites.items()
-        if own._is_mean() and not np.isnan(own.value)
-        for label, value in zip(own.labels, own.per_label, strict=True)
-        if np.isnan(value)
-    }
-
-
-def _other_rules(sites: _Sites) -> Iterator[Message]:
-    """Each site may have its own thresholds, and its own rule for uncertain or blank labels."""
-
-    def comparable(setting: Any) -> Any:
-        if not isinstance(setting, Mapping):
-            return setting
-        kept = {name_key(label) for score in sites.values() for label in score.labels}
-        by_label = {name_key(str(name)): value for name, value in setting.items()}
-        return {key: by_label[key] for key in kept & by_label.keys()} or setting
-
-    (first, ours), *others = ((site, score.settings) for site, score in sites.items())
-    for site, theirs in others:
-        differing = [
-            name
-            for name in {**ours, **theirs}
-            if comparable(ours.get(name)) != comparable(theirs.get(name))
-        ]
-        if differing:
-            yield Message(
-                f"{first} and {site} were scored with different settings ({listing(differing)}). "
-                "Their difference includes the effect of those settings.",
-                "other_rules",
+def _check_models(one: _ScoredSite, other: _ScoredSite) -> None:
+    """The order counts too, since thresholds are given in it."""
+    is_named = (len(site.models) > 1 or site.runs for site in (one, other))
+    if list(one.models) != list(other.models) and (
+        all(is_named) or len(one.models) != len(other.models)
+    ):
+        raise InputError(
+            f"{one.name} has the models {listing(one.models)}, and {other.name} has "
+            f"{listing(other.models)}. Name them alike and in one order in each --site, with "
+            "--model NAME=FILE."
+        )
+    for model, runs in one.runs.items():
+        theirs = other.runs.get(model, ())
+        if max(len(runs), len(theirs)) > 1 and set(runs) != set(theirs):
+            raise InputError(
+                f"The runs of {model} are {listing(runs)} at {one.name}, and "
+                f"{listing(theirs) or model} at {other.name}. They pair by their files' names, so "
+                "keep each site's files in a folder of its own, under the same names."
             )
 
 
-def tables_by_site(plan: Plan, tasks: Sequence[Task], sites: Sequence[str]) -> Iterator[Table]:
-    """A task's `model` and `baseline` name its sites, whose groups and strata it is drawn by."""
-    if str(plan.method).lower() == "mcnemar":
+def _check_patients(one: _ScoredSite, other: _ScoredSite) -> None:
+    """Ids from different files may be alike by chance."""
+    if one.truth_hash == other.truth_hash and (both := one.patients & other.patients):
         raise InputError(
-            f"{option('method', plan.method)} is for the same rows, and these test sets have "
-            "different ones. Leave it out.",
-            kind="option",
+            f"{one.name} and {other.name} have one truth, and share {len(both):,} patients, whom "
+            "their difference would count as different people. Run the command alone: with --by "
+            "for parts of one test set, or with each site's predictions as a model."
         )
-    by_site = {name: one_each(name, getattr(plan, name), sites) for name in ("groups", "strata")}
-    for number, task in enumerate(tasks):
-        sides = [task.columns[name] for name in ("model", "baseline") if name in task.columns]
-        own: dict[str, Any] = {
-            name: of[sides[0]] if len(sides) == 1 else [of[site] for site in sides]
-            for name, of in by_site.items()
-            if of
-        }
-        yield from replace(plan, **own, progress=plan.progress_of(number, len(tasks))).tables(
-            [task]
-        )
-
-
-def one_each(name: str, given: Any, sites: Sequence[str]) -> dict[str, Any]:
-    if given is None:
-        return {}
-    if not isinstance(given, tuple | list) or len(given) != len(sites):
-        raise InputError(
-            f"With {option('paired', False)}, {option(name)} takes a list with one for each of "
-            f"{listing(sites)}, in that order."
-        )
-    return dict(zip(sites, given, strict=True))

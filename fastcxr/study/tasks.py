@@ -37,9 +37,10 @@ _NOT_FOR_DELONG = {
 class Task(NamedTuple):
     """One result in a table: what to resample for it, and the columns that say which it is."""
 
-    heads: Sequence[Score | Difference]
+    results: Sequence[Score | Difference]
     columns: dict[str, Any]
     as_table: Callable[[Sequence[Any]], Table] = lambda results: as_table(results[0])
+    name: str | None = None  # the user's, for the metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,7 @@ class Plan:
     def run(self, heads: Sequence[Score | Difference]) -> Iterator[Estimate]:
         """The interval of each, in order; with no resamples, the estimate alone."""
         if str(self.method).lower() in _FOR_DIFFERENCES and all(
-            isinstance(own, Score) for own in heads
+            isinstance(head, Score) for head in heads
         ):
             raise InputError(
                 f"{option('method', self.method)} is for a difference from a baseline. Without "
@@ -97,19 +98,19 @@ class Plan:
                     Design.of(head._rows, self.groups)  # which refuses folds that share patients
             yield from map(self._by_delong, heads) if self.delong else heads
             return
-        largest = self.n_resamples * max((own._n_stored for own in heads), default=1)
+        largest = self.n_resamples * max((head._n_stored for head in heads), default=1)
         at_once = min(max(_VALUES_AT_ONCE // largest, 1), _AT_ONCE)
         designs, starts = Designs(self.groups, self.strata), range(0, len(heads), at_once)
         for number, start in enumerate(starts):
             requests = [
                 Request(
-                    own,
-                    own.designs_apart(self.groups, self.strata)
-                    if isinstance(own, Difference) and not own.paired
-                    else designs.of(own._rows),
-                    self.options(paired=isinstance(own, Difference)),
+                    head,
+                    head.designs_apart(self.groups, self.strata)
+                    if isinstance(head, Difference) and not head.paired
+                    else designs.of(head._rows),
+                    self.options(paired=isinstance(head, Difference)),
                 )
-                for own in heads[start : start + at_once]
+                for head in heads[start : start + at_once]
             ]
             yield from resample(
                 requests,
@@ -120,9 +121,12 @@ class Plan:
             )
 
     def tables(self, tasks: Sequence[Task]) -> list[Table]:
-        results = self.run([head for task in tasks for head in task.heads])
+        results = self.run([head for task in tasks for head in task.results])
         return [
-            task.as_table([next(results) for _ in task.heads]).with_columns(**task.columns)
+            with_task_name(
+                task.as_table([next(results) for _ in task.results]).with_columns(**task.columns),
+                task.name,
+            )
             for task in tasks
         ]
 
@@ -138,6 +142,10 @@ class Plan:
             return delong(head, groups=self.groups, **vars(self.options(paired=False)))
         options = vars(self.options(paired=True))
         return delong(*head.scores, groups=self.groups, paired=head.paired, **options)
+
+
+def with_task_name(table: Table, name: str | None) -> Table:
+    return table if name in (None, table.rows[0]["metric"]) else table.with_columns(task=name)
 
 
 def joined_table(tables: Sequence[Table], warned: Sequence[Message]) -> Table:

@@ -10,7 +10,7 @@ from PIL import Image
 import fastcxr as fx
 from fastcxr.cli.app import run_app
 from fastcxr.detection.pictures import precision_steps
-from fastcxr.study.detectors import box_cases
+from fastcxr.study.families.detection import box_cases
 from tests.conftest import optional
 
 NAMES = {"format": "xyxy", "label": "Mass"}

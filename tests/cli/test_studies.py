@@ -8,7 +8,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr.cli.app import run_app
-from fastcxr.cli.comparing import Comparing
+from fastcxr.cli.comparing import ComparingOptions
 from tests.conftest import optional
 
 RNG = np.random.default_rng(0)
@@ -200,7 +200,7 @@ def test_folds_that_share_patients_stop_and_both_remedies_work(capsys, classify)
 def test_the_runs_of_a_pattern_are_in_the_order_of_their_numbers(tmp_path):
     for seed in (10, 1, 2):
         (tmp_path / f"seed{seed}.csv").touch()
-    paths, _ = Comparing(model=["m=seed*.csv"]).lineup(None)
+    paths = ComparingOptions(model=["m=seed*.csv"]).models(None).paths
     assert [path.stem for path in paths] == ["seed1", "seed2", "seed10"]
 
 

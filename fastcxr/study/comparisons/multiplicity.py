@@ -1,14 +1,12 @@
 """Adjusting the p-values of several comparisons as one family of tests."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from fastcxr.results.table import Table
 from fastcxr.stats.formulas import Adjustment, adjusted
-
-AdjustAcross = Literal["labels", "all"]
 
 
 def adjusted_together(tables: Sequence[Table], adjust: Adjustment, tail: float) -> list[Table]:
@@ -16,9 +14,9 @@ def adjusted_together(tables: Sequence[Table], adjust: Adjustment, tail: float) 
 
     `tail` is the level of a test of non-inferiority.
     """
-    rows = [[dict(row) for row in table.rows] for table in tables]
-    is_test = [bool(own[0].get("baseline") or own[0].get("baseline_subgroup")) for own in rows]
-    tests = [row for own, counts in zip(rows, is_test, strict=True) if counts for row in own]
+    copies = [[dict(row) for row in table.rows] for table in tables]
+    is_test = [bool(rows[0].get("baseline") or rows[0].get("baseline_subgroup")) for rows in copies]
+    tests = [row for rows, tested in zip(copies, is_test, strict=True) if tested for row in rows]
     for overall in (False, True):
         family = [row for row in tests if (row["label"] is None) == overall]
         for column in ("p_value", "non_inferiority_p_value"):
@@ -29,8 +27,8 @@ def adjusted_together(tables: Sequence[Table], adjust: Adjustment, tail: float) 
             row["non_inferior"] = row["non_inferiority_p_value"] <= tail
     settings = {"adjust": adjust, "adjust_across": "all"}
     return [
-        Table(own, {**table.settings, **settings}, table.notes) if counts else table
-        for own, table, counts in zip(rows, tables, is_test, strict=True)
+        Table(rows, {**table.settings, **settings}, table.notes) if tested else table
+        for rows, table, tested in zip(copies, tables, is_test, strict=True)
     ]
 
 

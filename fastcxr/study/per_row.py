@@ -6,22 +6,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.types import Array, ArrayLike
+from fastcxr._runtime.types import Array
 from fastcxr.display import escape, office
 from fastcxr.display.files import PER_ROW_SUFFIXES, check_suffix, whole_file, write_bytes
 from fastcxr.study.cases import Cases, Coded, ModelCases
 
 
-def write_cases(
-    path: str | os.PathLike[str], models: Iterable[ModelCases], patients: ArrayLike = None
-) -> None:
+def write_cases(path: str | os.PathLike[str], models: Iterable[ModelCases]) -> None:
     """A CSV is written model by model, so that the text of only one is in memory."""
     models = list(models)
-    every = [own for _, cases in models for own in cases]
+    every = [part for _, cases in models for part in cases]
     names = [*dict.fromkeys(name for whose, _ in models for name in whose), "id"]
-    names += ["patient"] * (patients is not None) + ["label"] * any(own.label for own in every)
-    names += dict.fromkeys(name for own in every for name in own.columns)
-    frames = (_with_all(names, _joined(whose, cases, patients)) for whose, cases in models)
+    if any(part.rows.known_patients is not None for part in every):
+        names.append("patient")
+    if any(part.label for part in every):
+        names.append("label")
+    names += dict.fromkeys(name for part in every for name in part.columns)
+    frames = (_with_all(names, _joined(whose, cases)) for whose, cases in models)
     if check_suffix(path, PER_ROW_SUFFIXES) == ".xlsx":
         frame = pl.concat(_within_a_sheet(frames), how="vertical_relaxed")
         # As text first, or a float32 of 0.3 would become 0.30000001192.
@@ -50,15 +51,16 @@ def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """No spreadsheet will run a name."""
     for name in frame.select(pl.col(pl.String)).columns:
         texts = frame[name].drop_nulls().unique()
-        if unsafe := {own: safe for own in texts if (safe := escape.spreadsheet(own)) != own}:
+        if unsafe := {text: safe for text in texts if (safe := escape.spreadsheet(text)) != text}:
             frame = frame.with_columns(pl.col(name).replace(unsafe))
     return frame.rename(escape.spreadsheet)
 
 
-def _joined(whose: Mapping[str, str], cases: Sequence[Cases], patients: ArrayLike) -> pl.DataFrame:
+def _joined(whose: Mapping[str, str], cases: Sequence[Cases]) -> pl.DataFrame:
     """Where several scores have a column of one name, it is the first one's."""
-    frames = [_frame(own, patients) for own in cases]
-    key = [name for name in ("id", "patient", "label") if name != "patient" or patients is not None]
+    frames = [_frame(part) for part in cases]
+    has_patients = bool(frames) and all("patient" in frame.columns for frame in frames)
+    key = ["id", "patient", "label"] if has_patients else ["id", "label"]
     joined = frames[0] if frames else pl.DataFrame(schema=dict.fromkeys(key, pl.String))
     for frame in frames[1:]:
         if new := [name for name in frame.columns if name not in joined.columns]:
@@ -73,12 +75,14 @@ def _joined(whose: Mapping[str, str], cases: Sequence[Cases], patients: ArrayLik
     return joined.with_columns(pl.lit(text).alias(name) for name, text in whose.items())
 
 
-def _frame(cases: Cases, patients: ArrayLike) -> pl.DataFrame:
+def _frame(cases: Cases) -> pl.DataFrame:
     columns: dict[str, Array | Coded] = {"id": Coded(cases.row, _texts(cases.rows.names))}
-    if patients is not None:
-        columns["patient"] = Coded(cases.row, _texts(cases.rows.align(patients, "patients")))
+    if (patients := cases.rows.known_patients) is not None:
+        columns["patient"] = Coded(cases.row, _texts(patients))
     columns["label"] = cases.label or Coded(np.zeros(len(cases.row), int), [])
-    return pl.DataFrame({name: _series(own) for name, own in {**columns, **cases.columns}.items()})
+    return pl.DataFrame(
+        {name: _series(values) for name, values in {**columns, **cases.columns}.items()}
+    )
 
 
 def _texts(ids: Array) -> list[str]:
@@ -90,5 +94,5 @@ def _series(values: Array | Coded) -> pl.Series:
         names = pl.Series([*values.names, None], dtype=None if values.names else pl.String)
         return names.gather(np.minimum(values.codes.astype(np.int64), len(values.names)))
     if values.dtype.kind in "OU":
-        return pl.Series([own or None for own in _texts(values)], dtype=pl.String)
+        return pl.Series([text or None for text in _texts(values)], dtype=pl.String)
     return pl.Series(values, nan_to_null=True)

@@ -1,8 +1,7 @@
 """A score's subgroups: their gaps from a reference group, the worst gap, and rebalancing."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -12,35 +11,74 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
+from fastcxr.data.cohort import Attributes
 from fastcxr.results.combined import total_weight
 from fastcxr.results.compare import Difference
 from fastcxr.results.score import Score
-from fastcxr.results.subgroups import is_unknown, subgroup_name, subgroups_of
+from fastcxr.results.subgroups import (
+    is_unknown,
+    parse_subgroups,
+    reading_order,
+    subgroup_name,
+    subgroups_of,
+)
 from fastcxr.results.table import Table
 from fastcxr.stats.measure import ratio
-from fastcxr.study.label_means import lacking_values, without_mean
+from fastcxr.study.comparisons.label_means import lacking_values, without_mean
+from fastcxr.study.comparisons.options import Columns, Comparisons
 from fastcxr.study.tasks import Task
 
 MAX_FOR_WORST_GAP = 50  # subgroups, of which every pair is compared
 _CHANCE_DRAWS = 10_000  # which give the gap by chance to within 1%
 
 
-@dataclass(frozen=True)
-class Subgroups:
-    """The options of `evaluate` that concern subgroups. Making one checks them."""
-
-    by: Mapping[str, ArrayLike]
-    reference: Mapping[str, Any]
-    balance: Mapping[str, ArrayLike]
-    worst_gap: bool
-    relative: bool
-
-    def __post_init__(self) -> None:
-        for name, example in (("by", "sex"), ("reference", "'F'"), ("balance", "sex")):
-            if not isinstance(getattr(self, name), Mapping):
+def named_columns(keyword: str, given: Columns) -> dict[str, ArrayLike]:
+    """Each column by its name in the table: its values, or a text that `Score.by` takes."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    requests = [given] if isinstance(given, str) else given
+    if not isinstance(requests, list | tuple) or not all(isinstance(r, str) for r in requests):
+        raise InputError(
+            f"{option(keyword)} takes the names of attributes, as ['sex', 'age=40,60'], or a dict "
+            "that names each column of values, as {'sex': sex}."
+        )
+    columns: dict[str, ArrayLike] = {}
+    for request in requests:
+        parts = [part for crossed in request.split("*") for part in _one_column_each(crossed)]
+        if "*" in request and keyword == "balance":
+            raise InputError(
+                f"{option(keyword)} crosses all its columns. In {request}, use a comma."
+            )
+        for text in ["*".join(parts)] if "*" in request else parts:
+            name = "*".join(column for column, _ in parse_subgroups(text))
+            if name in columns:
                 raise InputError(
-                    f"{option(name)} takes a dict that names each column, as {{'sex': {example}}}."
+                    f"{option(keyword)} names {name} twice. For other cuts, run it again."
                 )
+            columns[name] = text
+    return columns
+
+
+def _one_column_each(request: str) -> list[str]:
+    """In sex,age=40,60 the cuts are those of the column just before them."""
+    columns, equals, cuts = request.partition("=")
+    names = list(dict.fromkeys(filter(None, map(str.strip, columns.split(",")))))
+    return [*names[:-1], names[-1] + equals + cuts] if names else []
+
+
+class Subgroups:
+    """The comparisons that concern subgroups. Making one checks their options."""
+
+    def __init__(self, comparisons: Comparisons) -> None:
+        self.by = named_columns("by", comparisons.by)
+        self.balance = named_columns("balance", comparisons.balance)
+        self.reference = comparisons.reference
+        self.worst_gap = comparisons.worst_gap
+        self.relative = comparisons.relative
+        if not isinstance(self.reference, Mapping):
+            raise InputError(
+                f"{option('reference')} takes a dict that names each column, as {{'sex': 'F'}}."
+            )
         if unknown := [column for column in self.reference if column not in self.by]:
             raise InputError(
                 f"{option('reference')} names {listing(unknown)}, which {option('by')} does not. "
@@ -52,11 +90,19 @@ class Subgroups:
                 f"{option('by')}, and leave out {option('relative')}."
             )
 
+    def check_attributes(self, attributes: Attributes) -> None:
+        """Before any scoring: a misspelled name is then a quick error."""
+        for request in (*self.by.values(), *self.balance.values()):
+            for name, cuts in parse_subgroups(request) if isinstance(request, str) else ():
+                attributes.column(name, cuts)
+
     def tasks(self, score: Score, model: str, column: str) -> Iterator[Task]:
         """Every subgroup of a column, its gap from the reference, and the worst gap."""
         values = self.by[column]
         by_key = self.balanced(score, within=values).by(values)
-        parts = {subgroup_name(key): by_key[key] for key in sorted(by_key, key=_order)}
+        parts = {subgroup_name(key): by_key[key] for key in sorted(by_key, key=reading_order)}
+        if isinstance(values, str) and "*" in values:
+            _check_crossing(values, len(parts))
         blank = {subgroup_name(key) for key in by_key if is_unknown(key)}
         known = {name: part for name, part in parts.items() if name not in blank}
         place = {"model": model, "by": column}
@@ -75,7 +121,8 @@ class Subgroups:
                 gap = Difference(part, parts[reference], relative=self.relative)
                 yield Task([gap], place | {"subgroup": name, "baseline_subgroup": reference})
         if self.worst_gap and len(known) > 1:
-            yield Task(_pairs(column, known), place | {"subgroup": "worst gap"}, _worst_gap)
+            columns = {**place, "subgroup": "worst gap", "worst_gap": True}
+            yield Task(_pairs(column, known), columns, _worst_gap)
 
     def notes(self, score: Score) -> Iterator[Message]:
         """What a table of the subgroups of these rows needs said."""
@@ -104,7 +151,11 @@ class Subgroups:
         if not self.balance:
             return score
         rows = score._rows
-        kinds, kind = subgroups_of(rows, self.balance)
+        columns = {
+            name: rows.attribute(*parse_subgroups(values)[0]) if isinstance(values, str) else values
+            for name, values in self.balance.items()
+        }
+        kinds, kind = subgroups_of(rows, columns)
         names, subgroup = ([""], 0) if within is None else subgroups_of(rows, within)
         weight = total_weight(score._side.subject)
         cell = subgroup * len(kinds) + kind
@@ -137,14 +188,17 @@ def _as_table(lacking: Sequence[str], results: Sequence[Any]) -> Table:
     return without_mean(results[0].to_table(), lacking)
 
 
-def _order(key: object) -> list[tuple[bool, float, bool, str]]:
-    """Numbers and their ranges rise, as in <40, 40 to <60, >=60. Words follow."""
+def _check_crossing(request: str, count: int) -> None:
+    """A single column is held to the limit as it is read."""
+    from fastcxr.io.matching.attributes import MAX_SUBGROUPS
 
-    def place(text: str) -> tuple[bool, float, bool, str]:
-        found = re.fullmatch(r"(<|>=)?(-?\d+(?:\.\d+)?)(?: to <.*)?", text)
-        return (False, float(found[2]), found[1] != "<", "") if found else (True, 0, True, text)
-
-    return [place(str(value)) for value in (key if isinstance(key, tuple) else [key])]
+    if count > MAX_SUBGROUPS:
+        apart = " ".join(option("by", part, python=repr(part)) for part in request.split("*"))
+        raise InputError(
+            f"{option('by', request)} makes {count:,} subgroups, and the limit is {MAX_SUBGROUPS}. "
+            f"Cross fewer columns, or take them one at a time: {apart}",
+            kind="many_subgroups",
+        )
 
 
 def _pairs(column: str, parts: Mapping[str, Score]) -> list[Difference]:

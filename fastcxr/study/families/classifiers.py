@@ -7,67 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, listing, message_of
+from fastcxr._runtime.errors import InputError, collected_warnings, message_of
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.classification.calibration import reliability_curve
 from fastcxr.classification.choosing import choose_thresholds
+from fastcxr.classification.confusion import Confusion
 from fastcxr.classification.curves import precision_recall_curve, roc_curve
-from fastcxr.classification.inputs import is_label
+from fastcxr.classification.inputs import is_label, prepare
 from fastcxr.classification.refits import Folding
 from fastcxr.classification.thresholds import Thresholds
+from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import metrics_of
+from fastcxr.data.rows import Rows
 from fastcxr.results.curve import Curve
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
-from fastcxr.study.choice import check_option_is_used, keywords_of_each, metric_names
+from fastcxr.study.cases import Cases, Coded, ModelCases
+from fastcxr.study.families.base import with_sample
 from fastcxr.study.models import for_each_model
 
+_OUTCOMES = ("TN", "FP", "FN", "TP")
 
-def _needs(metric: str) -> str:
+
+def input_of(metric: str) -> str:
+    """What a metric reads, where any scores will not do: decisions, probabilities or regions."""
     return metrics_of("classification")[metric].needs
-
-
-def chosen_metrics(
-    asked: Sequence[str] | None,
-    given: Mapping[str, Any],
-    cutting: bool,
-    delong: bool,
-    names_classes: bool = False,
-) -> dict[str, dict[str, Any]]:
-    """Each metric with its keywords. `cutting` says whether there are thresholds.
-
-    `names_classes` says that a model gives each row's class, and so has no scores to rank.
-    """
-    usual = ["sensitivity", "specificity"] if cutting else ["auroc"]
-    if names_classes and not cutting:
-        usual = ["accuracy", "balanced_accuracy"]
-    names = metric_names(asked, metrics_of("classification")) or usual
-    if given.get("thresholds"):  # whose flag has another name, to stay apart from --threshold
-        check_option_is_used("risk_thresholds", ["net_benefit"], names)
-    chosen = keywords_of_each("classification", names, given)
-    if cutting and all(_needs(name) != "decisions" for name in names):
-        raise InputError(
-            f"{listing(names)} takes no threshold. Add a {option('metric')} such as f1."
-        )
-    if delong and set(names) != {"auroc"}:
-        raise InputError(
-            f"{option('delong')} covers auroc only. Leave it out to use the bootstrap."
-        )
-    return chosen
 
 
 class Classifiers:
     """Models' predictions for one truth. Decisions, such as a reader's, take no threshold.
 
-    `options` are the keywords that every metric gets, `labels` among them. `ids` names the rows.
+    `options` are the keywords that every metric gets, `labels` among them.
     """
 
-    def __init__(
-        self, y_true: Array, y_score: Mapping[str, Array], ids: Any, options: Mapping[str, Any]
-    ) -> None:
-        self._y_true, self._y_score, self._ids, self._options = y_true, y_score, ids, options
+    def __init__(self, cohort: Cohort, options: Mapping[str, Any]) -> None:
+        self._y_true = cohort.y_true
+        self._y_score = y_score = cohort.y_score
+        self._sample = cohort.sample
+        self._options = options
         self.scoring = [
             model
             for model, scores in y_score.items()
@@ -116,7 +95,7 @@ class Classifiers:
 
         def threshold(row: Mapping[str, Any]) -> float | None:
             chosen = self.chosen.get(row["model"])
-            is_cut = not row.get("baseline") and _needs(row["metric"]) == "decisions"
+            is_cut = not row.get("baseline") and input_of(row["metric"]) == "decisions"
             value = chosen[row["label"]] if chosen and is_cut and row["label"] else math.nan
             return value if math.isfinite(value) else row.get("threshold")
 
@@ -125,7 +104,7 @@ class Classifiers:
     def scores(
         self, metrics: Mapping[str, Mapping[str, Any]], models: Sequence[str] | None = None
     ) -> dict[str, list[Score]]:
-        """A metric that has thresholds of its own, as net benefit has, is given at each."""
+        """A metric that has several thresholds, as net benefit has, is given at each."""
 
         def of_model(model: str) -> list[Score]:
             made = [self.score(model, name, keywords) for name, keywords in metrics.items()]
@@ -157,19 +136,22 @@ class Classifiers:
             if message_of(error).kind not in ("threshold_scale", "optimistic"):
                 raise
             raise InputError(message_of(error).at(model)) from None
-        return score
+        return with_sample(score, self._sample)
 
     def _refuse(self, model: str, cells: Any, cause: str) -> None:
         if cells.any():
             row, *_, label = where = np.argwhere(cells)[0].tolist()
             raise InputError(
-                f"{model} gives {self._y_score[model][tuple(where)]:g} for {self._ids[row]!r} and "
+                f"{model} gives {self._y_score[model][tuple(where)]:g} for {self._id_of(row)!r} and "
                 f"{self._options['labels'][label]!r}, but {cause}"
             )
 
+    def _id_of(self, row: int) -> object:
+        return row if self._sample.ids is None else self._sample.ids.item(row)
+
     def curves(self, metrics: Mapping[str, Mapping[str, Any]]) -> Iterator[dict[str, Curve]]:
         """Each kind of curve that goes with these metrics, for the models that give scores."""
-        needs = {_needs(name) for name in metrics}
+        needs = {input_of(name) for name in metrics}
         makers: list[Callable[..., Curve]] = [roc_curve]
         if "average_precision" in metrics:
             makers.append(precision_recall_curve)
@@ -190,3 +172,33 @@ class Classifiers:
         highest = max(0.5, *metrics["net_benefit"].get("thresholds", [0.5]))
         risks = {"thresholds": np.arange(1, min(math.ceil(100 * highest), 99) + 1) / 100}
         return {model: self.score(model, "net_benefit", risks) for model in self._y_score}
+
+    def cases(self) -> Iterator[ModelCases]:
+        """Each image and label: the truth as it was scored, the prediction and any decision."""
+        labels, given = self._options["labels"], self._y_true
+        rows = Rows(len(given), self._sample.ids).described(self._sample.patients)
+        by_region = given.ndim == 3
+        first = next(iter(self._y_score.values()))
+        # No model has a score for a region that is absent.
+        cell = np.flatnonzero(~np.isnan(first)) if by_region else slice(None)
+        place, label = np.divmod(np.arange(given.size)[cell], len(labels))
+        row, region = np.divmod(place, given.shape[1]) if by_region else (place, None)
+        with collected_warnings():  # the scores have given them already
+            truth = _scored_truth(given.reshape(-1, len(labels)), self._options).ravel()[cell]
+        for model, scores in self._y_score.items():
+            columns: dict[str, Array | Coded] = {} if region is None else {"region": region}
+            columns |= {"truth": Coded(truth, (0, 1)), "score": scores.ravel()[cell]}
+            if not by_region and self.has_decisions(model):
+                with collected_warnings():
+                    confusion = self.score(model, "ppv", {})._measure
+                assert isinstance(confusion, Confusion)
+                decision = confusion.columns.scores.T.ravel()
+                columns["decision"] = Coded(decision, (0, 1))
+                columns["outcome"] = Coded(truth * 2 + decision, _OUTCOMES)
+            yield {"model": model}, [Cases(rows, row, Coded(label, labels), columns)]
+
+
+def _scored_truth(given: Array, options: Mapping[str, Any]) -> Array:
+    """(rows, labels), after the rules for uncertain and blank labels."""
+    rules: dict[str, Any] = {name: options[name] or "drop" for name in ("uncertain", "missing")}
+    return prepare(given, np.zeros(given.shape, np.float32), **rules).columns.truth.T

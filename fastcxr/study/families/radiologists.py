@@ -1,7 +1,7 @@
 """Classifiers against radiologists, at each radiologist's own operating point."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
@@ -9,12 +9,11 @@ from fastcxr.classification.curves import ROC_CURVE
 from fastcxr.data.metrics import metrics_of
 from fastcxr.results.compare import Difference
 from fastcxr.results.curve import Curve
-from fastcxr.study.classifiers import Classifiers
-from fastcxr.study.lineup import READERS, Lineup
+from fastcxr.study.families.classifiers import Classifiers
+from fastcxr.study.metrics import ChosenMetrics
+from fastcxr.study.models import READERS, ModelSet
 from fastcxr.study.runs import mean
 from fastcxr.study.tasks import Task
-
-Chosen: TypeAlias = Mapping[str, Mapping[str, Any]]  # each metric's keywords
 
 _MATCHED_NOTE = Message(
     "These are the model's sensitivities, at the named reader's own specificity. The differences "
@@ -24,27 +23,31 @@ _MATCHED_NOTE = Message(
 
 
 class ReaderPanel:
-    """The readers of a lineup. They give decisions, so each is one point on the ROC plane."""
+    """The readers of a study. They give decisions, so each is one point on the ROC plane."""
 
-    def __init__(self, classifiers: Classifiers, lineup: Lineup, average: str | None) -> None:
-        if scoring := [name for name in lineup.readers if name not in classifiers.deciding]:
+    def __init__(self, classifiers: Classifiers, model_set: ModelSet, average: str | None) -> None:
+        if scoring := [name for name in model_set.readers if name not in classifiers.deciding]:
             raise InputError(
                 f"{option('readers')} takes decisions (0 or 1), and {listing(scoring)} holds "
                 "scores or ratings. Pass it as a model, or use fastcxr mrmc."
             )
-        self._classifiers, self._lineup, self._models = classifiers, lineup, Lineup(lineup.runs)
+        self._classifiers = classifiers
+        self._with_readers = model_set
+        self._models = ModelSet(runs=model_set.runs)
         self._keywords = {"average": average} if average and average != "samples" else {}
         rates = dict.fromkeys(("sensitivity", "specificity"), self._keywords)
-        self._points = classifiers.scores(rates, lineup.readers)
+        self._points = classifiers.scores(rates, model_set.readers)
         everyone = [*classifiers.scoring, *classifiers.deciding]
-        self._others = [name for name in everyone if name not in lineup.readers]
+        self._others = [name for name in everyone if name not in model_set.readers]
 
-    def tasks(self, metrics: Chosen, relative: bool) -> Iterator[Task]:
+    def tasks(self, metrics: ChosenMetrics, relative: bool) -> Iterator[Task]:
         """Each metric, against the readers' mean if it is one of decisions; then matched points."""
         for name, keywords in metrics.items():
             of_decisions = metrics_of("classification")[name].needs == "decisions"
-            lineup, files = (self._lineup, None) if of_decisions else (self._models, self._others)
-            models = lineup.models(self._classifiers.scores({name: keywords}, files))
+            model_set, files = (
+                (self._with_readers, None) if of_decisions else (self._models, self._others)
+            )
+            models = model_set.averaged(self._classifiers.scores({name: keywords}, files))
             for model, scores in models.items():
                 yield from (Task([score], {"model": model}) for score in scores)
             for model, (score, *_) in models.items() if of_decisions else ():
@@ -56,25 +59,29 @@ class ReaderPanel:
             yield from self._matched(relative)
 
     def _matched(self, relative: bool) -> Iterator[Task]:
-        """Each model's sensitivity at each reader's specificity, less that reader's own."""
+        """Each model's sensitivity at each reader's specificity, less that reader's sensitivity."""
         matched = {
             name: [
                 self._classifiers.score(
-                    name, "sensitivity_at_specificity", {**self._keywords, "specificity": own}
+                    name,
+                    "sensitivity_at_specificity",
+                    {**self._keywords, "specificity": specificity},
                 )
-                for _, own in self._points.values()
+                for _, specificity in self._points.values()
             ]
             for name in self._others
         }
         of_readers = {reader: sensitivity for reader, (sensitivity, _) in self._points.items()}
         of_readers[READERS] = mean(of_readers, over="readers")
-        for model, scores in self._models.models(matched).items():
+        for model, scores in self._models.averaged(matched).items():
             of_model = dict(zip(self._points, scores, strict=True))
             of_model[READERS] = mean(of_model, over="readers")
             for reader, score in of_model.items():
                 columns = {"model": model, "reader": "mean" if reader == READERS else reader}
                 yield Task(
-                    [score], columns, lambda own: own[0].to_table().with_notes(_MATCHED_NOTE)
+                    [score],
+                    columns,
+                    lambda results: results[0].to_table().with_notes(_MATCHED_NOTE),
                 )
             for reader, score in of_model.items():
                 # A reader's sensitivity is at that specificity too, so both sides are one metric.

@@ -2,16 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from fastcxr._runtime.errors import InputError, check_fraction, message_of
+import numpy as np
+
+from fastcxr._runtime.errors import InputError, check_fraction
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Progress
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, frame_settings
 from fastcxr.data.metrics import Metric, metrics_of
+from fastcxr.io.maps.inputs import Prediction
 from fastcxr.localization import (
     Masks,
     Overlap,
@@ -23,13 +24,13 @@ from fastcxr.localization import (
 from fastcxr.localization.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.localization.protocols import rules_of
 from fastcxr.results.score import Score
-from fastcxr.study.choice import check_option_is_used, metric_names
-from fastcxr.study.models import for_each_model
+from fastcxr.study.cases import Cases, Coded, ModelCases, of_scores
+from fastcxr.study.families.base import ProgressBars, Scored, no_progress
+from fastcxr.study.metrics import MetricRequest, check_option_is_used
+from fastcxr.study.models import errors_about, for_each_model
 
-PredictionKind = Literal["maps", "masks", "boxes", "points"]
-
-# What first meets each kind of prediction.
-_MEETING: Mapping[str, Callable[..., Any]] = {
+# The function that holds each kind of prediction against the truth.
+_MEASURING: Mapping[str, Callable[..., Any]] = {
     "maps": cam_overlap,
     "masks": mask_overlap,
     "boxes": box_overlap,
@@ -44,21 +45,8 @@ _VARIANTS: Mapping[str, Mapping[str, Any]] = {
 _USUAL_T = {"iou": IOU_THRESHOLDS, "iobb": IOBB_THRESHOLDS}
 
 
-class Prediction(NamedTuple):
-    """One model's output, with the keywords that are its own, such as `images` or `threshold`."""
-
-    kind: PredictionKind
-    data: Any
-    source: str
-    keywords: Mapping[str, Any]
-    settled: tuple[str, ...] = ()  # options that were applied when it was read
-
-    def with_keywords(self, more: Mapping[str, Any]) -> "Prediction":
-        return self._replace(keywords={**self.keywords, **more})
-
-
 @dataclass
-class LocalizationStudy:
+class Localizers:
     """`options` are keywords of any function or metric, and each goes to those that take it.
 
     `shared` ones go the same way, but it is no mistake if nothing takes them.
@@ -70,14 +58,15 @@ class LocalizationStudy:
     options: Mapping[str, Any]
     shared: Mapping[str, Any]
     frame: Frame
-    progress: Callable[[str], AbstractContextManager[Progress | None]]
+    progress: ProgressBars = no_progress
     _overlaps: dict[str, Overlap] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._kinds = {model.kind for model in self.models.values()}
-        apart, known = self.options.get("truth_unit") == "each", metrics_of("localization")
-        self._paper = rules_of(self.options.get("protocol"), truth_unit=apart)
-        names = metric_names(self.asked, known) or self._usual(known)
+        known = metrics_of("localization")
+        by_box = self.options.get("truth_unit") == "each"
+        self._paper = rules_of(self.options.get("protocol"), truth_unit=by_box)
+        names = MetricRequest(self.asked).names(known) or self._usual(known)
         self._metrics = {name: known[name] for name in names}
         self._check_metrics()
         self._check_options(known)
@@ -116,16 +105,16 @@ class LocalizationStudy:
         if any(metric.needs != "maps" for metric in self._metrics.values()):
             always.add("skip")
         for name in sorted({*self.options, *of_models} - always):
-            by_meeting = any(name in _keywords(_MEETING[kind]) for kind in self._kinds)
+            when_measuring = any(name in _keywords(_MEASURING[kind]) for kind in self._kinds)
             users = [
                 key
                 for key, metric in known.items()
                 if self._kinds <= _kinds_for(metric)
-                and (_takes(metric, name) or (by_meeting and metric.needs != "maps"))
+                and (_takes(metric, name) or (when_measuring and metric.needs != "maps"))
             ]
             if not users:
                 raise _does_not_apply(name, first)
-            check_option_is_used(name, users, self._metrics)
+            check_option_is_used(option(name), users, self._metrics)
         for name in self.options.keys() & {"iou_thresholds", "iobb_thresholds"}:
             for threshold in self.options[name]:
                 check_fraction(name, threshold)
@@ -148,7 +137,7 @@ class LocalizationStudy:
             )
 
     def _check_one_rule_for_normals(self) -> None:
-        """Models are compared by one rule, and heat maps and masks each have their own."""
+        """Models are compared by one rule, and the default differs for heat maps and masks."""
         is_mixed = "maps" in self._kinds and self._kinds & {"masks", "boxes"}
         is_settled = self.options.keys() & {"skip", "both_empty", "protocol"}
         skipping = [
@@ -173,7 +162,7 @@ class LocalizationStudy:
         for key in self.options.keys() & model.keywords.keys() - {"missing_predictions"}:
             if self.options[key] != model.keywords[key]:
                 raise InputError(f"The file of thresholds sets {key}. Leave out {option(key)}.")
-        with self.progress(f"Scoring {name}") as report, _blaming(model):
+        with self.progress(f"Scoring {name}") as report, errors_about(model.source):
             given = {**self.shared, **self.options, **model.keywords, **more}
             given |= {"frame": frame, "progress": report}
             taken = {key: given[key] for key in given.keys() & _keywords(function)}
@@ -181,7 +170,7 @@ class LocalizationStudy:
 
     def overlap(self, name: str) -> Overlap:
         if name not in self._overlaps:
-            self._overlaps[name] = self._call(_MEETING[self.models[name].kind], name)
+            self._overlaps[name] = self._call(_MEASURING[self.models[name].kind], name)
         return self._overlaps[name]
 
     def choose_thresholds(self, name: str, **folds: Any) -> Mapping[str, Any]:
@@ -213,7 +202,7 @@ class LocalizationStudy:
                 f"{option('save_cutoffs')} takes maps that are cut at one {option('threshold')}, "
                 f"and numbers to try as {option('cutoff')}."
             )
-        with _blaming(self.models[name]):
+        with errors_about(self.models[name].source):
             chosen = overlap.choose_cutoffs(given["probabilities"], **tried, **folds)
         self._settle(name, cutoff=chosen)
         return chosen
@@ -231,7 +220,7 @@ class LocalizationStudy:
     def _settle(self, name: str, **chosen: Any) -> None:
         self.models[name] = self.models[name].with_keywords(chosen)
 
-    def scores(self) -> Iterator[tuple[dict[str, str], dict[str, list[Score]]]]:
+    def scores(self) -> Iterator[Scored]:
         """Each model's scores. Several cuts of the maps come in turn, with a column for the cut."""
         column, cuts = self._cuts()
         over_cuts = self.options.get("over_thresholds", self._paper.over_cuts)
@@ -247,10 +236,10 @@ class LocalizationStudy:
             or (over_cuts and (metric.needs == "point" or metric.takes("over_thresholds")))
         }
         if once:
-            yield {}, self._of_all(once, None)
+            yield Scored(self._of_all(once, None))
         if swept := {name: metric for name, metric in self._metrics.items() if name not in once}:
             for cut in cuts:
-                yield {column: f"{cut:g}"}, self._of_all(swept, cut)
+                yield Scored(self._of_all(swept, cut), {column: f"{cut:g}"})
 
     def _cuts(self) -> tuple[str, list[float]]:
         """The name of a column and its values, if the maps are cut in several places."""
@@ -293,6 +282,26 @@ class LocalizationStudy:
                     name, overlap = f"{name}, cut at {middle:g}", overlap.at(middle)
                 yield name, overlap, model.data
 
+    def cases(self, scored: Sequence[Scored]) -> Iterator[ModelCases]:
+        """At each cut of the maps, each true region's overlap and its value in each score."""
+        for by_model, cut, _ in scored:
+            for model, scores in by_model.items():
+                overlap = self._overlaps.get(model)
+                if overlap is not None and overlap.thresholds and cut:
+                    (text,) = cut.values()
+                    overlap = overlap.at(next(t for t in overlap.thresholds if f"{t:g}" == text))
+                is_single = overlap is not None and len(overlap.thresholds) < 2
+                regions = [_regions(overlap)] if overlap is not None and is_single else []
+                yield {"model": model, **cut}, [*regions, *of_scores(scores)]
+
+
+def _regions(overlap: Overlap) -> Cases:
+    measures = ("image", "iou", "iobb", "dice", "true_area", "predicted_area", "intersection")
+    columns = {name: values for name in measures if (values := getattr(overlap, name)) is not None}
+    row = np.arange(len(overlap))
+    label = None if overlap.label is None else Coded(row, overlap.label.astype(str).tolist())
+    return Cases(overlap._rows.rows, row, label, columns)
+
 
 def _kinds_for(metric: Metric) -> set[str]:
     return set(_GIVEN_BY.get(metric.needs, ("maps", "masks", "boxes")))
@@ -313,11 +322,3 @@ def _does_not_apply(name: str, model: Prediction) -> InputError:
         f"{option(name)} does not apply to the {model.kind} in {model.source}. Leave it out.",
         kind="option",
     )
-
-
-@contextmanager
-def _blaming(model: Prediction) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(message_of(error).at(model.source)) from None

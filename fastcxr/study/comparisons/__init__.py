@@ -1,0 +1,1 @@
+"""What a study compares: models, subgroups, ranks, test sets and radiologists."""
