@@ -38,7 +38,8 @@ def cohort_arrays(cohort: Cohort, model: str | ArrayLike, labels: ArrayLike) -> 
         predicted = model
         has_more = len(names) < len(cohort.labels)
         if has_more and (given := unpack(model, "y_score")).values.shape == cohort.y_true.shape:
-            predicted = given._replace(columns=cohort.labels)
+            mask = None if given.mask is None else given.mask[:, columns]
+            predicted = Unpacked(given.values[:, columns], mask)
     return CohortArrays(Unpacked(cohort.y_true[:, columns], None, names), predicted, names)
 
 

@@ -137,8 +137,11 @@ def test_mean_average_precision(options, torchvision):
 
 def test_mean_average_precision_gives_its_score(torchvision):
     metric = ours.MeanAveragePrecision("xywh", rec_thresholds=np.linspace(0, 1, 101).tolist())
-    metric.update(*detections(1, 30))
+    metric.update(*detections(1, 30), groups=[f"patient {image // 3}" for image in range(30)])
     score = metric.score()
+    assert score.bootstrap(n_resamples=64, rng=0).settings["n_groups"] == 10
+    with pytest.raises(fx.InputError, match="groups=patients"):
+        score.bootstrap(groups=dict.fromkeys(range(30), 1))
     assert (score.n_rows, score.labels) == (30, ("0", "4"))
     assert score.value == pytest.approx(metric.compute()["map"].item(), abs=1e-7)
 
