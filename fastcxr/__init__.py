@@ -60,13 +60,11 @@ from fastcxr.localization import (
 )
 from fastcxr.results.compare import compare
 from fastcxr.results.curve import Curve
-from fastcxr.results.custom import bootstrap
 from fastcxr.results.interval import Interval
-from fastcxr.results.leaks import leaking_patients
-from fastcxr.results.own_metrics import combine, from_sums, from_values
+from fastcxr.results.own_metrics import bootstrap, combine, from_sums, from_values
 from fastcxr.results.planning import SampleSize
 from fastcxr.results.score import Score
-from fastcxr.results.splits import Split, split_by_patient
+from fastcxr.results.splits import Split, leaking_patients, split_by_patient
 from fastcxr.results.table import Table
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.mrmc import mrmc

@@ -154,7 +154,7 @@ def false_negative_rate(n: Outcomes) -> tuple[Floats, Floats]:
 
 
 @decision_metric(
-    fraction("accuracy", "Accuracy", words=DECISION_WORDS, key="classification.accuracy"),
+    fraction("accuracy", "Accuracy", words=DECISION_WORDS),
     "no rows are left",
     over_classes=overall_accuracy,
 )

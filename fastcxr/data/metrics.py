@@ -43,18 +43,11 @@ class MetricInfo:
     hidden_counts: tuple[str, ...] = ()  # left out of displays
     # For a result that is no score: its methods sentence, from the settings and the tool's name.
     sentence: Callable[[Settings, str], str] | None = None
-    # Its name in the registry, where an older metric already has `name`.
-    key: str = ""
     # For one that is not in the registry, the keys of those whose words it has taken.
     words_of: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return describe, (self.name, self.stored())  # its words may be lambdas
-
-    @property
-    def is_registered(self) -> bool:
-        entry = REGISTRY.get(self.key or self.name)
-        return entry is not None and entry.info is self
 
     @property
     def is_fraction(self) -> bool:
@@ -78,12 +71,12 @@ class MetricInfo:
 
     def named(self, name: str, title: str | None = None) -> "MetricInfo":
         """The same metric under another name, as COCO's AP50 is a mAP."""
-        return replace(self, name=name, title=title or name, key="", phrase="")
+        return replace(self, name=name, title=title or name, phrase="")
 
     def stored(self) -> dict[str, Any]:
         """The settings from which `describe` makes this description again."""
-        if self.is_registered:
-            return {STORED_AS: {"key": self.key}} if self.key else {}
+        if (key := _key_of(self)) is not None:
+            return {} if key == self.name else {STORED_AS: {"key": key}}
         return {STORED_AS: {name: getattr(self, name) for name in (*_STORED_FIELDS, "words_of")}}
 
 
@@ -98,12 +91,11 @@ def fraction(name: str, title: str, **more: Any) -> MetricInfo:
 
 def made_from(sources: Sequence[MetricInfo], name: str, title: str, **more: Any) -> MetricInfo:
     """A metric computed from others. It carries their settings, so it takes their words."""
-    keys = [
-        key
-        for own in sources
-        for key in ([own.key or own.name] if own.is_registered else own.words_of)
-    ]
-    words = {setting: own for source in sources for setting, own in source.words.items()}
+    keys: list[str] = []
+    for source in sources:
+        key = _key_of(source)
+        keys += source.words_of if key is None else [key]
+    words = {setting: phrase for source in sources for setting, phrase in source.words.items()}
     borrowed = tuple(dict.fromkeys(keys))
     return MetricInfo(name, title, words=words or COMMON_WORDS, words_of=borrowed, **more)
 
@@ -131,15 +123,29 @@ class Metric(NamedTuple):
         return self.function(*arguments, **keywords)
 
 
+# Metrics are keyed by name. Two families have an "accuracy", and in stored results the bare name
+# is T(IoU) accuracy, so the other is keyed with its family.
 REGISTRY: dict[str, Metric] = {}
+_KEYED_WITH_FAMILY = ("classification.accuracy",)
+
+
+def _key_of(info: MetricInfo) -> str | None:
+    """None for a description that is not registered, such as that of a user's metric."""
+    keys = (info.name, *_KEYED_WITH_FAMILY)
+    return next((key for key in keys if key in REGISTRY and REGISTRY[key].info is info), None)
+
+
+def _add(entry: Metric) -> None:
+    with_family = f"{entry.family}.{entry.info.name}"
+    key = with_family if with_family in _KEYED_WITH_FAMILY else entry.info.name
+    # A module that is reloaded registers its metrics again.
+    assert key not in REGISTRY or REGISTRY[key].info.title == entry.info.title, f"{key} is taken"
+    REGISTRY[key] = entry
 
 
 def register(info: MetricInfo) -> MetricInfo:
     """Make a description known by its name, as stored results need."""
-    key = info.key or info.name
-    # A module that is reloaded registers its metrics again.
-    assert key not in REGISTRY or REGISTRY[key].info.title == info.title, f"{key} is taken"
-    REGISTRY[key] = Metric(info)
+    _add(Metric(info))
     return info
 
 
@@ -147,7 +153,7 @@ def metric(info: MetricInfo, *, needs: str = "") -> Callable[[F], F]:
     """Register the public function or method that computes a metric."""
 
     def add(function: F) -> F:
-        REGISTRY[register(info).key or info.name] = Metric(info, function, needs)
+        _add(Metric(info, function, needs))
         return function
 
     return add
@@ -155,8 +161,8 @@ def metric(info: MetricInfo, *, needs: str = "") -> Callable[[F], F]:
 
 def metrics_of(family: str) -> dict[str, Metric]:
     """What a family's command offers as `--metric`. A family is a package, such as "detection"."""
-    entries = (own for own in REGISTRY.values() if own.family == family)
-    return {own.info.name: own for own in entries if not own.info.is_curve}
+    entries = (entry for entry in REGISTRY.values() if entry.family == family)
+    return {entry.info.name: entry for entry in entries if not entry.info.is_curve}
 
 
 def describe(name: object, settings: Settings) -> MetricInfo:
@@ -168,7 +174,7 @@ def describe(name: object, settings: Settings) -> MetricInfo:
         return REGISTRY[key].info
     if record:
         sources = [REGISTRY[key].info for key in record.get("words_of", ()) if key in REGISTRY]
-        given = {own: record[own] for own in _STORED_FIELDS if own in record}
+        given = {part: record[part] for part in _STORED_FIELDS if part in record}
         return made_from(sources, name, **{"title": name} | given)
     if " - " in name:  # format version 1 names the difference of two metrics so
         sides = [describe(side, {}) for side in name.split(" - ")]

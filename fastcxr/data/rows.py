@@ -121,6 +121,54 @@ class Rows:
             index = shared_index({**indexes, "row_ids": ids_index})
         return cls(n, ids, image=ids, weight=weight, index=index)
 
+    @staticmethod
+    def shared(every: Sequence["Rows"]) -> "Rows":
+        """The rows of scores that can be paired. A row is in use if any of the scores uses it."""
+        for other in every[1:]:
+            every[0].check_same(other)
+        # If only one score knows that rows share an image, it holds for all.
+        knowing = (rows for rows in every if rows.image is not None and rows.image is not rows.ids)
+        used = [rows.used for rows in every if rows.used is not None]
+        return replace(
+            next(knowing, every[0]),
+            weight=None,
+            used=np.logical_or.reduce(used) if len(used) == len(every) else None,
+            truth=next((rows.truth for rows in every if rows.truth), None),
+            fold=next((rows.fold for rows in every if rows.fold is not None), None),
+            patients=_shared_patients(every),
+            attributes=next(
+                (rows.attributes for rows in every if rows.attributes is not None), None
+            ),
+            ids_may_name_patients=any(rows.ids_may_name_patients for rows in every),
+            in_known_order=all(rows.in_known_order for rows in every),
+        )
+
+    def check_same(self, other: "Rows") -> None:
+        """Two scores can be paired only on the same rows of one truth, in one order."""
+        if self.n == other.n and self.ids is other.ids and self.truth is other.truth:
+            return  # as for two subgroups of one score
+        ours, theirs = self.names, other.names
+        if len(ours) != len(theirs):
+            problem = f"{len(ours):,} and {len(theirs):,} rows"
+        elif (row := first_difference(ours, theirs)) is not None:
+            problem = f"the row_ids {ours[row]} and {theirs[row]} in row {row}"
+        elif self.truth and other.truth and (found := self.truth.first_difference(other.truth)):
+            label, row = found
+            problem = f"truths that differ in row {row}"
+            if label:
+                problem += (
+                    f", label {label!r} (to pair two different findings, name each with "
+                    f"{option('labels')})"
+                )
+        else:
+            return
+        raise InputError(
+            f"The two scores have {problem}, so they cannot be paired. Score both on the same "
+            "truth, in the same order; for subgroups, use Score.by, and for two test sets, "
+            f"compare with {option('paired', False)}.",
+            kind="unpaired",
+        )
+
     def described(self, patients: Array | None, attributes: Attributes | None = None) -> "Rows":
         """With what a reader found out about each row. Its word on the patients is final."""
         assert patients is None or len(patients) == self.n
@@ -223,6 +271,29 @@ class Rows:
             raise InputError(f"{name} has no entry for {absent}. Add one for every row.")
         known = list(table.values())
         return as_ids([known[position] for position in found.tolist()], name, to_encode=to_encode)
+
+
+def _shared_patients(every: Sequence[Rows]) -> Array | None:
+    """The patients that any of the scores was given. They may be spelled differently in each."""
+    given = [rows.patients for rows in every if rows.patients is not None]
+    for other in given[1:]:
+        if other is given[0] or np.array_equal(other, given[0]):
+            continue
+        ours, theirs = _first_row_of_patient(given[0]), _first_row_of_patient(other)
+        if len(differing := np.flatnonzero(ours != theirs)):
+            row = differing[0]
+            names = every[0].names[[min(ours[row], theirs[row]), row]]
+            raise InputError(
+                f"The scores disagree on the patients: the rows {names[0]} and {names[1]} are of "
+                "one patient in one score, and of two in another. Give all the same patients.",
+                kind="other_patients",
+            )
+    return given[0] if given else None
+
+
+def _first_row_of_patient(patients: Array) -> Ints:
+    codes = encode(patients)[1]
+    return np.unique(codes, return_index=True)[1][codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -334,14 +405,14 @@ class Designs:
     """The design of each score in a study. Scores on the same rows get the same object."""
 
     def __init__(self, groups: ArrayLike, strata: ArrayLike = None) -> None:
-        self._groups, self._strata = groups, strata
+        self.groups, self.strata = groups, strata
         self._made: list[tuple[Rows, Design]] = []
 
     def of(self, rows: Rows) -> Design:
         for known, design in self._made:
             if self._resampled_alike(known, rows):
                 return design
-        self._made.append((rows, Design.of(rows, self._groups, self._strata)))
+        self._made.append((rows, Design.of(rows, self.groups, self.strata)))
         return self._made[-1][1]
 
     def _resampled_alike(self, first: Rows, second: Rows) -> bool:
@@ -351,7 +422,7 @@ class Designs:
         if not all(one is other or np.array_equal(one, other) for one, other in pairs):
             return False
         return (
-            not isinstance(self._strata, str)
+            not isinstance(self.strata, str)
             or first.attributes is second.attributes
-            or np.array_equal(first.attribute(self._strata), second.attribute(self._strata))
+            or np.array_equal(first.attribute(self.strata), second.attribute(self.strata))
         )

@@ -1,6 +1,5 @@
 """The notes that say how an interval was widened, and why a limit or a test was not given."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,18 +7,16 @@ import numpy as np
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.data.rows import Design, Rows
+from fastcxr.data.rows import Design
 from fastcxr.results.estimate import Estimate
-from fastcxr.stats.auto import Auto
-from fastcxr.stats.contrast import Undefined
-from fastcxr.stats.limits import Inference
-from fastcxr.stats.measure import ratio
-from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST, Patients
+from fastcxr.stats.inference.default_limits import DefaultLimits
+from fastcxr.stats.inference.limits import Inference
+from fastcxr.stats.options import OF_PROPORTIONS, Undefined
+from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 
 TOLERATED_UNDEFINED = 0.01
 FEWEST_GROUPS = 10
 FREQUENT_LABEL = 20  # positive patients, from which a mean over labels has both coverage and power
-_MANY_ROWS = 20
 _LOST_POWER = 1.15  # limits this much wider take a power of 80% down to about 70%
 
 _FREQUENT_LABELS_ADVICE = Message(
@@ -30,26 +27,12 @@ _FREQUENT_LABELS_ADVICE = Message(
 )
 
 
-def named(labels: Sequence[str], columns: Bools) -> str:
+def _named(labels: Sequence[str], columns: Bools) -> str:
     """Some columns in words."""
     names = [repr(label) for label, chosen in zip(labels, columns, strict=False) if chosen]
     if columns[-1] and len(labels) != 1:
         names.insert(0, "the overall value" if labels else "the value")
     return listing(names, 14) or "the value"
-
-
-def effective_patients(design: Design, rows: Rows) -> float:
-    """Where some patients have very many rows, how many even ones would weigh as these rows do.
-
-    That is Kish's effective size. It is infinite where the patients are even enough.
-    """
-    if design.n_groups == len(design.group):
-        return math.inf
-    sizes = np.bincount(design.group)
-    if sizes.max() < max(_MANY_ROWS, 5 * sizes.mean()):
-        return math.inf
-    weights = Patients(design).within(rows).totals(np.arange(rows.n))
-    return float(ratio(np.square(weights.sum()), np.square(weights).sum(), math.inf))
 
 
 def design_problems(design: Design) -> Iterator[Message]:
@@ -85,28 +68,39 @@ def resample_problems(n_resamples: int, tail: float) -> Iterator[Message]:
         )
 
 
-def remarks_on_the_default(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
+def remarks(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
     """What a reader should know of limits that are right."""
-    if auto.identical:
+    if inference.options.method in OF_PROPORTIONS:
+        if inference.not_a_proportion[-1]:
+            yield Message(
+                "The overall value is no proportion of independent rows, so its method is 'auto'.",
+                "method",
+            )
+    elif inference.default:
+        yield from _remarks_on_the_default(inference.default, labels)
+
+
+def _remarks_on_the_default(default: DefaultLimits, labels: Sequence[str]) -> Iterator[Message]:
+    if default.identical:
         text = "The two scores agree in every resample, so the limits have no width."
         yield Message(text, "identical")
-    elif (widened := auto.few & ~auto.withheld).any():
-        yield Message(_why_widened(auto, labels, widened), "small_sample")
-    patients, shares = auto.spread.patients[:-1], auto.spread.shares
-    if auto.sample.paired and auto.joins_labels:
+    elif (widened := default.is_small & ~default.withheld).any():
+        yield Message(_why_widened(default, labels, widened), "small_sample")
+    patients, shares = default.small_sample.patients[:-1], default.small_sample.shares
+    if default.sample.paired and default.joins_labels:
         assert shares is not None
         frequent = patients[shares > 0] >= FREQUENT_LABEL
-        plain = 2 * 1.96 * auto.sample.total_error[-1]
-        if 0 < frequent.mean() < 1 and auto.distances(1.96)[:, -1].sum() > _LOST_POWER * plain:
+        plain = 2 * 1.96 * default.sample.total_error[-1]
+        if 0 < frequent.mean() < 1 and default.distances(1.96)[:, -1].sum() > _LOST_POWER * plain:
             yield _FREQUENT_LABELS_ADVICE
 
 
-def _why_widened(auto: Auto, labels: Sequence[str], widened: Bools) -> str:
-    if auto.dominated:
+def _why_widened(default: DefaultLimits, labels: Sequence[str], widened: Bools) -> str:
+    if default.has_dominant_patients:
         return "A few patients have a large share of the rows, so the intervals are widened."
     names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
     columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
-    counts = auto.spread.patients[columns].astype(int)
+    counts = default.small_sample.patients[columns].astype(int)
     basis = [
         f"{count} patient{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
         for count in counts.tolist()
@@ -117,17 +111,17 @@ def _why_widened(auto: Auto, labels: Sequence[str], widened: Bools) -> str:
     return f"These rest on little data, so their intervals are widened: {listing(each, 14)}."
 
 
-def _withheld(auto: Auto, labels: Sequence[str]) -> Iterator[Message]:
-    if auto.flat.any():
+def _withheld(default: DefaultLimits, labels: Sequence[str]) -> Iterator[Message]:
+    if default.no_variation.any():
         yield Message(
-            f"There is no interval for {named(labels, auto.flat)}: a single patient, or values "
-            "that are all the same, cannot show how much it would vary in another study.",
+            f"There is no interval for {_named(labels, default.no_variation)}: a single patient, "
+            "or values that are all the same, cannot show how much it would vary in another study.",
             "no_variation",
         )
-    if auto.biased.any():
+    if default.biased.any():
         yield Message(
-            f"There is no interval for {named(labels, auto.biased)}: nearly every resample falls "
-            "on one side of the estimate, so the estimate is biased at this sample size.",
+            f"There is no interval for {_named(labels, default.biased)}: nearly every resample "
+            "falls on one side of the estimate, so the estimate is biased at this sample size.",
             "biased",
         )
 
@@ -140,7 +134,7 @@ def _doubts_of_a_named_method(inference: Inference, labels: Sequence[str]) -> It
         flat = flat & (np.abs(estimates) > rounding)  # no difference, and no claim of any
     if flat.any():
         yield Message(
-            f"The interval is degenerate for {named(labels, flat)}: the data show no variation "
+            f"The interval is degenerate for {_named(labels, flat)}: the data show no variation "
             "there (as with perfect separation), so it understates the uncertainty.",
             "degenerate",
         )
@@ -148,7 +142,7 @@ def _doubts_of_a_named_method(inference: Inference, labels: Sequence[str]) -> It
         outcome = "BCa fails there, so those limits are normal ones. " * ("bca" in options.method)
         yield Message(
             "Nearly all replicates lie on one side of the estimate for "
-            f"{named(labels, inference.biased)}. {outcome}The estimate is biased in a sample of "
+            f"{_named(labels, inference.biased)}. {outcome}The estimate is biased in a sample of "
             "this size, so its interval may miss the true value.",
             "biased",
         )
@@ -156,8 +150,10 @@ def _doubts_of_a_named_method(inference: Inference, labels: Sequence[str]) -> It
 
 def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
     estimates, sample, options = inference.estimates, inference.sample, inference.options
-    auto = inference.auto
-    yield from _withheld(auto, labels) if auto else _doubts_of_a_named_method(inference, labels)
+    default = inference.default
+    yield from (
+        _withheld(default, labels) if default else _doubts_of_a_named_method(inference, labels)
+    )
     if inference.no_simultaneous_limits:
         yield Message(
             "The labels have no simultaneous intervals: a few patients have so many of the rows "
@@ -165,9 +161,9 @@ def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Mes
             "for each patient.",
             "no_simultaneous_limits",
         )
-    if auto and sample.paired and options.method == "auto" and auto.too_few.any():
+    if default and sample.paired and options.method == "auto" and default.untestable.any():
         yield Message(
-            f"There is no p-value for {named(labels, auto.too_few)}: a test needs at least "
+            f"There is no p-value for {_named(labels, default.untestable)}: a test needs at least "
             f"{FEWEST_FOR_A_TEST} patients (usually positive ones) on each side.",
             "no_test",
         )
@@ -189,7 +185,7 @@ def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Mes
                 "few_resamples",
             )
             return
-    if n_resamples and not (auto and auto.identical):
+    if n_resamples and not (default and default.identical):
         yield from resample_problems(n_resamples, options.tail)
 
 
@@ -214,6 +210,5 @@ def undefined_note(
         text += (
             f" {option('undefined', 'skip_replicate')} drops such resamples from the average too."
         )
-    return Message(text, "undefined_resamples"), missing.max() > TOLERATED_UNDEFINED * len(
-        replicates
-    )
+    are_many = missing.max() > TOLERATED_UNDEFINED * len(replicates)
+    return Message(text, "undefined_resamples"), are_many

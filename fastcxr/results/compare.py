@@ -1,6 +1,6 @@
 """Paired comparison of two scores on the same resamples."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, overload
@@ -14,31 +14,25 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, made_from
 from fastcxr.data.notes import as_notes
 from fastcxr.data.rows import Design, Designs, Rows
-from fastcxr.results.bootstrap import (
-    DEFAULT_METHOD,
-    DEFAULT_RESAMPLES,
-    Request,
-    Resampled,
-    Undefined,
-    resample,
-)
+from fastcxr.results.bootstrap import bootstrap_all
+from fastcxr.results.estimate import Estimate, shared_settings
 from fastcxr.results.interval import Interval
-from fastcxr.results.pairing import (
-    check_same_labels,
-    check_same_rules,
-    check_scores,
-    shared_counts,
-    shared_rows,
-    shared_settings,
-)
-from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.pairing import check_same_labels, check_same_rules, check_scores, shared_rows
 from fastcxr.results.score import Score
+from fastcxr.stats.combined import shared_counts
 from fastcxr.stats.contrast import Contrast
 from fastcxr.stats.draws import Seed
-from fastcxr.stats.engine import Workers
-from fastcxr.stats.formulas import Adjustment, Alternative, Method
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.options import (
+    DEFAULT_METHOD,
+    DEFAULT_RESAMPLES,
+    RESAMPLING,
+    Adjustment,
+    Alternative,
+    Method,
+    Resampling,
+    Undefined,
+)
 
 
 @overload
@@ -80,7 +74,7 @@ def compare(
         subgroups from `Score.by`. Two dicts with the same keys are compared key by key.
     paired : bool, default True
         False is for two test sets with different patients, which are resampled independently.
-        `groups` and `strata` are then pairs, with one for each score.
+        `groups` and `strata` are then pairs, with one for each score, unless they are names.
     relative : bool, default False
         Give (first - second) / second. A `margin` is then a share of the second score too.
     method : {"auto", "percentile", "mcnemar", "expanded_bca", "bca", "basic", "normal"}
@@ -105,7 +99,7 @@ def compare(
     >>> same.value, same.p_value
     (0.0, 1.0)
     """
-    options = IntervalOptions(confidence_level, method, alternative, simultaneous, adjust, margin)
+    options = Resampling.of(locals())
     pairs = _by_key(first, second)
     for pair in pairs.values():
         check_scores(pair, "A comparison")
@@ -113,17 +107,10 @@ def compare(
         check_same_rules(sides, same_rows=paired)
         check_same_labels(sides)
     heads = [Difference(*pair, paired=paired, relative=relative) for pair in pairs.values()]
-    shared = Designs(groups, strata)
-    designs = [
-        shared.of(own._rows) if paired else own.designs_apart(groups, strata) for own in heads
-    ]
-    intervals = resample(
-        [Request(head, design, options) for head, design in zip(heads, designs, strict=True)],
-        Workers(n_threads, executor, progress),
-        n_resamples=n_resamples,
-        rng=rng,
-        undefined=undefined,
-    )
+    options.check_size(sum(head._n_stored for head in heads))
+    for head in heads:
+        head._check_options(options)
+    intervals = list(bootstrap_all(heads, options))
     return dict(zip(pairs, intervals, strict=True)) if isinstance(first, Mapping) else intervals[0]
 
 
@@ -139,11 +126,13 @@ def _by_key(first: Any, second: Any) -> dict[Any, tuple[Score, Score]]:
     return {key: (first[key], second[key]) for key in first}
 
 
-class Difference(Resampled):
+class Difference(Estimate):
     """The estimate of a comparison, and its two scores over the labels they share."""
 
     scores: tuple[Score, Score]
     paired: bool
+    _rows: Rows
+    _between: Callable[[Floats, Floats], Floats]
 
     def __init__(
         self, first: Score, second: Score, *, paired: bool = True, relative: bool = False
@@ -181,15 +170,23 @@ class Difference(Resampled):
         settings = {"comparison": "first minus second", **kind, **shared_settings(self.scores)}
         self._set(settings=settings, paired=paired)
         counts = _counts_over(rows, first, second) if paired else {}
-        own = [score.counts for score in self.scores]
-        for name in list(own[0])[:2]:  # the rows, and the positives or the like
-            if name in own[1] and not (paired and np.array_equal(own[0][name], own[1][name])):
-                counts |= {f"first_{name}": own[0][name], f"second_{name}": own[1][name]}
+        for name in list(first.counts)[:2]:  # the rows, and the positives or the like
+            ours, theirs = first.counts[name], second.counts.get(name)
+            if theirs is not None and not (paired and np.array_equal(ours, theirs)):
+                counts |= {f"first_{name}": ours, f"second_{name}": theirs}
         same_rows = paired and first.n_rows == second.n_rows == rows.n_used
-        if not same_rows and "n" in own[0].keys() & own[1].keys():
-            counts |= {"first_n": own[0]["n"], "second_n": own[1]["n"]}
+        if not same_rows and "n" in first.counts and "n" in second.counts:
+            counts |= {"first_n": first.counts["n"], "second_n": second.counts["n"]}
             self._set(_rows_of_sides={"first_n": first.n_rows, "second_n": second.n_rows})
         self._set(counts=counts, n_rows=rows.n_used if paired else first.n_rows + second.n_rows)
+
+    def _contrast(self, undefined: Undefined) -> Contrast:
+        return Contrast(self._sides, self._between, undefined)
+
+    def _design(self, designs: Designs) -> Design | tuple[Design, Design]:
+        if self.paired:
+            return designs.of(self._rows)
+        return self.designs_apart(designs.groups, designs.strata)
 
     def designs_apart(self, groups: Any, strata: Any = None) -> tuple[Design, Design]:
         """For two test sets, each with its own groups and strata."""
@@ -211,7 +208,7 @@ class Difference(Resampled):
 def _counts_over(rows: Rows, first: Score, second: Score) -> dict[str, Ints]:
     """The counts on which both agree, over the rows that either uses."""
     if first._measure is second._measure and first.n_rows + second.n_rows == rows.n_used:
-        return {name: own + second.counts[name] for name, own in first.counts.items()}
+        return {name: count + second.counts[name] for name, count in first.counts.items()}
     used = rows.used
     return shared_counts([first._measure.counts(used), second._measure.counts(used)])
 

@@ -14,24 +14,19 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.notes import as_notes
 from fastcxr.data.rows import Design, Rows
-from fastcxr.results.bootstrap import (
-    DEFAULT_RESAMPLES,
-    check_resamples,
-    resampling_settings,
-)
+from fastcxr.results.bootstrap import resampling_settings
 from fastcxr.results.cautions import (
     TOLERATED_UNDEFINED,
     design_problems,
     resample_problems,
 )
 from fastcxr.results.estimate import label_position
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.table import Table, Tabular
-from fastcxr.stats.bands import pointwise_band
-from fastcxr.stats.draws import Seed, resolve_seed
-from fastcxr.stats.engine import SharedDraws, Subject, Workers
+from fastcxr.stats.draws import Seed
+from fastcxr.stats.engine import MeasureOnRows, SharedDraws
+from fastcxr.stats.inference.bands import pointwise_band
 from fastcxr.stats.measure import Measure
-from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.options import DEFAULT_RESAMPLES, RESAMPLING, Resampling
 
 
 class Points(NamedTuple):
@@ -67,7 +62,7 @@ class Curve(Tabular):
     high: Floats | None = None
     settings: Mapping[str, Any]
     notes: tuple[Message, ...]
-    _subject: Subject
+    _measured: MeasureOnRows
     _bounds: tuple[float, float]
     _counts: Floats | None = None  # the rows behind each grid point, if each has its own
     _area_limits: Mapping[str, tuple[float, float]] | None = None  # where a table has them
@@ -89,16 +84,22 @@ class Curve(Tabular):
     ) -> None:
         # The measure's `per_label` is (replicates, labels * grid points), label by label, while
         # its `select` takes positions of labels. `grid` is shared, or has a row for each label.
-        subject = Subject(measure, rows)
-        on_grid = subject.estimate().per_label.reshape(len(labels), -1)
+        measured = MeasureOnRows(measure, rows)
+        on_grid = measured.estimate().per_label.reshape(len(labels), -1)
         self._set(metric=info.name, labels=tuple(labels), x_name=axes[0], y_name=axes[1])
-        self._set(points=[Points(*map(freeze, own)) for own in points], on_grid=on_grid)
-        self._set(grid=np.broadcast_to(grid, on_grid.shape).copy(), _subject=subject)
+        self._set(points=[Points(*map(freeze, curve)) for curve in points], on_grid=on_grid)
+        self._set(grid=np.broadcast_to(grid, on_grid.shape).copy(), _measured=measured)
         self._set(settings=dict(settings or {}), notes=as_notes(notes))
         self._set(_bounds=info.bounds, _counts=counts)
 
+    # OLD FORM
+    @property
+    def _subject(self) -> Any:
+        return self._measured
+
+    # END OLD FORM
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._set(**state | {"points": [Points(*map(freeze, own)) for own in state["points"]]})
+        self._set(**state | {"points": [Points(*map(freeze, curve)) for curve in state["points"]]})
 
     def _with(self, **changes: Any) -> Self:
         changed = object.__new__(type(self))
@@ -119,9 +120,9 @@ class Curve(Tabular):
             *(() if self.low is None else ("low", "high")),
             *(() if self._counts is None else ("_counts",)),
         )
-        measure = self._subject.measure.select(np.array([position]))
+        measure = self._measured.measure.select(np.array([position]))
         return self._with(
-            _subject=self._subject._replace(measure=measure),
+            _measured=self._measured._replace(measure=measure),
             **{name: getattr(self, name)[position : position + 1] for name in names},
         )
 
@@ -177,18 +178,20 @@ class Curve(Tabular):
         (1, 11)
         """
         check_choice("method", method, ("auto", "percentile"))
-        options = IntervalOptions(confidence_level, method)
-        n_resamples = check_resamples(n_resamples, self.on_grid.size)
-        design = Design.of(self._subject.rows, groups, strata)
-        workers = Workers(n_threads, executor, progress)
-        draws = SharedDraws([(self._subject, design)], n_resamples, resolve_seed(rng), workers)
-        replicates, shape = draws.replicates(self._subject, design).per_label, self.on_grid.shape
+        options = Resampling.of(locals())
+        options.check_size(self.on_grid.size)
+        measured, shape = self._measured, self.on_grid.shape
+        design = Design.of(measured.rows, groups, strata)
+        replicates = (
+            SharedDraws([(measured, design)], options).replicates(measured, design).per_label
+        )
         band = pointwise_band(
-            self._subject, design, self.on_grid.ravel(), replicates, self._bounds, options
+            measured, design, self.on_grid.ravel(), replicates, self._bounds, options
         )
         low, high = band.reshape(2, *shape)
         undefined = np.isnan(replicates).sum(axis=0).reshape(shape) * ~np.isnan(self.on_grid)
-        worst, notes = undefined.max(axis=1), list(self.notes)
+        worst = undefined.max(axis=1)
+        notes = list(self.notes)
         problems = [*design_problems(design), *resample_problems(n_resamples, options.tail)]
         if problems:
             notes += problems
@@ -205,7 +208,7 @@ class Curve(Tabular):
             notes.append(Message(text, "undefined_resamples"))
             if worst.max() > TOLERATED_UNDEFINED * n_resamples:
                 warn(notes[-1])
-        settings = {**self.settings, **resampling_settings(draws, design)}
+        settings = {**self.settings, **resampling_settings(options, design)}
         settings |= {"confidence_level": options.confidence_level, "method": options.method}
         return self._with(low=low, high=high, settings=settings, notes=notes, _design=design)
 

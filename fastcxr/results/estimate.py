@@ -1,7 +1,7 @@
 """What a score and an interval share: a value, one per label, and a record of how they came."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fastcxr._runtime.errors import InputError, listing
@@ -11,9 +11,13 @@ from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Floats, Ints
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.results.table import Table, Tabular, table_of_columns
+from fastcxr.stats.engine import Side
+from fastcxr.stats.options import Resampling
 
 
 class Estimate(Tabular):
+    """A `Score`, the `Difference` of two, or the `Interval` of either."""
+
     metric: str
     value: float
     labels: tuple[str, ...]
@@ -23,6 +27,8 @@ class Estimate(Tabular):
     settings: Mapping[str, Any]
     notes: tuple[Message, ...]
     _info: MetricInfo
+    _bounds: tuple[float, float]
+    _sides: tuple[Side, ...] = ()  # what is resampled: one score, or the two of a difference
     _rows_of_sides: Mapping[str, int] = FrozenDict()  # of a comparison whose sides' rows differ
     _sd: Floats | None = None  # between the members of a mean, by label and then overall
 
@@ -49,6 +55,17 @@ class Estimate(Tabular):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.labels)
+
+    def _check_options(self, options: Resampling, *, resampled: bool = True) -> None:
+        paired = len(self._sides) == 2
+        options.check_applies(
+            self._bounds, self._info.higher_is_better, resampled=resampled, paired=paired
+        )
+
+    @property
+    def _n_stored(self) -> int:
+        """The values that are kept of each resample. A comparison keeps both its sides' too."""
+        return (len(self.labels) + 1) * (2 * len(self._sides) - 1)
 
     def _columns(self) -> dict[str, Any]:
         """Further columns of the table, each with a value per label and then the overall one."""
@@ -78,8 +95,8 @@ class Estimate(Tabular):
         columns["metric"] = [self.metric] * len(labels)
         columns |= {"label": labels, "value": [*self.per_label.tolist(), self.value]}
         counts: dict[str, Any] = {"n": [*[None] * len(self.labels), self.n_rows]}
-        for name, own in self.counts.items():
-            counts[name] = [*own.tolist(), {"n": self.n_rows, **self._rows_of_sides}.get(name)]
+        for name, by_label in self.counts.items():
+            counts[name] = [*by_label.tolist(), {"n": self.n_rows, **self._rows_of_sides}.get(name)]
         settings = {**self.settings, **self._info.stored()}
         columns |= {} if self._sd is None else {"sd": self._sd.tolist()}
         return table_of_columns(columns | self._columns() | counts, settings, self.notes)
@@ -93,6 +110,20 @@ def _ordered(side: Estimate | float) -> float:
             f"{name} is undefined (NaN), so it has no place in an order. Leave it out."
         )
     return float(side)
+
+
+def shared_settings(scores: Sequence[Estimate], *, as_sides: bool = True) -> dict[str, object]:
+    """The settings of all. One that differs is {"first": ..., "second": ...} or {"each": ...}."""
+    merged: dict[str, object] = {}
+    for name in {name: None for score in scores for name in score.settings}:
+        values = [score.settings.get(name) for score in scores]
+        if all(value == values[0] for value in values):
+            merged[name] = values[0]
+        elif as_sides:
+            merged[name] = {"first": values[0], "second": values[1]}
+        else:
+            merged[name] = {"each": values}
+    return merged
 
 
 def label_position(labels: tuple[str, ...], label: object) -> int:

@@ -11,19 +11,23 @@ from fastcxr._runtime.errors import InputError, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.results.cautions import method_problems, remarks_on_the_default
+from fastcxr.results.cautions import method_problems, remarks
 from fastcxr.results.estimate import Estimate, label_position
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.planning import PLANNING, Aim, SampleSize
-from fastcxr.stats import formulas
-from fastcxr.stats.formulas import Adjustment, Alternative, Method
-from fastcxr.stats.limits import Inference
-from fastcxr.stats.options import OF_PROPORTIONS, IntervalOptions
+from fastcxr.stats.inference.limits import Inference
+from fastcxr.stats.options import (
+    OF_PROPORTIONS,
+    RESAMPLING,
+    Adjustment,
+    Alternative,
+    Method,
+    Resampling,
+)
 from fastcxr.stats.sample import Sample
 
 _FROM_THE_ESTIMATE = (
     *("metric", "value", "labels", "per_label", "counts", "n_rows"),
-    *("_info", "_sd", "_rows_of_sides"),
+    *("_info", "_bounds", "_sd", "_rows_of_sides"),
 )
 
 
@@ -80,8 +84,8 @@ class Interval(Estimate):
     seed: int | None
 
     _sample: Sample
-    _options: IntervalOptions
-    _data_notes: tuple[Message, ...]
+    _options: Resampling
+    _data_notes: tuple[Message, ...]  # the notes that do not depend on the options
     # For each kind of p-value, the columns where it is only an upper bound.
     _at_floor: Mapping[str, Bools]
     _whole: "Interval | None" = None  # for one label's interval, that of all labels
@@ -89,93 +93,20 @@ class Interval(Estimate):
     def __init__(
         self,
         head: Estimate,
-        sample: Sample,
-        options: IntervalOptions,
-        settings: Mapping[str, Any],
-        notes: Sequence[Message] = (),
+        columns: Mapping[str, Array],
+        *old: Any,  # OLD FORM
+        **attributes: Any,
     ) -> None:
-        for name in _FROM_THE_ESTIMATE:
-            self._set(**{name: getattr(head, name)})
-        chosen = dict(vars(options))
-        if not sample.paired:
-            del chosen["adjust"], chosen["margin"]
-        inference = Inference(np.append(self.per_label, self.value), sample, options)
-        auto = inference.auto
-        methods, remarks = self._methods(inference)
-        applied = {
-            "normal_where_biased": "bca" in options.method and inference.biased.any(),
-            "allows_for_bias": auto and auto.allows_for_bias,
-            "binomial_limits": "binomial" in methods,
-            "joined_limits": auto and auto.joins_labels,
-            "paired_t": auto and auto.sample.paired_values and not auto.identical,
-            "overall_by_auto": options.method in OF_PROPORTIONS and methods[-1] != options.method,
-        }
-        settings = {**head.settings, **settings, **chosen, **dict.fromkeys(applied, True)}
-        settings = {name: own for name, own in settings.items() if applied.get(name, True)}
-        self._set(settings=settings, _sample=sample, _at_floor={})
-        self._set(_options=options, seed=self.settings.get("seed"))
-        inherited = head._data_notes if isinstance(head, Interval) else head.notes
-        self._set(_data_notes=(*inherited, *notes))
-
-        low, high = inference.limits()
-        self._split(low=low, high=high, standard_error=inference.sample.total_error, method=methods)
-        self._split(n_undefined=np.isnan(sample.replicates).sum(axis=0))
-        self._set(
-            replicates=sample.replicates[:, -1], per_label_replicates=sample.replicates[:, :-1]
-        )
-        if sample.degrees is not None:
-            self._split(degrees_of_freedom=sample.degrees)
-        if sample.paired:
-            self._test(inference)
-        problems = list(method_problems(inference, self.labels))
-        self._set(notes=(*self._data_notes, *remarks, *problems))
-        if problems:
-            warn(*problems)
-
-    def _split(self, **columns: Any) -> None:
-        for name, column in columns.items():
-            self._set(**{name: column[-1].item(), f"per_label_{name}": column[:-1]})
-
-    def _methods(self, inference: Inference) -> tuple[Array, list[Message]]:
-        """Each column's method, and a note on those that have not got the usual one."""
-        method, auto = inference.options.method, inference.auto
-        if auto is None:
-            return np.full(len(inference.estimates), method), []
-        if method not in OF_PROPORTIONS:
-            return auto.choices, list(remarks_on_the_default(auto, self.labels))
-        other = np.isnan(inference.trials.hits) & ~np.isnan(inference.estimates)
-        if other[: len(self.labels) or 1].any() or inference.sample.further:
-            raise InputError(
-                f"{option('method', method)} is for a proportion of independent rows, such as a "
-                "sensitivity with one row for each patient and no weights"
-                f"{', taken on the same rows on both sides' * inference.sample.paired}. "
-                f"Use {option('method', 'auto')}.",
-                kind="option",
-            )
-        text = "The overall value is no proportion of independent rows, so its method is 'auto'."
-        return np.where(other, auto.choices, method), [Message(text, "method")] * bool(other[-1])
-
-    def _test(self, inference: Inference) -> None:
-        options, at_floor = self._options, {}
-
-        def adjusted(raw: Floats) -> Floats:
-            return np.append(formulas.adjusted(raw[:-1], options.adjust), raw[-1])
-
-        def test(name: str, null: float, alternative: Alternative) -> tuple[Floats, Floats]:
-            raw = inference.p_values(null, alternative)
-            shown = adjusted(raw)
-            at_floor[name] = adjusted(raw * ~inference.at_floor(raw, alternative)) < shown
-            self._split(**{name: shown})
-            return raw, shown
-
-        self._set(per_label_unadjusted_p_value=test("p_value", 0.0, options.alternative)[0][:-1])
-        if options.margin is not None:
-            if inference.sample.higher_is_better:
-                _, one_sided = test("non_inferiority_p_value", -options.margin, "greater")
-            else:
-                _, one_sided = test("non_inferiority_p_value", options.margin, "less")
-            self._split(non_inferior=one_sided <= options.tail)
-        self._set(_at_floor=at_floor)
+        """Each of `columns` holds the labels and then the overall value, along its last axis."""
+        # OLD FORM
+        if old:
+            made = interval_from(head, columns, Resampling(**old[0].limit_keywords()), *old[1:])
+            self.__dict__.update(made.__dict__)
+            return
+        # END OLD FORM
+        self._set(**{name: getattr(head, name) for name in _FROM_THE_ESTIMATE}, **attributes)
+        for name, values in columns.items():
+            self._set(**{name: _column(values, -1), f"per_label_{name}": values[..., :-1]})
 
     def __getitem__(self, label: str | int) -> "Interval":
         """The interval of one label, with the limits and adjusted p-value that it has here."""
@@ -184,16 +115,15 @@ class Interval(Estimate):
         view = object.__new__(Interval)
         view._set(**self.__dict__)
         for name, values in self.__dict__.items():
-            if name.startswith("per_label_"):
-                own = values[..., position]
+            if name.startswith("per_label_") and values is not None:
                 view._set(**{name: values[..., one]})
                 if hasattr(self, overall := name.removeprefix("per_label_")):
-                    view._set(**{overall: own if own.ndim else own.item()})
+                    view._set(**{overall: _column(values, position)})
         view._set(labels=self.labels[one], per_label=self.per_label[one])
         view._set(value=float(self.per_label[position]), _whole=self._whole or self)
         view._set(counts={name: counts[one] for name, counts in self.counts.items()})
         view._set(_sd=None if self._sd is None else self._sd[[position] * 2])
-        view._set(_at_floor={name: own[[position] * 2] for name, own in self._at_floor.items()})
+        view._set(_at_floor={name: flags[[position] * 2] for name, flags in self._at_floor.items()})
         return view
 
     @with_parameters(RESAMPLING)
@@ -222,15 +152,16 @@ class Interval(Estimate):
         True
         """
         values = confidence_level, method, alternative, simultaneous, adjust, margin
-        given = zip(vars(self._options), values, strict=True)
+        given = zip(self._options.limit_keywords(), values, strict=True)
         options: dict[str, Any] = {name: value for name, value in given if value is not ...}
         if self._whole is not None:  # adjustments and simultaneous limits need every label
             return self._whole.with_options(**options)[self.labels[0]]
-        changed, sample = replace(self._options, **options), self._sample
+        changed = replace(self._options, **options)
+        sample = self._sample
         changed.check_applies(
             sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
         )
-        return Interval(self, sample, changed, {})
+        return interval_from(self, sample, changed, {})
 
     @with_parameters(PLANNING)
     def plan(
@@ -262,4 +193,124 @@ class Interval(Estimate):
             if getattr(self, name) is not None
         }
         floors = self._at_floor.items()
-        return columns | {f"{name}_is_bound": own.tolist() for name, own in floors if own.any()}
+        return columns | {
+            f"{name}_is_bound": flags.tolist() for name, flags in floors if flags.any()
+        }
+
+
+def _column(values: Array, position: int) -> Any:
+    """One column: a plain number or text, or for replicates an array."""
+    column = values[..., position]
+    return column if column.ndim else column.item()
+
+
+def interval_from(
+    head: Estimate,
+    sample: Sample,
+    options: Resampling,
+    settings: Mapping[str, Any],
+    notes: Sequence[Message] = (),
+) -> Interval:
+    """Compute the limits and tests of an estimate, and warn of what is doubtful in them."""
+    inference = Inference(np.append(head.per_label, head.value), sample, options)
+    if options.method in OF_PROPORTIONS:
+        _check_proportions(head, inference)
+
+    low, high = inference.limits()
+    columns: dict[str, Array] = {
+        "low": low,
+        "high": high,
+        "standard_error": inference.sample.total_error,
+        "method": inference.methods,
+        "replicates": sample.replicates,
+        "n_undefined": np.isnan(sample.replicates).sum(axis=0),
+    }
+    if sample.degrees is not None:
+        columns["degrees_of_freedom"] = sample.degrees
+    tests = {"p_value": inference.test()} if sample.paired else {}
+    if options.margin is not None:
+        tests["non_inferiority_p_value"] = inference.non_inferiority_test(options.margin)
+        columns["non_inferior"] = tests["non_inferiority_p_value"].adjusted <= options.tail
+    columns |= {name: test.adjusted for name, test in tests.items()}
+
+    data_notes = (*(head._data_notes if isinstance(head, Interval) else head.notes), *notes)
+    problems = list(method_problems(inference, head.labels))
+    if problems:
+        warn(*problems)
+    settings = _with_method({**head.settings, **settings}, inference)
+    return Interval(
+        head,
+        columns,
+        per_label_unadjusted_p_value=tests["p_value"].unadjusted[:-1] if tests else None,
+        seed=settings.get("seed"),
+        settings=settings,
+        notes=(*data_notes, *remarks(inference, head.labels), *problems),
+        _data_notes=data_notes,
+        _sample=sample,
+        _options=options.without_inputs(),
+        _at_floor={name: test.is_bound for name, test in tests.items()},
+    )
+
+
+def analytic_interval(
+    head: Estimate,
+    errors: Floats,
+    options: Resampling,
+    settings: Mapping[str, Any],
+    notes: Sequence[Message] = (),
+    degrees: Floats | None = None,
+) -> Interval:
+    """From standard errors that a formula gave: normal limits, or with `degrees` Student's."""
+    sample = Sample(
+        errors,
+        replicates=np.empty((0, len(errors))),
+        jackknife=None,
+        bounds=head._bounds,
+        paired=len(head._sides) == 2,
+        higher_is_better=head._info.higher_is_better,
+        degrees=degrees,
+    )
+    return interval_from(head, sample, options, settings, notes)
+
+
+def _check_proportions(head: Estimate, inference: Inference) -> None:
+    """Wilson's, Clopper and Pearson's and McNemar's methods count independent hits and misses."""
+    method, sample = option("method", inference.options.method), inference.drawn
+    if inference.not_a_proportion[: len(head.labels) or 1].any():
+        problem = (
+            "is for a proportion of independent rows, such as a sensitivity with one row for each "
+            "patient and no weights"
+        )
+        if sample.paired:
+            problem += ", taken on the same rows on both sides"
+    elif not sample.extra_variances:
+        return
+    elif "threshold_resamples" in head.settings:
+        problem = (
+            "is for fixed thresholds, and would leave out the uncertainty of these, which were "
+            "resampled when they were chosen"
+        )
+    else:
+        problem = (
+            "is for thresholds that were fixed beforehand. These are cross-fitted: each row's "
+            "threshold was chosen on the other rows, so the rows are not independent trials"
+        )
+    raise InputError(f"{method} {problem}. Use {option('method', 'auto')}.", kind="option")
+
+
+def _with_method(settings: Mapping[str, Any], inference: Inference) -> dict[str, Any]:
+    """The settings with the options, and with a flag for each rule that the method applied."""
+    options, default, methods = inference.options, inference.default, inference.methods
+    chosen = options.limit_keywords()
+    if not inference.sample.paired:
+        del chosen["adjust"], chosen["margin"]
+    applied = {
+        "normal_where_biased": "bca" in options.method and inference.biased.any(),
+        "allows_for_bias": default and default.allows_for_bias,
+        "binomial_limits": "binomial" in methods,
+        "joined_limits": default and default.joins_labels,
+        "paired_t": default and default.sample.paired_values and not default.identical,
+        "overall_by_auto": options.method in OF_PROPORTIONS and methods[-1] != options.method,
+    }
+    merged = {**settings, **chosen, **dict.fromkeys(applied, True)}
+    return {name: value for name, value in merged.items() if applied.get(name, True)}

@@ -1,24 +1,46 @@
-"""The public ways to make a metric: from numbers for each row, from sums, or from other Scores."""
+"""The public ways to make a metric: from values, sums or other Scores, or from any function."""
 
 import numbers
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.arrays import Unpacked, pick_columns, unpack, unpack_numbers
+from fastcxr._runtime.arrays import (
+    Unpacked,
+    as_floats,
+    index_of,
+    pick_columns,
+    unpack,
+    unpack_numbers,
+)
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.ids import label_names
+from fastcxr._runtime.ids import id_text, label_names
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import ArrayLike, Bools, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import UNBOUNDED, MetricInfo, made_from
 from fastcxr.data.rows import Rows
-from fastcxr.results.combined import combination
+from fastcxr.results.interval import Interval
 from fastcxr.results.pairing import check_scores
 from fastcxr.results.score import Score
-from fastcxr.results.user_formula import UserFormula
+from fastcxr.stats.draws import Seed
+from fastcxr.stats.measure import Evaluator, Measure, Values
+from fastcxr.stats.options import (
+    DEFAULT_METHOD,
+    DEFAULT_RESAMPLES,
+    RESAMPLING,
+    Alternative,
+    Method,
+    Resampling,
+    Undefined,
+)
 from fastcxr.stats.sums import RowSums
+
+_ELEMENTWISE = "It runs on many resamples at once, so use NumPy's elementwise operations, as in"
 
 _DESCRIPTION = """
 name : str
@@ -32,6 +54,7 @@ unit : str, optional
     Shown after the name, such as "years". "fraction" marks a value that may be shown in percent.
 row_ids : array-like of shape (rows,), optional
     Image or study ids. `compare` checks them, and `groups` may then be a mapping from id.
+    Ids that name the patient, as NIH's do, give the patients.
 """
 
 
@@ -167,11 +190,84 @@ def combine(
     if not scores:
         raise InputError("There is no score to combine. Pass the formula, and then its Scores.")
     check_scores(scores, "fx.combine")
-    info = _described([own._info for own in scores], name, bounds, higher_is_better, unit)
-    checked.check_on(*(np.array(own.value) for own in scores))
-    score = Score(info, **combination(checked, scores))
+    info = _described([score._info for score in scores], name, bounds, higher_is_better, unit)
+    checked.check_on(*(np.array(score.value) for score in scores))
+    score = Score.of_formula(info, checked, scores)
     _check_inside(info, np.append(score.per_label, score.value), "the result")
     return score
+
+
+@with_parameters(RESAMPLING)
+def bootstrap(
+    function: Callable[..., Any],
+    *arrays: ArrayLike,
+    groups: ArrayLike = None,
+    strata: ArrayLike = None,
+    n_resamples: int = DEFAULT_RESAMPLES,
+    rng: Seed = None,
+    confidence_level: float = 0.95,
+    method: Method = DEFAULT_METHOD,
+    alternative: Alternative = "two-sided",
+    simultaneous: bool = False,
+    undefined: Undefined = "skip_label",
+    n_threads: int | None = 1,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Interval:
+    """An interval for `function(*arrays)`, with the rows of all arrays resampled together.
+
+    The draws are those of `Score.bootstrap` for the same groups and seed. Where `from_values`,
+    `from_sums` or `combine` can express the statistic, they are far faster.
+
+    Parameters
+    ----------
+    function : callable
+        Returns a number, or several as an array, a mapping or a pandas Series. Several become
+        labels, and their mean is the overall value. NaN or infinity marks a resample as undefined.
+    *arrays : array-like
+        The function's arguments, each with one entry for each row.
+    n_threads : int, default 1
+        Use more only if the function is safe to call from several threads.
+
+    Returns
+    -------
+    Interval
+        Named after the function.
+
+    Examples
+    --------
+    >>> age = bootstrap(np.median, np.arange(20.0, 81.0), rng=0)
+    >>> age.value, age.low < 50 < age.high
+    (50.0, True)
+    """
+    options = Resampling.of(locals())
+    if not callable(function) or not arrays:
+        raise InputError("Pass a function and then its arrays, as bootstrap(np.mean, values).")
+    given: list[Any] = [
+        np.asarray(array) if isinstance(array, list | tuple | range) else array for array in arrays
+    ]
+    if any(np.isscalar(array) for array in given):
+        raise InputError("Only arrays may follow the function. Bind its options with a lambda.")
+    lengths = sorted({len(array) for array in given})
+    if len(lengths) > 1 or not lengths[0]:
+        raise InputError(
+            f"The arrays have {lengths} rows. Pass the same number, 1 or more, in each."
+        )
+    indexes = {f"array {place}": index_of(array) for place, array in enumerate(given, 1)}
+    rows = Rows.named(lengths[0], indexes)
+    everything = np.arange(lengths[0])
+    copies = tuple(_take(array, everything) for array in given)
+    result = function(*(_take(array, everything) for array in copies))
+    # A Series is read by name too: the order of `value_counts` changes with the resample.
+    named = isinstance(result, Mapping) or (hasattr(result, "iloc") and result.ndim == 1)
+    keys = tuple(result.keys()) if named else None
+    estimate = _as_numbers(result, keys)
+    labels = [id_text(key) for key in keys or range(estimate.size)] if estimate.ndim else []
+    name = getattr(function, "__name__", "statistic").strip("<>")
+    info = MetricInfo(name, name)
+    return Score(info, _Function(function, copies, keys, estimate), rows, labels)._bootstrap(
+        options
+    )
 
 
 def _described(
@@ -225,3 +321,108 @@ def _check_inside(info: MetricInfo, values: Floats, where: str) -> None:
             f"{info.name} is {values[outside][0]:g} in {where}, outside "
             f"{option('bounds', info.bounds)}. Correct the bounds, or leave them out."
         )
+
+
+class UserFormula:
+    """Checks the shape of each result, and makes infinity undefined.
+
+    With `of_sums`, the one argument has a last axis that the result lacks.
+    """
+
+    def __init__(self, function: Callable[..., Any], of_sums: bool = False) -> None:
+        self._function, self._of_sums = function, of_sums
+        if not callable(function):
+            raise self._error(f"is a {type(function).__name__}, and no function")
+
+    def __call__(self, *arguments: Floats) -> Floats:
+        shape = arguments[0].shape[:-1] if self._of_sums else arguments[0].shape
+        try:
+            with np.errstate(all="ignore"):
+                # Copies, since a formula may work in place.
+                result = np.asarray(self._function(*map(np.array, arguments)), np.float64)
+        except (TypeError, ValueError, IndexError) as error:
+            raise self._error(f"fails on shape {arguments[0].shape}: {error}") from error
+        if result.shape != shape:
+            raise self._error(f"returns shape {result.shape} where {shape} is needed")
+        return np.where(np.isfinite(result), result, np.nan)
+
+    def check_on(self, *arguments: Floats) -> None:
+        """Refuse a formula that mixes resamples, as one with `.sum()` or `sums[0]` does.
+
+        Each argument is one typical value, or one vector of sums.
+        """
+        scales = np.array([[1.0, 0.5, 0.9], [0.25, 0.7, 0.6]])
+        many = [
+            np.multiply.outer(scales**power, typical) for power, typical in enumerate(arguments, 1)
+        ]
+        together, alone = self(*many)[0, 0], self(*(values[:1, :1] for values in many))[0, 0]
+        if not np.isclose(together, alone, rtol=1e-9, atol=0, equal_nan=True):
+            raise self._error("gives one resample a value that depends on the others")
+
+    def _error(self, problem: str) -> InputError:
+        example = "lambda s: s[..., 0] / s[..., 1]" if self._of_sums else "lambda a, b: a / (1 - b)"
+        return InputError(f"The formula {problem}. {_ELEMENTWISE} {example}.", kind="formula")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # which, unlike pickle, takes lambdas
+
+        return _loaded, (cloudpickle.dumps(self._function), self._of_sums)
+
+
+def _loaded(function: bytes, of_sums: bool) -> UserFormula:
+    return UserFormula(pickle.loads(function), of_sums)
+
+
+def _take(data: Any, rows: Ints) -> Any:
+    return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
+
+
+def _as_numbers(result: Any, keys: tuple[Any, ...] | None) -> Floats:
+    if keys is not None:
+        result = [float(result.get(key, np.nan)) for key in keys]
+    elif isinstance(result, Score):
+        result = result.value
+    numbers = as_floats(result, "The function's result")
+    if numbers.ndim > 1:
+        raise InputError(f"The function returned shape {numbers.shape}. Return a number or a list.")
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class _Function(Measure):
+    function: Callable[..., Any]
+    arrays: tuple[Any, ...]
+    keys: tuple[Any, ...] | None
+    on_data: Floats
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        def one(counts: Array) -> Floats:
+            rows = np.repeat(np.arange(len(group)), counts[group])
+            if not len(rows):
+                return np.full(self.on_data.shape, np.nan)
+            result = self.function(*(_take(array, rows) for array in self.arrays))
+            if (numbers := _as_numbers(result, self.keys)).shape != self.on_data.shape:
+                raise InputError(
+                    f"The function returned {numbers.size} values on a resample and "
+                    f"{self.on_data.size} on the data. Always return as many, with NaN for gaps."
+                )
+            return numbers
+
+        return lambda table: self._values(np.array([one(counts) for counts in table.T]))
+
+    def estimate(self) -> Values:
+        return self._values(self.on_data[None])
+
+    def _values(self, results: Floats) -> Values:
+        if results.ndim == 2:
+            return Values(results)
+        return Values(np.empty((len(results), 0)), pooled=results)
+
+    def select(self, labels: Ints) -> Measure:
+        raise TypeError("A user's statistic is resampled whole.")
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        return {"n": np.full(self.on_data.size * self.on_data.ndim, len(self.arrays[0]))}
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        return "the function returned no finite number"

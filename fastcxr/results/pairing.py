@@ -1,17 +1,14 @@
-"""Checking that scores share their rows, labels and rules, and what they then have in common."""
+"""Checking that scores share their rows, labels and rules, so that they can be compared."""
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr._runtime.ids import encode, first_difference
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.rows import Rows
-from fastcxr.results.measured import Measured
+from fastcxr.results.score import Score
 
 # Every setting that a metric has words for defines what it measures, apart from these.
 # The first say how one model's outputs are read, and may differ from model to model.
@@ -33,84 +30,24 @@ _ON_REQUEST = ("at", "protocol", "balance", "min_patients")
 
 def check_scores(scores: Sequence[object], taker: str) -> None:
     for score in scores:
-        if not isinstance(score, Measured):
+        if not isinstance(score, Score):
             raise InputError(
                 f"{taker} takes Scores, not {type(score).__name__}. Pass what a metric such as "
                 "fx.auroc returns."
             )
 
 
-def shared_rows(scores: Sequence[Measured]) -> Rows:
+def shared_rows(scores: Sequence[Score]) -> Rows:
     """The rows of scores that can be paired. A row is in use if any of the scores uses it."""
-    every = [score._rows for score in scores]
-    for other in every[1:]:
-        check_same_rows(every[0], other)
-    # If only one score knows that rows share an image, it holds for all.
-    knowing = (rows for rows in every if rows.image is not None and rows.image is not rows.ids)
-    used = [rows.used for rows in every if rows.used is not None]
-    return replace(
-        next(knowing, every[0]),
-        weight=None,
-        used=np.logical_or.reduce(used) if len(used) == len(every) else None,
-        truth=next((rows.truth for rows in every if rows.truth), None),
-        fold=next((rows.fold for rows in every if rows.fold is not None), None),
-        patients=_shared_patients(every),
-        attributes=next((rows.attributes for rows in every if rows.attributes is not None), None),
-        ids_may_name_patients=any(rows.ids_may_name_patients for rows in every),
-        in_known_order=all(rows.in_known_order for rows in every),
-    )
+    return Rows.shared([score._rows for score in scores])
 
 
-def _shared_patients(every: Sequence[Rows]) -> Array | None:
-    """The patients that any of the scores was given. They may be spelled differently in each."""
-    given = [rows.patients for rows in every if rows.patients is not None]
-    for other in given[1:]:
-        if other is given[0] or np.array_equal(other, given[0]):
-            continue
-        ours, theirs = _first_row_of_patient(given[0]), _first_row_of_patient(other)
-        if len(differing := np.flatnonzero(ours != theirs)):
-            row = differing[0]
-            names = every[0].names[[min(ours[row], theirs[row]), row]]
-            raise InputError(
-                f"The scores disagree on the patients: the rows {names[0]} and {names[1]} are of "
-                "one patient in one score, and of two in another. Give all the same patients.",
-                kind="other_patients",
-            )
-    return given[0] if given else None
+# OLD FORM
+check_same_rows = Rows.check_same
+# END OLD FORM
 
 
-def _first_row_of_patient(patients: Array) -> Ints:
-    codes = encode(patients)[1]
-    return np.unique(codes, return_index=True)[1][codes]
-
-
-def check_same_rows(first: Rows, second: Rows) -> None:
-    if first.n == second.n and first.ids is second.ids and first.truth is second.truth:
-        return  # as for two subgroups of one score
-    ones, others = first.names, second.names
-    if len(ones) != len(others):
-        problem = f"{len(ones):,} and {len(others):,} rows"
-    elif (row := first_difference(ones, others)) is not None:
-        problem = f"the row_ids {ones[row]} and {others[row]} in row {row}"
-    elif first.truth and second.truth and (found := first.truth.first_difference(second.truth)):
-        label, row = found
-        problem = f"truths that differ in row {row}"
-        if label:
-            problem += (
-                f", label {label!r} (to pair two different findings, name each with "
-                f"{option('labels')})"
-            )
-    else:
-        return
-    raise InputError(
-        f"The two scores have {problem}, so they cannot be paired. Score both on the same truth, "
-        "in the same order; for subgroups, use Score.by, and for two test sets, compare with "
-        f"{option('paired', False)}.",
-        kind="unpaired",
-    )
-
-
-def check_same_labels(scores: Mapping[str, Measured], *, one_each: bool = True) -> None:
+def check_same_labels(scores: Mapping[str, Score], *, one_each: bool = True) -> None:
     """Means over different labels cannot be compared. With `one_each`, two single labels can."""
     if one_each and all(len(score.labels) == 1 for score in scores.values()):
         return
@@ -135,7 +72,7 @@ def check_same_labels(scores: Mapping[str, Measured], *, one_each: bool = True) 
 
 
 def check_same_rules(
-    scores: Mapping[str, Measured], *, same_rows: bool = True, weights: bool = True
+    scores: Mapping[str, Score], *, same_rows: bool = True, weights: bool = True
 ) -> None:
     """Scores of one metric must define it alike, or a model would differ from itself.
 
@@ -159,7 +96,7 @@ def check_same_rules(
                     kind="other_rules",
                 )
         if same_rows and weights:
-            check_same_rows(first._rows, score._rows)
+            first._rows.check_same(score._rows)
             _check_same_weights(first._rows, score._rows)
 
 
@@ -173,26 +110,3 @@ def _check_same_weights(first: Rows, second: Rows) -> None:
             f"Give all the same {option('sample_weight')}.",
             kind="other_rules",
         )
-
-
-def shared_settings(scores: Sequence[Measured], *, as_sides: bool = True) -> dict[str, object]:
-    """The settings of all. One that differs is {"first": ..., "second": ...} or {"each": ...}."""
-    merged: dict[str, object] = {}
-    for name in {name: None for score in scores for name in score.settings}:
-        values = [score.settings.get(name) for score in scores]
-        if all(value == values[0] for value in values):
-            merged[name] = values[0]
-        elif as_sides:
-            merged[name] = {"first": values[0], "second": values[1]}
-        else:
-            merged[name] = {"each": values}
-    return merged
-
-
-def shared_counts(counts: Sequence[Mapping[str, Ints]]) -> dict[str, Ints]:
-    """The counts on which all agree."""
-    return {
-        name: values
-        for name, values in counts[0].items()
-        if all(name in other and np.array_equal(values, other[name]) for other in counts[1:])
-    }

@@ -1,13 +1,10 @@
-"""The patients that a new study needs, from the variance that a pilot's resamples show.
-
-That variance falls in proportion to the patients, whatever the metric and however many images
-each patient has. Resampling to the new size predicts no better.
-"""
+"""Planning the size of a new study from a pilot: the aim, its checks, and the result."""
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,19 +14,9 @@ from fastcxr._runtime.types import Floats
 from fastcxr.display.methods import plan_sentence
 from fastcxr.display.series import split
 from fastcxr.results.table import Table, Tabular
-from fastcxr.stats.distributions import normal_quantile, t_quantile
-from fastcxr.stats.engine import JACKKNIFE_BLOCKS
+from fastcxr.stats.inference.sample_size import FEWEST_IN_A_PILOT, PilotVariances
 
 DEFAULT_POWER = 0.8
-
-# In simulation, pilots with about 40 positive patients reached the power they aimed at, and
-# pilots with 7 reached half of it.
-FEWEST_IN_A_PILOT = 40
-# With fewer positive patients the default limits are widened, which scaling does not foresee.
-FEWEST_IN_A_STUDY = 50
-# The allowance takes the upper confidence limit of the pilot's variance at this level.
-_ASSURANCE = 0.8
-_MOST_PATIENTS = 10**9
 
 PLANNING = """
 width : float, optional
@@ -86,12 +73,14 @@ class Aim:
         columns = list(range(len(whole.labels) + 1))
         if whole is not pilot:
             columns = [whole.labels.index(pilot.labels[0])] * 2
-        variances = _Variances.of(whole)
-        distance, tails = self._distance(whole), self._tails(whole)
+        variances = _variances_of(whole)
+        names = [*map(repr, whole.labels), "the overall value"]
+        distance = self._distance(whole)
+        tails = self._tails(whole)
         sizes: list[tuple[int | None, int | None]] = []
         for column in columns:
             try:
-                sizes.append(variances.sizes(column, distance, tails[column], self._power))
+                sizes.append(_sizes(variances, names, column, distance, tails[column], self._power))
             except InputError:
                 if needs_overall and len(sizes) == len(columns) - 1:
                     raise
@@ -110,7 +99,8 @@ class Aim:
 
     def _distance(self, pilot: Any) -> float:
         """From the true value to what its interval must exclude."""
-        sample, options, (name, size) = pilot._sample, pilot._options, self._size
+        sample, options = pilot._sample, pilot._options
+        name, size = self._size
         if abs(size) >= sample.bounds[1] - max(sample.bounds[0], 0):
             raise InputError(
                 f"{self._option(name, size)} spans the whole range of {pilot.metric}. Give a "
@@ -157,118 +147,70 @@ _NOT_PLANNED = Message(
 )
 
 
-class _Variances(NamedTuple):
-    """What a pilot shows of each column: the labels, and then the overall value."""
+def _variances_of(pilot: Any) -> PilotVariances:
+    if not (hasattr(pilot, "_sample") and pilot._sample.resampled):
+        raise InputError(
+            "Planning needs the pilot's bootstrap resamples. Leave out "
+            f"{option('delong', python='fx.delong or fx.mrmc')}, and keep "
+            f"{option('n_resamples')} above 0.",
+            kind="option",
+        )
+    widths = None
+    if pilot.settings.get("allows_for_bias"):
+        plain = pilot.with_options(
+            confidence_level=0.95, alternative="two-sided", simultaneous=False
+        )
+        widths = np.append(plain.per_label_high - plain.per_label_low, plain.high - plain.low)
+    return PilotVariances.of(pilot._sample, pilot.settings["n_groups"], widths)
 
-    names: list[str]
-    n_patients: int
-    deciding: Floats  # the patients that it rests on; for a mean, those of its rarest label
-    in_mean: list[int]  # the labels that the overall value is a mean of
-    of_patients: Floats  # the variance that falls as patients are added
-    degrees: Floats  # of that variance
-    lasting: Floats  # the variance that does not, as that between training runs
-    lasting_degrees: Floats
 
-    @classmethod
-    def of(cls, pilot: Any) -> "_Variances":
-        if not (hasattr(pilot, "_sample") and pilot._sample.resampled):
-            raise InputError(
-                "Planning needs the pilot's bootstrap resamples. Leave out "
-                f"{option('delong', python='fx.delong or fx.mrmc')}, and keep "
-                f"{option('n_resamples')} above 0.",
-                kind="option",
-            )
-        sample, n_patients = pilot._sample.steadied, pilot.settings["n_groups"]
-        deciding, shares = np.array(sample.spread.patients, float), sample.spread.shares
-        in_mean = [] if shares is None else np.flatnonzero(shares > 0).tolist()
-        if in_mean:
-            deciding[-1] = deciding[in_mean].min()
-        of_patients = sample.error**2
-        lasting = np.maximum(sample.total_error**2 - of_patients, 0)
-        if pilot.settings.get("allows_for_bias"):  # which widens the limits, and shrinks too
-            plain = pilot.with_options(
-                confidence_level=0.95, alternative="two-sided", simultaneous=False
-            )
-            widths = np.append(plain.per_label_high - plain.per_label_low, plain.high - plain.low)
-            of_patients = np.fmax(of_patients, (widths / (2 * 1.96)) ** 2 - lasting)
-        with np.errstate(divide="ignore"):
-            degrees = np.minimum(1 / sample.per_degree, n_patients - 1)
-        fewest = np.full(len(lasting), np.inf)
-        for further in sample.further:
-            fewest = np.minimum(fewest, further.degrees)
-        names = [*map(repr, pilot.labels), "the overall value"]
-        return cls(names, n_patients, deciding, in_mean, of_patients, degrees, lasting, fewest)
-
-    def sizes(self, column: int, distance: float, tail: float, power: float) -> tuple[int, int]:
-        """The patients needed, without and with the allowance."""
-        self._check_size(column)
-        variance, degrees = self.of_patients[column], self.degrees[column]
-        if not variance > 1e-24:
-            raise InputError(
-                f"The pilot shows no variation in {self.names[column]}, so it cannot tell how many "
-                "patients a study needs. Use a larger or harder pilot.",
-                kind="small_pilot",
-            )
-        # Wilson and Hilferty's cube gives the chi-squared quantile over its degrees of freedom.
-        shift = 2 / (9 * degrees)
-        lowest = (1 - shift - float(normal_quantile(_ASSURANCE)) * math.sqrt(shift)) ** 3
-        needed = self._patients_for(column, distance, tail, power)
-        least = self.n_patients * FEWEST_IN_A_STUDY / self.deciding[column]
-        return math.ceil(max(needed, least)), math.ceil(max(needed / lowest, least))
-
-    def _check_size(self, column: int) -> None:
-        if self.deciding[column] >= FEWEST_IN_A_PILOT:
-            return
+def _check_pilot(pilot: PilotVariances, names: Sequence[str], column: int) -> None:
+    """A column needs enough patients, and some variation among them."""
+    if pilot.deciding[column] < FEWEST_IN_A_PILOT:
         columns, remedy = [column], "Use a larger pilot"
-        if column == len(self.names) - 1 and self.in_mean:
-            columns = [label for label in self.in_mean if self.deciding[label] < FEWEST_IN_A_PILOT]
-            if len(columns) < len(self.in_mean):
+        if column == len(names) - 1 and pilot.in_mean:
+            columns = [at for at in pilot.in_mean if pilot.deciding[at] < FEWEST_IN_A_PILOT]
+            if len(columns) < len(pilot.in_mean):
                 frequent = f"score.frequent_labels({FEWEST_IN_A_PILOT}, groups=...)"
                 flag = option("min_patients", FEWEST_IN_A_PILOT, python=frequent)
                 remedy += f", or plan for the mean over the commoner labels with {flag}"
-        counts = (f"{self.deciding[label]:,.0f} for {self.names[label]}" for label in columns)
+        counts = (f"{pilot.deciding[at]:,.0f} for {names[at]}" for at in columns)
         raise InputError(
             f"The pilot is too small to plan from. It needs {FEWEST_IN_A_PILOT} patients who "
             f"decide the result (usually the positive ones), and has {listing(counts)}. {remedy}.",
             kind="small_pilot",
         )
+    if not pilot.of_patients[column] > 1e-24:
+        raise InputError(
+            f"The pilot shows no variation in {names[column]}, so it cannot tell how many "
+            "patients a study needs. Use a larger or harder pilot.",
+            kind="small_pilot",
+        )
 
-    def _patients_for(self, column: int, distance: float, tail: float, power: float) -> float:
-        per_patient, lasting = self.of_patients[column] * self.n_patients, self.lasting[column]
 
-        def detectable(patients: float) -> float:
-            variance = per_patient / patients + lasting
-
-            def degrees(of_patients: float) -> float:  # Satterthwaite's
-                doubt = (variance - lasting) ** 2 / of_patients
-                return float(variance**2 / (doubt + lasting**2 / self.lasting_degrees[column]))
-
-            # The new study's test has its own degrees of freedom, and the power rests on the
-            # pilot's. With normal quantiles, plans fell about 3 points short of their power.
-            of_pilot = self.degrees[column]
-            of_study = min(of_pilot * patients / self.n_patients, JACKKNIFE_BLOCKS)
-            multiples = t_quantile(
-                [1 - tail, power], [degrees(max(of_study, 2)), degrees(of_pilot)]
-            )
-            return float(multiples.sum()) * math.sqrt(variance)
-
-        if (least := detectable(_MOST_PATIENTS)) > distance:
-            cause = (
-                "The variation between runs, readers or chosen thresholds does not fall with more "
-                "patients. Add to those, or aim for less."
-                if lasting > 0
-                else "Aim for less."
-            )
-            raise InputError(
-                f"No number of patients is enough for {self.names[column]}: the aim would have to "
-                f"be {least / distance:.3g} times as large. {cause}",
-                kind="out_of_reach",
-            )
-        low, high = 1.0, float(_MOST_PATIENTS)
-        while high > 1.00001 * low:
-            middle = math.sqrt(low * high)
-            low, high = (middle, high) if detectable(middle) > distance else (low, middle)
-        return high
+def _sizes(
+    pilot: PilotVariances,
+    names: Sequence[str],
+    column: int,
+    distance: float,
+    tail: float,
+    power: float,
+) -> tuple[int, int]:
+    """The patients needed, without and with the allowance, or an error that says why not."""
+    _check_pilot(pilot, names, column)
+    if (least := pilot.smallest_detectable(column, tail, power)) > distance:
+        cause = (
+            "The variation between runs, readers or chosen thresholds does not fall with more "
+            "patients. Add to those, or aim for less."
+            if pilot.lasting[column] > 0
+            else "Aim for less."
+        )
+        raise InputError(
+            f"No number of patients is enough for {names[column]}: the aim would have to "
+            f"be {least / distance:.3g} times as large. {cause}",
+            kind="out_of_reach",
+        )
+    return pilot.sizes(column, distance, tail, power)
 
 
 class SampleSize(Tabular):

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -10,31 +10,35 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastcxr._runtime.arrays import as_weights, frozen, unpack_numbers
-from fastcxr._runtime.errors import InputError, check_integer, listing
+from fastcxr._runtime.errors import InputError, check_integer, listing, warn
 from fastcxr._runtime.ids import label_names
-from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Floats, Progress
+from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints, Progress
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.data.rows import Design
+from fastcxr.data.metrics import MetricInfo
+from fastcxr.data.notes import as_notes
+from fastcxr.data.rows import Design, Designs, Rows
 from fastcxr.results.arithmetic import Expression, describe_operation
-from fastcxr.results.bootstrap import (
+from fastcxr.results.bootstrap import bootstrap_all
+from fastcxr.results.estimate import Estimate, label_position, shared_settings
+from fastcxr.results.interval import Interval
+from fastcxr.results.subgroups import parse_subgroups, subgroup_name, subgroups_of
+from fastcxr.stats.combined import Combined
+from fastcxr.stats.contrast import Contrast
+from fastcxr.stats.draws import Seed
+from fastcxr.stats.engine import MeasureOnRows, Side, reweighted
+from fastcxr.stats.inference.between_members import standard_deviations
+from fastcxr.stats.measure import Measure, NoLabels
+from fastcxr.stats.options import (
     DEFAULT_METHOD,
     DEFAULT_RESAMPLES,
-    Request,
+    RESAMPLING,
+    Alternative,
+    Method,
+    Resampling,
     Undefined,
-    resample,
 )
-from fastcxr.results.combined import combination
-from fastcxr.results.estimate import label_position
-from fastcxr.results.interval import Interval
-from fastcxr.results.measured import Measured
-from fastcxr.results.pairing import shared_rows
-from fastcxr.results.parameters import RESAMPLING
-from fastcxr.results.subgroups import subgroup_name, subgroups_of
-from fastcxr.stats.draws import Seed
-from fastcxr.stats.engine import Workers, reweighted
-from fastcxr.stats.formulas import Alternative, Method
-from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.support import Patients
 
 
 class Reweighted(NamedTuple):
@@ -45,7 +49,7 @@ class Reweighted(NamedTuple):
     labels: tuple[str, ...]
 
 
-class Score(Measured):
+class Score(Estimate):
     """The value of a metric. Metric functions make it; it is immutable and picklable.
 
     `score["Edema"]` is the Score of one label, and `score[["Edema", "Mass"]]` that of several.
@@ -66,8 +70,94 @@ class Score(Measured):
         What was computed, by which rules, and what a reader should know.
     """
 
+    _measure: Measure  # over all labels
+    _rows: Rows
+    _left_out: Mapping[str, str]  # for each label that stays out of every value, the reason
+    _own_notes: tuple[Message, ...]  # those that the metric gave, and not those found here
+    _side: Side  # over the labels that are not left out
     # The expression and its scores, for a score that comes straight from arithmetic.
     _terms: "tuple[Expression, tuple[Score, ...]] | None" = None
+
+    def __init__(
+        self,
+        metric: MetricInfo,
+        measure: Measure,
+        rows: Rows,
+        labels: Sequence[str] = (),
+        *,
+        settings: Mapping[str, Any] | None = None,
+        notes: Iterable[str] = (),
+        left_out: Mapping[str, str] | None = None,
+        quiet: bool = False,
+    ) -> None:
+        self._set(_info=metric, metric=metric.name, _bounds=metric.bounds, labels=tuple(labels))
+        self._set(_measure=measure, _rows=rows, _left_out=dict(left_out or {}))
+        self._set(_own_notes=as_notes(notes), n_rows=rows.n_used, settings=dict(settings or {}))
+        self._set(counts=dict(measure.counts(rows.used)))
+
+        kept = np.arange(len(self.labels))
+        if self._left_out:
+            kept = np.flatnonzero([label not in self._left_out for label in self.labels])
+            measure = measure.select(kept) if len(kept) else NoLabels()
+        measured = MeasureOnRows(measure, rows)
+        side = Side(measured, measured.estimate(), kept, len(self.labels), metric.bounds)
+        self._set(_side=side, _sides=(side,), value=float(side.estimate.overall()[0]))
+        self._set(per_label=side.with_all_labels(side.estimate.per_label)[0])
+        if (sd := standard_deviations(side.estimate)) is not None:
+            self._set(_sd=np.append(side.with_all_labels(sd[None, :-1]), sd[-1]))
+
+        problems = self._problems()
+        omissions = self._omissions()
+        if omissions and not problems and self._is_mean():
+            omissions.append(self._coverage())
+        self._set(notes=(*self._own_notes, *omissions, *problems, *self._not_a_mean()))
+        if problems and not quiet:
+            warn(*problems)
+
+    @staticmethod
+    def of_formula(
+        metric: MetricInfo,
+        formula: Callable[..., Floats],
+        scores: Sequence["Score"],
+        *,
+        rows: Rows | None = None,
+        settings: Mapping[str, Any] | None = None,
+        quiet: bool = False,
+    ) -> "Score":
+        """For metrics that are made of others: `formula` of the scores' values, label by label.
+
+        By default it has the rows and settings that the scores share. Folds that were scored apart
+        pass all their `rows`, end to end.
+        """
+        first = scores[0]
+        rows = rows or Rows.shared([score._rows for score in scores])
+        if all(len(score.labels) == 1 for score in scores):  # they pair whatever they are called
+            labels: tuple[str, ...] = (
+                " and ".join(dict.fromkeys(score.labels[0] for score in scores)),
+            )
+            reasons = [why for score in scores for why in score._left_out.values()]
+            left_out = {labels[0]: reasons[-1]} if reasons else {}
+        else:
+            labels = first.labels
+            scores = [score._in_order(labels) for score in scores]
+            left_out = {label: why for score in scores for label, why in score._left_out.items()}
+        measure = Combined(
+            formula,
+            operands=tuple(MeasureOnRows(score._measure, score._rows) for score in scores),
+            operand_bounds=tuple(score._bounds for score in scores),
+            estimates=() if left_out else tuple(score._side.estimate for score in scores),
+            end_to_end=rows.n > first._rows.n,
+        )
+        return Score(
+            metric,
+            measure,
+            rows,
+            labels,
+            settings=shared_settings(scores, as_sides=False) if settings is None else settings,
+            notes=[note for score in scores for note in score._own_notes],
+            left_out=left_out,
+            quiet=quiet,
+        )
 
     @property
     def row_ids(self) -> Array:
@@ -135,11 +225,16 @@ class Score(Measured):
         """
         keys, codes = subgroups_of(self._rows, subgroup)
         used = True if self._rows.used is None else self._rows.used
-        outer = f"{self.settings['subgroup']}, " if "subgroup" in self.settings else ""
+        settings = dict(self.settings)
+        outer = f"{settings['subgroup']}, " if "subgroup" in settings else ""
+        outer_columns = f"{settings.pop('by')}, " if "by" in settings else ""
+        if isinstance(subgroup, str) and bool(outer) == bool(outer_columns):
+            columns = (name for name, _ in parse_subgroups(subgroup))
+            settings["by"] = outer_columns + "*".join(columns)
         return {
             key: self._changed(
                 rows=replace(self._rows, used=members),
-                settings={**self.settings, "subgroup": outer + subgroup_name(key)},
+                settings={**settings, "subgroup": outer + subgroup_name(key)},
                 quiet=False,
             )
             for code, key in enumerate(keys)
@@ -223,12 +318,7 @@ class Score(Measured):
         >>> interval.low < auc.value < interval.high
         True
         """
-        options = IntervalOptions(confidence_level, method, alternative, simultaneous)
-        request = Request(self, Design.of(self._rows, groups, strata), options)
-        workers = Workers(n_threads, executor, progress)
-        return resample([request], workers, n_resamples=n_resamples, rng=rng, undefined=undefined)[
-            0
-        ]
+        return self._bootstrap(Resampling.of(locals()))
 
     @with_parameters(RESAMPLING)
     def reweight(
@@ -270,8 +360,8 @@ class Score(Measured):
             )
         if unpacked.mask is not None or not (table.min() >= 0 and np.isfinite(table.max())):
             as_weights(counts, "counts")  # names the place
-        values = reweighted(self._side.subject, design, table, n_threads)
-        per_label = self._side.spread(values.per_label)
+        values = reweighted(self._side.measured, design, table, n_threads)
+        per_label = self._side.with_all_labels(values.per_label)
         return Reweighted(frozen(values.overall()), frozen(per_label), self.labels)
 
     def __add__(self, other: "Score | float") -> "Score":
@@ -301,6 +391,122 @@ class Score(Measured):
     def __neg__(self) -> "Score":
         return _operation(-1, "*", self)
 
+    # Resampling.
+
+    def _bootstrap(self, options: Resampling) -> Interval:
+        self._check_options(options)
+        (interval,) = bootstrap_all([self], options)
+        return interval
+
+    def _design(self, designs: Designs) -> Design:
+        return designs.of(self._rows)
+
+    def _contrast(self, undefined: Undefined) -> Contrast:
+        return Contrast(self._sides, undefined=undefined)
+
+    def _positive_patients(self, design: Design) -> Ints:
+        """For each label, the patients who have it, among the rows in use."""
+        patients, truth = Patients(design).within(self._rows), self._rows.truth
+        codes = {} if truth is None else dict(zip(truth.labels, truth.codes, strict=True))
+        if truth and codes.keys() >= set(self.labels):
+            positives = (
+                np.flatnonzero(np.isin(codes[label], truth.positive)) for label in self.labels
+            )
+            return np.array([np.count_nonzero(patients.totals(rows)) for rows in positives])
+        # A label's value rests on its true boxes or regions, or on the rows that have a value.
+        estimate = MeasureOnRows(self._measure, self._rows).estimate()
+        support = self._measure.support(patients, estimate, self._bounds)
+        return support.patients[: len(self.labels)].astype(np.intp)
+
+    # Other scores from this one.
+
+    def _changed(self, **changes: Any) -> Self:
+        """The same kind of score, with some of the constructor's arguments replaced."""
+        arguments: dict[str, Any] = {
+            "metric": self._info,
+            "measure": self._measure,
+            "rows": self._rows,
+            "labels": self.labels,
+            "settings": self.settings,
+            "notes": self._own_notes,
+            "left_out": self._left_out,
+            "quiet": True,
+        }
+        return type(self)(**arguments | changes)
+
+    def _only(self, positions: Ints, also_left_out: Mapping[str, str] | None = None) -> Self:
+        labels = [self.labels[position] for position in positions]
+        left_out = {**(also_left_out or {}), **self._left_out}
+        return self._changed(
+            measure=self._measure.select(positions),
+            labels=labels,
+            left_out={name: why for name, why in left_out.items() if name in labels},
+        )
+
+    def _in_order(self, labels: tuple[str, ...]) -> Self:
+        if self.labels == labels:
+            return self
+        if set(self.labels) != set(labels):
+            raise InputError(
+                f"One score has the labels {listing(labels) or 'none'}, and another "
+                f"{listing(self.labels) or 'none'}. Pick the same from each, as "
+                f"score[['A', 'B']], or name them alike with {option('labels')}.",
+                kind="unpaired",
+            )
+        return self._only(np.array([self.labels.index(label) for label in labels]))
+
+    # Notes on what is undefined or left out.
+
+    def _problems(self) -> list[Message]:
+        causes: dict[str, list[str]] = {}
+        for position, value in enumerate(self.per_label.tolist()):
+            if math.isnan(value) and self.labels[position] not in self._left_out:
+                counts = {name: int(values[position]) for name, values in self.counts.items()}
+                cause = self._measure.why_undefined(counts)
+                causes.setdefault(cause, []).append(repr(self.labels[position]))
+        subgroup = self.settings.get("subgroup")
+        start = (
+            f"{self.metric} is undefined{'' if subgroup is None else f' in subgroup {subgroup}'}"
+        )
+        problems = [
+            Message(f"{start} for {listing(labels, 14)}: {cause}.", "undefined")
+            for cause, labels in causes.items()
+        ]
+        if problems and self._is_mean() and self._n_averaged() < len(self.labels):
+            problems.append(self._coverage())
+        all_left_out = self._left_out and not len(self._side.kept)
+        if not problems and not all_left_out and math.isnan(self.value):
+            problems.append(Message(f"{start}: {self._measure.why_no_value}.", "undefined"))
+        return problems
+
+    def _omissions(self) -> list[Message]:
+        reasons: dict[str, list[str]] = {}
+        for label, reason in self._left_out.items():
+            reasons.setdefault(reason, []).append(label)
+        return [
+            Message(f"Left out, {why}: {listing(labels, 14)}.", "left_out")
+            for why, labels in reasons.items()
+        ]
+
+    def _is_mean(self) -> bool:
+        return len(self.labels) > 1 and self._side.estimate.is_mean
+
+    def _coverage(self) -> Message:
+        text = f"The average covers {self._n_averaged()} of {len(self.labels)} labels."
+        return Message(text, "coverage")
+
+    def _n_averaged(self) -> int:
+        return int(np.count_nonzero(self._side.estimate.defined))
+
+    def _not_a_mean(self) -> list[Message]:
+        """A table calls the last line "Mean", which a ratio of two means is not."""
+        is_macro = self.settings.get("average") == "macro" and self._is_mean()
+        if not (is_macro and self._side.estimate.operands) or math.isnan(self.value):
+            return []
+        values = self._side.estimate.per_label[self._side.estimate.defined]
+        text = "The overall value applies the formula to the scores' means, not to each label."
+        return [] if np.isclose(self.value, values.mean()) else [Message(text, "formula")]
+
 
 def _operation(left: Any, symbol: str, right: Any) -> Score:
     sides = (left, right)
@@ -321,7 +527,7 @@ def _operation(left: Any, symbol: str, right: Any) -> Score:
             )
     described = (side._info if isinstance(side, Score) else float(side) for side in sides)
     expression = Expression((*steps, symbol))
-    rows = shared_rows([side for side in sides if isinstance(side, Score)])
-    result = Score(describe_operation(symbol, *described), **combination(expression, scores, rows))
+    rows = Rows.shared([side._rows for side in sides if isinstance(side, Score)])
+    result = Score.of_formula(describe_operation(symbol, *described), expression, scores, rows=rows)
     result._set(_terms=(expression, tuple(scores)))
     return result

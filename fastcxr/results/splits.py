@@ -1,4 +1,4 @@
-"""Splitting a data set so that no patient is in two parts."""
+"""Splitting a data set so that no patient is in two parts, and finding those who are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo, register
+from fastcxr.data.rows import Rows
 from fastcxr.data.wording import Settings, joined
 from fastcxr.results.table import Table, Tabular
 from fastcxr.stats.balancing import assign_parts
@@ -28,7 +29,7 @@ _TOLERATED_MISS = 0.02
 def _split_sentence(settings: Settings, tool: str) -> str:
     if not isinstance(settings.get("fractions"), Mapping):
         return ""
-    shares = (f"{name} ({own * 100:.4g}%)" for name, own in settings["fractions"].items())
+    shares = (f"{name} ({share * 100:.4g}%)" for name, share in settings["fractions"].items())
     parts = f"{settings['folds']} folds" if "folds" in settings else joined(shares)
     return (
         f"We split the images at random into {parts} with {tool}, keeping each "
@@ -43,6 +44,16 @@ _PREVALENCE = register(
         "prevalence", "Prevalence", sentence=_split_sentence, hidden_counts=("n", "patients")
     )
 )
+
+
+def _leakage_sentence(settings: Settings, tool: str) -> str:
+    if "leaking_patients" not in settings:
+        return ""
+    found = len(settings["leaking_patients"])
+    return f"We looked for patients in more than one part with {tool}, and found {found:,}."
+
+
+LEAKAGE = register(MetricInfo("leakage", "Share of patients leaked", sentence=_leakage_sentence))
 
 _OF_SCIKIT_LEARN = """
 X : array-like, optional
@@ -209,7 +220,7 @@ def split_by_patient(
     positive, label_names = _positives(y_true, labels, patient_id, len(patient))
     per_row = [np.ones(len(patient)), *positive.T]
     loads = np.column_stack(
-        [*(np.bincount(patient, own) for own in per_row), np.ones(len(distinct))]
+        [*(np.bincount(patient, load) for load in per_row), np.ones(len(distinct))]
     )
     seed = resolve_seed(rng)
     part = assign_parts(loads, shares, seed)
@@ -296,3 +307,50 @@ def _positives(
             kind="option",
         )
     return values == 1, [id_text(name) for name in names]
+
+
+def leaking_patients(
+    patient_id: ArrayLike | Mapping[str, ArrayLike], split: ArrayLike = None
+) -> dict[Any, tuple[Any, ...]]:
+    """Find the patients who are in more than one part.
+
+    Parameters
+    ----------
+    patient_id : array-like of shape (rows,), or mapping
+        The patient of each row; or a mapping from each part to its patients.
+    split : array-like of shape (rows,) or Split, optional
+        The part of each row. Leave it out with a mapping.
+
+    Returns
+    -------
+    dict
+        From each such patient to those parts. Empty means no leak.
+
+    Examples
+    --------
+    >>> import fastcxr as fx
+    >>> fx.leaking_patients({"train": [1, 2, 2], "test": [2, 3]})
+    {2: ('train', 'test')}
+    """
+    if isinstance(patient_id, Mapping) != (split is None):
+        raise InputError("Pass each row's patient and part, or one mapping from part to patients.")
+    if isinstance(patient_id, Mapping):
+        lists = [list(ids) if isinstance(ids, set) else ids for ids in patient_id.values()]
+        members = [
+            as_ids(ids, f"part {name!r}") for name, ids in zip(patient_id, lists, strict=True)
+        ]
+        ids = np.concatenate([ids for ids in members if len(ids)] or [np.empty(0, np.int64)])
+        names, part = list(patient_id), np.repeat(np.arange(len(members)), list(map(len, members)))
+    else:
+        ids = as_ids(patient_id, "patient_id")
+        given = split.assignment if isinstance(split, Split) else split
+        rows = Rows.named(len(ids), {"patient_id": index_of(patient_id)})
+        distinct_parts, codes = encode(rows.align(given, "split"))
+        names, part = distinct_parts.tolist(), codes.astype(np.intp)
+    distinct, patient = encode(ids)
+    present = np.zeros((len(distinct), len(names)), bool)
+    present[patient, part] = True
+    return {
+        distinct[leak].item(): tuple(names[at] for at in np.flatnonzero(present[leak]))
+        for leak in np.flatnonzero(present.sum(axis=1) > 1)
+    }

@@ -1,1 +1,1 @@
-"""Scores, intervals and the resampling engine. Knows no metric."""
+"""Arrays in, arrays out: `engine` resamples a measure, and `inference` makes limits and tests."""

@@ -2,22 +2,19 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.executors import map_executor
-from fastcxr._runtime.messages import option
 from fastcxr._runtime.threads import map_threads, per_thread, thread_count
-from fastcxr._runtime.types import Array, Floats, Ints, Progress
+from fastcxr._runtime.types import Array, Ints, Progress
 from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.draws import Drawer
-from fastcxr.stats.formulas import deviations
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
+from fastcxr.stats.options import Resampling
 
 # More groups than this are left out in blocks, so that the jackknife stays linear.
 JACKKNIFE_BLOCKS = 128
@@ -25,7 +22,7 @@ JACKKNIFE_BLOCKS = 128
 _MAX_REMOTE_TASKS = 256
 
 
-class Subject(NamedTuple):
+class MeasureOnRows(NamedTuple):
     """A measure with the rows it is taken over."""
 
     measure: Measure
@@ -57,26 +54,33 @@ class Subject(NamedTuple):
         once = np.repeat(np.array([[1], [0]], np.uint8), LANES, axis=1)
         return Values.join([self.bind(np.zeros(rows.n, np.intp), 1)(once)], 1)
 
-    def _narrowed(self) -> "tuple[Subject, Ints] | None":
-        """The subject over only the rows in use, and their positions."""
+    def _narrowed(self) -> "tuple[MeasureOnRows, Ints] | None":
+        """The measure over only the rows in use, and their positions."""
         if (used := self.rows.used) is None or not len(members := np.flatnonzero(used)):
             return None
         if (part := self.measure.take(members)) is None:
             return None
         weight = None if self.rows.weight is None else self.rows.weight[members]
-        return Subject(part, Rows(len(members), weight=weight)), members
+        return MeasureOnRows(part, Rows(len(members), weight=weight)), members
 
 
 class Side(NamedTuple):
     """One score in a resampling, over the labels that it has not left out."""
 
-    subject: Subject
+    measured: MeasureOnRows
     estimate: Values
     kept: Ints
     n_labels: int
     bounds: tuple[float, float]
 
-    def spread(self, kept_values: Array) -> Array:
+    # OLD FORM
+    @property
+    def subject(self) -> Any:
+        return self.measured
+
+    # END OLD FORM
+
+    def with_all_labels(self, kept_values: Array) -> Array:
         """(replicates, labels) from (replicates, kept labels), with NaN or False for the others."""
         if len(self.kept) == self.n_labels:
             return kept_values
@@ -86,45 +90,40 @@ class Side(NamedTuple):
         return values
 
     def of_kept(self, by_label: Array) -> Array:
-        """The reverse of `spread`."""
+        """The reverse of `with_all_labels`."""
         return by_label if len(self.kept) == self.n_labels else by_label[:, self.kept]
 
 
-class Workers(NamedTuple):
-    """Where work runs, and who hears of its progress."""
-
-    n_threads: int | None = None
-    executor: Executor | None = None
-    progress: Progress | None = None
-
-
 class SharedDraws:
-    """The replicates of any number of subjects, from one seed.
+    """The replicates of any number of measures, from one seed.
 
-    Each block of counts is drawn once, and every subject with as many groups in each stratum is
-    evaluated on it. A subject's replicates do not depend on which others are there.
+    Each block of counts is drawn once, and every measure with as many groups in each stratum is
+    evaluated on it. A measure's replicates do not depend on which others are there.
     """
 
     def __init__(
         self,
-        wanted: Iterable[tuple[Subject, Design]],
-        n_resamples: int,
-        seed: int,
-        workers: Workers,
+        wanted: Iterable[tuple[MeasureOnRows, Design]],
+        options: Resampling,
+        *old: Any,  # OLD FORM
     ) -> None:
-        self.n_resamples, self.seed, self._n_threads = n_resamples, seed, workers.n_threads
-        distinct = {(id(subject), id(design)): (subject, design) for subject, design in wanted}
+        # OLD FORM
+        if old:
+            options = Resampling(n_resamples=options, rng=old[0], **old[1]._asdict())
+        # END OLD FORM
+        self._n_threads = options.n_threads
+        distinct = {(id(measured), id(design)): (measured, design) for measured, design in wanted}
         self._keys = {key: position for position, key in enumerate(distinct)}
-        self._pass = _Pass(tuple(distinct.values()), seed)
-        self._replicates = self._pass.replicates(n_resamples, workers)
+        self._pass = _Pass(tuple(distinct.values()), options.seed)
+        self._replicates = self._pass.replicates(options)
         self._jackknives: dict[int, Values] = {}
 
-    def replicates(self, subject: Subject, design: Design) -> Values:
-        return self._replicates[self._keys[id(subject), id(design)]]
+    def replicates(self, measured: MeasureOnRows, design: Design) -> Values:
+        return self._replicates[self._keys[id(measured), id(design)]]
 
-    def jackknife(self, subject: Subject, design: Design) -> Values:
-        """The subject with one group left out in turn, or one of `JACKKNIFE_BLOCKS` blocks."""
-        position = self._keys[id(subject), id(design)]
+    def jackknife(self, measured: MeasureOnRows, design: Design) -> Values:
+        """The values with one group left out in turn, or one of `JACKKNIFE_BLOCKS` blocks."""
+        position = self._keys[id(measured), id(design)]
         if position not in self._jackknives:
             evaluate = self._pass.evaluators[position]
             self._jackknives[position] = jackknife(evaluate, design, self._n_threads)
@@ -133,9 +132,9 @@ class SharedDraws:
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
-    """What a worker needs to evaluate every subject on some blocks."""
+    """What a worker needs to evaluate every measure on some blocks."""
 
-    placed: tuple[tuple[Subject, Design], ...]
+    placed: tuple[tuple[MeasureOnRows, Design], ...]
     seed: int
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,29 +142,32 @@ class _Pass:
 
     @cached_property
     def evaluators(self) -> list[Evaluator]:
-        return [subject.bind(design.group, design.n_groups) for subject, design in self.placed]
+        return [measured.bind(design.group, design.n_groups) for measured, design in self.placed]
 
-    def replicates(self, n_resamples: int, workers: Workers) -> list[Values]:
-        blocks, lock = range(-(-n_resamples // LANES)), threading.Lock()
+    def replicates(self, options: Resampling) -> list[Values]:
+        n_resamples = options.n_resamples
+        blocks = range(-(-n_resamples // LANES))
+        lock = threading.Lock()
         kept: list[Values] = []
 
         def keep(number: int, block: list[Values]) -> None:
             with lock:
                 if not kept:
-                    kept.extend([own.blank(n_resamples) for own in block])
-            for values, own in zip(kept, block, strict=True):
-                values.put(number * LANES, own)
+                    kept.extend([values.blank(n_resamples) for values in block])
+            for replicates, values in zip(kept, block, strict=True):
+                replicates.put(number * LANES, values)
 
-        if workers.executor is None:
-            report = _in_replicates(workers.progress, n_resamples, LANES)
+        if options.executor is None:
+            report = _in_replicates(options.progress, n_resamples, LANES)
             n_rows = sum(len(design.group) for _, design in self.placed)
-            evaluate, threads = self._of_block(), _threads(workers.n_threads, n_rows, n_resamples)
+            evaluate = self._of_block()
+            threads = _threads(options.n_threads, n_rows, n_resamples)
             map_threads(lambda number: keep(number, evaluate(number)), blocks, threads, report)
         else:
             step = -(-len(blocks) // _MAX_REMOTE_TASKS)
             batches = [blocks[start : start + step] for start in blocks[::step]]
-            report = _in_replicates(workers.progress, n_resamples, LANES * step)
-            done = map_executor(_Pass._of_batch, self, batches, workers.executor, report)
+            report = _in_replicates(options.progress, n_resamples, LANES * step)
+            done = map_executor(_Pass._of_batch, self, batches, options.executor, report)
             for number, block in enumerate(block for batch in done for block in batch):
                 keep(number, block)
         return kept
@@ -174,11 +176,11 @@ class _Pass:
         return list(map(self._of_block(), blocks))
 
     def _of_block(self) -> Callable[[int], list[Values]]:
-        """A function from a block's number to every subject's values, for any thread to call."""
+        """A function from a block's number to every measure's values, for any thread to call."""
         evaluators = self.evaluators
         keys = [design.edges.tobytes() for _, design in self.placed]
         edges = {key: design.edges for key, (_, design) in zip(keys, self.placed, strict=True)}
-        drawers = per_thread(lambda: {key: Drawer(self.seed, own) for key, own in edges.items()})
+        drawers = per_thread(lambda: {key: Drawer(self.seed, edges[key]) for key in edges})
 
         def one_block(number: int) -> list[Values]:
             tables = {key: drawer.block(number) for key, drawer in drawers().items()}
@@ -212,22 +214,11 @@ def jackknife(
     return Values.join(map_threads(one_table, range(0, n_blocks, LANES), threads), n_blocks)
 
 
-def centred_in_strata(jackknife: Floats, design: Design) -> Floats:
-    """The jackknife less the differences between strata, which no stratified resample has.
-
-    Blocks that hold as many groups of each stratum lie side by side. Where there are too few
-    such blocks to compare, the strata are many, and even out within a block.
-    """
-    n_blocks, n_strata = len(jackknife), len(design.edges) - 1
-    if n_strata == 1 or (design.n_groups > n_blocks and n_strata > n_blocks // 4):
-        return jackknife
-    alike = np.split(jackknife, np.unique(design.edges % n_blocks)[1:])
-    return np.where(np.isnan(jackknife), np.nan, np.concatenate([deviations(own) for own in alike]))
-
-
-def reweighted(subject: Subject, design: Design, counts: Array, n_threads: int | None) -> Values:
-    """The subject under each row of `counts` (replicates, groups), all finite and not negative."""
-    evaluate = subject.bind(design.group, design.n_groups)
+def reweighted(
+    measured: MeasureOnRows, design: Design, counts: Array, n_threads: int | None
+) -> Values:
+    """The values under each row of `counts` (replicates, groups), all finite and not negative."""
+    evaluate = measured.bind(design.group, design.n_groups)
 
     def one_table(first: int) -> Values:
         block = counts[first : first + LANES]
@@ -241,19 +232,20 @@ def reweighted(subject: Subject, design: Design, counts: Array, n_threads: int |
     return Values.join(tables, len(counts))
 
 
-def with_overall(per_label: Floats, overall: Floats) -> Floats:
-    """(replicates, labels + 1), the layout in which intervals are computed."""
-    return np.column_stack([per_label, overall])
-
-
 def _in_replicates(progress: Progress | None, total: int, per_task: int) -> Progress | None:
     if progress is None:
         return None
-    if not callable(progress):
-        raise InputError(
-            f"{option('progress', progress)} is no function. Pass one of two numbers, such as "
-            "lambda done, total: print(done, total), or leave it out.",
-            kind="option",
-        )
-    report: Callable[[int, int], None] = progress
-    return lambda done, _: report(min(done * per_task, total), total)
+    return lambda done, _: progress(min(done * per_task, total), total)
+
+
+# OLD FORM
+Subject = MeasureOnRows
+
+
+class Workers(NamedTuple):
+    n_threads: int | None = None
+    executor: Any = None
+    progress: Progress | None = None
+
+
+# END OLD FORM

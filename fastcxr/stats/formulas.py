@@ -1,20 +1,13 @@
 """Confidence limits and p-values from replicates. Every function works column by column."""
 
-from typing import Literal
-
 import numpy as np
 
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Floats
 from fastcxr.stats.distributions import normal_cdf, normal_quantile, t_tail
 from fastcxr.stats.measure import CELLS_AT_ONCE, ratio
-
-Method = Literal[
-    "auto", "percentile", "basic", "normal", "logit", "bca", "expanded_bca",
-    "wilson", "clopper_pearson", "mcnemar",
-]  # fmt: skip
-Alternative = Literal["two-sided", "less", "greater"]
-Adjustment = Literal["holm", "bh"]
+from fastcxr.stats.options import Adjustment, Alternative
+from fastcxr.stats.options import Method as Method  # OLD FORM
 
 
 def n_defined(replicates: Floats) -> Floats:
@@ -42,8 +35,8 @@ def deviations(replicates: Floats) -> Floats:
 
 
 def standard_error(replicates: Floats) -> Floats:
-    parts = (deviations(replicates[:, own]) for own in column_parts(replicates))
-    squares = np.concatenate([np.square(own, out=own).sum(axis=0) for own in parts])
+    parts = (deviations(replicates[:, columns]) for columns in column_parts(replicates))
+    squares = np.concatenate([np.square(part, out=part).sum(axis=0) for part in parts])
     return np.sqrt(ratio(squares, np.maximum(n_defined(replicates) - 1, 0)))
 
 

@@ -1,25 +1,103 @@
-"""The choices that turn replicates into limits and p-values."""
+"""The one object that says how to resample, and how replicates become limits and p-values."""
 
 import math
 import numbers
-from dataclasses import dataclass
-from typing import get_args
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, cast, get_args
 
-from fastcxr._runtime.errors import InputError, check_choice, check_fraction
+from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
 from fastcxr._runtime.messages import option
-from fastcxr.stats.formulas import Adjustment, Alternative, Method
+from fastcxr._runtime.threads import thread_count
+from fastcxr._runtime.types import ArrayLike, Progress
+from fastcxr.stats.draws import Seed, resolve_seed
+
+Method = Literal[
+    "auto", "percentile", "basic", "normal", "logit", "bca", "expanded_bca",
+    "wilson", "clopper_pearson", "mcnemar",
+]  # fmt: skip
+Alternative = Literal["two-sided", "less", "greater"]
+Adjustment = Literal["holm", "bh"]
+Undefined = Literal["skip_label", "skip_replicate"]
+
+DEFAULT_METHOD: Method = "auto"
+DEFAULT_RESAMPLES = 2000
+MAX_RESAMPLES = 10_000_000
+MAX_STORED_VALUES = 500_000_000
 
 OF_PROPORTIONS = ("wilson", "clopper_pearson", "mcnemar")
+_ONLY_FOR_ONE_SCORE = ("logit", "wilson", "clopper_pearson")
+_ONLY_FOR_COMPARISONS = ("mcnemar",)
+
+# The help for these options, which each public function adds to its docstring.
+RESAMPLING = """
+groups : array-like, mapping, "patient" or "image", optional
+    The patient of each row: an array in the order of `row_ids`, or a mapping from image id.
+    A patient's rows are drawn together. The default is the patients that the rows carry, from a
+    reader or from ids such as NIH's; without any, images count as independent. "image" draws
+    images although patients are known, and "patient" is an error if they are not.
+strata : array-like, mapping or str, optional
+    A value for each row, or the name of an attribute such as "site". Patients are drawn within
+    their stratum, which keeps its size.
+n_resamples : int, default 2000
+    The number of bootstrap resamples.
+rng : int or numpy.random.Generator, optional
+    The seed. One that is made here is recorded in the result's settings.
+confidence_level : float, default 0.95
+    The share of studies in which the interval should hold the true value.
+method : str, default "auto"
+    How replicates become limits. The default chooses for each label: expanded BCa, widened where
+    few patients or events decide the value. To match another tool, name "expanded_bca", "bca",
+    "percentile", "basic", "normal" or "logit", or for a proportion of independent rows "wilson"
+    or "clopper_pearson".
+alternative : {"two-sided", "greater", "less"}, default "two-sided"
+    "greater" gives a lower limit only, and "less" an upper one.
+simultaneous : bool, default False
+    Widen the labels' intervals so that they all hold at once.
+adjust : {"holm", "bh"}, optional
+    Adjust the labels' p-values for their number, by Holm's or Benjamini and Hochberg's method.
+margin : float, optional
+    Also test that the first score is not worse than the second by this much or more. The level
+    is that of one tail of the interval, 2.5% by default.
+undefined : {"skip_label", "skip_replicate"}, default "skip_label"
+    Where a label is undefined in a resample, drop that label from the resample, or the resample
+    from the interval of the average. With "auto", a dropped label counts at its estimate.
+n_threads : int, optional
+    By default, all the CPUs that the process may use. The result does not depend on it.
+executor : concurrent.futures.Executor or distributed.Client, optional
+    Run the work there, in place of our own threads. The result is the same.
+progress : callable, optional
+    Called as `progress(resamples_done, n_resamples)`.
+"""
 
 
-@dataclass(frozen=True)
-class IntervalOptions:
-    confidence_level: float
-    method: Method
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Resampling:
+    """The options that `RESAMPLING` describes. Making one checks them, and fixes the seed."""
+
+    groups: ArrayLike = None
+    strata: ArrayLike = None
+    n_resamples: int = DEFAULT_RESAMPLES  # 0 in a study that wants no intervals
+    rng: Seed = None
+    undefined: Undefined = "skip_label"
+
+    confidence_level: float = 0.95
+    method: Method = DEFAULT_METHOD
     alternative: Alternative = "two-sided"
     simultaneous: bool = False
     adjust: Adjustment | None = None
     margin: float | None = None
+
+    n_threads: int | None = None
+    executor: Executor | None = None
+    progress: Progress | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], **overrides: Any) -> "Resampling":
+        """From those of a public function's arguments that are options of resampling."""
+        names = (field.name for field in fields(cls) if field.name in arguments)
+        return cls(**{name: arguments[name] for name in names} | overrides)
 
     def __post_init__(self) -> None:
         check_fraction("confidence_level", self.confidence_level, ends=False)
@@ -32,6 +110,49 @@ class IntervalOptions:
         if margin is not None and not (isinstance(margin, numbers.Real) and 0 <= margin < math.inf):
             raise InputError(
                 f"{option('margin', margin)} must be the largest acceptable loss, as 0.02."
+            )
+        check_choice("undefined", self.undefined, get_args(Undefined))
+        n_resamples = check_integer("n_resamples", self.n_resamples, 0, MAX_RESAMPLES)
+        object.__setattr__(self, "n_resamples", n_resamples)
+        object.__setattr__(self, "rng", resolve_seed(self.rng))
+        if self.n_threads is not None:
+            thread_count(self.n_threads)
+        if self.progress is not None and not callable(self.progress):
+            raise InputError(
+                f"{option('progress', self.progress)} is no function. Pass one of two numbers, "
+                "such as lambda done, total: print(done, total), or leave it out.",
+                kind="option",
+            )
+
+    @property
+    def seed(self) -> int:
+        return cast(int, self.rng)
+
+    def limit_keywords(self) -> dict[str, Any]:
+        """The options that can change without new resamples."""
+        names = ("confidence_level", "method", "alternative", "simultaneous", "adjust", "margin")
+        return {name: getattr(self, name) for name in names}
+
+    def without_inputs(self) -> "Resampling":
+        """Without the user's arrays, executor and callback, so that a result can keep it."""
+        return replace(self, groups=None, strata=None, executor=None, progress=None)
+
+    def suited_to(self, *, paired: bool, usual: Method = DEFAULT_METHOD) -> "Resampling":
+        """For a study of both scores and comparisons: without what is only for the other kind."""
+        for_others = _ONLY_FOR_ONE_SCORE if paired else _ONLY_FOR_COMPARISONS
+        method = usual if self.method in for_others else self.method
+        if paired:
+            return replace(self, method=method)
+        return replace(self, method=method, adjust=None, margin=None)
+
+    def check_size(self, n_values: int) -> None:
+        """`n_values` numbers are to be kept of each resample."""
+        check_integer("n_resamples", self.n_resamples, 1, MAX_RESAMPLES)
+        if self.n_resamples * n_values > MAX_STORED_VALUES:
+            raise InputError(
+                f"{self.n_resamples:,} resamples of {n_values:,} values pass the limit of "
+                f"{MAX_STORED_VALUES:,} stored numbers. Use fewer resamples or labels.",
+                kind="limit",
             )
 
     @property
@@ -69,3 +190,23 @@ class IntervalOptions:
                 f"{option('margin')} needs to know which way is worse, and this metric does not "
                 f"say. Make it with {option('higher_is_better')}, as fx.combine and its kin allow."
             )
+
+
+# OLD FORM
+@dataclass(frozen=True)
+class IntervalOptions:
+    confidence_level: float
+    method: Any
+    alternative: Any = "two-sided"
+    simultaneous: bool = False
+    adjust: Any = None
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", Resampling(**vars(self)).method)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(Resampling(**vars(self)), name)
+
+
+# END OLD FORM

@@ -10,9 +10,9 @@ import numpy as np
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.stats import formulas
 from fastcxr.stats.distributions import t_series
+from fastcxr.stats.inference.proportions import Trials
+from fastcxr.stats.inference.small_sample import SmallSample
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.proportions import Trials
-from fastcxr.stats.spread import Spread
 
 T = TypeVar("T")
 
@@ -23,9 +23,10 @@ ROUNDING = 1e-12
 _BIASED_SHARE = 0.05
 
 
-class Further(NamedTuple):
+class ExtraVariance(NamedTuple):
     """Variation that resampling the test patients does not show, as between training runs."""
 
+    source: str  # "runs", "readers" or "thresholds"
     variance: Floats
     degrees: Floats | float = np.inf
     overlap: Floats | float = 0.0  # the part of the replicates' variance that it already holds
@@ -40,15 +41,21 @@ class Sample:
     paired: bool = False  # a comparison, which has p-values
     higher_is_better: bool | None = True
     degrees: Floats | None = None  # of an analytic `error`, for Student's t
-    further: tuple[Further, ...] = ()
+    extra_variances: tuple[ExtraVariance, ...] = ()
     # These run when a method first asks for them.
-    steady: "Callable[[], Sample] | None" = None
+    correct: "Callable[[], Sample] | None" = None
     trials: Callable[[], Trials] | None = None
-    # Only the steady sample has these.
-    spread: Spread | None = None
+    # Only the corrected sample has these.
+    small_sample: SmallSample | None = None
     paired_values: bool = False  # it compares two values of each row, such as two models' Dice
     effective_patients: float = np.inf  # finite where some patients have very many rows
 
+    # OLD FORM
+    @property
+    def further(self) -> Any:
+        return self.extra_variances
+
+    # END OLD FORM
     @property
     def resampled(self) -> bool:
         return len(self.replicates) > 0
@@ -63,31 +70,35 @@ class Sample:
         if len(parts := formulas.column_parts(self.replicates)) == 1:
             return formulas.quantile(self._ordered, share)
         shares = np.broadcast_to(share, self.replicates.shape[1])
-        ordered = (np.sort(self.replicates[:, own], axis=0) for own in parts)
-        return np.concatenate([*map(formulas.quantile, ordered, (shares[own] for own in parts))])
+        ordered = (np.sort(self.replicates[:, part], axis=0) for part in parts)
+        return np.concatenate([*map(formulas.quantile, ordered, (shares[part] for part in parts))])
 
     @cached_property
     def _ordered(self) -> Floats:
         return np.sort(self.replicates, axis=0)
 
     @cached_property
-    def steadied(self) -> "Sample":
-        return self if self.steady is None else self.steady()
+    def corrected(self) -> "Sample":
+        """With missing labels filled in, and the variance corrected for small strata."""
+        return self if self.correct is None else self.correct()
 
     @cached_property
     def total_error(self) -> Floats:
-        """The standard error with the further variation."""
-        if not self.further:
+        """The standard error with the extra variances."""
+        if not self.extra_variances:
             return self.error
-        return np.sqrt(self._own_variance + sum(own.variance for own in self.further))
+        return np.sqrt(
+            self._variance_of_patients + sum(extra.variance for extra in self.extra_variances)
+        )
 
     @property
-    def _own_variance(self) -> Floats:
-        return np.maximum(self.error**2 - sum(own.overlap for own in self.further), 0)
+    def _variance_of_patients(self) -> Floats:
+        return np.maximum(self.error**2 - sum(extra.overlap for extra in self.extra_variances), 0)
 
-    def total_degrees(self, own: Floats | float = np.inf) -> Floats:
-        """Satterthwaite's degrees of freedom of `total_error`, where `error` has `own`."""
-        parts = [(self._own_variance, own), *(one[:2] for one in self.further)]
+    def total_degrees(self, of_patients: Floats | float = np.inf) -> Floats:
+        """Satterthwaite's degrees of freedom of `total_error`, given those of `error`."""
+        parts = [(self._variance_of_patients, of_patients)]
+        parts += [(extra.variance, extra.degrees) for extra in self.extra_variances]
         doubt = sum(variance**2 / degrees for variance, degrees in parts)
         return ratio(self.total_error**4, np.asarray(doubt), np.inf)
 
@@ -100,8 +111,8 @@ class Sample:
         return formulas.acceleration(self.left_out)
 
     def bca_limit(self, estimates: Floats, z: float, *, expanded: bool = True) -> Floats:
-        reach = t_series(z, self.per_degree) if expanded else z
-        share = formulas.bca_share(estimates, self.replicates, self.acceleration, reach)
+        quantile = t_series(z, self.per_degree) if expanded else z
+        share = formulas.bca_share(estimates, self.replicates, self.acceleration, quantile)
         return self.quantile(share)
 
     def rounding(self, estimates: Floats) -> Floats:
@@ -118,10 +129,12 @@ class Sample:
         # Store what is computed on demand, and not the rows of data that it would need.
         known = {
             "jackknife": partial(_same, self.left_out),
-            "steady": self.steady and partial(_same, self.steadied),
+            "correct": self.correct and partial(_same, self.corrected),
             "trials": self.trials and partial(_same, self.trials()),
         }
-        return Sample, tuple(known.get(own.name, getattr(self, own.name)) for own in fields(self))
+        return Sample, tuple(
+            known.get(field.name, getattr(self, field.name)) for field in fields(self)
+        )
 
 
 def _same(value: T) -> T:

@@ -29,7 +29,7 @@ FEWEST_FOR_A_TEST = 5
 CUBE_ROOT_BIAS = 1 / (2 ** (2 / 3) - 1)
 
 
-def fewness(patients: Floats | float) -> Floats:
+def scarcity(patients: Floats | float) -> Floats:
     """1 for very few patients, fading to 0 at `FEW_PATIENTS`."""
     fading = (FEW_PATIENTS - patients) / (FEW_PATIENTS - VERY_FEW_PATIENTS)
     return np.asarray(np.minimum(np.maximum(fading, 0), 1))
@@ -104,7 +104,7 @@ class Patients:
         # Among few patients, allow for a heavy one: the one that a random row belongs to.
         patients = int(np.count_nonzero(totals > 0))
         usual, heavy = total / patients, squares.sum() / total
-        typical = float(usual + (heavy - usual) * fewness(patients))
+        typical = float(usual + (heavy - usual) * scarcity(patients))
         heavy_anywhere = max(heavy, usual * self._unevenness) / typical
         return Basis(patients, total, typical, seen, heavy_anywhere, usual == heavy == 1)
 
@@ -138,8 +138,8 @@ class Support(NamedTuple):
     operands: tuple["Support", ...] = ()  # all that a formula of other scores needs
 
     @property
-    def unshrinking(self) -> Floats:
-        """The factor that gives the replicates back the spread that small strata take away."""
+    def strata_correction(self) -> Floats:
+        """The factor that restores the spread that resampling within small strata loses."""
         return np.asarray(np.where(self.seen_variance > 1e-9, self.seen_variance, 1.0) ** -0.5)
 
     @classmethod

@@ -12,11 +12,11 @@ from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.data.rows import AttributesEndToEnd, Rows, RowTruth
-from fastcxr.results.combined import combination
-from fastcxr.results.pairing import check_same_rows, check_same_rules, check_scores, shared_rows
+from fastcxr.results.estimate import shared_settings
+from fastcxr.results.pairing import check_same_rules, check_scores, shared_rows
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import UNKNOWN
-from fastcxr.stats.members import MeanOf
+from fastcxr.stats.combined import MeanOf
 
 Over = Literal["runs", "readers", "folds", "fixed"]
 
@@ -74,13 +74,15 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
         named = dict(zip(map(str, names), members, strict=True))
         by_name = isinstance(scores, Mapping) and over != "folds"
         check_same_rules(named if by_name else numbered, weights=over != "folds")
-    made = combination(MeanOf(over, names), members, rows)
-    settings = {name: value for name, value in made["settings"].items() if not _varies(name, value)}
+    settings = shared_settings(members, as_sides=False)
+    if isinstance(settings.get("subgroup"), Mapping):  # as for folds from `Score.by`
+        del settings["subgroup"]
+        settings.pop("by", None)
     inner = settings.get("mean_of", {})  # as for runs that are each a mean over folds
     inner = {} if "each" in inner else inner
     settings["mean_of"] = {**inner, "scores" if over == "fixed" else over: len(members)}
-    made["settings"] = settings
-    return Score(members[0]._info, **made)
+    formula = MeanOf(over, names)
+    return Score.of_formula(members[0]._info, formula, members, rows=rows, settings=settings)
 
 
 def _members(scores: Any, over: Over) -> tuple[tuple[Hashable, ...], list[Score]]:
@@ -91,11 +93,6 @@ def _members(scores: Any, over: Over) -> tuple[tuple[Hashable, ...], list[Score]
     several = scores.values() if isinstance(scores, Mapping) else scores
     members = [scores] if isinstance(scores, Score) else list(several)
     return tuple(uuid.uuid4() for _ in members), members
-
-
-def _varies(setting: str, value: object) -> bool:
-    """Folds from `Score.by` are subgroups, and their mean is none."""
-    return setting == "subgroup" and isinstance(value, Mapping)
 
 
 def _rows_of_runs(members: Sequence[Score], over: Over) -> Rows:
@@ -184,7 +181,7 @@ def _of_one_set(every: Sequence[Rows]) -> bool:
     """Whether nothing tells the rows apart: not their number, their names or their truth."""
     try:
         for other in every[1:]:
-            check_same_rows(every[0], other)
+            every[0].check_same(other)
     except InputError:
         return False
     return True

@@ -2,7 +2,7 @@
 
 With enough patients, a score has expanded BCa limits and a comparison has Student's t. With few
 patients or events, the tails of the replicates are a matter of chance, so only their standard
-error is used: each limit is the wider of Student's and that of `spread.py`. A proportion of
+error is used: each limit is the wider of Student's and that of `small_sample.py`. A proportion of
 independent rows has the latter alone. Where a bias is known, the limits allow for it.
 """
 
@@ -13,9 +13,14 @@ import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.stats.distributions import normal_cdf, student_multiple, t_tail
+from fastcxr.stats.inference.small_sample import (
+    FEWEST_DEGREES,
+    OUTWARD,
+    SmallSample,
+    SmallSampleOfFormula,
+)
 from fastcxr.stats.measure import ratio
 from fastcxr.stats.sample import Sample
-from fastcxr.stats.spread import FEWEST_DEGREES, OUTWARD, JoinedSpread, Spread
 from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 
 # A comparison's limits are computed at these z and joined by lines, so that its p-value, which is
@@ -27,62 +32,68 @@ _UNSEEN_EVENTS = 0.78 * _GRID**2
 
 
 @dataclass(frozen=True, eq=False)
-class Auto:
+class DefaultLimits:
+    """The method "auto", for one sample."""
+
     estimates: Floats
-    sample: Sample  # the steady one
+    sample: Sample  # the corrected one
 
     @property
-    def spread(self) -> Spread:
-        assert self.sample.spread is not None
-        return self.sample.spread
+    def small_sample(self) -> SmallSample:
+        assert self.sample.small_sample is not None
+        return self.sample.small_sample
 
     @cached_property
-    def _for_bias(self) -> Floats:
+    def _bias_allowance(self) -> Floats:
         """(2, columns): how far the lower limit moves down, and the upper one up."""
-        least, most = self.spread.bias
-        return np.zeros((2, len(least))) if self.identical else np.array([most, -least])
+        if self.identical:
+            return np.zeros((2, len(self.estimates)))
+        least, most = self.small_sample.bias
+        return np.array([most, -least])
 
     @property
     def allows_for_bias(self) -> bool:
-        return self.spread.states_bias and not self.identical
+        return self.small_sample.states_bias and not self.identical
 
     @cached_property
     def biased(self) -> Bools:
         """Where nearly all replicates lie on one side, and nothing here allows for that."""
-        allowed = self.few | self.spread.binomial | self._for_bias.any(axis=0)
+        allowed = self.is_small | self.small_sample.binomial | self._bias_allowance.any(axis=0)
         return self.sample.is_biased(self.estimates) & ~allowed & (not self.allows_for_bias)
 
     @property
-    def dominated(self) -> bool:
+    def has_dominant_patients(self) -> bool:
         """Whether a few patients have so many rows that the study weighs as a small one."""
         return self.sample.effective_patients < FEW_PATIENTS
 
     @cached_property
-    def few(self) -> Bools:
+    def is_small(self) -> Bools:
+        """Where the limits are widened for few patients or few events."""
         if self.identical:
             return np.zeros(len(self.estimates), bool)
-        return (self.spread.few | self.dominated) & ~np.isnan(self.estimates)
+        return (self.small_sample.is_small | self.has_dominant_patients) & ~np.isnan(self.estimates)
 
     @property
     def joins_labels(self) -> bool:
         """Whether the overall value is a mean whose limits are joined from its labels'."""
-        shares = self.spread.shares
-        return bool(self.few[-1]) and shares is not None and np.count_nonzero(shares) > 1
+        shares = self.small_sample.shares
+        return bool(self.is_small[-1]) and shares is not None and np.count_nonzero(shares) > 1
 
     @cached_property
     def _by_bca(self) -> Bools:
         """BCa would correct a known bias twice, and needs tails that few patients do not give."""
-        if self.sample.paired or self.spread.states_bias:
+        if self.sample.paired or self.small_sample.states_bias:
             return np.zeros(len(self.estimates), bool)
-        return ~(self.few | self.spread.binomial | self._for_bias.any(axis=0))
+        return ~(self.is_small | self.small_sample.binomial | self._bias_allowance.any(axis=0))
 
     @property
-    def choices(self) -> Array:
+    def methods(self) -> Array:
+        """The name of the method that each column gets."""
         reasons = {
             "": np.isnan(self.estimates),
-            "binomial": self.spread.binomial,
-            "small_sample": self.few,
-            "bias_corrected": self.allows_for_bias | self._for_bias.any(axis=0),
+            "binomial": self.small_sample.binomial,
+            "small_sample": self.is_small,
+            "bias_corrected": self.allows_for_bias | self._bias_allowance.any(axis=0),
             "expanded_bca": self._by_bca,
         }
         return np.select(list(reasons.values()), list(reasons), "student")
@@ -93,7 +104,7 @@ class Auto:
         if not self.sample.paired:
             of_patients = np.maximum(of_patients, FEWEST_DEGREES)
         elif self.sample.paired_values and np.isinf(self.sample.effective_patients):
-            of_patients = np.maximum(self.spread.patients - 1, 1)  # as in the paired t test
+            of_patients = np.maximum(self.small_sample.patients - 1, 1)  # as in the paired t test
         return self.sample.total_degrees(of_patients)
 
     @cached_property
@@ -102,23 +113,26 @@ class Auto:
 
         Hits and misses can all agree by chance, so two scores of those are never taken for one.
         """
-        if not (self.sample.paired and isinstance(self.spread, JoinedSpread)):
+        if not (self.sample.paired and isinstance(self.small_sample, SmallSampleOfFormula)):
             return False
-        rounding, (first, second) = self.sample.rounding(self.estimates), self.spread.parts
+        rounding = self.sample.rounding(self.estimates)
+        first, second = self.small_sample.parts
         differs = (self.sample.total_error > rounding) | (np.abs(self.estimates) > rounding)
-        alike = (first.error > rounding).any() and not self.spread.event.any()
+        alike = (first.error > rounding).any() and not self.small_sample.event_size.any()
         return not differs.any() and (first is second or bool(alike))
 
     @cached_property
-    def _lines(self) -> Floats:
+    def _distances_on_grid(self) -> Floats:
         """(2, grid, columns): a comparison's small-sample distances, or 0 where it needs none."""
         lines = np.zeros((2, len(_GRID), len(self.estimates)))
         if self.identical:
             return lines
-        if self.few.any():
-            widths = self.spread.half_widths(_GRID[1:], heavy=self.dominated)
-            lines[:, 1:] = np.where(self.few, widened(self.sample, widths, _GRID[1:, None]), 0.0)
-        lines = np.fmax(lines, _UNSEEN_EVENTS[:, None] * self.spread.event)
+        if self.is_small.any():
+            widths = self.small_sample.half_widths(_GRID[1:], heavy=self.has_dominant_patients)
+            lines[:, 1:] = np.where(
+                self.is_small, with_extra_variances(self.sample, widths, _GRID[1:, None]), 0.0
+            )
+        lines = np.fmax(lines, _UNSEEN_EVENTS[:, None] * self.small_sample.event_size)
         return np.maximum.accumulate(lines, axis=1)
 
     def _of_comparison(self, z: float) -> Floats:
@@ -126,7 +140,7 @@ class Auto:
         if z <= 0:  # a one-sided level of 50% or less
             return np.array([student, student])
         above = min(int(np.searchsorted(_GRID, z)), len(_GRID) - 1)
-        low, high = self._lines[:, above - 1], self._lines[:, above]
+        low, high = self._distances_on_grid[:, above - 1], self._distances_on_grid[:, above]
         part = (z - _GRID[above - 1]) / (_GRID[above] - _GRID[above - 1])
         return np.asarray(np.maximum(student, low + (high - low) * part))
 
@@ -142,7 +156,7 @@ class Auto:
 
     def _bca(self, z: float) -> Floats:
         limits = np.array([self.sample.bca_limit(self.estimates, side) for side in (-z, z)])
-        return widened(self.sample, OUTWARD * (limits - self.estimates), z)
+        return with_extra_variances(self.sample, OUTWARD * (limits - self.estimates), z)
 
     def _of_score(self, z: float, jointly: bool) -> Floats:
         distances = self._skewed_student(z)
@@ -152,12 +166,14 @@ class Auto:
                 near, far = student_multiple([[2], [z]], self.degrees)
                 by_bca = np.fmax(np.fmax(by_bca, distances), self._bca(2) * far / near)
             distances = np.where(self._by_bca, by_bca, distances)
-        small = self.few | self.spread.binomial | jointly
+        small = self.is_small | self.small_sample.binomial | jointly
         if z <= 0 or not small.any():
             return distances
-        widths = self.spread.half_widths(np.array([z]), heavy=jointly or self.dominated)[:, 0]
-        widths = widened(self.sample, widths, z)
-        exact = self.spread.binomial & (not self.sample.further)
+        widths = self.small_sample.half_widths(
+            np.array([z]), heavy=jointly or self.has_dominant_patients
+        )[:, 0]
+        widths = with_extra_variances(self.sample, widths, z)
+        exact = self.small_sample.binomial & (not self.sample.extra_variances)
         return np.where(exact, widths, np.maximum(distances, widths * small))
 
     def distances(self, z: float, *, jointly: bool = False) -> Floats:
@@ -166,36 +182,39 @@ class Auto:
         `jointly` is for the far tails of simultaneous limits, which one heavy patient can decide.
         """
         distances = self._of_comparison(z) if self.sample.paired else self._of_score(z, jointly)
-        return distances if z <= 0 else np.asarray(np.maximum(distances + self._for_bias, 0))
+        return distances if z <= 0 else np.asarray(np.maximum(distances + self._bias_allowance, 0))
 
     @cached_property
-    def flat(self) -> Bools:
+    def no_variation(self) -> Bools:
         """Where nothing shows how much the value may vary."""
         rounding = self.sample.rounding(self.estimates)
         flat: Bools = self.sample.total_error <= rounding
         if flat.any():
             flat &= self.distances(1.0).sum(axis=0) <= rounding
-        return (flat | self.spread.unknown) & ~np.isnan(self.estimates) & (not self.identical)
+        return (
+            (flat | self.small_sample.unknowable) & ~np.isnan(self.estimates) & (not self.identical)
+        )
 
     @property
     def withheld(self) -> Bools:
         """Where limits would not cover, so that there are none."""
-        return self.flat | self.biased
+        return self.no_variation | self.biased
 
     @property
-    def too_few(self) -> Bools:
+    def untestable(self) -> Bools:
         """Where a comparison rests on too few patients for a test."""
-        few = (self.spread.patients < FEWEST_FOR_A_TEST) & ~np.isnan(self.estimates)
-        return few & (not self.identical)
+        if self.identical:
+            return np.zeros(len(self.estimates), bool)
+        return (self.small_sample.patients < FEWEST_FOR_A_TEST) & ~np.isnan(self.estimates)
 
     def tails(self, null: float) -> tuple[Floats, Floats]:
         """The p-values for a difference below `null`, and above it."""
         away = self.estimates - null
-        gaps = np.array([away, -away]) - self._for_bias
+        gaps = np.array([away, -away]) - self._bias_allowance
         by_student = t_tail(ratio(gaps, self.sample.total_error, np.inf), self.degrees)
         z = [
             [np.interp(gap, line, _GRID, right=np.inf) for gap, line in zip(*side, strict=True)]
-            for side in zip(gaps, self._lines.transpose(0, 2, 1), strict=True)
+            for side in zip(gaps, self._distances_on_grid.transpose(0, 2, 1), strict=True)
         ]
         tails = np.maximum(by_student, normal_cdf(-np.array(z)))
         rounding = self.sample.rounding(self.estimates)
@@ -203,13 +222,13 @@ class Auto:
         tails = np.where((gaps <= rounding) & (self.sample.total_error <= rounding), 1.0, tails)
         at_null = (np.abs(away) <= rounding) & (null == 0)
         no_spread = (self.withheld | self.identical) & ~at_null
-        tails[:, self.too_few | no_spread | np.isnan(self.sample.error)] = np.nan
+        tails[:, self.untestable | no_spread | np.isnan(self.sample.error)] = np.nan
         return tails[1], tails[0]
 
 
-def widened(sample: Sample, distances: Floats | float, z: Floats | float) -> Floats:
-    """Distances to the limits at z, with the sample's further variation added."""
-    if not sample.further:
+def with_extra_variances(sample: Sample, distances: Floats | float, z: Floats | float) -> Floats:
+    """Distances to the limits at z, with the sample's extra variances added."""
+    if not sample.extra_variances:
         return np.asarray(distances)
     added = z**2 * (sample.total_error**2 - sample.error**2)
     student = ratio(student_multiple(z, sample.total_degrees()), np.asarray(z), 1.0)

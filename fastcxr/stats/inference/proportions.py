@@ -38,17 +38,18 @@ def count_trials(sides: Sequence[Side], designs: Sequence[Design]) -> Trials:
 
 def _attempts(side: Side) -> dict[int, Attempts]:
     """By column, over the rows in use."""
-    measure, rows = side.subject
+    measure, rows = side.measured
     if rows.weight is not None or (every := measure.attempts()) is None:
         return {}
     if (used := rows.used) is not None:
         every = [
-            own and Attempts(own.rows[used[own.rows]], own.hit[used[own.rows]]) for own in every
+            tried and Attempts(tried.rows[used[tried.rows]], tried.hit[used[tried.rows]])
+            for tried in every
         ]
     columns = [*side.kept.tolist(), side.n_labels]
     if len(side.kept) == 1:
         every = [every[0], every[0]]
-    return {column: own for column, own in zip(columns, every, strict=True) if own}
+    return {column: tried for column, tried in zip(columns, every, strict=True) if tried}
 
 
 def wilson_limit(trials: Trials, z: float) -> Floats:

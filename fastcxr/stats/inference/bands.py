@@ -6,23 +6,23 @@ from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Floats
 from fastcxr.data.rows import Design
 from fastcxr.stats.distributions import normal_quantile, student_multiple
-from fastcxr.stats.engine import Subject
+from fastcxr.stats.engine import MeasureOnRows
 from fastcxr.stats.formulas import quantile, standard_error
+from fastcxr.stats.inference.small_sample import FEWEST_DEGREES, OUTWARD, SmallSampleOfLabels
 from fastcxr.stats.measure import Values
-from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.spread import FEWEST_DEGREES, OUTWARD, LabelSpread
+from fastcxr.stats.options import Resampling
 from fastcxr.stats.support import Bounds, Patients, Support
 
 _VALUES_AT_ONCE = 50_000  # so that their copies stay in the cache, and memory follows the result
 
 
 def pointwise_band(
-    subject: Subject,
+    measured: MeasureOnRows,
     design: Design,
     heights: Floats,
     replicates: Floats,
     bounds: Bounds,
-    options: IntervalOptions,
+    options: Resampling,
 ) -> Floats:
     """(2, points): percentile limits, which "auto" replaces where few patients decide a point."""
     band, errors = np.empty((2, len(heights))), np.empty(len(heights))
@@ -33,8 +33,8 @@ def pointwise_band(
         if options.method == "auto":
             errors[points] = standard_error(ordered)
     if options.method == "auto":
-        patients = Patients(design).within(subject.rows)
-        support = subject.measure.support(patients, Values(heights[None]), bounds)
+        patients = Patients(design).within(measured.rows)
+        support = measured.measure.support(patients, Values(heights[None]), bounds)
         band = _for_few_patients(band, heights, errors, support, options.tail)
     return np.where(np.isnan(heights), np.nan, band.clip(*bounds))
 
@@ -43,12 +43,15 @@ def _for_few_patients(
     band: Floats, heights: Floats, errors: Floats, support: Support, tail: float
 ) -> Floats:
     """As for a score, the wider of Student's and the beta limits. Percentiles jump about there."""
-    scale, z = support.unshrinking[:-1], -normal_quantile([tail])
+    scale = support.strata_correction[:-1]
+    z = -normal_quantile([tail])
     error = np.append(errors * scale, np.nan)
-    spread = LabelSpread(np.append(heights, np.nan), error, support, np.zeros_like(error), None)
+    small_sample = SmallSampleOfLabels(
+        np.append(heights, np.nan), error, support, np.zeros_like(error), None
+    )
     student = student_multiple(z, np.maximum(support.patients - 1, FEWEST_DEGREES)) * error
-    small_sample = np.maximum(spread.half_widths(z)[:, 0], student)[:, :-1]
-    distances = np.where(spread.few[:-1], small_sample, OUTWARD * (band - heights) * scale)
+    widened = np.maximum(small_sample.half_widths(z)[:, 0], student)[:, :-1]
+    distances = np.where(small_sample.is_small[:-1], widened, OUTWARD * (band - heights) * scale)
     room = np.abs(np.array(support.bounds)[:, None] - heights)
     # Where one more patient could take a point all the way, the data set no limit.
     return heights + OUTWARD * np.where(support.steps[:, :-1] >= room, room, distances)

@@ -2,16 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats import formulas, proportions
-from fastcxr.stats.auto import Auto, widened
+from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.stats import formulas
 from fastcxr.stats.distributions import normal_cdf, normal_quantile, student_multiple
-from fastcxr.stats.formulas import Alternative
-from fastcxr.stats.options import OF_PROPORTIONS, IntervalOptions
+from fastcxr.stats.inference import proportions
+from fastcxr.stats.inference.default_limits import DefaultLimits, with_extra_variances
+from fastcxr.stats.options import OF_PROPORTIONS, Alternative, Resampling
 from fastcxr.stats.sample import ROUNDING, Sample
+
+
+class PValues(NamedTuple):
+    """A test of each column."""
+
+    unadjusted: Floats
+    adjusted: Floats  # over the labels, if that was asked for
+    is_bound: Bools  # no replicate lies beyond the null, so the true p-value may be smaller
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +29,17 @@ class Inference:
 
     estimates: Floats
     drawn: Sample
-    options: IntervalOptions
+    options: Resampling
 
     @cached_property
-    def auto(self) -> Auto | None:
+    def default(self) -> DefaultLimits | None:
         """The default method, which also stands in where a method for proportions has no figure."""
         needed = self.options.method in ("auto", *OF_PROPORTIONS)
-        return Auto(self.estimates, self.drawn.steadied) if needed else None
+        return DefaultLimits(self.estimates, self.drawn.corrected) if needed else None
 
     @property
     def sample(self) -> Sample:
-        return self.auto.sample if self.auto else self.drawn
+        return self.default.sample if self.default else self.drawn
 
     @cached_property
     def trials(self) -> proportions.Trials:
@@ -38,8 +47,23 @@ class Inference:
         return self.drawn.trials()
 
     @cached_property
+    def not_a_proportion(self) -> Bools:
+        """Where a value is no proportion of independent rows."""
+        return np.isnan(self.trials.hits) & ~np.isnan(self.estimates)
+
+    @cached_property
+    def methods(self) -> Array:
+        """The name of the method that each column gets."""
+        method = self.options.method
+        if self.default is None:
+            return np.full(len(self.estimates), method)
+        if method in OF_PROPORTIONS:
+            return np.where(self.not_a_proportion, self.default.methods, method)
+        return self.default.methods
+
+    @cached_property
     def biased(self) -> Bools:
-        return self.auto.biased if self.auto else self.sample.is_biased(self.estimates)
+        return self.default.biased if self.default else self.sample.is_biased(self.estimates)
 
     @property
     def _n_labels(self) -> int:
@@ -49,7 +73,7 @@ class Inference:
     def no_simultaneous_limits(self) -> bool:
         """Where a few patients dominate, the default's would all hold in only 90% of studies."""
         asked = self.options.simultaneous and self._n_labels > 1
-        return asked and self.auto is not None and self.auto.dominated
+        return asked and self.default is not None and self.default.has_dominant_patients
 
     def limits(self) -> tuple[Floats, Floats]:
         """Lower and upper limits, inside the metric's range. An open side is that range's end."""
@@ -60,7 +84,7 @@ class Inference:
             low[:-1] = high[:-1] = np.nan
         elif options.simultaneous and (n_labels := self._n_labels) > 1:
             joint = -float(normal_quantile(options.tail / n_labels))  # Bonferroni
-            if sample.resampled and not self.auto:
+            if sample.resampled and not self.default:
                 level, by_label = options.confidence_level, sample.replicates[:, :-1]
                 joint = max(z, formulas.simultaneous_z(by_label, level, options.alternative))
             low[:-1], high[:-1] = self._limits_at(joint, jointly=True)[:, :-1]
@@ -72,15 +96,16 @@ class Inference:
 
     def _limits_at(self, z: float, *, jointly: bool = False) -> Floats:
         """(2, columns)."""
-        outward, method = np.array([[-1.0], [1.0]]), self.options.method
-        if self.auto is None:
+        outward = np.array([[-1.0], [1.0]])
+        method = self.options.method
+        if self.default is None:
             limits = np.array([self._named_limit(-z), self._named_limit(z)])
-            if not self.sample.further:
+            if not self.sample.extra_variances:
                 return limits
-            distances = widened(self.sample, outward * (limits - self.estimates), z)
+            distances = with_extra_variances(self.sample, outward * (limits - self.estimates), z)
             return np.asarray(self.estimates + outward * distances)
-        limits = np.asarray(self.estimates + outward * self.auto.distances(z, jointly=jointly))
-        limits[:, self.auto.withheld] = np.nan
+        limits = np.asarray(self.estimates + outward * self.default.distances(z, jointly=jointly))
+        limits[:, self.default.withheld] = np.nan
         if method in ("auto", "mcnemar"):
             return limits
         limit = (
@@ -108,12 +133,30 @@ class Inference:
     @property
     def counts_replicates(self) -> bool:
         """Whether a p-value is a share of the replicates, which has a floor."""
-        return self.sample.resampled and not (self.auto or self.sample.further)
+        return self.sample.resampled and not (self.default or self.sample.extra_variances)
 
-    def p_values(self, null: float, alternative: Alternative) -> Floats:
+    def test(self) -> PValues:
+        """For a comparison, against no difference."""
+        return self._test(0.0, self.options.alternative)
+
+    def non_inferiority_test(self, margin: float) -> PValues:
+        if self.sample.higher_is_better:
+            return self._test(-margin, "greater")
+        return self._test(margin, "less")
+
+    def _test(self, null: float, alternative: Alternative) -> PValues:
+        def adjust(p_values: Floats) -> Floats:
+            return np.append(formulas.adjusted(p_values[:-1], self.options.adjust), p_values[-1])
+
+        unadjusted = self._p_values(null, alternative)
+        adjusted = adjust(unadjusted)
+        least_possible = adjust(unadjusted * ~self._at_floor(unadjusted, alternative))
+        return PValues(unadjusted, adjusted, least_possible < adjusted)
+
+    def _p_values(self, null: float, alternative: Alternative) -> Floats:
         sample = self.sample
-        if self.auto:
-            less, greater = self.auto.tails(null)
+        if self.default:
+            less, greater = self.default.tails(null)
             if self.options.method == "mcnemar" and null == 0:
                 exact = np.array(proportions.mcnemar_tails(self.trials))
                 less, greater = np.where(np.isnan(exact), [less, greater], exact)
@@ -126,7 +169,7 @@ class Inference:
         two_sided: Floats = np.minimum(2 * np.minimum(less, greater), 1.0)
         return {"less": less, "greater": greater, "two-sided": two_sided}[alternative]
 
-    def at_floor(self, p_values: Floats, alternative: Alternative) -> Bools:
+    def _at_floor(self, p_values: Floats, alternative: Alternative) -> Bools:
         """Where no replicate lies beyond the null, so that the p-value is only an upper bound."""
         floor = (1 + (alternative == "two-sided")) / (formulas.n_defined(self.drawn.replicates) + 1)
         return (p_values <= floor * (1 + ROUNDING)) & self.counts_replicates

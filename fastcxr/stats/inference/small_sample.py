@@ -21,7 +21,7 @@ from fastcxr._runtime.types import Bools, Floats
 from fastcxr.stats.distributions import beta_quantile, normal_cdf, student_multiple
 from fastcxr.stats.formulas import column_parts, deviations, standard_error
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.support import Support, fewness
+from fastcxr.stats.support import Support, scarcity
 
 # With fewer events than this, one more would move a value by a third of its standard error.
 FEW_EVENTS = 10
@@ -44,7 +44,7 @@ OUTWARD = np.array([-1.0, 1.0])[:, None]  # the first axis of a pair is down, th
 
 
 @dataclass(frozen=True, eq=False)
-class LabelSpread:
+class SmallSampleOfLabels:
     """One measure's labels, and its overall value."""
 
     estimate: Floats
@@ -57,7 +57,7 @@ class LabelSpread:
     def _unseen_patient(self) -> Floats:
         """The part of one more patient that each limit allows for."""
         step = self.support.steps.max(axis=0)
-        fading = fewness(self.support.patients)
+        fading = scarcity(self.support.patients)
         few_events = self.error**2 < FEW_EVENTS * step**2
         half = (self.error <= _ROUNDING) & (step > 0)
         if self.support.counts_events:
@@ -73,7 +73,8 @@ class LabelSpread:
         return np.append(by_column[:-1], summary(by_column[:-1][self.shares > 0], initial=0))
 
     @cached_property
-    def few(self) -> Bools:
+    def is_small(self) -> Bools:
+        """Where the value rests on few patients or few events."""
         return self._for_the_mean(self._unseen_patient, np.max) > 0
 
     @cached_property
@@ -89,13 +90,13 @@ class LabelSpread:
         return self._for_the_mean(self.support.patients, np.max)
 
     @property
-    def unknown(self) -> Bools:
+    def unknowable(self) -> Bools:
         """Where nothing shows how far off a value may be: one patient, and no bounds."""
         alone = (self.support.patients == 1) & (self.support.steps.max(axis=0) == 0)
         return self._for_the_mean(alone * 1.0, np.max) > 0
 
     @property
-    def event(self) -> Floats:
+    def event_size(self) -> Floats:
         """What one row's change from a miss to a hit is worth, or 0 for a smooth metric."""
         worth = self.support.steps.sum(axis=0) * self.support.counts_events
         if self.shares is None:
@@ -120,7 +121,7 @@ class LabelSpread:
             bias[:, -1] = (bias[:, :-1] * self.shares).sum(axis=1)
         elif self.shares is not None and np.count_nonzero(self.shares) > 1:
             in_mean = shift[:-1] @ self.shares
-            if self.few[-1] or abs(in_mean) > _NEGLIGIBLE_SHIFT * self.error[-1]:
+            if self.is_small[-1] or abs(in_mean) > _NEGLIGIBLE_SHIFT * self.error[-1]:
                 bias[:, -1] = sorted([0, _BIAS_PER_SHIFT * in_mean])
         return bias
 
@@ -133,34 +134,34 @@ class LabelSpread:
         if heavy:
             least = _HALF_A_PATIENT if support.counts_events else _QUARTER_PATIENT
             unseen = np.where(np.isnan(self.estimate + self.error), 0, np.maximum(unseen, least))
-            share = ratio(steps, self._room, 0.0).clip(0, 1)
+            share = ratio(steps, self._finite_room, 0.0).clip(0, 1)
             steps = steps * support.heavy / (1 + (support.heavy - 1) * share)
         unseen = np.where(self.binomial, _HALF_A_PATIENT, unseen)
         widths = np.tile(z[:, None] * self.error, (2, 1, 1))
         if (small := unseen > 0).any():
             widths[..., small] = self._beta_widths(z, small, unseen[small], steps[:, small])
-        stepless = small & (steps == 0) & (self._room > 0)
+        stepless = small & (steps == 0) & (self._finite_room > 0)
         if stepless.any():  # Student's t allows for a variance that rests on few patients
             degrees = np.maximum(support.patients - 1, 1)
             student = student_multiple(z[:, None], degrees) * np.sqrt(1 + 1 / degrees) * self.error
-            widths = np.where(stepless[:, None], np.minimum(student, self._reachable), widths)
+            widths = np.where(stepless[:, None], np.minimum(student, self._room), widths)
         if self.shares is not None and len(self.shares):
             widths[..., -1] = self._widths_of_the_mean(z, widths[..., :-1], stepless[:, :-1])
         return widths
 
     @cached_property
-    def _reachable(self) -> Floats:
+    def _room(self) -> Floats:
         """(2, 1, columns): the distances to the metric's bounds."""
         return np.abs(np.array(self.support.bounds)[:, None] - self.estimate)[:, None]
 
     @cached_property
-    def _room(self) -> Floats:
+    def _finite_room(self) -> Floats:
         """With no bound ahead, the beta law becomes a gamma. A distant bound gives the same."""
         distant = 1000 * (self.error + self.support.steps.max(axis=0))
-        return np.where(np.isinf(self._reachable[:, 0]), distant, self._reachable[:, 0])
+        return np.where(np.isinf(self._room[:, 0]), distant, self._room[:, 0])
 
     def _beta_widths(self, z: Floats, columns: Bools, unseen: Floats, steps: Floats) -> Floats:
-        value, room = self.estimate[columns], self._room[:, columns]
+        value, room = self.estimate[columns], self._finite_room[:, columns]
         # A proportion's variance is known, which keeps the seed out of its limits.
         exact = ratio(value * (1 - value), self.support.patients[columns] + 1)
         variance = np.where(self.binomial[columns], exact, self.error[columns] ** 2)
@@ -195,19 +196,22 @@ class LabelSpread:
 
 
 @dataclass(frozen=True, eq=False)
-class JoinedSpread:
+class SmallSampleOfFormula:
     """A formula of other values, column by column."""
 
     estimate: Floats
     error: Floats
-    parts: "tuple[Spread, ...]"
+    parts: "tuple[SmallSample, ...]"
     formula: Callable[..., Floats]
     correlation: Floats  # (parts, parts, columns)
 
     @classmethod
     def of(
-        cls, formula: Callable[..., Floats], parts: "Sequence[Spread]", replicates: Sequence[Floats]
-    ) -> "JoinedSpread":
+        cls,
+        formula: Callable[..., Floats],
+        parts: "Sequence[SmallSample]",
+        replicates: Sequence[Floats],
+    ) -> "SmallSampleOfFormula":
         """From the parts and their replicates."""
         products = np.empty((len(parts), len(parts), replicates[0].shape[1]))
         for columns in column_parts(replicates[0]):
@@ -225,9 +229,9 @@ class JoinedSpread:
         )
 
     @cached_property
-    def few(self) -> Bools:
-        few: Bools = np.any([part.few for part in self.parts], axis=0)
-        return few & ~np.isnan(self.estimate)
+    def is_small(self) -> Bools:
+        in_any: Bools = np.any([part.is_small for part in self.parts], axis=0)
+        return in_any & ~np.isnan(self.estimate)
 
     @property
     def binomial(self) -> Bools:
@@ -238,12 +242,12 @@ class JoinedSpread:
         return np.asarray(np.min([part.patients for part in self.parts], axis=0))
 
     @property
-    def unknown(self) -> Bools:
-        return np.asarray(np.any([part.unknown for part in self.parts], axis=0))
+    def unknowable(self) -> Bools:
+        return np.asarray(np.any([part.unknowable for part in self.parts], axis=0))
 
     @property
-    def event(self) -> Floats:
-        moves = [np.array([-part.event, part.event])[:, None] for part in self.parts]
+    def event_size(self) -> Floats:
+        moves = [np.array([-part.event_size, part.event_size])[:, None] for part in self.parts]
         return np.asarray(np.nan_to_num(np.abs(self._effects(moves))).min(axis=(1, 2)).max(axis=0))
 
     @property
@@ -274,7 +278,8 @@ class JoinedSpread:
         return np.array([value - self.estimate for value in moved])
 
     def half_widths(self, z: Floats, *, heavy: bool = False) -> Floats:
-        normal, widened = z[:, None] * self.error, self.few | heavy
+        normal = z[:, None] * self.error
+        widened = self.is_small | heavy
         if not widened.any():
             return np.array([normal, normal])
         widths = np.array([part.half_widths(z, heavy=heavy) for part in self.parts])
@@ -300,4 +305,4 @@ class JoinedSpread:
         return np.array(both)
 
 
-Spread: TypeAlias = LabelSpread | JoinedSpread
+SmallSample: TypeAlias = SmallSampleOfLabels | SmallSampleOfFormula

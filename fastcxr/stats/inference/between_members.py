@@ -5,43 +5,26 @@ member at a time then gives their share of the variance of any contrast, as in t
 Obuchowski and Rockette (1995).
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Floats
+from fastcxr.stats.combined import MeanOf
 from fastcxr.stats.formulas import deviations, n_defined
 from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.sample import Further
-
-
-@dataclass(frozen=True)
-class MeanOf:
-    """The formula of a mean. Two that are equal have the same members, in the same order."""
-
-    over: str
-    members: tuple[Hashable, ...]
-
-    @property
-    def is_random(self) -> bool:
-        """Whether the members stand for others that were not observed."""
-        return self.over in ("runs", "readers")
-
-    def __call__(self, *values: Floats) -> Floats:
-        mean: Floats = np.mean(values, axis=0)
-        return mean
+from fastcxr.stats.sample import ExtraVariance
 
 
 def between_members(
     contrast: Callable[[Sequence[Values]], Floats],
     estimates: Sequence[Values],
     replicates: Sequence[Values],
-) -> tuple[Further, ...]:
+) -> tuple[ExtraVariance, ...]:
     """`contrast` maps each side's values to (replicates, columns)."""
-    means = list(dict.fromkeys(mean for own in estimates for mean in _random_means(own)))
+    means = list(dict.fromkeys(mean for side in estimates for mean in _random_means(side)))
     _check_pairing(means)
     parts = []
     for mean in means:
@@ -57,10 +40,11 @@ def between_members(
         observed = _jackknife_variance(on_data)[0]
         # Members differ even by the luck of the rows, which resampling has counted already.
         defined = ~np.isnan(resampled).any(axis=0)
-        centred = np.stack([deviations(np.where(defined, own, np.nan)) for own in resampled])
+        centred = np.stack([deviations(np.where(defined, drawn, np.nan)) for drawn in resampled])
         by_luck = ratio(_jackknife_variance(centred).sum(axis=0), n_defined(resampled[0]), 0.0)
         # No interval gets narrower because a few members happen to agree.
-        parts.append(Further(observed, len(mean.members) - 1, np.minimum(by_luck, observed)))
+        overlap = np.minimum(by_luck, observed)
+        parts.append(ExtraVariance(mean.over, observed, len(mean.members) - 1, overlap))
     return tuple(parts)
 
 
@@ -68,7 +52,10 @@ def standard_deviations(estimate: Values) -> Floats | None:
     """Between the members of a mean, for each label and then overall; None for other scores."""
     if not isinstance(estimate.formula, MeanOf) or len(estimate.operands) < 2:
         return None
-    each = [np.append(own.per_label, own.overall(estimate.defined)) for own in estimate.operands]
+    each = [
+        np.append(member.per_label, member.overall(estimate.defined))
+        for member in estimate.operands
+    ]
     spread: Floats = np.std(each, axis=0, ddof=1)
     return spread
 
@@ -94,7 +81,7 @@ def _check_pairing(means: Sequence[MeanOf]) -> None:
 def _without(values: Values, mean: MeanOf, member: int) -> Values:
     if values.formula is None:
         return values
-    operands = [_without(own, mean, member) for own in values.operands]
+    operands = [_without(operand, mean, member) for operand in values.operands]
     if values.formula == mean:
         del operands[member]
     return Values.of_formula(values.formula, operands)
