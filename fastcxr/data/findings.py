@@ -100,7 +100,7 @@ def bare_key(name: str) -> str:
 def with_sets_listed(labels: str | Iterable[str]) -> list[str]:
     """The names, with the findings of each named set such as "nih14" in its place."""
     given = [labels] if isinstance(labels, str) else labels
-    names = (name for own in given for name in LABEL_SETS.get(name_key(own), [own]))
+    names = (name for label in given for name in LABEL_SETS.get(name_key(label), [label]))
     return list(dict.fromkeys(names))
 
 
@@ -110,7 +110,11 @@ def respelled(names: Collection[str], among: Collection[str]) -> dict[str, str]:
         return {}
     closest = closest_spellings(set(names) - set(among), lacking)
     claims = Counter(target for found in closest.values() for target in found)
-    return {name: own[0] for name, own in closest.items() if len(own) == 1 == claims[own[0]]}
+    return {
+        name: matches[0]
+        for name, matches in closest.items()
+        if len(matches) == 1 == claims[matches[0]]
+    }
 
 
 def closest_spellings(names: Iterable[str], among: Iterable[str]) -> dict[str, list[str]]:
@@ -126,5 +130,5 @@ def closest_spellings(names: Iterable[str], among: Iterable[str]) -> dict[str, l
         targets: dict[str, list[str]] = {}
         for target in known:
             targets.setdefault(key(target), []).append(target)
-        found = {name: own or targets.get(key(name), []) for name, own in found.items()}
+        found = {name: matches or targets.get(key(name), []) for name, matches in found.items()}
     return found

@@ -9,6 +9,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.data.findings import name_key
+from fastcxr.data.patients import as_array
 from fastcxr.io.formats.cells import tidy
 from fastcxr.io.formats.columns import ID_COLUMNS
 from fastcxr.io.formats.contents import Content
@@ -18,7 +19,8 @@ from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where
-from fastcxr.io.matching.ids import as_array, find_patients, positions
+from fastcxr.io.matching.ids import positions
+from fastcxr.io.matching.patients import find_patients
 from fastcxr.io.reader import Reader
 
 _COLUMNS = {

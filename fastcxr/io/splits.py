@@ -9,6 +9,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
+from fastcxr.data.patients import as_array
 from fastcxr.io.boxes.table import TWO_PATIENTS
 from fastcxr.io.formats.overrides import NO_COLUMN, column_option
 from fastcxr.io.formats.readings import only_reading
@@ -21,8 +22,8 @@ from fastcxr.io.labels.scored_findings import named_truth, scored_findings
 from fastcxr.io.labels.truth import read_truth
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where, value_key
-from fastcxr.io.matching.ids import as_array, find_patients, in_one_spelling
 from fastcxr.io.matching.joining import KeyedRows
+from fastcxr.io.matching.patients import find_patients, in_one_spelling
 from fastcxr.io.reader import Reader
 
 SPLIT_COLUMNS = ("split", "partition", "subset", "set", "fold", "part")

@@ -117,8 +117,8 @@ def tables(draw):
     names = draw(st.lists(st.sampled_from(NAMES), min_size=1, max_size=4, unique=True))
     row = st.lists(st.sampled_from(CELLS), min_size=len(names), max_size=len(names))
     return "".join(
-        ",".join(f'"{cell}"' for cell in own) + "\n"
-        for own in [names, *draw(st.lists(row, min_size=1, max_size=3))]
+        ",".join(f'"{cell}"' for cell in cells) + "\n"
+        for cells in [names, *draw(st.lists(row, min_size=1, max_size=3))]
     )
 
 

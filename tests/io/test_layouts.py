@@ -80,7 +80,9 @@ def test_a_list_with_no_word_for_normal_says_it_with_a_blank():
 
 def test_readers_who_leave_a_blank_vote_as_missing_says():
     reads = table("id,rad_id,Support Devices", "A B C", ["1", "", ""], ids="aaa")
-    votes = {own: read(reads, "id,Support Devices\na,.5\n", missing=own) for own in (None, "drop")}
+    votes = {
+        rule: read(reads, "id,Support Devices\na,.5\n", missing=rule) for rule in (None, "drop")
+    }
     assert [cohort.y_true.item() for cohort in votes.values()] == [0, 1]
     assert (
         read(
@@ -189,7 +191,7 @@ def test_where_chooses_among_an_ids_rows():
     study = "classify reads.csv --column score=rating --where reader=1 --where treatment="
     assert (values(study + "1"), values(study + "2")) == (0.75, 1)
     write({"m.csv": MODEL + "e,.7\n"})  # which reader A did not see, though the truth has it
-    assert [values(f"classify t.csv m.csv --where rad_id={own}") for own in "AB"] == [0.75, 1]
+    assert [values(f"classify t.csv m.csv --where rad_id={rater}") for rater in "AB"] == [0.75, 1]
 
 
 def test_padchest():
@@ -320,7 +322,7 @@ def test_parts_that_number_their_own_rows_are_not_looked_up():
     train = table("id,patient", "1 2 3", ids="012")
     write({"a.csv": train, "b.csv": "id,patient\n0,7\n", "c.csv": "id,patient\n1,7\n"})
     parts = read_parts("a.csv", ["b.csv", "c.csv"], Reader())
-    assert {name: own.tolist() for name, own in parts.items()} == {
+    assert {name: patients.tolist() for name, patients in parts.items()} == {
         "a": [1, 2, 3],
         "b": [7],
         "c": [7],

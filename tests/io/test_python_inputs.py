@@ -58,14 +58,18 @@ def test_boxes_take_a_frames_columns_by_name():
 
 def test_coco_in_memory():
     truth = coco("Edema", "Mass", files=("a", "b", "normal")) | {"info": {}}
-    for at, own in enumerate(truth["annotations"], 1):
-        own |= {"id": at, "iscrowd": 0, "area": 1600}
+    for at, annotation in enumerate(truth["annotations"], 1):
+        annotation |= {"id": at, "iscrowd": 0, "area": 1600}
     found = results(np.int64(0), 1, score=np.float32(0.5))
     found.append(found[0] | {"image_id": 3, "score": 0.9, "bbox": [1, 1, 9, 9]})
     api = optional("pycocotools.coco").COCO()
     api.dataset = truth
     api.createIndex()
-    for pair in ((truth, found), (api, found), (api, api.loadRes([dict(own) for own in found]))):
+    for pair in (
+        (truth, found),
+        (api, found),
+        (api, api.loadRes([dict(record) for record in found])),
+    ):
         score = fx.mean_average_precision(*pair)
         assert (score.labels, score.per_label.tolist()) == (("Edema", "Mass"), [0.5, 1])
     with pytest.raises(fx.InputError, match="record 2 has the 'category_id' 2"):

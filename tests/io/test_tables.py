@@ -97,7 +97,7 @@ FORMS = {
     "a.jsonl": "\n".join(map(json.dumps, RECORDS)),
     "records.json": json.dumps({"model": "x", "predictions": RECORDS}),
     "columns.json": json.dumps(COLUMNS),
-    "pandas.json": json.dumps({key: dict(enumerate(own)) for key, own in COLUMNS.items()}),
+    "pandas.json": json.dumps({key: dict(enumerate(column)) for key, column in COLUMNS.items()}),
     "by_id.json": json.dumps(
         {r["id"]: {key: r[key] for key in ("score", "label")} for r in RECORDS}
     ),

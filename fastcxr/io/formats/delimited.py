@@ -18,14 +18,15 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import RULED_LINE
-from fastcxr.io.formats.grids import Grid, skipped_note
 from fastcxr.io.formats.header import (
     IMAGE_SUFFIX,
     SAMPLE_ROWS,
+    Grid,
     Hints,
     find_start,
     is_image_name,
     is_number,
+    skipped_note,
 )
 
 # A tie goes to the earlier one: commas also turn up inside numbers and sentences.

@@ -1,13 +1,30 @@
-"""Finding the row of column names below any titles and comments."""
+"""The grid of cells that every format gives, and finding its names below any titles."""
 
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.messages import option
+from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.types import Ints
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats.columns import ID_KEYS
+
+
+class Grid(NamedTuple):
+    names: Sequence[str] | None  # one for each column of `cells`; None without a header
+    cells: pl.DataFrame
+    lines: Ints
+    unit: str = "line"  # what `lines` counts
+    notes: Sequence[str] = ()
+
+
+def skipped_note(name: str, above: int, line: int) -> list[str]:
+    text = f"{name}: skipped the text above line {line} ({option('header_row')})."
+    return [Message(text, "skipped")] if above else []
+
 
 SAMPLE_ROWS = 100
 

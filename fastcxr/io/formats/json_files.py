@@ -96,7 +96,9 @@ def _records(document: Any) -> list[Any]:
     if values and all(_is_keyed_by_image(value) for value in values):  # pandas' default
         keys = dict.fromkeys(key for column in values for key in column)
         if not any(map(is_image_name, document)):
-            return [{"id": key} | {n: own.get(key) for n, own in document.items()} for key in keys]
+            return [
+                {"id": key} | {n: column.get(key) for n, column in document.items()} for key in keys
+            ]
     if any(name_key(key) in ID_KEYS for key in document):
         if len(lists) == len(values) and len(set(map(len, lists))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
@@ -115,19 +117,23 @@ def coco_records(document: dict[str, Any]) -> list[dict[str, Any]]:
 
     def objects(key: str) -> list[dict[str, Any]]:
         items = document.get(key)
-        return [own for own in items if isinstance(own, dict)] if isinstance(items, list) else []
+        return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
     images = {str(image.get("id")): image for image in objects("images")}
-    names = {str(own.get("id")): own.get("name") for own in objects("categories")}
-    marked = {str(own.get("image_id")) for own in objects("annotations")}
+    names = {str(category.get("id")): category.get("name") for category in objects("categories")}
+    marked = {str(annotation.get("image_id")) for annotation in objects("annotations")}
     records = []
-    for own in (
+    for annotation in (
         *objects("annotations"),
         *({"image_id": key} for key in images if key not in marked),
     ):
-        image = images.get(key := str(own.get("image_id")), {})
-        name = names.get(str(own.get("category_id")), own.get("category_id", "No finding"))
-        record = image | own | {"image_id": image.get("file_name", key), "category_name": name}
+        image = images.get(key := str(annotation.get("image_id")), {})
+        name = names.get(
+            str(annotation.get("category_id")), annotation.get("category_id", "No finding")
+        )
+        record = (
+            image | annotation | {"image_id": image.get("file_name", key), "category_name": name}
+        )
         records.append({k: v for k, v in record.items() if k not in ("id", "segmentation")})
     return records
 

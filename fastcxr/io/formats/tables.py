@@ -12,13 +12,11 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Ints
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, limits
-from fastcxr.io.formats.array_tables import read_arrays
 from fastcxr.io.formats.cells import FENCE, RULED_LINE, stripped, without_missing
 from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.delimited import read_delimited
-from fastcxr.io.formats.grids import Grid
-from fastcxr.io.formats.header import Hints, is_image_name, is_number
-from fastcxr.io.formats.numpy_files import NPY
+from fastcxr.io.formats.header import Grid, Hints, is_image_name, is_number
+from fastcxr.io.formats.numpy_files import NPY, read_arrays
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.signatures import foreign

@@ -12,8 +12,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.grids import Grid, skipped_note
-from fastcxr.io.formats.header import SAMPLE_ROWS, Hints, find_start
+from fastcxr.io.formats.header import SAMPLE_ROWS, Grid, Hints, find_start, skipped_note
 from fastcxr.io.formats.sources import ZIP
 
 _FILLED_CELL = r"""[<:]c [^>]*\br=["'][A-Z]{1,3}[0-9]{1,9}["'][^>/]*>\s*<(?:\w+:)?[vif]"""
@@ -71,8 +70,8 @@ def _check_extent(name: str, xml: bytes) -> None:
         return
     letters, rows = cells.to_series(0), cells.to_series(1).cast(pl.Int64)
     places = {
-        own: sum((ord(c) - 64) * 26**at for at, c in enumerate(own[::-1]))
-        for own in letters.unique()
+        letter_code: sum((ord(c) - 64) * 26**at for at, c in enumerate(letter_code[::-1]))
+        for letter_code in letters.unique()
     }
     columns = letters.replace_strict(places)
     area = int(rows.to_numpy().max()) * max(places.values())

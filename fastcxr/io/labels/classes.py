@@ -15,8 +15,7 @@ from fastcxr.data.findings import name_key, words
 from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.label_table import LabelTable
-from fastcxr.io.labels.named_in_cells import NORMAL_KEYS
+from fastcxr.io.labels.label_table import NORMAL_KEYS, LabelTable
 from fastcxr.io.matching.findings import KNOWN_KEYS, NEGATIONS, is_generic
 
 _ENOUGH_ROWS = 20  # in fewer, columns of 0 and 1 can have one finding in each row by chance

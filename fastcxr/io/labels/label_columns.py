@@ -1,4 +1,4 @@
-"""What each column of a table of labels or scores may be, by its cells and by what it names."""
+"""What each column of a table of labels or scores may be, by its cells and by its name."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -24,7 +24,7 @@ from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import column_option, rename_option
 from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.labels.named_in_cells import NORMAL_KEYS, ListColumn
+from fastcxr.io.labels.label_table import NORMAL_KEYS, ListColumn
 from fastcxr.io.matching.findings import (
     KNOWN_KEYS,
     NEGATIONS,

@@ -23,8 +23,14 @@ from fastcxr.io.labels.classes import (
     renames_option,
     sums_to_one,
 )
-from fastcxr.io.labels.label_table import LabelRules, LabelTable, by_any_row, groups
-from fastcxr.io.labels.named_in_cells import ListColumn, from_long
+from fastcxr.io.labels.label_table import (
+    LabelRules,
+    LabelTable,
+    ListColumn,
+    by_any_row,
+    from_long,
+    groups,
+)
 from fastcxr.io.labels.score_cells import with_confidences, with_lists_spread
 from fastcxr.io.matching.findings import KNOWN_KEYS, check_synonyms, is_generic, match_findings
 

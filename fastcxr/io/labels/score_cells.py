@@ -11,7 +11,7 @@ from fastcxr.io.formats.cells import split_numbers
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
-from fastcxr.io.labels.named_in_cells import ListColumn
+from fastcxr.io.labels.label_table import ListColumn
 
 
 def with_confidences(sheet: InputSheet) -> InputSheet:

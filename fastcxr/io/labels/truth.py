@@ -14,8 +14,14 @@ from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
-from fastcxr.io.labels.label_table import LabelRules, LabelTable, by_any_row, by_vote
-from fastcxr.io.labels.named_in_cells import ListColumn, from_long
+from fastcxr.io.labels.label_table import (
+    LabelRules,
+    LabelTable,
+    ListColumn,
+    by_any_row,
+    by_vote,
+    from_long,
+)
 from fastcxr.io.matching.conditions import Where, has_value
 from fastcxr.io.matching.findings import KNOWN_KEYS, affixes, bare_name, is_generic
 

@@ -16,14 +16,22 @@ from fastcxr._runtime.types import Array, Bools, Ints
 from fastcxr.data.cohort import SUBGROUP_PARAMETERS as SUBGROUP_PARAMETERS
 from fastcxr.data.cohort import Provenance, StudySample
 from fastcxr.data.findings import name_key
+from fastcxr.data.patients import as_array
 from fastcxr.io.formats.columns import ID_KEYS, PATIENT_COLUMNS
 from fastcxr.io.formats.contents import Content
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.matching.conditions import Where, check_signs, measurements, value_key, value_keys
-from fastcxr.io.matching.conditions import has_value as has_value
-from fastcxr.io.matching.ids import as_array, find_patients, positions
+from fastcxr.io.matching.conditions import (
+    Where,
+    check_signs,
+    has_value,
+    measurements,
+    value_key,
+    value_keys,
+)
+from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.joining import KeyedRows
+from fastcxr.io.matching.patients import find_patients
 
 MAX_SUBGROUPS = 100
 
@@ -40,8 +48,8 @@ class SideTable:
 
     sheet: InputSheet
     truth: KeyedRows
-    bridges: Sequence[InputSheet] = ()
-    known_rows: Ints | None = None
+    bridges: Sequence[InputSheet] = ()  # tables that may link its images to the truth's studies
+    known_rows: Ints | None = None  # the truth's row for each of its rows, if already linked
     source: InputSheet | None = None  # the whole table, if `sheet` is the first row of each id
 
     @cached_property
@@ -60,15 +68,19 @@ class SideTable:
         """One of `values` for each wanted row of the truth."""
         if self.sheet is self.truth.sheet:
             return values.gather(wanted)
-        own = np.flatnonzero(np.isin(self.rows, wanted))
+        side_rows = np.flatnonzero(np.isin(self.rows, wanted))
         source = np.full(len(self.truth.sheet), -1)
-        source[self.rows[own]] = own
+        source[self.rows[side_rows]] = side_rows
         if (absent := source[wanted] < 0).any():
             lacking = self.truth.ids[int(wanted[np.argmax(absent)])]
             problem = f"{self.sheet.name} has no {what} for {lacking!r}. Add its row."
             raise InputError(problem, kind="no_side_row")
-        if (differs := values.gather(own).ne_missing(values.gather(source[self.rows[own]]))).any():
-            row = int(own[differs.arg_true()[0]])
+        if (
+            differs := values.gather(side_rows).ne_missing(
+                values.gather(source[self.rows[side_rows]])
+            )
+        ).any():
+            row = int(side_rows[differs.arg_true()[0]])
             problem = (
                 f"the rows of {self.truth.ids[int(self.rows[row])]!r} differ in {what}. Keep "
                 f"those of one kind with {option('where')}."
@@ -137,7 +149,7 @@ class RowAttributes:
                 kind="many_subgroups",
             )
         usual: dict[str, str] = {}
-        merged = {own: usual.setdefault(value_key(own), own) for own in counts["text"]}
+        merged = {text: usual.setdefault(value_key(text), text) for text in counts["text"]}
         return np.array(texts.replace(merged).to_list(), dtype=str)
 
     subgroups = column
@@ -181,7 +193,7 @@ def _ranges(sheet: InputSheet, column: str, cuts: list[float]) -> pl.Series:
 
 
 def columns_called(sides: Sequence[SideTable], name: str) -> Iterator[tuple[SideTable, str]]:
-    aliases = next((own for own in _ALIASES if name_key(name) in own), ())
+    aliases = next((group for group in _ALIASES if name_key(name) in group), ())
     for names, side in itertools.product(([name], aliases), sides):
         if column := side.sheet.named(names):
             yield side, column

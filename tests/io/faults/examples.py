@@ -10,7 +10,9 @@ from tests.io.test_tables import saved
 
 
 def table(header, *columns, ids="abcd"):
-    rows = zip(ids, *(own.split() if isinstance(own, str) else own for own in columns), strict=True)
+    rows = zip(
+        ids, *(cells.split() if isinstance(cells, str) else cells for cells in columns), strict=True
+    )
     return "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n"
 
 
@@ -27,7 +29,9 @@ PER_IMAGE = table("dicom_id,Edema", S + " .1", ids="abcde")
 
 
 def labels(kind, truth, model, *remedies, flags="", **others):
-    files = {"t.csv": truth, "m.csv": model} | {f"{name}.csv": own for name, own in others.items()}
+    files = {"t.csv": truth, "m.csv": model} | {
+        f"{name}.csv": text for name, text in others.items()
+    }
     return Fault(kind, f"classify t.csv m.csv {flags}", files, list(remedies))
 
 
