@@ -161,7 +161,8 @@ class Reader(Overrides):
 
         With `header_optional`, a first row of words without any such name is data.
         """
-        if is_frame(check_table(path)):
+        check_table(path)
+        if isinstance(path, NamedFrame) or is_frame(path):
             forks.claim_polars()
             name, frame = path if isinstance(path, NamedFrame) else ("the data frame", path)
             grid, has_index = read_frame(name, frame)
@@ -189,7 +190,7 @@ class Reader(Overrides):
                 "frame[mask].",
                 kind="option",
             )
-        if not is_frame(path) and os.path.isdir(path):
+        if isinstance(path, str | os.PathLike) and os.path.isdir(path):
             names = [file.relative_to(path).as_posix() for file in sources.files_in(path)]
             lines, frame = np.arange(len(names)) + 1, pl.DataFrame({"id": names}, {"id": pl.String})
             return InputSheet(os.fspath(path), frame, lines, "file", (), self)

@@ -111,7 +111,7 @@ def read_labels(
     tables = read_tables(truth, predictions, labels, where, rules, by_position, reader)
     model_sheets = [model.sheet for model in tables.models.values()]
     join = Join(tables.truth, reader, subset, metadata, where, models=model_sheets)
-    cohort = _CohortBuilder(tables, join, rules, aggregate, by_position).cohort()
+    cohort = _CohortBuilder(tables, join, reader, rules, aggregate, by_position).cohort()
     reader.check_columns(columns or ())
     return cohort
 
@@ -192,15 +192,17 @@ def read_tables(
 
 
 def _is_same_table(one: TableSource, other: TableSource) -> bool:
-    if is_frame(one) or is_frame(other):
-        return one is other
-    return bool(os.fspath(one) == os.fspath(other))
+    if isinstance(one, str | os.PathLike) and isinstance(other, str | os.PathLike):
+        return bool(os.fspath(one) == os.fspath(other))
+    return one is other
 
 
 def _by_name(predictions: Sequence[Predictions]) -> dict[str, TableSource]:
     """Each table under the user's name for it, or its file's. Other frames are numbered."""
     unnamed = [check_table(given) for given in predictions if not isinstance(given, Mapping)]
-    file_names = iter(model_names([table for table in unnamed if not is_frame(table)]))
+    file_names = iter(
+        model_names([path for path in unnamed if isinstance(path, str | os.PathLike)])
+    )
     tables: dict[str, TableSource] = {}
     for number, given in enumerate(predictions, 1):
         if isinstance(given, Mapping):
@@ -231,6 +233,7 @@ class _CohortBuilder:
 
     tables: LabelTables
     join: Join
+    reader: Reader
     rules: LabelRules
     aggregate: Aggregate
     by_position: bool
@@ -275,7 +278,7 @@ class _CohortBuilder:
 
         provenance = attributes.provenance.with_rules(*applied)
         sample = replace(attributes, provenance=provenance).sample(truth)
-        notes = tuple(truth.sheet.reader.notes)
+        notes = tuple(self.reader.notes)
         self._labels, self._applied = findings, provenance.rules
         return Cohort(
             sample, tuple(findings), y_true, y_score, missing, one_class, notes, self.match
@@ -284,7 +287,7 @@ class _CohortBuilder:
     def match(self, frame: DataFrame, labels: Sequence[str] | None = None) -> Floats:
         """Another model's scores as (rows, labels), matched as if `read_labels` had read them."""
         truth, findings = self.tables.truth, list(labels or self._labels)
-        sheet = truth.sheet.reader.table(with_role(frame, "predictions"))
+        sheet = self.reader.table(with_role(frame, "predictions"))
         if sheet.id_column() is None and truth.id_column is not None and not self.by_position:
             raise sheet.lacks("id", "If its rows are in the cohort's order, pass .to_numpy().")
         wanted = [name for name in findings if name in truth.columns]

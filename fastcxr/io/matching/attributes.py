@@ -13,7 +13,6 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
-from fastcxr.data.cohort import SUBGROUP_PARAMETERS as SUBGROUP_PARAMETERS
 from fastcxr.data.cohort import Provenance, StudySample
 from fastcxr.data.findings import name_key
 from fastcxr.data.patients import as_array
@@ -151,8 +150,6 @@ class RowAttributes:
         usual: dict[str, str] = {}
         merged = {text: usual.setdefault(value_key(text), text) for text in counts["text"]}
         return np.array(texts.replace(merged).to_list(), dtype=str)
-
-    subgroups = column
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled result keeps the columns that can make subgroups, and no ids or reports."""

@@ -48,10 +48,6 @@ class Paired(NamedTuple):
     model_rows: Ints
     rows: Ints  # the truth's row for each. The images of one study share theirs
 
-    @property
-    def own(self) -> Ints:
-        return self.model_rows
-
 
 class Join:
     """Narrows the truth by `subset` and `where`. Then `add` each model, and `finish`."""
