@@ -56,7 +56,7 @@ class Detected(Population):
             both["image"][len(first["image"]) :] += n
             order = np.argsort(both["image"], kind="stable")
             edges = np.searchsorted(both.pop("image")[order], np.arange(2 * n + 1))
-            self._sets[name] = edges, {key: own[order] for key, own in both.items()}
+            self._sets[name] = edges, {key: values[order] for key, values in both.items()}
         self.labels = list(range(len(prevalences)))
         super().__init__(f"D{size}", size, np.arange(2 * n), np.tile(present, (2, 1)))
 
@@ -65,9 +65,9 @@ class Detected(Population):
         sizes = np.diff(edges)[rows]
         image = np.repeat(np.arange(len(rows)), sizes)
         taken = edges[rows][image] + np.arange(len(image)) - (sizes.cumsum() - sizes)[image]
-        own = {key: values[taken] for key, values in fields.items()}
-        query = {"query": own["label"].astype(str)} if phrases else {}
-        return fx.Boxes(own.pop("coords"), format="xywh", image=image, **own, **query)
+        drawn = {key: values[taken] for key, values in fields.items()}
+        query = {"query": drawn["label"].astype(str)} if phrases else {}
+        return fx.Boxes(drawn.pop("coords"), format="xywh", image=image, **drawn, **query)
 
 
 class Localized(Population):
@@ -78,9 +78,9 @@ class Localized(Population):
         self.label = np.tile(rng.choice(len(shares), n, p=shares), 2)
         truth = _true_boxes(rng, n)
         error = np.exp(rng.normal(-0.7, 0.5, (n, 1)))
-        a, b, worse = (_near(rng, truth, error * own) for own in (1, 1, 1.3))
+        a, b, worse = (_near(rng, truth, error * factor) for factor in (1, 1, 1.3))
         halves = {"truth": (truth, truth), "a": (a, b), "b": (b, a), "worse": (worse, worse)}
-        self.coords = {name: np.vstack(own) for name, own in halves.items()}
+        self.coords = {name: np.vstack(parts) for name, parts in halves.items()}
         self.labels = list(range(len(shares)))
         super().__init__(f"L{size}", size, np.arange(2 * n), self.label[:, None] == self.labels)
 
@@ -98,25 +98,25 @@ detected, localized = cache(Detected), cache(Localized)
 
 
 def _detection(population, function, rows, model, **options):
-    own, phrases = population(), function is fx.grounding_iou
-    sides = (own.boxes(name, rows, phrases) for name in ("truth", model))
-    return function(*sides, images=np.arange(len(rows)), labels=own.labels, **options)
+    source, phrases = population(), function is fx.grounding_iou
+    sides = (source.boxes(name, rows, phrases) for name in ("truth", model))
+    return function(*sides, images=np.arange(len(rows)), labels=source.labels, **options)
 
 
 def _overlap(population, method, arguments, rows, model):
-    own = population()
-    truth = own.boxes("truth", rows)
+    source = population()
+    truth = source.boxes("truth", rows)
     if method == "hit_rate":
         overlap = _of_maps(population, fx.cam_overlap, rows, model)
     else:
-        overlap = fx.box_overlap(truth, own.boxes(model, rows))
+        overlap = fx.box_overlap(truth, source.boxes(model, rows))
     return getattr(overlap, method)(*arguments)
 
 
 def _of_maps(population, function, rows, model):
-    own = population()
-    truth = own.boxes("truth", rows, scale=_SMALL / SIDE)
-    return function(truth, own.maps(model, rows), image_size=_SMALL, n_threads=1)
+    source = population()
+    truth = source.boxes("truth", rows, scale=_SMALL / SIDE)
+    return function(truth, source.maps(model, rows), image_size=_SMALL, n_threads=1)
 
 
 @cache

@@ -15,8 +15,10 @@ class Classified(Population):
         """`models` holds probabilities. The rows are doubled here, with "a" and "b" exchanged."""
         self.truth, other = np.tile(truth.astype(np.uint8), (2, 1)), {"a": "b", "b": "a"}
         self.models = {
-            own: np.concatenate([models[own], models[other.get(own, own)]]).astype(np.float32)
-            for own in models
+            model: np.concatenate([models[model], models[other.get(model, model)]]).astype(
+                np.float32
+            )
+            for model in models
         }
         patient = np.append(patient, patient + patient.max() + 1)
         super().__init__(name, size, patient, self.truth == 1)
@@ -31,7 +33,7 @@ class Classified(Population):
 def binormal(size, aurocs, positives):
     """One image for each patient, and two models whose noise correlates 0.7."""
     rng, n = np.random.default_rng(size), 150_000
-    area, expected = (own.ravel() for own in np.meshgrid(aurocs, positives))
+    area, expected = (grid.ravel() for grid in np.meshgrid(aurocs, positives))
     shift, prevalence = np.sqrt(2) * np.array([*map(NormalDist().inv_cdf, area)]), expected / size
     truth = rng.random((n, len(area))) < prevalence
     shared = np.sqrt(0.7) * rng.normal(size=truth.shape)
@@ -58,7 +60,7 @@ def from_nih(size):
 
 def _regions(truth, scores, n_threads):
     """Each finding has two regions: two labels of like prevalence."""
-    shaped = (own.reshape(len(own), -1, 2).transpose(0, 2, 1) for own in (truth, scores))
+    shaped = (values.reshape(len(values), -1, 2).transpose(0, 2, 1) for values in (truth, scores))
     return fx.region_auroc(*shaped, n_threads=n_threads)
 
 
@@ -99,9 +101,9 @@ _LAST_POPULATION |= {"calibration_slope": 1, "calibration_intercept": 1}
 
 
 def classifier_score(population, function, cut, rows, model):
-    own = population()
-    threshold = {"threshold": own.cuts[cut]} if cut else {}
-    return function(own.truth[rows], own.models[model][rows], n_threads=1, **threshold)
+    source = population()
+    threshold = {"threshold": source.cuts[cut]} if cut else {}
+    return function(source.truth[rows], source.models[model][rows], n_threads=1, **threshold)
 
 
 def cells(tuning):
@@ -121,7 +123,7 @@ def cells(tuning):
         }
     metrics = [(name, function, None) for name, function in _OF_SCORES.items()]
     metrics += [
-        (name, getattr(fx, name), cut) for cut, own in _OF_DECISIONS.items() for name in own
+        (name, getattr(fx, name), cut) for cut, names in _OF_DECISIONS.items() for name in names
     ]
     for place, (title, population) in enumerate(populations.items()):
         for name, function, cut in metrics:

@@ -24,7 +24,7 @@ class Reported(Population):
         truth, a, b = self.texts[rng.integers(len(self.texts), size=(3, n))[:, source]]
         worse = [text.partition(". ")[2] or text for text in a]  # without its first sentence
         sides = {"truth": (truth, truth), "a": (a, b), "b": (b, a), "worse": (worse, worse)}
-        self.sides = {name: np.concatenate(own, dtype=object) for name, own in sides.items()}
+        self.sides = {name: np.concatenate(parts, dtype=object) for name, parts in sides.items()}
         patient = is_first.cumsum()
         both = np.append(patient, patient + n)
         super().__init__(f"{size} patients' reports", size, both, np.zeros((2 * n, 0), bool))
@@ -39,7 +39,7 @@ def _radgraph_f1(*sides, prepare):
     def graph(text):
         words = [word for word in text.split() if len(word) > 6]
         entities = ({"tokens": word, "label": "OBS-DP", "relations": []} for word in words)
-        return {"entities": {str(number): own for number, own in enumerate(entities)}}
+        return {"entities": {str(number): entity for number, entity in enumerate(entities)}}
 
     return fx.radgraph_f1(*([*map(graph, texts)] for texts in sides))
 
@@ -48,7 +48,7 @@ def _radgraph_f1(*sides, prepare):
 def _whole(name, size, model):
     """CIDEr's weights stay those of the population, as they stay the study's in a resample."""
     function = _radgraph_f1 if name == "radgraph_f1" else getattr(fx, name)
-    sides = (reported(size).sides[own] for own in ("truth", model))
+    sides = (reported(size).sides[side] for side in ("truth", model))
     return function(*sides, prepare=["lower", "spaced_stops"])
 
 

@@ -38,8 +38,10 @@ def _rejects(tally, p_value):
 def _runs(size, count, spread, tally, rng, draws):
     """Two equally good recipes, whose runs' shifts have that standard deviation."""
     truth = _truth(rng, size)
-    runs = [auroc(truth, own) for own in _alike(rng, truth, rng.normal(SHIFT, spread, 2 * count))]
-    ours, theirs = (fx.mean(own, over="runs") for own in (runs[:count], runs[count:]))
+    runs = [
+        auroc(truth, scores) for scores in _alike(rng, truth, rng.normal(SHIFT, spread, 2 * count))
+    ]
+    ours, theirs = (fx.mean(members, over="runs") for members in (runs[:count], runs[count:]))
     _covers(tally, ours, draws, _CDF(SHIFT / math.sqrt(2 + spread**2)))
     _rejects(tally, fx.compare(ours, theirs, **draws).p_value)
     if draws["rng"] % 2:
@@ -53,8 +55,8 @@ def _readers(size, count, tally, rng, draws):
     truth, spread, cut = _truth(rng, size), 0.3, 0.8
     shift = cut + (SHIFT - cut) / math.sqrt(1 + spread**2)
     model, *readers = (
-        fx.sensitivity(truth, own > cut, n_threads=1)
-        for own in _alike(rng, truth, [shift, *rng.normal(SHIFT, spread, count)])
+        fx.sensitivity(truth, scores > cut, n_threads=1)
+        for scores in _alike(rng, truth, [shift, *rng.normal(SHIFT, spread, count)])
     )
     gap = fx.compare(model, fx.mean(readers, over="readers"), **draws)
     _rejects(tally, gap.p_value)
@@ -65,9 +67,9 @@ def _crossed(size, count, tally, rng, draws):
     """Readers who differ in skill, and in how an aid of no use on average suits them."""
     truth = _truth(rng, size, 0.4)
     shifts = rng.normal(SHIFT, 0.2, count) + rng.normal(0, 0.1, (2, count))
-    reads = [auroc(truth, own) for own in _alike(rng, truth, shifts.ravel())]
+    reads = [auroc(truth, scores) for scores in _alike(rng, truth, shifts.ravel())]
     _rejects(
-        tally, fx.mrmc(*(dict(enumerate(own)) for own in (reads[:count], reads[count:]))).p_value
+        tally, fx.mrmc(*(dict(enumerate(arm)) for arm in (reads[:count], reads[count:]))).p_value
     )
 
 
@@ -96,7 +98,9 @@ def _worst_gap(size, tally, rng, draws):
 def _leaderboard(size, tally, rng, draws):
     """Of ten equally good models, is any said to be worse than the best?"""
     truth = _truth(rng, size)
-    models = {str(k): auroc(truth, own) for k, own in enumerate(_alike(rng, truth, [SHIFT] * 10))}
+    models = {
+        str(k): auroc(truth, scores) for k, scores in enumerate(_alike(rng, truth, [SHIFT] * 10))
+    }
     _rejects(tally, min(row["p_value"] for row in fx.rank(models, **draws).rows[1:]))
 
 

@@ -13,8 +13,8 @@ _HEADING = "Parameters\n----------\n"
 def with_parameters(*shared: str) -> Callable[[F], F]:
     """Add to a numpydoc docstring the parameters that it leaves out, in the signature's order.
 
-    Each of `shared` is the text of a Parameters section. The docstring's own entries come first
-    in rank, then later texts before earlier ones. The docstring must have a Returns section.
+    Each of `shared` is the text of a Parameters section. An entry in the docstring overrides
+    them, and a later text overrides an earlier one. The docstring must have a Returns section.
     """
 
     def complete(function: F) -> F:

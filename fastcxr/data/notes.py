@@ -5,6 +5,7 @@ Kinds that code or tests look for:
 remark       the default: something that a reader should know
 undefined    a label or the overall value has no value
 left_out     labels or rows that count toward nothing, on request or by a protocol's rule
+methods      a fact that the methods paragraph states too, as it does `left_out` and `coverage`
 coverage     the average covers only some labels
 degenerate   an interval of no width
 implausible  a result or an input that is probably a slip

@@ -171,7 +171,7 @@ def _check_pilot(pilot: PilotVariances, names: Sequence[str], column: int) -> No
         if column == len(names) - 1 and pilot.in_mean:
             columns = [at for at in pilot.in_mean if pilot.deciding[at] < FEWEST_IN_A_PILOT]
             if len(columns) < len(pilot.in_mean):
-                frequent = f"score.frequent_labels({FEWEST_IN_A_PILOT}, groups=...)"
+                frequent = f"score.frequent_labels({FEWEST_IN_A_PILOT})"
                 flag = option("min_patients", FEWEST_IN_A_PILOT, python=frequent)
                 remedy += f", or plan for the mean over the commoner labels with {flag}"
         counts = (f"{pilot.deciding[at]:,.0f} for {names[at]}" for at in columns)

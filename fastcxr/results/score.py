@@ -332,8 +332,8 @@ class Score(Estimate):
             How often each replicate holds each row: any finite numbers, 0 or more. Where the rows
             carry their patients, and some have several rows, it may have a column for each patient.
         groups : array-like or mapping, optional
-            The patient of each row. `counts` then has a column for each patient, in sorted order
-            of the ids (numeric if they all read as integers).
+            The patient of each row, or "patient" for those that the rows carry. `counts` then has
+            a column for each patient, in sorted order of the ids (numeric if they all read as integers).
 
         Returns
         -------

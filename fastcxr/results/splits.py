@@ -15,7 +15,7 @@ from fastcxr.data.metrics import MetricInfo, register
 from fastcxr.data.rows import Rows
 from fastcxr.data.wording import Settings, joined
 from fastcxr.results.table import Table, Tabular
-from fastcxr.stats.balancing import assign_parts
+from fastcxr.stats.folds import assign_parts
 from fastcxr.stats.draws import Seed, resolve_seed
 
 _DEFAULT_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}

@@ -114,13 +114,13 @@ def _draw_stratum(state: Any, counts: Array, size: Any) -> Any:
 def _draw(key: Any, first_replicate: int, edges: Array, counts: Array) -> None:
     """counts (LANES, groups or more): how often each replicate draws each group."""
     for lane in range(LANES):
-        own = counts[lane]
-        for group in range(len(own)):
-            own[group] = 0
+        of_replicate = counts[lane]
+        for group in range(len(of_replicate)):
+            of_replicate[group] = 0
         state = _mix(key + _mix(np.uint64(first_replicate + lane + 1) * _GOLDEN))
         for stratum in range(len(edges) - 1):
             start = edges[stratum]
-            state = _draw_stratum(state, own[start:], edges[stratum + 1] - start)
+            state = _draw_stratum(state, of_replicate[start:], edges[stratum + 1] - start)
 
 
 @helper

@@ -28,7 +28,7 @@ class Values(NamedTuple):
 
     @classmethod
     def of_formula(cls, formula: Callable[..., Floats], operands: Sequence["Values"]) -> "Values":
-        per_label = formula(*(own.per_label for own in operands))
+        per_label = formula(*(operand.per_label for operand in operands))
         values = cls(per_label, operands=tuple(operands), formula=formula)
         return values._replace(per_label=np.where(values.defined, per_label, np.nan))
 
@@ -37,13 +37,17 @@ class Values(NamedTuple):
         """(replicates, labels): the labels that can count toward the overall value."""
         if not self.operands:
             return ~np.isnan(self.per_label)
-        defined: Bools = np.logical_and.reduce([own.defined for own in self.operands])
+        defined: Bools = np.logical_and.reduce([operand.defined for operand in self.operands])
         return defined
 
     @property
     def is_mean(self) -> bool:
         """Whether the overall value loses a label that is undefined."""
-        return any(own.is_mean for own in self.operands) if self.operands else self.pooled is None
+        return (
+            any(operand.is_mean for operand in self.operands)
+            if self.operands
+            else self.pooled is None
+        )
 
     def overall(self, counted: Bools | None = None) -> Floats:
         """The pooled value, or the mean over the labels that are defined and `counted`."""
@@ -51,7 +55,7 @@ class Values(NamedTuple):
             return self.pooled
         defined = self.defined if counted is None else self.defined & counted
         if self.formula is not None:
-            return self.formula(*(own.overall(defined) for own in self.operands))
+            return self.formula(*(operand.overall(defined) for operand in self.operands))
         if self.weights is None and defined.size and defined.all():
             totals = np.ascontiguousarray(self.per_label).sum(axis=1)
             return np.asarray(totals, np.float64) / int(defined.shape[-1])
@@ -67,8 +71,8 @@ class Values(NamedTuple):
 
     def of_rows(self, rows: slice) -> "Values":
         """Some of the replicates."""
-        weights, pooled = (None if own is None else own[rows] for own in self[1:3])
-        operands = tuple(own.of_rows(rows) for own in self.operands)
+        weights, pooled = (None if array is None else array[rows] for array in self[1:3])
+        operands = tuple(operand.of_rows(rows) for operand in self.operands)
         return Values(self.per_label[rows], weights, pooled, operands, self.formula)
 
     def blank(self, count: int) -> "Values":
@@ -78,9 +82,9 @@ class Values(NamedTuple):
         """
         per_label = np.empty((count, self.per_label.shape[1] + 1), order="F")[:, :-1]
         weights, pooled = (
-            None if own is None else np.empty((count, *own.shape[1:])) for own in self[1:3]
+            None if array is None else np.empty((count, *array.shape[1:])) for array in self[1:3]
         )
-        operands = tuple(own.blank(count) for own in self.operands)
+        operands = tuple(operand.blank(count) for operand in self.operands)
         return Values(per_label, weights, pooled, operands, self.formula)
 
     def put(self, start: int, block: "Values") -> None:
@@ -88,8 +92,8 @@ class Values(NamedTuple):
         for target, source in zip(self[:3], block[:3], strict=True):
             if target is not None and source is not None:
                 target[start : start + len(source)] = source[: len(target) - start]
-        for operand, own in zip(self.operands, block.operands, strict=True):
-            operand.put(start, own)
+        for operand, of_block in zip(self.operands, block.operands, strict=True):
+            operand.put(start, of_block)
 
     @staticmethod
     def join(blocks: Sequence["Values"], count: int) -> "Values":

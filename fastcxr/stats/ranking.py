@@ -76,14 +76,16 @@ class Scanner:
 
     def __init__(self, rankings: Sequence[Ranking], group: Ints, weight: Floats | None) -> None:
         narrow = group.astype(np.uint32)
-        self._rankings = [own.regrouped(narrow) for own in rankings]
+        self._rankings = [ranking.regrouped(narrow) for ranking in rankings]
         self._weights = [
-            None if weight is None else (weight.take(own.negatives), weight.take(own.positives))
-            for own in rankings
+            None
+            if weight is None
+            else (weight.take(ranking.negatives), weight.take(ranking.positives))
+            for ranking in rankings
         ]
-        longest = max(max(len(own.negatives), len(own.positives)) for own in rankings)
+        longest = max(max(len(ranking.negatives), len(ranking.positives)) for ranking in rankings)
         self._whole_numbers = weight is None and longest <= _MAX_NARROW
-        size = 3 * LANES * max(len(own.steps) for own in rankings)
+        size = 3 * LANES * max(len(ranking.steps) for ranking in rankings)
         self._space = per_thread(lambda: aligned_empty((size,), np.float64))
 
     def __call__(self, table: Array) -> Iterator[Totals]:
@@ -92,8 +94,8 @@ class Scanner:
         if self._whole_numbers and table.dtype == np.uint8:
             space = space.view(np.int32)  # half the memory, so twice as much is in the cache
         for ranking, weights in zip(self._rankings, self._weights, strict=True):
-            own = space[: 3 * LANES * len(ranking.steps)].reshape(3, -1, LANES)
-            yield ranking.totals_into(own, table, weights)
+            of_ranking = space[: 3 * LANES * len(ranking.steps)].reshape(3, -1, LANES)
+            yield ranking.totals_into(of_ranking, table, weights)
 
 
 def running_totals(table: Array, entries: Array, stops: Array) -> Floats:

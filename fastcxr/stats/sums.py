@@ -131,7 +131,7 @@ class RowSums(SumMeasure):
 
     def rests_on(self) -> list[list[Ints]]:
         counted = np.asarray(self.statistics.any(axis=1))
-        return [[self._rows(own[counted[own]])] for own in self._members()]
+        return [[self._rows(entries[counted[entries]])] for entries in self._members()]
 
     def _at_an_end(self) -> Bools:
         """For a mean, whether each entry that counts is a plain miss or hit."""
@@ -163,11 +163,13 @@ class RowSums(SumMeasure):
     def attempts(self) -> list[Attempts | None] | None:
         if not self.is_proportion:
             return None
-        members = [own[self.statistics[own, 1] == 1] for own in self._members()]
+        members = [entries[self.statistics[entries, 1] == 1] for entries in self._members()]
         pooled = np.concatenate(members) if self.average == "micro" or not self.n_labels else None
         return [
-            None if own is None else Attempts(self._rows(own), self.statistics[own, 0] == 1)
-            for own in [*members[: self.n_labels], pooled]
+            None
+            if entries is None
+            else Attempts(self._rows(entries), self.statistics[entries, 0] == 1)
+            for entries in [*members[: self.n_labels], pooled]
         ]
 
     def select(self, labels: Ints) -> Self:
@@ -179,12 +181,15 @@ class RowSums(SumMeasure):
 
     def counts(self, used: Bools | None) -> dict[str, Ints]:
         members = self._members()[: self.n_labels]
-        members = [own if used is None else own[used[self._rows(own)]] for own in members]
-        counts = {"n": [np.count_nonzero(np.bincount(self._rows(own))) for own in members]}
+        members = [
+            entries if used is None else entries[used[self._rows(entries)]] for entries in members
+        ]
+        counts = {"n": [np.count_nonzero(np.bincount(self._rows(entries))) for entries in members]}
         counts |= {
-            name: [tally[own].sum() for own in members] for name, tally in self.tallies.items()
+            name: [tally[entries].sum() for entries in members]
+            for name, tally in self.tallies.items()
         }
-        return {name: np.array(own, np.int64) for name, own in counts.items()}
+        return {name: np.array(by_label, np.int64) for name, by_label in counts.items()}
 
     def why_undefined(self, counts: Mapping[str, int]) -> str:
         return self.undefined_when or super().why_undefined(counts)

@@ -60,7 +60,7 @@ class Patients:
 
     def within(self, rows: Rows) -> "Patients":
         """With these rows' weights, and nothing for those that are not in use."""
-        factors = [own for own in (self.weight, rows.weight, rows.used) if own is not None]
+        factors = [factor for factor in (self.weight, rows.weight, rows.used) if factor is not None]
         return Patients(self.design, np.prod(factors, 0, np.float64) if factors else None)
 
     def totals(self, rows: Ints, amounts: Floats | None = None) -> Floats:
@@ -112,9 +112,9 @@ class Patients:
 @kernel(writes="sums")
 def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
     for i in range(len(rows)):
-        code, own = np.uint64(codes[np.uint64(rows[i])]), np.uint64(group[i])
+        code, patient = np.uint64(codes[np.uint64(rows[i])]), np.uint64(group[i])
         if code < np.uint64(len(sums)):
-            sums[code, own] += amounts[i]
+            sums[code, patient] += amounts[i]
 
 
 class Support(NamedTuple):
@@ -153,7 +153,7 @@ class Support(NamedTuple):
     ) -> "Support":
         """For a value that behaves like a mean, within its bounds, over the rows of its basis."""
         if (points := (len(values) - 1) // max(len(bases) - 1, 1)) > 1:  # of each label's curve
-            bases = [own for own in bases[:-1] for _ in range(points)] + [bases[-1]]
+            bases = [basis for basis in bases[:-1] for _ in range(points)] + [bases[-1]]
         room = np.array([values - bounds[0], bounds[1] - values])
         # A count has no upper bound, but it still rises by 1 with the next event.
         room[np.isinf(room)] = float(counts_events and bounds[0] == 0)
@@ -177,7 +177,7 @@ def scarcest_of(
     """
 
     def fewest(totals: Floats) -> Basis:
-        basis = patients.basis(min(totals, key=lambda own: np.count_nonzero(own > 0)))
+        basis = patients.basis(min(totals, key=lambda of_set: np.count_nonzero(of_set > 0)))
         if not mean_over_all:
             return basis
         # Even with no positive yet, the next patient could be one.

@@ -33,8 +33,8 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
         Runs and readers are scored on the same rows, and stand for others that could have been
         trained or asked: intervals and tests include the variation between them. "fixed" is the
         mean of just these scores. Folds have different rows, and their intervals are for the
-        mean of the folds' own models, as in cross-validated AUROC. No patient may be
-        in two folds. Except with "fixed", all must be scored by the same rules.
+        mean of the folds' own models, as in cross-validated AUROC. No patient may be in two
+        folds. Except with "fixed", all must be scored by the same rules.
 
     Returns
     -------

@@ -49,19 +49,19 @@ def test_every_public_metric_has_a_case():
     covered = {build(case)._info for case in CASES}
     # These return Scores under other names, such as BLEU-4, which have cases.
     bundles = {"bleu", "coco_summary", "radgraph_f1", "report_f1", "rouge"}
-    public = [own for own in REGISTRY.values() if own.function and not own.info.is_curve]
-    assert {own.info.name for own in public if own.info not in covered} - bundles == set()
+    public = [entry for entry in REGISTRY.values() if entry.function and not entry.info.is_curve]
+    assert {entry.info.name for entry in public if entry.info not in covered} - bundles == set()
 
 
 def test_every_function_that_returns_a_score_is_registered():
     functions = [getattr(fx, name) for name in fx.__all__] + list(vars(fx.Overlap).values())
     scoring = {
-        own.__name__
-        for own in functions
-        if inspect.isfunction(own) and own.__name__[0] != "_"
-        if str(own.__annotations__.get("return")).rstrip("'>").endswith("Score")
+        function.__name__
+        for function in functions
+        if inspect.isfunction(function) and function.__name__[0] != "_"
+        if str(function.__annotations__.get("return")).rstrip("'>").endswith("Score")
     }
-    registered = {own.function.__name__ for own in REGISTRY.values() if own.function}
+    registered = {entry.function.__name__ for entry in REGISTRY.values() if entry.function}
     assert len(scoring) > 30
     registered.add("point_hit_rate")  # which gives the metric of Overlap.hit_rate
     assert scoring - registered <= {"from_values", "from_sums", "combine", "mean"}
@@ -107,8 +107,10 @@ def test_counts_equal_repeated_rows(case, largest):
     counts = rng.integers(0, 3, (2, case.n_rows))
     counts[:, 1] = largest
     reweighted = build(case).reweight(counts)
-    for own, value, per_label in zip(counts, reweighted.value, reweighted.per_label, strict=True):
-        repeated = build(case, np.repeat(np.arange(case.n_rows), own))
+    for copies, value, per_label in zip(
+        counts, reweighted.value, reweighted.per_label, strict=True
+    ):
+        repeated = build(case, np.repeat(np.arange(case.n_rows), copies))
         assert_same(repeated, value, per_label, reweighted.labels)
 
 

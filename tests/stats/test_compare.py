@@ -69,7 +69,7 @@ def test_a_gap_covers_the_labels_defined_in_both_subgroups():
     with pytest.warns(fx.FastcxrWarning, match="in subgroup M for '2'"):
         parts = fx.auroc(y, S).by(sex)
     gap = fx.compare(parts["F"], parts["M"], **OPTIONS)
-    women, men = (fx.auroc(y[sex == own, :2], S[sex == own, :2]).value for own in "FM")
+    women, men = (fx.auroc(y[sex == letter, :2], S[sex == letter, :2]).value for letter in "FM")
     assert gap.value == pytest.approx(women - men)
     assert_allclose(gap.replicates, gap.per_label_replicates[:, :2].mean(axis=1), atol=1e-15)
     assert "2 of 3" in repr(gap)
@@ -126,8 +126,8 @@ def test_agreement_on_a_few_patients_shows_no_non_inferiority():
 def test_the_image_is_the_default_group_whichever_side_knows_it():
     found = np.random.default_rng(0).random((3, 60, 14)) < 0.3
     by_image, plain = (
-        fx.report_f1(found[0], own, labels="chexbert", example=example)["Mic-F1-14"]
-        for own, example in ((found[1], np.arange(60) // 3), (found[2], None))
+        fx.report_f1(found[0], generated, labels="chexbert", example=example)["Mic-F1-14"]
+        for generated, example in ((found[1], np.arange(60) // 3), (found[2], None))
     )
     one, other = (by_image - plain).bootstrap(rng=0), (plain - by_image).bootstrap(rng=0)
     assert_allclose(one.replicates, -other.replicates)

@@ -12,7 +12,7 @@ CELLS = {cell.name: cell for cell in every_cell()}
 
 
 def test_every_metric_is_simulated():
-    public = {key for key, own in REGISTRY.items() if own.function}
+    public = {key for key, entry in REGISTRY.items() if entry.function}
     bundles = {"coco_summary"}
     assert public - bundles <= {cell.metric for cell in CELLS.values()}
 

@@ -70,8 +70,8 @@ def test_the_recorded_seed_repeats_the_run(rng):
 
 def test_the_spelling_of_ids_does_not_matter():
     expected = replicates(groups=PATIENT)
-    mixed = [str(own) if row % 2 else own for row, own in enumerate(PATIENT.tolist())]
-    padded = [f"{own:08d}" for own in PATIENT]
+    mixed = [str(patient) if row % 2 else patient for row, patient in enumerate(PATIENT.tolist())]
+    padded = [f"{patient:08d}" for patient in PATIENT]
     for ids in (PATIENT.astype(str), PATIENT.astype(float), mixed, padded, PATIENT * 10**12):
         assert_array_equal(replicates(groups=ids), expected)
 

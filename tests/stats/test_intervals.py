@@ -137,7 +137,7 @@ def test_a_series_over_numbered_images_is_not_paired_by_position():
     site = pd.Series(["a", "b", "a", "b"], index=[11, 13, 12, 14])
     with pytest.raises(fx.InputError, match="to_dict"):
         auc.by(site)
-    assert {name: own.value for name, own in auc.by(site.to_dict()).items()} == {"a": 1, "b": 0}
+    assert {name: score.value for name, score in auc.by(site.to_dict()).items()} == {"a": 1, "b": 0}
     assert auc.by(site.sort_index())["a"].value == 1
 
 

@@ -97,15 +97,17 @@ def test_a_users_name_borrows_nothing_and_its_unit_is_stored(tmp_path):
         return np.mean(truth == said)
 
     assert "IoU" not in fx.bootstrap(accuracy, TRUTH, SAID, **DRAWS).methods()
-    fx.from_values(NUMBERS[:, 0] / 10, name="auroc", unit="years").save(tmp_path / "own.json")
-    text = fx.Table.load(tmp_path / "own.json").to_text(percent=True)
+    fx.from_values(NUMBERS[:, 0] / 10, name="auroc", unit="years").save(tmp_path / "custom.json")
+    text = fx.Table.load(tmp_path / "custom.json").to_text(percent=True)
     assert "auroc (years)" in text
     assert "%" not in text
 
 
 def test_the_direction_decides_non_inferiority_and_must_be_stated():
     def worse_by_1(**direction):
-        sides = (fx.from_values(own, name="e", **direction) for own in np.add(NUMBERS, [1, 0]).T)
+        sides = (
+            fx.from_values(values, name="e", **direction) for values in np.add(NUMBERS, [1, 0]).T
+        )
         return fx.compare(*sides, margin=0.1, rng=0).non_inferior
 
     assert worse_by_1(higher_is_better=True)

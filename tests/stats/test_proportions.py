@@ -38,10 +38,10 @@ def test_limits_equal_scipy_s(method, alternative, hits):
 def test_each_label_of_a_subgroup_counts_its_own_rows(metric, rows, hit):
     half = np.arange(120) < 80
     ours = metric(Y, SAID).by(half)[True].bootstrap(method="clopper_pearson", **DRAWS)
-    for label, own in enumerate((rows & half[:, None]).T):
-        theirs = stats.binomtest(int(hit[own, label].sum()), int(own.sum())).proportion_ci()
+    for label, counted in enumerate((rows & half[:, None]).T):
+        theirs = stats.binomtest(int(hit[counted, label].sum()), int(counted.sum())).proportion_ci()
         assert_allclose([ours[label].low, ours[label].high], theirs, atol=1e-10)
-    assert ours.method != "clopper_pearson" and "method" in [own.kind for own in ours.notes]
+    assert ours.method != "clopper_pearson" and "method" in [note.kind for note in ours.notes]
     assert "Clopper-Pearson" in ours.methods()
 
 
@@ -59,7 +59,7 @@ def test_mcnemar_equals_statsmodels():
 @pytest.mark.parametrize(("gained", "lost"), [(1, 0), (7, 2), (0, 6), (3, 3)])
 def test_mcnemar_is_the_sign_test(gained, lost, alternative):
     rows = np.arange(30)
-    first, second = (fx.sensitivity(rows >= 0, own) for own in (rows >= lost, rows < 30 - gained))
+    first, second = (fx.sensitivity(rows >= 0, said) for said in (rows >= lost, rows < 30 - gained))
     ours = fx.compare(first, second, method="mcnemar", alternative=alternative, **DRAWS)
     theirs = stats.binomtest(gained, gained + lost, alternative=alternative)
     assert ours.p_value == pytest.approx(theirs.pvalue, rel=1e-10)
@@ -95,4 +95,15 @@ def test_quantile_bins_equal_scikit_learn_s():
 def test_a_reliability_plot_shows_each_bin_s_count():
     figure = optional("matplotlib.figure").Figure()
     curve = fx.reliability_curve([0, 0, 1, 1, 1], [0.2, 0.2, 0.2, 0.9, 0.9])
-    assert [own.get_text() for own in fx.plot.reliability(curve, ax=figure).texts] == ["3", "2"]
+    assert [text.get_text() for text in fx.plot.reliability(curve, ax=figure).texts] == ["3", "2"]
+
+
+def test_binomial_methods_say_why_they_refuse_cross_fitted_scores():
+    rng = np.random.default_rng(0)
+    truth = rng.random(200) < 0.4
+    risk = truth + rng.normal(size=200)
+    score = fx.sensitivity(truth, risk, threshold=fx.choose_thresholds(truth, risk, rng=0))
+    with pytest.raises(fx.InputError, match="cross-fitted"):
+        score.bootstrap(method="wilson", n_resamples=64)
+    with pytest.raises(fx.InputError, match="cross-fitted"):
+        fx.compare(score, fx.sensitivity(truth, risk > 0.5), method="mcnemar", n_resamples=64)

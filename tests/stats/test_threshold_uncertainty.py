@@ -17,7 +17,7 @@ FIXED = fx.choose_thresholds(VAL_Y, VAL_S)
 
 
 def again(thresholds):
-    return np.array([own.replicates for own in thresholds._fits.values()]).T
+    return np.array([fit.replicates for fit in thresholds._fits.values()]).T
 
 
 @pytest.mark.filterwarnings("ignore:There is no interval")
@@ -35,11 +35,11 @@ def test_each_resample_s_threshold_is_the_one_chosen_on_its_rows(criterion):
 @pytest.mark.parametrize("metric", [fx.sensitivity, fx.f1, fx.balanced_accuracy])
 def test_their_variance_is_added_to_that_of_the_test_data(metric):
     carried, fixed = (
-        metric(TEST_Y, TEST_S, threshold=own).bootstrap(n_resamples=200, rng=0)
-        for own in (CHOSEN, FIXED)
+        metric(TEST_Y, TEST_S, threshold=cuts).bootstrap(n_resamples=200, rng=0)
+        for cuts in (CHOSEN, FIXED)
     )
     others = [metric(TEST_Y, cuts <= TEST_S) for cuts in again(CHOSEN)]
-    added = np.var([[*own.per_label, own.value] for own in others], axis=0, ddof=1)
+    added = np.var([[*score.per_label, score.value] for score in others], axis=0, ddof=1)
     assert_allclose(
         carried.per_label_standard_error**2, fixed.per_label_standard_error**2 + added[:-1]
     )
@@ -49,13 +49,13 @@ def test_their_variance_is_added_to_that_of_the_test_data(metric):
 
 
 def test_it_reaches_labels_subgroups_and_comparisons():
-    carried, fixed = (fx.sensitivity(TEST_Y, TEST_S, threshold=own) for own in (CHOSEN, FIXED))
+    carried, fixed = (fx.sensitivity(TEST_Y, TEST_S, threshold=cuts) for cuts in (CHOSEN, FIXED))
     draws = {"n_resamples": 100, "rng": 0}
     assert carried["1"].bootstrap(**draws).low == pytest.approx(carried.bootstrap(**draws)["1"].low)
-    halves = [own.by(np.arange(600) % 2)[0].bootstrap(**draws) for own in (carried, fixed)]
+    halves = [score.by(np.arange(600) % 2)[0].bootstrap(**draws) for score in (carried, fixed)]
     assert halves[0].standard_error > halves[1].standard_error
     reader = fx.sensitivity(TEST_Y, OTHER[600:] > 0.5)
-    gaps = [fx.compare(own, reader, **draws) for own in (carried, fixed)]
+    gaps = [fx.compare(score, reader, **draws) for score in (carried, fixed)]
     assert gaps[0].standard_error > gaps[1].standard_error
     assert fx.compare(carried, carried, **draws).standard_error == 0
 

@@ -32,7 +32,7 @@ RISKS = SCORES.clip(0.01, 0.99)
 
 def fleiss(rows, reverse_labels, n_threads):
     order = slice(None, None, -1 if reverse_labels else 1)
-    readers = (own[rows, order] for own in (TRUTH, SCORES > 0.4, SCORES > 0.6))
+    readers = (reads[rows, order] for reads in (TRUTH, SCORES > 0.4, SCORES > 0.6))
     return fx.kappa(*readers, labels=LABELS[order], n_threads=n_threads)
 
 

@@ -23,7 +23,7 @@ def finds(hits, n):
 def kinds_warned(make):
     with pytest.warns(fx.FastcxrWarning) as caught:
         result = make()
-    return result, {note.kind for own in caught for note in notes_of(own.message)}
+    return result, {note.kind for warning in caught for note in notes_of(warning.message)}
 
 
 def test_with_many_patients_it_is_expanded_bca():
@@ -39,7 +39,7 @@ def test_with_many_patients_it_is_expanded_bca():
 def test_all_hits_have_jeffreys_limit(n):
     ci = finds(n, n).bootstrap(rng=0)
     assert (ci.low, ci.high) == pytest.approx((stats.beta.ppf(0.025, n, 0.5), 1))
-    assert ci.method == "binomial" and [own.kind for own in ci.notes] == ["small_sample"]
+    assert ci.method == "binomial" and [note.kind for note in ci.notes] == ["small_sample"]
     assert "beta limits" in ci.methods()
     assert finds(0, n).bootstrap(rng=0).high == pytest.approx(1 - ci.low)
 
@@ -49,7 +49,7 @@ def test_a_proportion_s_exact_coverage(n, rate):
     chance = stats.binom.pmf(np.arange(n + 1), n, rate)
     likely = np.flatnonzero(chance > 1e-4)
     each = [finds(hits, n).bootstrap(**EXACT) for hits in likely]
-    assert chance[likely] @ [own.low <= rate <= own.high for own in each] > 0.93
+    assert chance[likely] @ [interval.low <= rate <= interval.high for interval in each] > 0.93
 
 
 def test_a_patient_s_images_count_once():
@@ -59,11 +59,11 @@ def test_a_patient_s_images_count_once():
 
 def test_own_metrics_and_formulas_get_the_same_limits():
     ours, hits = finds(20, 20).bootstrap(rng=0), np.ones(20)
-    own = fx.from_values(hits, name="Hits", bounds=(0, 1))
-    assert own.bootstrap(rng=0).low == pytest.approx(ours.low)
-    assert (100 * own).bootstrap(rng=0).low == pytest.approx(100 * ours.low)
-    assert (1 - own).bootstrap(rng=0).high == pytest.approx(1 - ours.low)
-    assert ((own + own) / 2).bootstrap(rng=0).low == pytest.approx(ours.low)
+    of_values = fx.from_values(hits, name="Hits", bounds=(0, 1))
+    assert of_values.bootstrap(rng=0).low == pytest.approx(ours.low)
+    assert (100 * of_values).bootstrap(rng=0).low == pytest.approx(100 * ours.low)
+    assert (1 - of_values).bootstrap(rng=0).high == pytest.approx(1 - ours.low)
+    assert ((of_values + of_values) / 2).bootstrap(rng=0).low == pytest.approx(ours.low)
     ratio = fx.from_sums(
         np.c_[hits, hits], lambda s: s[..., 0] / s[..., 1], name="R", bounds=(0, 1)
     )
@@ -212,8 +212,8 @@ def test_one_positive_supports_no_test():
 @pytest.mark.parametrize("metric", [fx.auroc, lambda y, s: fx.f1(y, s > 0.5)])
 def test_a_limit_is_at_the_null_when_the_level_is_the_p_value(metric, size):
     gap = fx.compare(metric(Y[:size], S[:size]), metric(Y[:size], OTHER[:size]), rng=0)
-    for own in [gap, *(gap[label] for label in gap)]:
-        at_p = own.with_options(confidence_level=1 - own.p_value)
+    for interval in [gap, *(gap[label] for label in gap)]:
+        at_p = interval.with_options(confidence_level=1 - interval.p_value)
         assert min(abs(at_p.low), abs(at_p.high)) < 1e-8
     worse = gap.with_options(margin=abs(gap.low)).non_inferiority_p_value
     assert gap.low < 0 and worse == pytest.approx(0.025)
@@ -247,7 +247,7 @@ def test_a_design_that_cannot_work_warns(metric, options, kind):
     result, kinds = kinds_warned(
         lambda: metric(Y, S).bootstrap(rng=0, **{"n_resamples": 64} | options)
     )
-    assert kind in kinds and kind in [own.kind for own in result.notes]
+    assert kind in kinds and kind in [note.kind for note in result.notes]
 
 
 def test_a_pickled_interval_can_still_become_the_default():
@@ -277,7 +277,7 @@ def test_a_label_s_band_is_the_same_among_many_labels():
 @pytest.mark.parametrize("metric", [fx.auroc, fx.brier])
 def test_a_margin_in_percent_points_gets_a_warning(metric):
     truth, risks = np.arange(400) % 2, np.random.default_rng(0).random((2, 400))
-    gap = fx.compare(*(metric(truth, own) for own in risks), margin=0.05, rng=0)
+    gap = fx.compare(*(metric(truth, risk) for risk in risks), margin=0.05, rng=0)
     assert not gap.notes
     with pytest.warns(fx.FastcxrWarning, match="allows any loss"):
         gap.with_options(margin=5)
