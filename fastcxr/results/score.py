@@ -333,7 +333,8 @@ class Score(Estimate):
             carry their patients, and some have several rows, it may have a column for each patient.
         groups : array-like or mapping, optional
             The patient of each row, or "patient" for those that the rows carry. `counts` then has
-            a column for each patient, in sorted order of the ids (numeric if they all read as integers).
+            a column for each patient, in sorted order of the ids (numeric if they all read as
+            integers).
 
         Returns
         -------

@@ -35,7 +35,7 @@ def from_reader(model=0, rows=slice(None), metric=fx.auroc, patient=PATIENT):
     return metric(fx.io.read_labels(truth[rows], {"model": risks[rows]}))
 
 
-FOLDS = [PATIENT % 3 == fold for fold in range(3)]
+FOLDS = [np.equal(PATIENT % 3, fold) for fold in range(3)]
 DERIVED = {
     "itself": lambda make: make(),
     "label": lambda make: make()["Mass"],
@@ -128,6 +128,7 @@ def test_frequent_labels_and_reweighting_count_patients(make):
     assert_array_equal(score.reweight(counts[:, position]).value, expected)
 
 
+@pytest.mark.filterwarnings("ignore:auroc is undefined")
 def test_subgroups_and_strata_are_named_as_in_the_commands():
     score, plain = from_reader(), from_arrays()
     band = np.select([AGE < 40, AGE < 60], ["<40", "40 to <60"], ">=60")
