@@ -28,6 +28,7 @@ def cohort_arrays(cohort: Cohort, model: str | ArrayLike, labels: ArrayLike) -> 
         raise InputError("This cohort has labels for each region. Score it with region_auroc.")
     names = _chosen_labels(cohort, labels)
     columns: Any = slice(None) if names == cohort.labels else list(map(cohort.labels.index, names))
+    predicted: ArrayLike
     if model is None or isinstance(model, str):
         predicted = scores_of_model(cohort, model)[:, columns]
     elif _is_frame(model):
@@ -53,7 +54,7 @@ def scores_of_model(cohort: Cohort, name: str | None) -> Array:
         )
     if name is None and len(models) == 1:
         return next(iter(models.values()))
-    if name not in models:
+    if name is None or name not in models:
         problem = "several models" if name is None else f"no model {name!r}"
         raise InputError(
             f"The cohort has {problem}. After it, name one of {listing(map(repr, models), 14)}.",

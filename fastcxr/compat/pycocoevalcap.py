@@ -18,7 +18,7 @@ __all__ = ["Bleu", "Cider", "Meteor", "Rouge"]
 _ById: TypeAlias = Mapping[Any, Sequence[str]]
 
 
-class _Scored:
+class _GivesScore:
     def score(self, gts: _ById, res: _ById) -> Score:
         """The corpus's value as a `Score`, for intervals. For `Bleu(n)` it is BLEU-n.
 
@@ -42,21 +42,21 @@ class _Scored:
         raise NotImplementedError
 
 
-class Bleu(_Scored, adapters.BleuMethods, host_bleu.Bleu):  # type: ignore[misc]
+class Bleu(_GivesScore, adapters.BleuMethods, host_bleu.Bleu):  # type: ignore[misc]
     """In place of `pycocoevalcap.bleu.bleu.Bleu`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
         return bleu(references, hypotheses, order=self._n, prepare="none")
 
 
-class Meteor(_Scored, adapters.MeteorMethods, host_meteor.Meteor):  # type: ignore[misc]
+class Meteor(_GivesScore, adapters.MeteorMethods, host_meteor.Meteor):  # type: ignore[misc]
     """In place of `pycocoevalcap.meteor.meteor.Meteor`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
         return meteor(references, hypotheses, prepare="none")
 
 
-class Rouge(_Scored, adapters.RougeMethods, host_rouge.Rouge):  # type: ignore[misc]
+class Rouge(_GivesScore, adapters.RougeMethods, host_rouge.Rouge):  # type: ignore[misc]
     """In place of `pycocoevalcap.rouge.rouge.Rouge`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
@@ -65,7 +65,7 @@ class Rouge(_Scored, adapters.RougeMethods, host_rouge.Rouge):  # type: ignore[m
         return rouge(references, hypotheses, prepare="none")
 
 
-class Cider(_Scored, adapters.CiderMethods, host_cider.Cider):  # type: ignore[misc]
+class Cider(_GivesScore, adapters.CiderMethods, host_cider.Cider):  # type: ignore[misc]
     """In place of `pycocoevalcap.cider.cider.Cider`."""
 
     def _as_score(self, references: _ById, hypotheses: Mapping[Any, str]) -> Score:
