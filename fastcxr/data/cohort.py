@@ -148,15 +148,6 @@ class Cohort:
         """Each row's patient."""
         return self.sample.patients
 
-    @property
-    def _id_texts(self) -> "pl.Series":
-        return self.sample.written_ids  # type: ignore[return-value]
-
-    @property
-    def _aggregate(self) -> str | float | None:
-        rules = self.sample.provenance.rules
-        return next((rule.value for rule in rules if rule.name == "aggregate"), None)
-
     @with_parameters(SUBGROUP_PARAMETERS)
     def subgroups(self, column: str, cuts: Sequence[float] = ()) -> Array:
         """Give each row's value of an attribute, as `Score.by` finds it by name.

@@ -131,6 +131,13 @@ def test_one_frame_holds_several_models():
     assert not read_labels(polars(table("id,Edema,heart_ratio", Y, S))).y_score
 
 
+def test_one_frame_needs_no_ids_beside_its_patients():
+    frame = polars(table("pid,label,score", Y, S, ids="7789"))
+    assert "columns={'patient': 'pid'}" in refusal(frame)
+    cohort = read_labels(frame, columns={"patient": "pid"})
+    assert (cohort.patients.tolist(), cohort.y_score["model"].tolist()) == ([7, 7, 8, 9], SCORES)
+
+
 def test_a_misspelt_column_is_refused():
     message = refusal(polars(TRUTH), polars(MODEL), columns={"patient": "pid"})
     assert message.kind == "unused_override"

@@ -26,8 +26,9 @@ _AS_WRITTEN = [case(word) for word in NOT_AVAILABLE for case in (str.lower, str.
 _AS_WRITTEN += ["NaN", "-NaN", "NaT"]
 
 # Markdown's fences, lines that are ruled with signs, and the mark that DOS puts at a file's end.
-FENCE = r"^(?:```+\w*|~~~+|\x1a)$"
-RULED_LINE = rf"{FENCE}|^(?:[-=_*.:+─]{{3,}}|…)$"
+_FENCES = r"```+\w*|~~~+|\x1a"
+FENCE = rf"^(?:{_FENCES})$"
+RULED_LINE = rf"^(?:{_FENCES}|[-=_*.:+─]{{3,}}|…)$"
 
 _TRUTH_VALUES = {
     **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present"), "1"),

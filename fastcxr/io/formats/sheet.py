@@ -42,7 +42,7 @@ class InputSheet:
     repeated: tuple[str, ...] = ()  # names that head different columns, which cannot be used
     all_rows: pl.DataFrame | None = None  # the cells before `take` left some rows out
     from_frame: bool = False  # whether it was a data frame, and no file
-    index: str | None = None  # the column that was a pandas index
+    index: str | None = None  # the column that was a pandas index, or that numbers the rows
 
     def __len__(self) -> int:
         return self.frame.height
@@ -175,7 +175,7 @@ class InputSheet:
         column = self.find("id", ID_COLUMNS)
         if self.index in self.columns and not self._outranks_index(column):
             return self.index
-        if column and not self._is_repeating_patient(column):
+        if column and not self.is_repeating_patient(column):
             return column
         texts = [name for name, kind in self.frame.schema.items() if kind == pl.String]
         starts = {name: self.frame[name][0] or "" for name in texts if len(self)}
@@ -195,7 +195,7 @@ class InputSheet:
         is_safe = len(found) == 1 and self.content(found[0]) is Content.UNIQUE_IDS
         return found[0] if is_safe and self.has_header else None
 
-    def _is_repeating_patient(self, column: str) -> bool:
+    def is_repeating_patient(self, column: str) -> bool:
         is_patient = name_key(column) in map(name_key, PATIENT_COLUMNS) and not self.chosen("id", 1)
         return is_patient and self.frame[column].n_unique() < len(self)
 

@@ -40,7 +40,7 @@ from fastcxr.io.labels.scored_findings import (
     named_truth,
     scored_findings,
 )
-from fastcxr.io.labels.truth import narrowed, read_truth
+from fastcxr.io.labels.truth import narrowed, read_truth, with_rows_as_images
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paired, Paths, Where
@@ -149,6 +149,9 @@ def read_tables(
     truth_sheet = narrowed(truth_sheet, where, is_truth=True)
     if not predictions and is_frame(truth) and holds_predictions(truth_sheet, rules):
         predictions = [truth]
+    tables = _by_name(predictions)
+    if all(_is_same_table(table, truth) for table in tables.values()):
+        truth_sheet = with_rows_as_images(truth_sheet)
     expected = (*EXPECTED, *roles.value_columns(truth_sheet, truth_sheet.id_column()))
 
     def model_sheet(name: str, table: TableSource) -> InputSheet:
@@ -157,7 +160,7 @@ def read_tables(
         named = NamedFrame(f"the frame of {name!r}", table) if is_frame(table) else table
         return narrowed(keyed(reader.table(named, expect=expected)), where, is_truth=False)
 
-    sheets = {name: model_sheet(name, table) for name, table in _by_name(predictions).items()}
+    sheets = {name: model_sheet(name, table) for name, table in tables.items()}
     combined = truth_sheet in sheets.values()
     given = given_labels(labels, reader)
     predicted = [

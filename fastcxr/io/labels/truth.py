@@ -415,3 +415,25 @@ def narrowed(sheet: InputSheet, where: Where, *, is_truth: bool) -> InputSheet:
     if not keep.all():
         sheet.note(f"{keep.sum():,} of its {len(keep):,} rows pass {option('where')}.", "selected")
     return sheet.take(keep | (unknown.to_numpy() & is_truth))
+
+
+def with_rows_as_images(sheet: InputSheet) -> InputSheet:
+    """Number the rows of a table whose only ids are patients who have several images.
+
+    Such rows could also repeat one image, so the user must have named the column as the patients.
+    """
+    column = sheet.id_column()
+    if column is None or not sheet.is_repeating_patient(column):
+        return sheet
+    has_readers = sheet.find("rater", roles.RATER_COLUMNS)
+    if has_readers or roles.has_parts(sheet) or roles.finding_column(sheet, column, expected=()):
+        return sheet  # an image has several rows
+    if column not in sheet.chosen("patient"):
+        raise undecided(
+            f"{sheet.name} has no ids but those in {column!r}, which repeat. Name a column of "
+            f"images with {column_option('id')}, or keep one row of each with {option('where')}.",
+            [Reading("", "each row is another image", column_option("patient", column))],
+            kind="repeated_id",
+        )
+    numbers = pl.Series("row number", np.arange(len(sheet)))
+    return replace(sheet.with_column(numbers), index=numbers.name)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fastcxr._runtime.arrays import frozen
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools, Ints
@@ -134,6 +135,16 @@ class RowAttributes:
 
     def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
         """Each row's value as text, or with `cuts` the range that its number falls in."""
+        if (key := (name, *cuts)) not in self._columns:
+            self._columns[key] = frozen(self._read_column(name, cuts))
+        return self._columns[key]
+
+    @cached_property
+    def _columns(self) -> dict[tuple[object, ...], Array]:
+        """Those that were asked for, since every model and metric asks again."""
+        return {}
+
+    def _read_column(self, name: str, cuts: Sequence[float]) -> Array:
         side, column = find_column(self.sides, name)
         if side.source is not None:
             side.check_constant(column, value_keys(side.source, column))
