@@ -29,7 +29,7 @@ from fastcxr.data.wording import Words, amount, filled, is_number
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
 from fastcxr.stats.distributions import normal_cdf
-from fastcxr.stats.engine import Subject
+from fastcxr.stats.engine import MeasureOnRows
 from fastcxr.stats.measure import Values, ratio
 from fastcxr.stats.sums import SumMeasure, Term
 from fastcxr.stats.support import Bounds, Patients, Support, scarcest_of
@@ -172,7 +172,7 @@ def reliability_curve(
     inputs = probabilities(y_true, y_score, options).without_left_out()
     edges, shown = _binning(inputs, bins, strategy)
     observed, predicted = (
-        Subject(Reliability(inputs.columns, edges, "macro", part), inputs.rows)
+        MeasureOnRows(Reliability(inputs.columns, edges, "macro", part), inputs.rows)
         .estimate()
         .per_label.reshape(len(inputs.labels), -1)
         for part in (POSITIVES, AMOUNT)

@@ -33,8 +33,9 @@ from fastcxr.classification.thresholds import Thresholds
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.draws import Seed, resolve_seed
-from fastcxr.stats.engine import SharedDraws, Subject, Workers
+from fastcxr.stats.engine import MeasureOnRows, SharedDraws
 from fastcxr.stats.measure import Evaluator, Values
+from fastcxr.stats.options import Resampling
 from fastcxr.stats.ranking import Scanner
 
 _MAX_RESAMPLES = 5000
@@ -122,11 +123,12 @@ def choose_thresholds(
     design = Design.of(inputs.rows if is_grouped or n_resamples else Rows(inputs.rows.n), groups)
     by_patient = design.unit == "group"
     if n_resamples:
-        subject = Subject(_Chosen(inputs.columns, criterion, target or 0.0), inputs.rows)
-        draws = SharedDraws(
-            [(subject, design)], n_resamples, seed, Workers(inputs.columns.n_threads)
+        measured = MeasureOnRows(_Chosen(inputs.columns, criterion, target or 0.0), inputs.rows)
+        resampling = Resampling(
+            n_resamples=n_resamples, rng=seed, n_threads=inputs.columns.n_threads
         )
-        again = draws.replicates(subject, design).per_label
+        draws = SharedDraws([(measured, design)], resampling)
+        again = draws.replicates(measured, design).per_label
         settings |= {"n_resamples": n_resamples, "seed": seed, "n_groups": design.n_groups}
     columns = inputs.columns
     of_probabilities = are_probabilities(columns.scores)

@@ -13,15 +13,12 @@ from fastcxr.classification.auroc import Auroc
 from fastcxr.classification.codes import MISSING, NEGATIVE, POSITIVE, count_codes
 from fastcxr.classification.placement import Placement, map_placements
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.data.rows import Design
+from fastcxr.data.rows import Design, Rows
 from fastcxr.results.compare import Difference
-from fastcxr.results.interval import Interval
-from fastcxr.results.parameters import RESAMPLING
+from fastcxr.results.interval import Interval, analytic_interval
 from fastcxr.results.score import Score
-from fastcxr.stats.formulas import Adjustment, Alternative
 from fastcxr.stats.measure import ratio
-from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.sample import Sample
+from fastcxr.stats.options import RESAMPLING, Adjustment, Alternative, Resampling
 
 
 @with_parameters(RESAMPLING)
@@ -77,15 +74,14 @@ def delong(
     >>> round(fx.delong(auc).low, 4)
     0.6184
     """
-    options = IntervalOptions(confidence_level, method, alternative, simultaneous, adjust, margin)
+    options = Resampling.of(locals())
     for score in (first,) if second is None else (first, second):
         check_supported(score)
     if second is None and not paired:
         raise InputError(f"{option('paired', False)} is for two scores. Pass the second.")
     head = first if second is None else Difference(first, second, paired=paired)
     scores = head.scores if isinstance(head, Difference) else (head,)
-    bounds = head._bounds
-    options.check_applies(bounds, True, resampled=False, paired=second is not None)
+    head._check_options(options, resampled=False)
 
     defined, degrees = np.flatnonzero(~np.isnan(head.per_label)), None
     if isinstance(head, Difference) and not paired:
@@ -99,7 +95,7 @@ def delong(
         errors, sizes = np.hypot(*apart), np.array([[design.n_groups] for design in designs])
         degrees = ratio(errors**4, ratio(apart**4, sizes - 1).sum(axis=0), np.inf)  # Welch's
     else:
-        designs = [Design.of(first._rows, groups)]
+        designs = [Design.of(Rows.shared([score._rows for score in scores]), groups)]
         errors = standard_errors(list(zip((1.0, -1.0), scores, strict=False)), defined, designs[0])
 
     notes = []
@@ -112,9 +108,6 @@ def delong(
         )
         notes.append(Message(text, "undefined"))
         warn(notes[0])
-    sample = Sample(
-        errors, np.empty((0, len(errors))), None, bounds, paired=second is not None, degrees=degrees
-    )
     by_patient = any(design.unit == "group" for design in designs)
     settings = {
         "variance": "obuchowski" if by_patient else "delong",
@@ -122,7 +115,7 @@ def delong(
     }
     if all(design.of_patients for design in designs):
         settings["group_name"] = "patient"
-    return Interval(head, sample, options, settings, notes)
+    return analytic_interval(head, errors, options, settings, notes, degrees)
 
 
 def check_supported(

@@ -29,9 +29,8 @@ from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo, fraction, metric
 from fastcxr.data.per_label import numbers_per_label
 from fastcxr.data.rows import Rows
-from fastcxr.results.pairing import check_same_rows
 from fastcxr.results.score import Score
-from fastcxr.stats.engine import Subject
+from fastcxr.stats.engine import MeasureOnRows
 from fastcxr.stats.measure import LANES, Evaluator, Measure, Values
 from fastcxr.stats.ranking import Scanner, Totals
 
@@ -273,7 +272,7 @@ def _reader(reader: Score, inputs: LabelStudy, rate: Rate) -> Score:
         problem = f"has other weights. Give both the same {option('sample_weight')}"
     if problem:
         raise InputError(f"{option(rate)} {problem}.", kind="unpaired")
-    check_same_rows(inputs.rows, rows)
+    inputs.rows.check_same(rows)
     return reader
 
 
@@ -290,9 +289,9 @@ class _AtTarget(RankedMeasure):
         other_rate(totals.through, totals.found, setting[0], values)
         return values
 
-    def _reader(self, weight: Floats | None) -> Subject:
+    def _reader(self, weight: Floats | None) -> MeasureOnRows:
         assert isinstance(self.targets, Measure)
-        return Subject(self.targets, Rows(self.columns.truth.shape[1], weight=weight))
+        return MeasureOnRows(self.targets, Rows(self.columns.truth.shape[1], weight=weight))
 
     def bind_weighted(self, group: Ints, n_groups: int, weight: Floats | None) -> Evaluator:
         scan = Scanner(self.rankings, group, weight)

@@ -53,6 +53,7 @@ def test_comparisons_and_subgroups_need_no_arrays(cohort):
     assert fx.compare(new, old, **DRAWS).low == fx.compare(*arrays, groups=PATIENT, **DRAWS).low
     clustered, independent = fx.delong(new, old), fx.delong(new, old, groups="image")
     assert clustered.low == pytest.approx(fx.delong(*arrays, groups=PATIENT).low)
+    assert fx.delong(plain(fx.auroc, row_ids=IDS), old).low == pytest.approx(clustered.low)
     assert independent.low == pytest.approx(fx.delong(*arrays).low)
     assert [test.settings["variance"] for test in (clustered, independent)] == [
         "obuchowski",

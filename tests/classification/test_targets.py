@@ -45,7 +45,7 @@ def test_the_reader_is_matched_again_in_each_resample(function, rate, weight):
     weight = np.ones(200) if weight is None else weight
     assert_allclose(score.per_label, matched(rate, weight), atol=1e-12)
     counts = rng.integers(0, 4, (3, 200))
-    expected = [matched(rate, own * weight) for own in counts]
+    expected = [matched(rate, drawn * weight) for drawn in counts]
     assert_allclose(score.reweight(counts).per_label, expected, atol=1e-12)
     half = np.arange(200) < 100
     assert score.by(half)[True]["b"].value == pytest.approx(matched(rate, half * weight)[1])
