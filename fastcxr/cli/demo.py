@@ -113,21 +113,21 @@ def demo(job: Job) -> None:
     from fastcxr.localization import cam_overlap
     from fastcxr.localization.overlap import IOU_THRESHOLDS
 
-    plan = job.options.resampling.plan()
+    resampling = job.options.resampling.checked()
     job.say(
         f"Generating a synthetic study: {N_IMAGES:,} images of {N_PATIENTS:,} patients, "
         f"{len(_FINDINGS)} findings, and {N_BOXES} boxes with {MAP_SIDE} x {MAP_SIDE} maps."
     )
-    made, names = _generate(np.random.default_rng(plan.rng)), np.array(list(_FINDINGS))
-    ranking = auroc(made.truth, made.scores, labels=names.tolist(), n_threads=plan.n_threads)
+    made, names = _generate(np.random.default_rng(resampling.rng)), np.array(list(_FINDINGS))
+    ranking = auroc(made.truth, made.scores, labels=names.tolist(), n_threads=resampling.n_threads)
     truth = Boxes(made.boxes, format="cxcywh", image=made.box_image, label=names[made.box_finding])
-    overlap = cam_overlap(truth, made.cams, image_size=IMAGE_SIDE, n_threads=plan.n_threads)
+    overlap = cam_overlap(truth, made.cams, image_size=IMAGE_SIDE, n_threads=resampling.n_threads)
     accuracy = [overlap.accuracy(threshold) for threshold in IOU_THRESHOLDS]
 
     def table_of(scores: list[Score], patients: Array) -> Table:
         described = [with_sample(score, StudySample(None, patients)) for score in scores]
         data = GivenScores(scored=Scored({MODEL: described}))
-        return Study(data=data, plan=plan, progress=job.options.progress).run()
+        return Study(data=data, resampling=resampling, progress=job.options.progress).run()
 
     tables = [table_of([ranking], made.patient), table_of(accuracy, made.patient[made.box_image])]
 

@@ -85,8 +85,8 @@ class SharedOptions:
             data=data,
             models=models,
             metrics=metrics,
-            comparisons=self.comparing.comparisons(),
-            plan=self.resampling.plan(delong=delong, has_no_patients=self.reader.has_no_patients),
+            comparisons=replace(self.comparing.comparisons(), delong=delong),
+            resampling=self.resampling.checked(has_no_patients=self.reader.has_no_patients),
             progress=self.progress,
         )
 
@@ -129,7 +129,7 @@ class Job:
             self.writing = replace(self.writing, layout=data.layout)
         self.emit(
             table,
-            figures=lambda: data.figures(table, study.plan),
+            figures=lambda: data.figures(table, study.resampling),
             cases=data.cases,
             title=data.title,
         )
@@ -148,7 +148,7 @@ class Job:
 
     def _check_options(self) -> None:
         writing = self.writing
-        self.options.resampling.plan()  # which checks its options
+        self.options.resampling.checked()
         check_choice("format", writing.format, (*FORMATS, None))
         writing.style()  # which checks its options
         self.will_write(writing.output, writing.report, writing.per_row)
@@ -233,19 +233,14 @@ class Job:
         self.show_notes()
         inputs = [{"path": path, "sha256": digest} for path, digest in self.reader.hashes.items()]
         table = Table(table.rows, table.settings, map(self._with_flags, table.notes))
-        warned = [self._with_flags(text) for text in condensed(self._warnings)]
         # The record must hold the warnings too, since standard error is not kept.
-        unrecorded = [text for text in warned if not any(text in note for note in table.notes)]
+        warned = map(self._with_flags, self._warnings)
+        unrecorded = condensed(text for text in warned if not _is_among(text, table.notes))
         table = table.with_settings(
             command=self._command_line,
             inputs=inputs,
             reading=[*map(self._with_flags, self.reader.notes), *unrecorded],
         )
-        as_csv = writing.output is not None and writing.output.suffix.lower() == ".csv"
-        if (writing.format == "csv" or (as_csv and not writing.format)) and not writing.quiet:
-            for note in table.notes:  # which CSV has no place for
-                if not any(text in note or note in text for text in warned):
-                    say(note)
         style, suffix = writing.style(), FORMATS[writing.format or "table"]
         with writing_errors():
             if writing.output and not writing.format:
@@ -256,7 +251,7 @@ class Job:
                 sys.stdout.write(as_text(table, suffix, style).removesuffix("\n") + "\n")
                 sys.stdout.flush()
                 if writing.format in (None, "table") and sys.stdout.isatty():
-                    self._warnings[:] = unrecorded
+                    self._warnings[:] = unrecorded  # the others stand under the table
             if writing.report:
                 from fastcxr.plot.pages import table_figures
                 from fastcxr.plot.report_page import write_report
@@ -269,6 +264,11 @@ class Job:
                 write_cases(writing.per_row, cases())
         for path in filter(None, (writing.output, writing.report, writing.per_row)):
             self.say(f"Wrote {path}.")
+
+
+def _is_among(warning: Message, notes: Iterable[Message]) -> bool:
+    """Either may begin with the model or the subgroup that it is about."""
+    return any(warning in note or warning.endswith(note) for note in notes)
 
 
 @contextmanager

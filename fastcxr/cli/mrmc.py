@@ -62,5 +62,5 @@ def mrmc(
         data=data,
         metrics=MetricRequest(metric, {"threshold": threshold}),
         comparisons=Comparisons(baseline=baseline),
-        plan=replace(options.resampling, n_resamples=0).plan(),
+        resampling=replace(options.resampling, n_resamples=0).checked(),
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_args
 
@@ -12,9 +12,7 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.data.metrics import metrics_of
 from fastcxr.data.wording import joined
 from fastcxr.display.style import Layout, Style
-from fastcxr.results.bootstrap import DEFAULT_METHOD, DEFAULT_RESAMPLES
-from fastcxr.stats.formulas import Method
-from fastcxr.study.tasks import Plan
+from fastcxr.stats.options import DEFAULT_METHOD, DEFAULT_RESAMPLES, Method, Resampling
 
 if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
@@ -73,12 +71,13 @@ class ResamplingOptions:
     ] = None
     n_threads: Annotated[int | None, option("N", "Threads to use. [default: all cores]")] = None
 
-    def plan(self, *, delong: bool = False, has_no_patients: bool = False) -> Plan:
-        """Making it checks these options. `has_no_patients` is `--column patient=none`."""
+    def checked(self, *, has_no_patients: bool = False) -> Resampling:
+        """As the library holds them. `has_no_patients` is `--column patient=none`."""
         check_choice("resample_by", self.resample_by, ("patient", "image", None))
-        keywords = asdict(self)
-        groups = keywords.pop("resample_by") or ("image" if has_no_patients else None)
-        return Plan(rng=keywords.pop("seed"), groups=groups, delong=delong, **keywords)
+        groups = self.resample_by or ("image" if has_no_patients else None)
+        return Resampling.of(
+            vars(self), rng=self.seed, groups=groups, method=self.method or DEFAULT_METHOD
+        )
 
 
 @dataclass(frozen=True)
@@ -103,9 +102,7 @@ class WritingOptions:
     percent: Annotated[bool, Option("--percent", help="Show percentages.")] = False
     layout: Annotated[
         str | None,
-        option(
-            "NAME", "labels (usual), comparison (A, B, difference, p) or models (best in bold)."
-        ),
+        option("NAME", "comparison (usual: A, B, difference, p), labels or models (best in bold)."),
     ] = None
     no_counts: Annotated[bool, Option("--no-counts", help="Hide the columns of counts.")] = False
     caption: Annotated[str | None, option("TEXT", "The table's caption.")] = None
@@ -113,7 +110,7 @@ class WritingOptions:
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")] = False
 
     def style(self) -> Style:
-        layout, counts = cast(Layout, self.layout or "labels"), not self.no_counts
+        layout, counts = cast(Layout, self.layout or Style().layout), not self.no_counts
         return Style(self.digits, self.percent, layout, counts, self.caption, self.latex_label)
 
 

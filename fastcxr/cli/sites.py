@@ -78,9 +78,11 @@ def sites(
         )
     words = {name: [*command, *_site_words(job, command, name, text)] for name, text in given}
     studies = {name: _site_study(job, name, site_words) for name, site_words in words.items()}
+    first = next(iter(studies.values()))
     comparisons = Comparisons(
         baseline=baseline,
         first_is_baseline=True,
+        delong=first.comparisons.delong,
         relative=relative,
         min_patients=min_patients,
         plan_width=plan_width,
@@ -90,7 +92,7 @@ def sites(
     all_sites = SiteStudies(
         studies=studies,
         comparisons=comparisons,
-        plan=next(iter(studies.values())).plan,
+        resampling=first.resampling,
         progress=job.options.progress,
         reader=job.reader,
     )

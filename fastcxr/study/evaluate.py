@@ -6,16 +6,22 @@ from typing import Any
 
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.results.bootstrap import DEFAULT_RESAMPLES, Undefined
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.table import Table
 from fastcxr.stats.draws import Seed
-from fastcxr.stats.formulas import Adjustment, Alternative, Method
+from fastcxr.stats.options import (
+    DEFAULT_METHOD,
+    DEFAULT_RESAMPLES,
+    RESAMPLING,
+    Adjustment,
+    Alternative,
+    Method,
+    Resampling,
+    Undefined,
+)
 from fastcxr.study.comparisons.options import AdjustAcross, Columns, Comparisons
 from fastcxr.study.families.base import GivenScores
 from fastcxr.study.models import Models
 from fastcxr.study.study import Study
-from fastcxr.study.tasks import Plan
 
 
 @with_parameters(RESAMPLING)
@@ -123,27 +129,12 @@ def evaluate(
     >>> difference["model"], difference["baseline"], difference["low"] > 0
     ('new', 'old', True)
     """
-    plan = Plan(
-        groups=groups,
-        strata=strata,
-        n_resamples=n_resamples,
-        rng=rng,
-        confidence_level=confidence_level,
-        method=method,
-        alternative=alternative,
-        simultaneous=simultaneous,
-        adjust=adjust,
-        margin=margin,
-        undefined=undefined,
-        delong=delong,
-        n_threads=n_threads,
-        executor=executor,
-        progress=progress,
-    )
+    resampling = Resampling.of(locals(), method=DEFAULT_METHOD if method is None else method)
     comparisons = Comparisons(
         baseline=baseline,
         paired=paired,
         relative=relative,
+        delong=delong,
         folds=folds,
         by=() if by is None else by,
         reference={} if reference is None else reference,
@@ -156,4 +147,4 @@ def evaluate(
         plan_power=plan_power,
     )
     data = GivenScores.of(models, "fx.evaluate")
-    return Study(data=data, comparisons=comparisons, plan=plan).run()
+    return Study(data=data, comparisons=comparisons, resampling=resampling).run()

@@ -16,16 +16,13 @@ from fastcxr.classification.delong import check_supported, standard_errors
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.rows import Design
 from fastcxr.results.compare import Difference
-from fastcxr.results.interval import Interval
+from fastcxr.results.interval import Interval, analytic_interval
 from fastcxr.results.pairing import check_scores
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.score import Score
 from fastcxr.stats.contrast import Contrast
 from fastcxr.stats.engine import jackknife
-from fastcxr.stats.formulas import Adjustment, Alternative
 from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.options import IntervalOptions
-from fastcxr.stats.sample import Sample
+from fastcxr.stats.options import RESAMPLING, Adjustment, Alternative, Resampling
 from fastcxr.study.runs import mean
 
 Readers = Literal["random", "fixed"]
@@ -95,13 +92,12 @@ def mrmc(
     >>> round(fx.mrmc(*arms).value, 4)
     0.2222
     """
+    options = Resampling.of(locals(), method="normal")
     check_choice("readers", readers, get_args(Readers))
     check_choice("covariance", covariance, get_args(Covariance))
-    options = IntervalOptions(confidence_level, "normal", alternative, simultaneous, adjust, margin)
     arms = _arms([first] if second is None else [first, second])
     head = arms[0].whole if second is None else Difference(arms[0].whole, arms[1].whole)
-    paired, direction = second is not None, head._info.higher_is_better
-    options.check_applies(head._bounds, direction, resampled=False, paired=paired)
+    head._check_options(options, resampled=False)
     design = Design.of(head._rows, groups)
     study = _CrossedStudy(arms, head, design)
 
@@ -120,13 +116,11 @@ def mrmc(
         )
         notes.append(Message(text, "undefined"))
         warn(*notes)
-    no_replicates = np.empty((0, len(errors)))
-    sample = Sample(errors, no_replicates, None, head._bounds, paired, direction, degrees=degrees)
     settings = {"variance": "obuchowski_rockette", "readers": readers, "covariance": covariance}
     counts: dict[str, Any] = {"n_groups": len(study.cases), "clustered": design.unit == "group"}
     if design.of_patients:
         counts["group_name"] = "patient"
-    return Interval(head, sample, options, settings | counts, notes)
+    return analytic_interval(head, errors, options, settings | counts, notes, degrees)
 
 
 def _error_of_mean(

@@ -4,16 +4,19 @@ from concurrent.futures import Executor
 
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.results.bootstrap import DEFAULT_RESAMPLES
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.table import Table
 from fastcxr.stats.draws import Seed
-from fastcxr.stats.formulas import Method
+from fastcxr.stats.options import (
+    DEFAULT_METHOD,
+    DEFAULT_RESAMPLES,
+    RESAMPLING,
+    Method,
+    Resampling,
+)
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import GivenScores
 from fastcxr.study.models import Models
 from fastcxr.study.study import Study
-from fastcxr.study.tasks import Plan
 
 
 @with_parameters(RESAMPLING)
@@ -67,17 +70,7 @@ def rank(
     >>> [(row["model"], row["rank"], row["rank_high"]) for row in fx.rank(models, rng=0).rows]
     [('epoch 2', 1, 1), ('epoch 1', 2, 2)]
     """
-    plan = Plan(
-        groups=groups,
-        strata=strata,
-        n_resamples=n_resamples,
-        rng=rng,
-        confidence_level=confidence_level,
-        method=method,
-        n_threads=n_threads,
-        executor=executor,
-        progress=progress,
-    )
+    resampling = Resampling.of(locals(), method=DEFAULT_METHOD if method is None else method)
     comparisons = Comparisons(rank=True, min_patients=min_patients)
     data = GivenScores.of(models, "fx.rank")
-    return Study(data=data, comparisons=comparisons, plan=plan).run()
+    return Study(data=data, comparisons=comparisons, resampling=resampling).run()

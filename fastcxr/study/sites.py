@@ -11,11 +11,11 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr.io.reader import Reader
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import FileData, GivenScores, ProgressBars
 from fastcxr.study.models import errors_about
 from fastcxr.study.study import Study
-from fastcxr.study.tasks import Plan
 
 
 class _ScoredSite(NamedTuple):
@@ -32,7 +32,7 @@ class SiteStudies:
 
     studies: Mapping[str, Study]  # by site
     comparisons: Comparisons
-    plan: Plan
+    resampling: Resampling
     progress: ProgressBars
     reader: Reader  # which gathers the notes and hashes of the sites' readers
 
@@ -71,13 +71,15 @@ class SiteStudies:
     def _compared(self, sites: Sequence[_ScoredSite]) -> Iterator[Table]:
         """For each model, a study in which the sites stand in the place of models."""
         comparisons = replace(self.comparisons, paired=False)
-        plan = replace(self.plan, groups=[study.plan.groups for study in self.studies.values()])
+        resampling = replace(
+            self.resampling, groups=[study.resampling.groups for study in self.studies.values()]
+        )
         models = list(sites[0].models)
         for position, model in enumerate(models):
             by_site = {site.name: list(site.models.values())[position] for site in sites}
             data = GivenScores.of(by_site, "fastcxr sites")
             table = Study(
-                data=data, comparisons=comparisons, plan=plan, progress=self.progress
+                data=data, comparisons=comparisons, resampling=resampling, progress=self.progress
             ).run()
             yield table.with_columns(task=model) if len(models) > 1 else table
 

@@ -17,6 +17,7 @@ from fastcxr.results.pairing import check_same_labels, check_same_rules
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import UNKNOWN
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.baseline import model_tasks
 from fastcxr.study.comparisons.label_means import check_some_mean, frequent_labels, has_mean
 from fastcxr.study.comparisons.leaderboard import RANKING_NOTE, leaderboard
@@ -28,7 +29,7 @@ from fastcxr.study.families.base import FileData, ProgressBars, Scored, StudyDat
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.models import ModelSet, by_metric
 from fastcxr.study.runs import mean
-from fastcxr.study.tasks import Plan, Task, joined_table, with_task_name
+from fastcxr.study.tasks import Task, joined_table, tables_of, with_task_name
 
 ScoresByModel = Mapping[str, Sequence[Score]]
 
@@ -41,13 +42,13 @@ class Study:
     models: ModelSet = field(default_factory=ModelSet)
     metrics: MetricRequest = field(default_factory=MetricRequest)
     comparisons: Comparisons = field(default_factory=Comparisons)
-    plan: Plan
+    resampling: Resampling
     progress: ProgressBars = no_progress
     _is_read: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self._subgroups = Subgroups(self.comparisons)
-        if self.comparisons.adjust_across == "all" and not self.plan.adjust:
+        if self.comparisons.adjust_across == "all" and not self.resampling.adjust:
             raise InputError(
                 f"{option('adjust_across')} needs a method. Pass {option('adjust', 'holm')}."
             )
@@ -69,7 +70,7 @@ class Study:
         data = self.data
         if self._is_read or not isinstance(data, FileData):
             return
-        data.read(self.models, self.metrics, self.plan)
+        data.read(self.models, self.metrics, self.comparisons, self.resampling)
         data.reader.check_overrides()
         if (attributes := data.sample.attributes) is not None:
             self._subgroups.check_attributes(attributes)
@@ -85,7 +86,7 @@ class Study:
     def scored(self) -> list[Scored]:
         """Each file's scores. Maps that are cut in several places have an entry for each cut."""
         self.read()
-        return self.data.score(self.plan, self.progress)
+        return self.data.score(self.resampling, self.progress)
 
     def model_scores(self, scored: Scored) -> dict[str, list[Score]]:
         """Each model's scores: the mean over its folds, and then over its runs."""
@@ -112,21 +113,22 @@ class Study:
         return [*self.data.sample.provenance.notes, *self.data.notes]
 
     def _note_what_is_resampled(self, data: FileData) -> None:
-        plan, has_patients = self.plan, data.sample.patients is not None
+        resampling, delong = self.resampling, self.comparisons.delong
+        has_patients = data.sample.patients is not None
         name_them = option("columns", flag="--column patient=NAME")
-        if plan.groups == "patient" and not has_patients:
+        if resampling.groups == "patient" and not has_patients:
             raise InputError(f"The truth names no patients. Pass {name_them}.")
-        if plan.groups == "image" or not (plan.n_resamples or plan.delong):
+        if resampling.groups == "image" or not (resampling.n_resamples or delong):
             return
         data.reader.note(
-            f"{'The variance is clustered' if plan.delong else 'Resampling'} by patient."
+            f"{'The variance is clustered' if delong else 'Resampling'} by patient."
             if has_patients
             else "No patient ids were found, so images count as independent. If patients have "
             f"several, the intervals are too narrow: pass {name_them}."
         )
 
-    def _reporting(self, report: Progress | None) -> Plan:
-        return self.plan if report is None else replace(self.plan, progress=report)
+    def _reporting(self, report: Progress | None) -> Resampling:
+        return self.resampling if report is None else replace(self.resampling, progress=report)
 
     def _table_of(self, scored: Scored) -> Table:
         scores, comparisons = self.model_scores(scored), self.comparisons
@@ -143,16 +145,16 @@ class Study:
         return table.with_notes(*self._subgroups.notes(first_score))
 
     def _ranked(
-        self, scores: ScoresByModel, names: Iterable[str | None], plan: Plan
+        self, scores: ScoresByModel, names: Iterable[str | None], resampling: Resampling
     ) -> list[Table]:
         return [
             with_task_name(table, name)
             for of_metric, name in zip(by_metric(scores), names, strict=False)
-            for table in leaderboard(of_metric, self.comparisons.min_patients, plan)
+            for table in leaderboard(of_metric, self.comparisons.min_patients, resampling)
         ]
 
     def _compared(
-        self, scores: ScoresByModel, names: Iterable[str | None], plan: Plan
+        self, scores: ScoresByModel, names: Iterable[str | None], resampling: Resampling
     ) -> list[Table]:
         comparisons, models = self.comparisons, list(scores)
         baseline = comparisons.baseline_among(models)
@@ -165,20 +167,20 @@ class Study:
         tasks = [task for task_set in task_sets for task in task_set]
         self._check_there_is_a_comparison(tasks, baseline is not None and len(models) > 1)
 
-        def tables_of(plan: Plan) -> Iterator[Table]:
-            return (
-                iter(plan.tables(tasks))
-                if comparisons.paired
-                else tables_by_site(plan, tasks, models)
-            )
+        def computed(resampling: Resampling) -> Iterator[Table]:
+            if comparisons.paired:
+                return iter(tables_of(tasks, resampling, by_delong=comparisons.delong))
+            return tables_by_site(tasks, models, resampling, by_delong=comparisons.delong)
 
-        if not (plan.adjust and comparisons.adjust_across == "all"):
-            return list(tables_of(plan))
-        unadjusted, tail = tables_of(replace(plan, adjust=None)), plan.options(paired=True).tail
+        if not (resampling.adjust and comparisons.adjust_across == "all"):
+            return list(computed(resampling))
+        unadjusted = computed(replace(resampling, adjust=None))
         return [
             table
             for task_set in task_sets
-            for table in adjusted_together([next(unadjusted) for _ in task_set], plan.adjust, tail)
+            for table in adjusted_together(
+                [next(unadjusted) for _ in task_set], resampling.adjust, resampling.tail
+            )
         ]
 
     def _task_sets(self, scores: Mapping[str, Score], baseline: str | None) -> Iterator[list[Task]]:
@@ -193,9 +195,9 @@ class Study:
         balanced = {model: subgroups.balanced(score) for model, score in scores.items()}
         frequent = None
         if comparisons.min_patients is not None and has_mean(balanced):
-            groups = dict.fromkeys(scores, self.plan.groups)
+            groups = dict.fromkeys(scores, self.resampling.groups)
             if not comparisons.paired:
-                groups |= one_each("groups", self.plan.groups, list(scores))
+                groups |= one_each("groups", self.resampling.groups, list(scores))
             frequent = frequent_labels(balanced, comparisons.min_patients, groups)
         yield from model_tasks(balanced, frequent, baseline, comparisons)
         for model, score in scores.items():
@@ -203,7 +205,7 @@ class Study:
                 yield list(subgroups.tasks(score, model, column))
 
     def _check_there_is_a_comparison(self, tasks: Sequence[Task], compares_models: bool) -> None:
-        comparisons, plan = self.comparisons, self.plan
+        comparisons, resampling = self.comparisons, self.resampling
         second_model = option("baseline", flag="a second model")
         can_plan = compares_models and comparisons.adjust_across != "all"
         if comparisons.plan_difference is not None and not can_plan:
@@ -212,7 +214,7 @@ class Study:
                 f"{option('adjust_across')}. For one model, pass {option('plan_width')}.",
                 kind="option",
             )
-        needs_one = plan.adjust or plan.margin is not None or comparisons.relative
+        needs_one = resampling.adjust or resampling.margin is not None or comparisons.relative
         if needs_one and not any(isinstance(task.results[0], Difference) for task in tasks):
             raise InputError(
                 f"{option('relative')}, {option('adjust')} and {option('margin')} need a "

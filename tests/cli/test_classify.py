@@ -61,14 +61,14 @@ def test_models_subgroups_and_gaps_are_the_librarys(classify):
     )
     old, new = (fx.auroc(Y, scores, labels=LABELS) for scores in (OLD, NEW))
     draws = {"groups": PATIENT, "n_resamples": 200, "rng": 0}
-    own = {"model": "new", "metric": "auroc"}
-    assert_same(row_of(result, **own), new.bootstrap(**draws))
-    assert_same(row_of(result, **own, baseline="old"), fx.compare(new, old, **draws))
+    place = {"model": "new", "metric": "auroc"}
+    assert_same(row_of(result, **place), new.bootstrap(**draws))
+    assert_same(row_of(result, **place, baseline="old"), fx.compare(new, old, **draws))
     women, men = new.by(SEX).values()
-    own |= {"by": "sex", "subgroup": "F", "label": "Mass"}
-    assert_same(row_of(result, **own), women.bootstrap(**draws)["Mass"])
+    place |= {"by": "sex", "subgroup": "F", "label": "Mass"}
+    assert_same(row_of(result, **place), women.bootstrap(**draws)["Mass"])
     gap = fx.compare(women, men, **draws)["Mass"]
-    assert_same(row_of(result, **own, baseline_subgroup="M"), gap)
+    assert_same(row_of(result, **place, baseline_subgroup="M"), gap)
     assert "Resampling by patient" in result["messages"]
     with open("truth.csv", "rb") as stream:
         digest = hashlib.sha256(stream.read()).hexdigest()
@@ -161,13 +161,14 @@ REGIONS = "--metric region_auroc --column region=zone --n-resamples 0"
 def test_regions_follow_the_vote_and_the_subset(classify, tmp_path):
     other = np.roll(Y, 1, axis=0)
     reads = [
-        write_regions("reads.csv", own, rad_id=rad) for rad, own in {"A": Y, "B": other}.items()
+        write_regions("reads.csv", labels, rad_id=rad)
+        for rad, labels in {"A": Y, "B": other}.items()
     ]
     pl.concat(reads).filter(pl.col("id") < 90).write_csv("reads.csv")
     write_regions("zones.csv", OLD)
     (tmp_path / "ids.txt").write_text("\n".join(map(str, range(80))))
     result = classify(f"reads.csv zones.csv {REGIONS} --vote any --subset ids.txt")
-    expected = fx.region_auroc(*(own.reshape(100, 3, 2)[:80] for own in (Y | other, OLD)))
+    expected = fx.region_auroc(*(values.reshape(100, 3, 2)[:80] for values in (Y | other, OLD)))
     assert row_of(result)["value"] == pytest.approx(expected.value, abs=1e-12)
     assert "has every finding" not in result["messages"]
 
@@ -360,9 +361,11 @@ def test_names_survive_an_ascii_locale(tmp_path):
 def test_net_benefit_at_each_risk_with_its_decision_curve(classify, capsys, tmp_path):
     line = "truth.csv old.csv new.csv --metric net_benefit --risk-thresholds 0.2,0.6"
     rows = classify(f"{line} --n-resamples 0 --report page.html")["rows"]
-    own = [row for row in rows if row["model"] == "new" and not (row["label"] or row["baseline"])]
+    overall = [
+        row for row in rows if row["model"] == "new" and not (row["label"] or row["baseline"])
+    ]
     expected = {risk: fx.net_benefit(Y, NEW, thresholds=risk).value for risk in (0.2, 0.6)}
-    assert {row["threshold"]: row["value"] for row in own} == pytest.approx(expected)
+    assert {row["threshold"]: row["value"] for row in overall} == pytest.approx(expected)
     assert "Decision curves" in (tmp_path / "page.html").read_text("utf-8")
     for flags in (f"{line},20", "truth.csv old.csv --risk-thresholds 0.2"):
         assert run_app(["classify", *flags.split()]) == 2

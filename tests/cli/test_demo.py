@@ -31,7 +31,9 @@ def test_its_figures_are_those_of_the_generated_study(capsys):
         shared = mask[slice(*edges[:, 1]), slice(*edges[:, 0])].sum()
         return shared / (mask.sum() + np.diff(edges, axis=0).prod() - shared) >= 0.3
 
-    own = study.box_finding == 0
-    hits = list(map(hit, study.cams[own], study.boxes[own, :2], study.boxes[own, 2:]))
+    of_first = study.box_finding == 0
+    hits = list(
+        map(hit, study.cams[of_first], study.boxes[of_first, :2], study.boxes[of_first, 2:])
+    )
     assert rows["accuracy", "Atelectasis", 0.3]["value"] == pytest.approx(np.mean(hits))
     assert result["settings"]["synthetic"]

@@ -22,8 +22,10 @@ SCORED = "image,label,x1,y1,x2,y2,score\n"
 
 
 def table_of(records):
-    corners = [dict(zip(("x1", "y1", "x2", "y2"), own["box"], strict=True)) for own in records]
-    rest = [{k: v for k, v in own.items() if k not in ("box", "crowd")} for own in records]
+    corners = [
+        dict(zip(("x1", "y1", "x2", "y2"), record["box"], strict=True)) for record in records
+    ]
+    rest = [{k: v for k, v in record.items() if k not in ("box", "crowd")} for record in records]
     return pl.DataFrame([a | b for a, b in zip(rest, corners, strict=True)])
 
 
@@ -256,8 +258,8 @@ def test_added_nih_images_bring_their_patients(detect):
 
 
 def test_the_format_and_unit_of_one_file(detect):
-    cells = [f"{own['image']},{own['label']},{own['score']}," for own in NEW]
-    boxes = [" ".join(map(str, own["box"] / 512)) for own in NEW]
+    cells = [f"{record['image']},{record['label']},{record['score']}," for record in NEW]
+    boxes = [" ".join(map(str, record["box"] / 512)) for record in NEW]
     write(bare="image,label,score,bbox\n" + "\n".join(map(str.__add__, cells, boxes)))
     assert "--box-format bare.csv=xyxy" in detect("truth.csv bare.csv", status=2)
     line = "truth.csv bare.csv --box-format bare.csv=xyxy"

@@ -34,8 +34,8 @@ def test_cases_rise_by_f1_at_the_best_score():
     cases, iou = box_cases(TRUTH, FOUND, shared, fx.froc(TRUTH, FOUND))
     assert (cases.cut, iou) == (0.7, 0.2)
     shown = [
-        (own.image, own.hits, len(own.predicted_boxes))
-        for own in map(cases.__getitem__, cases.rising)
+        (case.image, case.hits, len(case.predicted_boxes))
+        for case in map(cases.__getitem__, cases.rising)
     ]
     assert shown == [("c", 0, 1), ("a", 1, 1), ("b", 1, 1)]
 

@@ -94,13 +94,13 @@ def test_a_second_model_is_compared_with_the_first(localize):
 
 def test_a_bare_stack_is_named_by_flags_or_goes_in_order(localize):
     np.save("all.npy", OLD)
-    np.save("own.npy", OLD[IMAGE, CLASS][::-1])
+    np.save("by_box.npy", OLD[IMAGE, CLASS][::-1])
     np.save("ordered.npy", OLD[IMAGE, CLASS])
     Path("ids.txt").write_text("\n".join(f"images/{image[:-4]}" for image in IMAGES))
     box_table(CORNERS).select("image_id", "label").reverse().write_csv("index.csv")
     for line in [
         "all.npy --images ids.txt --labels mass,edema,Infiltrate",
-        "own.npy --images index.csv",
+        "by_box.npy --images index.csv",
         "ordered.npy",
     ]:
         result = localize(f"{COMMON} {line}")

@@ -37,7 +37,10 @@ def ms_cxr():
     pl.DataFrame(columns).with_columns(image_width=48, image_height=32).write_csv("ms_cxr.csv")
     images, phrases = zip(*grounding.KEYS, strict=True)
     np.savez(
-        "small", maps=grounding.SIMILARITY, images=images, phrases=[own.title() for own in phrases]
+        "small",
+        maps=grounding.SIMILARITY,
+        images=images,
+        phrases=[phrase.title() for phrase in phrases],
     )
     np.save("bordered", grounding.BORDERED)
     pl.DataFrame({"dicom_id": images, "phrase": phrases}).write_csv("index.csv")
@@ -63,7 +66,7 @@ def test_biovil(ms_cxr, maps):
 def test_the_command_joins_a_findings_boxes_as_python_does():
     corners = [[0, 0, 9, 9], [20, 20, 30, 30]]
     Path("two.csv").write_text("image,x1,y1,x2,y2\na,0,0,9,9\na,20,20,30,30")
-    masks = [reference.paint(own, (32, 32)) for own in (corners, corners[:1], corners[1:])]
+    masks = [reference.paint(boxes, (32, 32)) for boxes in (corners, corners[:1], corners[1:])]
     cam = masks[0] + np.random.default_rng(0).random((32, 32))
     np.savez("named", maps=[cam], images=["a"])
     joined, *apart = (reference.cnr(cam, mask) for mask in masks)
@@ -200,8 +203,8 @@ def test_radiographs_lie_beneath_and_titles_are_whole(tmp_path):
     cases = optional("fastcxr.plot.cases")
     from fastcxr.io.maps.radiographs import RadiographFolder
 
-    images = [f"1.2.276.0.7230010.3.1.4.8323329.{own}.1517875252.443873" for own in range(8)]
-    labels = [f"Enlarged Cardiomediastinum {own}" for own in range(8)]
+    images = [f"1.2.276.0.7230010.3.1.4.8323329.{number}.1517875252.443873" for number in range(8)]
+    labels = [f"Enlarged Cardiomediastinum {number}" for number in range(8)]
     Path("films/p1").mkdir(parents=True)
     for image in images[1:]:
         Image.new("I;16", (10, 10), 999).save(f"films/p1/{image}.png")
@@ -212,7 +215,7 @@ def test_radiographs_lie_beneath_and_titles_are_whole(tmp_path):
         fx.cam_overlap(truth, maps, image_size=20), maps, "", films
     )
     assert [len(panel.images) for panel in figure.axes] == [1] + [2] * 7
-    assert [len(own.axes) for _, own in extremes] == [4, 4]
+    assert [len(figure.axes) for _, figure in extremes] == [4, 4]
     figure.draw_without_rendering()
     for panel, image, label in zip(figure.axes, images, labels, strict=True):
         title = "".join(panel.get_title().split())

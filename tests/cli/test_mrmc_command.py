@@ -11,7 +11,9 @@ from fastcxr.cli.app import run_app
 rng = np.random.default_rng(0)
 TRUTH = np.arange(60) % 3 == 0
 READINGS = [(arm, who) for arm in ("unaided", "aided") for who in "ABC"] + [("alone", "AI")]
-RATINGS = {own: (2 + 1.5 * TRUTH + rng.normal(size=60)).round().clip(1, 5) for own in READINGS}
+RATINGS = {
+    reading: (2 + 1.5 * TRUTH + rng.normal(size=60)).round().clip(1, 5) for reading in READINGS
+}
 TABLE = pd.DataFrame(
     [
         (who, arm, f"c{case}", f"P{case // 2}", int(TRUTH[case]), ratings[case])
@@ -50,8 +52,8 @@ def test_a_shuffled_file_gives_what_python_gives(mrmc):
         expected = fx.mrmc(first, arm("unaided"), groups=np.arange(60) // 2)
         assert gaps.p_value[name] == pytest.approx(expected.p_value)
         assert gaps.degrees_of_freedom[name] == pytest.approx(expected.degrees_of_freedom)
-    own = rows.query("model == 'aided' and reader == 'B'").value.item()
-    assert own == pytest.approx(arm("aided")["B"].value)
+    of_reader = rows.query("model == 'aided' and reader == 'B'").value.item()
+    assert of_reader == pytest.approx(arm("aided")["B"].value)
     assert "random readers and jackknife covariances over 30 patients" in Path(
         "page.html"
     ).read_text(encoding="utf-8")

@@ -61,8 +61,8 @@ def test_classify_gives_truth_score_and_decision():
     ]
     for row in fx.Table.load("t.json").rows:
         if row["label"] and not row["baseline"]:
-            own = rows.filter(model=row["model"], label=row["label"])["outcome"].to_list()
-            assert [own.count(name.upper()) for name in ("tp", "fp", "fn", "tn")] == [
+            outcomes = rows.filter(model=row["model"], label=row["label"])["outcome"].to_list()
+            assert [outcomes.count(name.upper()) for name in ("tp", "fp", "fn", "tn")] == [
                 row[name] for name in ("tp", "fp", "fn", "tn")
             ]
 
@@ -106,7 +106,8 @@ def test_detect_counts_hits_and_false_boxes():
 def test_detect_hits_add_up_to_the_recall_and_each_metric_has_its_columns():
     for name, records in zip(("boxes", "found"), random_study(0), strict=True):
         corners = [
-            dict(zip(("x1", "y1", "x2", "y2"), own.pop("box"), strict=True)) for own in records
+            dict(zip(("x1", "y1", "x2", "y2"), record.pop("box"), strict=True))
+            for record in records
         ]
         frame = pl.DataFrame([a | b for a, b in zip(records, corners, strict=True)])
         frame.drop("crowd", strict=False).write_csv(f"{name}.csv")
@@ -115,14 +116,14 @@ def test_detect_hits_add_up_to_the_recall_and_each_metric_has_its_columns():
     rows = per_row(f"{line} --metric mean_average_recall,froc,rsna_score")
     assert {"froc hits@0.3", "rsna_score"} <= set(rows.columns)
     for row in fx.Table.load("t.json").rows:
-        own = rows.filter(label=row["label"]) if row["label"] else rows[:0]
-        if row["metric"] == "mean_average_recall" and len(own):
+        cases = rows.filter(label=row["label"]) if row["label"] else rows[:0]
+        if row["metric"] == "mean_average_recall" and len(cases):
             hits, true = (
-                own[f"{row['metric']} {name}"].sum() for name in ("hits@0.3", "true_boxes")
+                cases[f"{row['metric']} {name}"].sum() for name in ("hits@0.3", "true_boxes")
             )
             assert hits / true == pytest.approx(row["value"])
-        elif row["metric"] == "rsna_score" and len(own):
-            assert own["rsna_score"].mean() == pytest.approx(row["value"])
+        elif row["metric"] == "rsna_score" and len(cases):
+            assert cases["rsna_score"].mean() == pytest.approx(row["value"])
 
 
 def test_localize_gives_each_true_boxs_overlap():
@@ -153,7 +154,9 @@ def test_reports_gives_each_reports_scores_and_wrong_findings():
     texts = {"a": ["the heart is large", "no effusion"], "b": ["the heart is large", "lungs clear"]}
     found = {"a": [["Edema"], ["Fracture"]], "b": [["Edema"], ["Edema", "Pneumonia"]]}
     for name in "ab":
-        labels = {finding: [int(finding in own) for own in found[name]] for finding in FINDINGS}
+        labels = {
+            finding: [int(finding in findings) for findings in found[name]] for finding in FINDINGS
+        }
         pl.DataFrame({"study_id": ["s1", "s2"], "report": texts[name]} | labels).write_csv(
             f"{name}.csv"
         )

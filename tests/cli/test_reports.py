@@ -80,7 +80,7 @@ def test_models_and_their_differences_are_the_librarys(reports):
         assert_same(averages(result, model="new", baseline="old")[name], difference)
     assert "by patient" in result["messages"]
     assert "meteor1.5" in json.dumps(result["settings"])
-    assert [own["path"] for own in result["settings"]["inputs"]] == [
+    assert [file["path"] for file in result["settings"]["inputs"]] == [
         *("truth.csv", "old.csv", "new.jsonl")
     ]
 
@@ -162,7 +162,7 @@ def test_region_sentences_are_pooled_by_image(reports):
     truth.write_csv("a.csv")
     frame("old").drop("study_id").with_columns(**keys)[::-1].write_csv("b.csv")
     rows = averages(reports("a.csv b.csv --by sex"))
-    patients = {own: own // 2 for own in range(N // 3)}
+    patients = {image: image // 2 for image in range(N // 3)}
     for name, score in library("old", example=image).items():
         assert_same(rows[name], score.bootstrap(groups=patients, n_resamples=100, rng=0))
 
@@ -226,7 +226,7 @@ def test_the_whole_table_is_the_librarys(reports):
         | fx.report_f1(LABELS["truth"], LABELS[model], labels="chexbert", precision_recall=True)
         for model in ("old", "new")
     }
-    assert list(averages(result, model="new")) == [own.metric for own in models["new"].values()]
+    assert list(averages(result, model="new")) == [score.metric for score in models["new"].values()]
     options = {"groups": PATIENT, "n_resamples": 100, "rng": 0}
     for name in ("BLEU-2", "METEOR", "ROUGE-L", "CIDEr", "Mac-P-14", "Example-R-14"):
         old, new = models["old"][name], models["new"][name]
@@ -273,7 +273,9 @@ def test_radgraph_from_its_own_files(reports):
             }
             for text in TEXTS[name]
         ]
-        graphs[name] = {key: {"entities": own} for key, own in zip(IDS, entities, strict=True)}
+        graphs[name] = {
+            key: {"entities": of_report} for key, of_report in zip(IDS, entities, strict=True)
+        }
         Path(f"{name}.json").write_text(
             json.dumps(dict(sorted(graphs[name].items(), reverse=name == "new")))
         )
@@ -297,7 +299,7 @@ def test_other_tools_scores_get_intervals_and_paired_tests(reports, line):
     pl.DataFrame({"study_id": IDS, "GREEN": new})[::-1].write_csv("b.csv")
     result = reports(line)
     assert list(averages(result, model="old")) == ["ROUGE-L"] * ("rouge" in line) + ["GREEN"]
-    old, new = (fx.from_values(own, name="GREEN") for own in (old, new))
+    old, new = (fx.from_values(values, name="GREEN") for values in (old, new))
     options = {"groups": PATIENT, "n_resamples": 100, "rng": 0}
     assert_same(averages(result, model="old")["GREEN"], old.bootstrap(**options))
     difference = averages(result, model="new", baseline="old")["GREEN"]

@@ -52,12 +52,12 @@ def score(site, model="a", metric=fx.auroc, **options):
 
 
 def assert_holds(rows, expected, model, baseline=None):
-    own = {r["label"]: r for r in rows if (r["model"], r.get("baseline")) == (model, baseline)}
+    by_label = {r["label"]: r for r in rows if (r["model"], r.get("baseline")) == (model, baseline)}
     wanted = expected.to_table().rows
-    assert len(own) == len(wanted)
+    assert len(by_label) == len(wanted)
     for row in wanted:
         for column in {"value", "low", "high", "p_value"} & row.keys():
-            assert own[row["label"]][column] == pytest.approx(row[column], abs=1e-12)
+            assert by_label[row["label"]][column] == pytest.approx(row[column], abs=1e-12)
 
 
 def test_the_command_and_python_give_each_site_and_the_unpaired_difference(sites):
@@ -93,7 +93,7 @@ def test_several_models_are_matched_by_name(sites):
     )["rows"]
     for model in "ab":
         gap = fx.delong(score("there", model), score("here", model), **APART)
-        assert_holds(rows, gap, f"{model} at T", f"{model} at H")
+        assert_holds([row for row in rows if row["task"] == model], gap, "T", "H")
 
 
 def test_the_same_runs_pair_across_sites(sites):
@@ -178,11 +178,11 @@ def test_images_beside_patients_are_not_all_called_images():
 def test_a_footnote_names_the_site_whose_rules_it_gives():
     truth = fx.Boxes([[0, 0, 10, 10]], format="xywh", image=["a"])
     found = fx.Boxes([[0, 0, 10, 8]], format="xywh", image=["a"], score=[1])
-    own = {
+    by_site = {
         site: fx.mean_average_precision(truth, found, protocol=protocol)
         for site, protocol in (("H", "voc"), ("T", "coco"))
     }
-    text = str(fx.evaluate(own, paired=False, n_resamples=0))
+    text = str(fx.evaluate(by_site, paired=False, n_resamples=0))
     assert "Protocol for mAP of H: voc." in text
     assert "The mAP of T: the mean over IoU 0.5 to 0.95" in text
 
@@ -191,8 +191,8 @@ def test_reports_are_compared_across_sites(sites):
     words, texts = np.array(["no", "mild", "left", "edema", "effusion", "seen"]), {}
     for site in "xy":
         texts[site] = [[" ".join(RNG.choice(words, 8)) for _ in range(80)] for _ in range(2)]
-        for role, own in zip(("true", "made"), texts[site], strict=True):
-            pl.DataFrame({"id": range(80), "report": own}).write_csv(f"{site}_{role}.csv")
+        for role, reports in zip(("true", "made"), texts[site], strict=True):
+            pl.DataFrame({"id": range(80), "report": reports}).write_csv(f"{site}_{role}.csv")
     rows = sites(
         "reports --metric cider --site X='x_true.csv x_made.csv' --site Y='y_true.csv y_made.csv'"
     )["rows"]
@@ -265,10 +265,31 @@ def test_python_refuses_what_is_for_one_test_set(options, said):
 
 
 def test_each_site_keeps_its_own_strata():
-    strata = [own % 2 for own in PATIENT.values()]
-    own = {"H": score("here"), "T": score("there")}
+    strata = [patients % 2 for patients in PATIENT.values()]
+    by_site = {"H": score("here"), "T": score("there")}
     table = fx.evaluate(
-        own, baseline="H", paired=False, groups=[*PATIENT.values()], strata=strata, **DRAWS
+        by_site, baseline="H", paired=False, groups=[*PATIENT.values()], strata=strata, **DRAWS
     )
-    gap = fx.compare(own["T"], own["H"], strata=strata[::-1], **APART, **DRAWS)
+    gap = fx.compare(by_site["T"], by_site["H"], strata=strata[::-1], **APART, **DRAWS)
     assert_holds(table.rows, gap, "T", "H")
+
+
+def dice(n_normal, **options):
+    """Of 20 images with a false or a partly true region, the first are normal."""
+    truth, found = np.zeros((2, 20, 8, 8), bool)
+    truth[n_normal:, :4], found[:, 2:6] = True, True
+    return fx.mask_overlap(truth, found).mean_dice(**options)
+
+
+def test_normal_images_at_one_site_alone_are_a_case_mix_and_no_other_rule():
+    table = fx.evaluate({"A": dice(0), "B": dice(10)}, baseline="A", paired=False, n_resamples=0)
+    kinds = {note.kind for note in table.notes}
+    assert "case_mix" in kinds
+    assert "other_rules" not in kinds
+    assert table.rows[-1]["value"] == pytest.approx(0.25 - 0.5)
+
+
+def test_sites_that_leave_out_different_kinds_of_rows_stop():
+    by_site = {"A": dice(5, skip="empty_truth"), "B": dice(10)}
+    with pytest.raises(fx.InputError, match="skip='empty_truth'"):
+        fx.evaluate(by_site, baseline="A", paired=False, n_resamples=0)

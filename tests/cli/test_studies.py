@@ -51,7 +51,8 @@ def runs(name):
 def assert_same(rows, expected):
     for column in ("value", "low", "high", "p_value", "subgroup", "rank_high"):
         ours, theirs = (
-            [row.get(column) for row in own] for own in (rows, expected.to_table().rows)
+            [row.get(column) for row in table_rows]
+            for table_rows in (rows, expected.to_table().rows)
         )
         assert ours == pytest.approx(theirs)
 

@@ -16,8 +16,8 @@ PATIENT = np.arange(600) // 2
 SEX = np.where(PATIENT % 3, "F", "M")
 LABELS = ["Edema", "Mass"]
 MODELS = {
-    name: [fx.auroc(TRUTH, own, labels=LABELS), fx.f1(TRUTH, own, threshold=1, labels=LABELS)]
-    for name, own in SCORES.items()
+    name: [fx.auroc(TRUTH, scores, labels=LABELS), fx.f1(TRUTH, scores, threshold=1, labels=LABELS)]
+    for name, scores in SCORES.items()
 }
 DRAWS = {"groups": PATIENT, "n_resamples": 200, "rng": 3}
 
@@ -67,14 +67,14 @@ def test_the_python_recipe_gives_the_commands_figures(tmp_path, capsys, patients
     ids = [f"scan-{number}" for number in RNG.permutation(600)]
     paths = [str(tmp_path / f"{name}.csv") for name in ("labels", *SCORES)]
     pl.DataFrame(TRUTH, LABELS).with_columns(id=pl.Series(ids), **patients).write_csv(paths[0])
-    for path, own in zip(paths[1:], SCORES.values(), strict=True):
-        pl.DataFrame(own, LABELS).with_columns(id=pl.Series(ids)).write_csv(path)
+    for path, scores in zip(paths[1:], SCORES.values(), strict=True):
+        pl.DataFrame(scores, LABELS).with_columns(id=pl.Series(ids)).write_csv(path)
     assert run_app(["classify", *paths, "--format", "json"]) == 0
 
     cohort = fx.io.read_labels(*paths)
     models = {
-        name: fx.auroc(cohort.y_true, own, labels=cohort.labels, row_ids=cohort.ids)
-        for name, own in cohort.y_score.items()
+        name: fx.auroc(cohort.y_true, scores, labels=cohort.labels, row_ids=cohort.ids)
+        for name, scores in cohort.y_score.items()
     }
     table = fx.evaluate(models, groups=cohort.patients, baseline="old", rng=0)
     assert json.loads(table.to_json())["rows"] == json.loads(capsys.readouterr().out)["rows"]
@@ -82,11 +82,11 @@ def test_the_python_recipe_gives_the_commands_figures(tmp_path, capsys, patients
 
 def test_a_warning_comes_once_and_names_its_subgroup():
     truth = TRUTH * np.c_[SEX == "F", np.ones(600)]
-    models = {name: fx.auroc(truth, own) for name, own in SCORES.items()}
+    models = {name: fx.auroc(truth, scores) for name, scores in SCORES.items()}
     with pytest.warns(fx.FastcxrWarning) as caught:
         fx.evaluate(models, by={"sex": SEX}, **DRAWS)
     (undefined,) = (
-        note for own in caught for note in own.message._notes if note.kind == "undefined"
+        note for warning in caught for note in warning.message._notes if note.kind == "undefined"
     )
     assert "subgroup M" in undefined
 

@@ -60,13 +60,14 @@ def test_two_test_sets_add_their_variances():
     first, second = fx.auroc(TRUTH[:300], SCORES[:300]), fx.auroc(TRUTH[300:], SCORES[300:])
     patients = np.arange(300) // 2, np.arange(600) // 3
     apart = [
-        fx.delong(score, groups=own) for score, own in zip((first, second), patients, strict=True)
+        fx.delong(score, groups=groups)
+        for score, groups in zip((first, second), patients, strict=True)
     ]
     analytic = fx.delong(first, second, paired=False, groups=patients)
     resampled = fx.compare(first, second, paired=False, groups=patients, rng=0)
     assert analytic.value == resampled.value == pytest.approx(first.value - second.value)
     assert analytic.standard_error == pytest.approx(
-        np.hypot(*(own.standard_error for own in apart))
+        np.hypot(*(interval.standard_error for interval in apart))
     )
     assert resampled.standard_error == pytest.approx(analytic.standard_error, rel=0.05)
     # Sets of one size must not be drawn alike.

@@ -22,8 +22,8 @@ RATINGS = (
 
 def arm(treatment, metric=fx.auroc, rows=slice(None), **options):
     return {
-        who: metric(TRUTH[rows], own[rows], **options)
-        for who, own in zip(READERS, RATINGS[treatment], strict=True)
+        who: metric(TRUTH[rows], ratings[rows], **options)
+        for who, ratings in zip(READERS, RATINGS[treatment], strict=True)
     }
 
 
@@ -39,12 +39,14 @@ def areas(rows):
 def by_the_papers(column, case):
     """Hillis (2007): F, its degrees of freedom, and the chi-squared for fixed readers."""
     values = areas(slice(None))[..., column]
-    left_out = np.array([areas(case != own)[..., column].ravel() for own in np.unique(case)])
+    left_out = np.array(
+        [areas(case != one_case)[..., column].ravel() for one_case in np.unique(case)]
+    )
     covariance = np.cov(left_out.T, bias=True) * (len(left_out) - 1)
-    treatment, reader = (own[:, None] == own for own in np.divmod(np.arange(8), 4))
+    treatment, reader = (index[:, None] == index for index in np.divmod(np.arange(8), 4))
     error, cov1, cov2, cov3 = (
-        covariance[own].mean()
-        for own in (
+        covariance[cells].mean()
+        for cells in (
             treatment & reader,
             ~treatment & reader,
             treatment & ~reader,
@@ -82,7 +84,7 @@ def test_a_model_alone_is_the_same_score_for_every_reader(covariance):
 
 def test_readers_who_all_agree_leave_delongs_test():
     first, second = arm(0)["A"], arm(1)["A"]
-    panels = (dict.fromkeys(READERS, own) for own in (first, second))
+    panels = (dict.fromkeys(READERS, score) for score in (first, second))
     ours = fx.mrmc(*panels, covariance="delong", groups=PATIENT)
     assert ours.p_value == pytest.approx(fx.delong(first, second, groups=PATIENT).p_value)
 
@@ -91,7 +93,7 @@ def test_readers_who_all_agree_leave_delongs_test():
 def test_a_subgroup_is_its_own_study(covariance):
     kept = np.arange(N) % 3 > 0
     within = fx.mrmc(
-        {who: own.by(kept)[True] for who, own in arm(0).items()}, covariance=covariance
+        {who: score.by(kept)[True] for who, score in arm(0).items()}, covariance=covariance
     )
     assert within.low == pytest.approx(fx.mrmc(arm(0, rows=kept), covariance=covariance).low)
 
@@ -99,7 +101,7 @@ def test_a_subgroup_is_its_own_study(covariance):
 def test_one_positive_case_gives_no_variance():
     truth = np.column_stack([TRUTH[:, 0], np.arange(N) == 0])
     with pytest.warns(fx.FastcxrWarning):
-        result = fx.mrmc([fx.auroc(truth, own) for own in RATINGS[0]])
+        result = fx.mrmc([fx.auroc(truth, ratings) for ratings in RATINGS[0]])
     assert np.isnan([*result.per_label_low, result.low]).tolist() == [False, True, True]
     assert "undefined" in [note.kind for note in result.notes]
 
@@ -131,8 +133,8 @@ def published_arms(data, name, metric=fx.auroc, **options):
     table = pd.read_csv(data / f"oracles/mrmc/{name}.csv").sort_values("case")
     return [
         {
-            who: metric(own.truth.values, own.rating.values, **options)
-            for who, own in part.groupby("reader")
+            who: metric(reads.truth.values, reads.rating.values, **options)
+            for who, reads in part.groupby("reader")
         }
         for _, part in table.groupby("treatment")
     ]
@@ -141,10 +143,10 @@ def published_arms(data, name, metric=fx.auroc, **options):
 def test_van_dyke_and_franken_equal_rjafroc(data):
     for row in pd.read_csv(data / "oracles/mrmc/rjafroc_results.csv").itertuples():
         random, fixed = (
-            fx.mrmc(*published_arms(data, row.data), readers=own, covariance=row.cov.lower())
-            for own in ("random", "fixed")
+            fx.mrmc(*published_arms(data, row.data), readers=kind, covariance=row.cov.lower())
+            for kind in ("random", "fixed")
         )
-        f, chi_squared = ((own.value / own.standard_error) ** 2 for own in (random, fixed))
+        f, chi_squared = ((result.value / result.standard_error) ** 2 for result in (random, fixed))
         ours = f, random.degrees_of_freedom, random.p_value, random.value, random.low, random.high
         assert_allclose([*ours, chi_squared, fixed.p_value], row[3:], rtol=0, atol=1e-8)
 
@@ -163,9 +165,11 @@ def test_means_and_differences_equal_mrmcaov(data, name, theirs, metric, options
     wanted = (
         f"data == '{name}' and case_column == 'case' and cov == 'jackknife' and effects == 'RRRC'"
     )
-    table = table.query(wanted).loc[lambda own: own.metric.str.startswith(theirs)]
+    table = table.query(wanted).loc[lambda frame: frame.metric.str.startswith(theirs)]
     arms = published_arms(data, name, metric, **options)
     for part, results in (("test_means", map(fx.mrmc, arms)), ("test_diffs", [fx.mrmc(*arms)])):
         expected = table[table.table == part].pivot(index="row", columns="field", values="value")
-        ours = [(own.value, own.standard_error, own.degrees_of_freedom) for own in results]
+        ours = [
+            (result.value, result.standard_error, result.degrees_of_freedom) for result in results
+        ]
         assert_allclose(ours, expected[["Estimate", "StdErr", "df"]].astype(float), rtol=1e-7)

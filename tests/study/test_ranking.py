@@ -82,7 +82,9 @@ def test_a_p_value_at_the_floor_of_the_resamples_is_a_bound():
 def test_a_rank_is_no_surer_than_the_test_against_the_best():
     truth = np.ones(100, int)
     said = {"all": truth, "most": np.arange(100) >= 4}
-    table = fx.rank({name: fx.sensitivity(truth, own) for name, own in said.items()}, rng=0)
+    table = fx.rank(
+        {name: fx.sensitivity(truth, decisions) for name, decisions in said.items()}, rng=0
+    )
     assert column(table, "p_value")[1] > 0.05
     assert (column(table, "rank_low"), column(table, "rank_high")) == ([1, 1], [2, 2])
 
@@ -97,7 +99,7 @@ def test_a_ranking_speaks_of_uncertain_labels_only_if_there_are_some():
 
 
 def test_values_that_cover_other_things_are_not_ranked():
-    macro, micro = (fx.auroc(TRUTH, NOISE, average=own) for own in ("macro", "micro"))
+    macro, micro = (fx.auroc(TRUTH, NOISE, average=average) for average in ("macro", "micro"))
     for other, cause in ((macro, "average="), (micro[[0, 1]], "lacks")):
         with pytest.raises(fx.InputError, match=cause):
             fx.rank({"a": micro, "b": other}, rng=0)

@@ -22,7 +22,7 @@ def constant(level):
 
 def test_a_mean_shows_its_sd_and_survives_pickling():
     score = fx.mean(OURS, over="runs")
-    values, row = [own.value for own in OURS], score.to_table().rows[-1]
+    values, row = [run.value for run in OURS], score.to_table().rows[-1]
     assert_allclose([row["value"], row["sd"]], [np.mean(values), np.std(values, ddof=1)])
     again = pickle.loads(pickle.dumps(score))
     assert again.bootstrap(rng=0).low == score.bootstrap(rng=0).low
@@ -31,9 +31,9 @@ def test_a_mean_shows_its_sd_and_survives_pickling():
 
 def test_the_variance_is_obuchowski_and_rockettes():
     draws = {"groups": PATIENT, "rng": 0, "method": "normal"}
-    covariance = np.cov([own.bootstrap(**draws).replicates for own in OURS])
+    covariance = np.cov([run.bootstrap(**draws).replicates for run in OURS])
     shared = covariance[~np.eye(4, dtype=bool)].mean()
-    expected = np.var([own.value for own in OURS], ddof=1) / 4 + max(shared, 0)
+    expected = np.var([run.value for run in OURS], ddof=1) / 4 + max(shared, 0)
     runs, fixed = (fx.mean(OURS, over=over).bootstrap(**draws) for over in ("runs", "fixed"))
     assert runs.standard_error**2 == pytest.approx(expected, rel=1e-3)
     assert fixed.standard_error**2 == pytest.approx(covariance.mean())
@@ -41,7 +41,7 @@ def test_the_variance_is_obuchowski_and_rockettes():
 
 @pytest.mark.parametrize("method", ["auto", "percentile"])
 def test_lists_give_welchs_test_and_dicts_the_paired_one(method):
-    lists = [[constant(level) for level in own] for own in LEVELS]
+    lists = [[constant(level) for level in levels] for levels in LEVELS]
     dicts = [
         dict(zip("abcd", lists[0], strict=True)),
         dict(zip("dcba", lists[1][::-1], strict=True)),
@@ -50,7 +50,7 @@ def test_lists_give_welchs_test_and_dicts_the_paired_one(method):
         (lists, stats.ttest_ind(*LEVELS, equal_var=False)),
         (dicts, stats.ttest_rel(*LEVELS)),
     ):
-        means = [fx.mean(own, over="readers") for own in members]
+        means = [fx.mean(panel, over="readers") for panel in members]
         result = fx.compare(*means, method=method, n_resamples=200, rng=0)
         assert_allclose(result.p_value, expected.pvalue, rtol=1e-6)
         assert_allclose([result.low, result.high], expected.confidence_interval(), rtol=1e-6)
@@ -58,7 +58,7 @@ def test_lists_give_welchs_test_and_dicts_the_paired_one(method):
 
 def test_the_runs_variation_is_kept_inside_a_formula():
     score = fx.mean(OURS, over="runs")
-    doubled, plain = ((own).bootstrap(rng=0).standard_error for own in (2 * score, score))
+    doubled, plain = ((result).bootstrap(rng=0).standard_error for result in (2 * score, score))
     assert doubled == pytest.approx(2 * plain)
 
 
@@ -69,7 +69,7 @@ def test_folds_from_their_own_rows_equal_folds_from_by():
         fx.auroc(TRUTH[fold == k], scores[fold == k], row_ids=ids[fold == k]) for k in range(3)
     ]
     means = fx.mean(apart, over="folds"), fx.mean(fx.auroc(TRUTH, scores).by(fold), over="folds")
-    one, other = (own.bootstrap(groups=dict(enumerate(PATIENT)), rng=0) for own in means)
+    one, other = (mean.bootstrap(groups=dict(enumerate(PATIENT)), rng=0) for mean in means)
     assert_allclose([one.value, one.low, one.high], [other.value, other.low, other.high])
     assert one.counts["n"] == other.counts["n"] == [600]
     assert means[0].by(dict(enumerate(ids < 300)))[True].value == pytest.approx(
@@ -127,7 +127,7 @@ def test_folds_may_each_be_cut_to_a_subgroup():
 
 
 def test_a_mean_of_means_names_both():
-    score = fx.mean([fx.mean(own.by(PATIENT % 3), over="folds") for own in OURS], over="runs")
+    score = fx.mean([fx.mean(run.by(PATIENT % 3), over="folds") for run in OURS], over="runs")
     assert score.settings["mean_of"] == {"folds": 3, "runs": 4}
     assert "between 4 runs" in score.to_text()
 

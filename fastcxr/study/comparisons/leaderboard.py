@@ -8,19 +8,20 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_integer, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Floats
+from fastcxr.results.bootstrap import bootstrap_all
 from fastcxr.results.compare import Difference
 from fastcxr.results.interval import Interval
 from fastcxr.results.pairing import check_same_labels, check_same_rules, shared_rows
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
 from fastcxr.stats.distributions import normal_quantile
+from fastcxr.stats.options import Resampling
 from fastcxr.stats.ranks import Contest
 from fastcxr.study.comparisons.label_means import (
     as_frequent_mean,
     frequent_labels,
     has_mean,
 )
-from fastcxr.study.tasks import Plan
 
 MAX_MODELS = 1000
 _LEAST_RESAMPLES = 20
@@ -33,31 +34,33 @@ RANKING_NOTE = Message(
 )
 
 
-def leaderboard(scores: Mapping[str, Score], min_patients: int | None, plan: Plan) -> list[Table]:
+def leaderboard(
+    scores: Mapping[str, Score], min_patients: int | None, resampling: Resampling
+) -> list[Table]:
     """One metric's models from the best down, and then the same over the frequent labels."""
-    check_integer("n_resamples", plan.n_resamples, _LEAST_RESAMPLES)
+    check_integer("n_resamples", resampling.n_resamples, _LEAST_RESAMPLES)
     if not 2 <= len(scores) <= MAX_MODELS:
         raise InputError(
             f"A ranking takes 2 to {MAX_MODELS:,} models, and there are {len(scores):,}. "
             f"Pass {'another' if len(scores) < 2 else 'fewer'}."
         )
-    tables = _ranked(scores, plan)
+    tables = _ranked(scores, resampling)
     if min_patients is not None and has_mean(scores):
-        frequent = frequent_labels(scores, min_patients, dict.fromkeys(scores, plan.groups))
-        tables += [as_frequent_mean(table, frequent) for table in _ranked(frequent, plan)]
+        frequent = frequent_labels(scores, min_patients, dict.fromkeys(scores, resampling.groups))
+        tables += [as_frequent_mean(table, frequent) for table in _ranked(frequent, resampling)]
     return tables
 
 
-def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
+def _ranked(scores: Mapping[str, Score], resampling: Resampling) -> list[Table]:
     """A table of one row for each model, from the best down."""
     sign = _direction(scores)
     names = sorted(scores, key=lambda name: -sign * scores[name].value)
     best, *others = ordered = [scores[name] for name in names]
     differences = [Difference(score, best) for score in others]
-    results: list[Any] = [*plan.run([*ordered, *differences])]
+    results: list[Any] = list(bootstrap_all([*ordered, *differences], resampling))
     intervals, against_best = results[: len(names)], results[len(names) :]
 
-    noise = np.random.default_rng(plan.rng)
+    noise = np.random.default_rng(resampling.rng)
     values = sign * np.array([interval.value for interval in intervals])
     replicates = np.column_stack([_replicates(interval, noise) for interval in intervals])
     contest = Contest(values, sign * replicates)
@@ -65,8 +68,8 @@ def _ranked(scores: Mapping[str, Score], plan: Plan) -> list[Table]:
     tests = [{"p_value": None}, *(interval.to_table().rows[-1] for interval in against_best)]
     of_pair, of_all = np.array([test["p_value"] for test in tests], float), contest.p_values()
     p_values = np.maximum(of_all, of_pair)
-    beaten = p_values < round(1 - plan.confidence_level, 12)
-    low, high = contest.rank_limits(plan.confidence_level, beaten, _widening(against_best))
+    beaten = p_values < round(1 - resampling.confidence_level, 12)
+    low, high = contest.rank_limits(resampling.confidence_level, beaten, _widening(against_best))
     columns: dict[str, Any] = {"rank": contest.ranks, "rank_low": low, "rank_high": high}
     columns |= {"p_best": contest.chances_of_best(), "p_value": p_values}
     pair_is_bound = [bool(test.get("p_value_is_bound")) for test in tests]

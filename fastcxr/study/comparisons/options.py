@@ -22,6 +22,7 @@ class Comparisons:
     rank: bool = False  # a leaderboard, in place of differences from a baseline
     paired: bool = True
     relative: bool = False
+    delong: bool = False
     folds: ArrayLike = None
     by: Columns = ()
     reference: Mapping[str, Any] = field(default_factory=dict)

@@ -8,12 +8,14 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.types import Progress
 from fastcxr.data.findings import name_key
 from fastcxr.results.pairing import check_same_labels
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.models import by_metric
-from fastcxr.study.tasks import Plan, Task
+from fastcxr.study.tasks import Task, tables_of
 
 _Sites = Mapping[str, Score]  # one metric at each site
 
@@ -118,15 +120,19 @@ def _other_rules(sites: _Sites) -> Iterator[Message]:
             )
 
 
-def tables_by_site(plan: Plan, tasks: Sequence[Task], sites: Sequence[str]) -> Iterator[Table]:
+def tables_by_site(
+    tasks: Sequence[Task], sites: Sequence[str], resampling: Resampling, *, by_delong: bool
+) -> Iterator[Table]:
     """A task's `model` and `baseline` name its sites, whose groups and strata it is drawn by."""
-    if str(plan.method).lower() == "mcnemar":
+    if resampling.method == "mcnemar":
         raise InputError(
-            f"{option('method', plan.method)} is for the same rows, and these test sets have "
+            f"{option('method', resampling.method)} is for the same rows, and these test sets have "
             "different ones. Leave it out.",
             kind="option",
         )
-    by_site = {name: one_each(name, getattr(plan, name), sites) for name in ("groups", "strata")}
+    by_site = {
+        name: one_each(name, getattr(resampling, name), sites) for name in ("groups", "strata")
+    }
     for number, task in enumerate(tasks):
         sides = [task.columns[name] for name in ("model", "baseline") if name in task.columns]
         designs: dict[str, Any] = {
@@ -134,9 +140,16 @@ def tables_by_site(plan: Plan, tasks: Sequence[Task], sites: Sequence[str]) -> I
             for name, given in by_site.items()
             if given
         }
-        yield from replace(plan, **designs, progress=plan.progress_of(number, len(tasks))).tables(
-            [task]
+        progress = _share_of(resampling.progress, number, len(tasks))
+        yield from tables_of(
+            [task], replace(resampling, **designs, progress=progress), by_delong=by_delong
         )
+
+
+def _share_of(progress: Progress | None, number: int, n_tasks: int) -> Progress | None:
+    if progress is None:
+        return None
+    return lambda done, total: progress((number * total + done) // n_tasks, total)
 
 
 def one_each(name: str, given: Any, sites: Sequence[str]) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from fastcxr.data.cohort import StudySample
 from fastcxr.results.curve import Curve
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.models import Models, ModelSet, metric_keys, scores_by_model
-from fastcxr.study.tasks import Plan
 
 if TYPE_CHECKING:
     from fastcxr.io.reader import Reader
@@ -54,7 +54,7 @@ class StudyData(ABC):
     layout: str | None = field(default=None, init=False)  # where the usual one suits it badly
 
     @abstractmethod
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         """Scores that carry their patients and attributes."""
 
     @property
@@ -62,7 +62,7 @@ class StudyData(ABC):
         """Whether radiologists take part. `compare_readers` then makes the whole table."""
         return False
 
-    def compare_readers(self, comparisons: Comparisons, plan: Plan) -> Table:
+    def compare_readers(self, comparisons: Comparisons, resampling: Resampling) -> Table:
         raise NotImplementedError
 
     def with_thresholds(self, table: Table) -> Table:
@@ -72,7 +72,7 @@ class StudyData(ABC):
     def save(self) -> None:  # noqa: B027
         """Write the chosen thresholds to `outputs`."""
 
-    def figures(self, table: Table, plan: Plan) -> Iterable[Figure]:
+    def figures(self, table: Table, resampling: Resampling) -> Iterable[Figure]:
         return ()
 
     def cases(self) -> Iterable["ModelCases"]:
@@ -91,7 +91,7 @@ class GivenScores(StudyData):
         """`taker` is the public function, for its errors to name."""
         return cls(scored=Scored(scores_by_model(models, taker), names=metric_keys(models)))
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         return [self.scored]
 
 
@@ -104,7 +104,13 @@ class FileData(StudyData):
     sample: StudySample = field(init=False)  # the cases that `read` kept
 
     @abstractmethod
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         """Check the options, read the files and choose the metrics."""
 
 
@@ -121,21 +127,25 @@ def with_sample(score: Score, sample: StudySample) -> Score:
 
 
 def banded_curve_figures(
-    curves: Mapping[str, Curve], patients: Array | None, table: Table, plan: Plan, **options: Any
+    curves: Mapping[str, Curve],
+    patients: Array | None,
+    table: Table,
+    resampling: Resampling,
+    **options: Any,
 ) -> Iterable[Figure]:
     """One kind of curve of each model, with bands from the resamples of the table."""
     from fastcxr.plot.pages import curve_figures, shown_models
 
     banded = {
         model: curve.bootstrap(
-            groups="image" if plan.groups == "image" else patients,
-            n_resamples=plan.n_resamples,
-            rng=plan.rng,
-            confidence_level=plan.confidence_level,
-            method="auto" if plan.method in (None, "auto") else "percentile",
-            n_threads=plan.n_threads,
+            groups="image" if resampling.groups == "image" else patients,
+            n_resamples=resampling.n_resamples,
+            rng=resampling.rng,
+            confidence_level=resampling.confidence_level,
+            method="auto" if resampling.method == "auto" else "percentile",
+            n_threads=resampling.n_threads,
         )
         for model, curve in shown_models(curves).items()
-        if plan.n_resamples
+        if resampling.n_resamples
     }
     return curve_figures({**curves, **banded}, table, **options)

@@ -14,6 +14,7 @@ from fastcxr.io.labels.regions import read_regions
 from fastcxr.io.labels.thresholds import read_thresholds
 from fastcxr.io.matching.ids import ranks
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
@@ -28,7 +29,7 @@ from fastcxr.study.families.classifiers import Classifiers, input_of
 from fastcxr.study.families.radiologists import ReaderPanel
 from fastcxr.study.metrics import ChosenMetrics, MetricRequest, check_option_is_used
 from fastcxr.study.models import ModelSet
-from fastcxr.study.tasks import Plan, joined_table
+from fastcxr.study.tasks import joined_table, tables_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +68,16 @@ class ClassificationData(FileData):
     uncertain: str | None = None
     min_positives: int = 0
 
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         self._models = models
         self._average = metrics.options.get("average")
-        self._metrics = self._chosen_metrics(metrics, plan, default=["auroc"])
+        self._metrics = self._chosen_metrics(metrics, comparisons, default=["auroc"])
         paths = list(models.paths) or [self.truth]
         keywords: dict[str, Any] = {**self.label_rules, **self.selection, "reader": self.reader}
         if "region_auroc" in self._metrics:
@@ -79,7 +86,7 @@ class ClassificationData(FileData):
         else:
             cohort = read_labels(self.truth, *paths, **keywords)
         self.sample = cohort.sample
-        by_image = cohort.patients is None or plan.groups == "image"
+        by_image = cohort.patients is None or resampling.groups == "image"
         self._patients = None if by_image else cohort.patients
         options = {
             "labels": cohort.labels,
@@ -89,22 +96,24 @@ class ClassificationData(FileData):
             "multi_class": "ovr" if cohort.one_class else False,
             # Ranks are drawn in the same order as the ids, and are far quicker to sort.
             "row_ids": ranks(cohort.sample.written_ids) if by_image else None,
-            "n_threads": plan.n_threads,
+            "n_threads": resampling.n_threads,
         }
         self._classifiers = Classifiers(cohort, options)
-        if cohort.one_class and self._classifiers.deciding and not plan.delong:
+        if cohort.one_class and self._classifiers.deciding and not comparisons.delong:
             # A model that names each row's class has no scores to rank.
-            self._metrics = self._chosen_metrics(metrics, plan, ["accuracy", "balanced_accuracy"])
+            self._metrics = self._chosen_metrics(
+                metrics, comparisons, ["accuracy", "balanced_accuracy"]
+            )
         self._files = ModelFiles(self._classifiers.scoring, paths, models.runs)
         self._save_to = self._files.pair("save_thresholds", self.thresholds.save_to)
         self.outputs += map(Path, self._save_to.values())
         if self.thresholds.given:
-            self._read_thresholds(cohort.labels, plan)
+            self._read_thresholds(cohort.labels, resampling)
         rules = {rule.name: rule.value for rule in cohort.sample.provenance.rules}
         self.settings["aggregate"] = rules.get("aggregate")
 
     def _chosen_metrics(
-        self, request: MetricRequest, plan: Plan, default: Sequence[str]
+        self, request: MetricRequest, comparisons: Comparisons, default: Sequence[str]
     ) -> ChosenMetrics:
         """`default` holds where there are no thresholds."""
         known = metrics_of("classification")
@@ -118,7 +127,7 @@ class ClassificationData(FileData):
             raise InputError(
                 f"{listing(chosen)} takes no threshold. Add a {option('metric')} such as f1."
             )
-        if plan.delong and set(chosen) != {"auroc"}:
+        if comparisons.delong and set(chosen) != {"auroc"}:
             raise InputError(
                 f"{option('delong')} covers auroc only. Leave it out to use the bootstrap."
             )
@@ -131,45 +140,47 @@ class ClassificationData(FileData):
             raise InputError(
                 f"{option('cut_as_given')} goes with {option('threshold')}. Pass it too."
             )
-        if self.has_readers and plan.delong:
+        if self.has_readers and comparisons.delong:
             raise InputError(
                 f"{option('readers')} needs the bootstrap. Leave out {option('delong')}."
             )
         return chosen
 
-    def _read_thresholds(self, labels: Sequence[str], plan: Plan) -> None:
+    def _read_thresholds(self, labels: Sequence[str], resampling: Resampling) -> None:
         classifiers, given = self._classifiers, self.thresholds.given
         if classifiers.scoring:
             thresholds = read_thresholds(given, self._files, labels, self.reader)
-            classifiers.set_thresholds(thresholds, self._patients, plan.rng)
+            classifiers.set_thresholds(thresholds, self._patients, resampling.seed)
             self.notes += thresholds_note("thresholds", given)
         if classifiers.deciding:
             models = listing(classifiers.deciding)
             self.reader.note(f"No threshold is applied to the decisions of {models}.")
 
-    def _choose_thresholds(self, plan: Plan) -> None:
+    def _choose_thresholds(self, resampling: Resampling) -> None:
         request = self.thresholds
         if request.criterion:
-            resampling = {
+            keywords = {
                 "groups": self._patients,
-                "rng": plan.rng,
+                "rng": resampling.rng,
                 "n_resamples": request.n_resamples or 0,
             }
-            self._classifiers.choose_thresholds(request.criterion, request.target, resampling)
+            self._classifiers.choose_thresholds(request.criterion, request.target, keywords)
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
-        self._choose_thresholds(plan)
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
+        self._choose_thresholds(resampling)
         return [Scored(self._classifiers.scores(self._metrics))]
 
     @property
     def has_readers(self) -> bool:
         return bool(self._models.readers)
 
-    def compare_readers(self, comparisons: Comparisons, plan: Plan) -> Table:
-        self._choose_thresholds(plan)
+    def compare_readers(self, comparisons: Comparisons, resampling: Resampling) -> Table:
+        self._choose_thresholds(resampling)
         self._panel = ReaderPanel(self._classifiers, self._models, self._average)
         with collected_warnings() as warned:
-            tables = plan.tables(list(self._panel.tasks(self._metrics, comparisons.relative)))
+            tables = tables_of(
+                list(self._panel.tasks(self._metrics, comparisons.relative)), resampling
+            )
         return joined_table(tables, warned)
 
     def with_thresholds(self, table: Table) -> Table:
@@ -179,13 +190,13 @@ class ClassificationData(FileData):
         for model, path in self._save_to.items():
             self._classifiers.chosen[model].save(path, model=self._files.identity(model))
 
-    def figures(self, table: Table, plan: Plan) -> Iterator[Figure]:
+    def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
         from fastcxr.plot.pages import decision_figures
 
         yield from decision_figures(self._classifiers.benefits(self._metrics))
         for curves in self._classifiers.curves(self._metrics):
             points = self._panel.points_for(curves) if self.has_readers else {}
-            yield from banded_curve_figures(curves, self._patients, table, plan, **points)
+            yield from banded_curve_figures(curves, self._patients, table, resampling, **points)
 
     def cases(self) -> Iterator[ModelCases]:
         return self._classifiers.cases()

@@ -142,8 +142,8 @@ class Classifiers:
         if cells.any():
             row, *_, label = where = np.argwhere(cells)[0].tolist()
             raise InputError(
-                f"{model} gives {self._y_score[model][tuple(where)]:g} for {self._id_of(row)!r} and "
-                f"{self._options['labels'][label]!r}, but {cause}"
+                f"{model} gives {self._y_score[model][tuple(where)]:g} for {self._id_of(row)!r} "
+                f"and {self._options['labels'][label]!r}, but {cause}"
             )
 
     def _id_of(self, row: int) -> object:

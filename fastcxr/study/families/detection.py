@@ -26,7 +26,9 @@ from fastcxr.io.formats.sources import model_names
 from fastcxr.io.maps.radiographs import RadiographFolder
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases, of_models
+from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
     Figure,
     FileData,
@@ -36,7 +38,6 @@ from fastcxr.study.families.base import (
 )
 from fastcxr.study.metrics import ChosenMetrics, MetricRequest, check_option_is_used
 from fastcxr.study.models import ModelSet, errors_about, for_each_model
-from fastcxr.study.tasks import Plan
 
 # Their protocol is a set of rules, each of which can be changed.
 _BY_RULES = ("mean_average_precision", "mean_average_recall")
@@ -59,7 +60,13 @@ class DetectionData(FileData):
     shown_thresholds: Sequence[float] | None = ()  # None for all
     radiographs: Path | None = None
 
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         chosen = _chosen_metrics(metrics, self.rules, self.iou_thresholds)
         check_choice("missing_predictions", self.missing_predictions, ("empty", "drop", None))
         reader = self.reader
@@ -82,7 +89,7 @@ class DetectionData(FileData):
             "labels": cohort.wanted_labels(self.labels, reader),
             "image_size": image_size,
             "frame": self.frame,
-            "n_threads": plan.n_threads,
+            "n_threads": resampling.n_threads,
         }
         self._radiographs = self.radiographs and RadiographFolder(
             self.radiographs, self._truth.images, reader, self._truth.file_names
@@ -102,7 +109,7 @@ class DetectionData(FileData):
         files = [self._truth, *self._files.values()] if self.frame == Frame() else [self._truth]
         return given or next((file.image_size for file in files if file.image_size), None)
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         self._scores = for_each_model(self._files, self._scores_of)
         return [Scored(self._scores)]
 
@@ -115,7 +122,7 @@ class DetectionData(FileData):
             scores += result.values() if isinstance(result, dict) else [result]
         return _at_thresholds(scores, self.shown_thresholds)
 
-    def figures(self, table: Table, plan: Plan) -> Iterator[Figure]:
+    def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
         from fastcxr.plot.cases import box_figures
         from fastcxr.plot.pages import precision_figures, shown_models
 
@@ -129,7 +136,7 @@ class DetectionData(FileData):
                 model: froc_curve(truth, file.boxes, **keywords)
                 for model, file in self._files.items()
             }
-            yield from banded_curve_figures(curves, self.sample.patients, table, plan)
+            yield from banded_curve_figures(curves, self.sample.patients, table, resampling)
         for model, file in shown_models(self._files).items():
             if cases := box_cases(truth, file.boxes, self._shared, self._scores[model][0]):
                 yield from box_figures(*cases, model, self._radiographs)

@@ -27,7 +27,9 @@ from fastcxr.io.maps.probabilities import read_probabilities
 from fastcxr.io.maps.radiographs import RadiographFolder
 from fastcxr.results.table import Table
 from fastcxr.stats.folds import N_FOLDS
+from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases
+from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
     Figure,
     FileData,
@@ -38,7 +40,6 @@ from fastcxr.study.families.base import (
 from fastcxr.study.families.localizers import Localizers
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.models import ModelSet
-from fastcxr.study.tasks import Plan
 
 _OF_TRUE_BOXES = {
     "max_box_accuracy",
@@ -72,7 +73,13 @@ class LocalizationData(FileData):
     frame: Frame = field(default_factory=Frame)
     radiographs: Path | None = None
 
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         reader, options = self.reader, metrics.given_options
         names = metrics.names(metrics_of("localization"))
         check_choice("normalize", self.cuts.normalize, ("minmax", "none", None))
@@ -86,7 +93,7 @@ class LocalizationData(FileData):
         self._radiographs = self.radiographs and RadiographFolder(
             self.radiographs, files.names.image, reader, files.names.file_name
         )
-        shared = {"image_size": files.image_size(), "n_threads": plan.n_threads}
+        shared = {"image_size": files.image_size(), "n_threads": resampling.n_threads}
         if hints.missing_truth in ("empty", "drop") or reader.common_ids:
             shared["missing_truth"] = "drop"  # the reader has added any empty masks
         predictions = self._predictions(files, models)
@@ -163,13 +170,13 @@ class LocalizationData(FileData):
         )
         return {name: read(text)[0] for name, text in paired.items()}
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         self._localizers.progress = progress
-        self._tuned = [self._tune(kind, model, plan) for kind, model, _ in self._to_save]
+        self._tuned = [self._tune(kind, model, resampling) for kind, model, _ in self._to_save]
         self._scored = list(self._localizers.scores())
         return self._scored
 
-    def _tune(self, kind: TunedFile, model: str, plan: Plan) -> Mapping[str, Any]:
+    def _tune(self, kind: TunedFile, model: str, resampling: Resampling) -> Mapping[str, Any]:
         """Choose a model's thresholds or cut-offs, and give the settings that a file saves."""
         note = (
             f"The saved {kind.keywords[0]}s are those of all the rows. In this table, each of "
@@ -178,14 +185,14 @@ class LocalizationData(FileData):
         )
         self.notes.append(Message(note, "cross_fitted"))
         if kind is MAP_THRESHOLDS:
-            return self._localizers.choose_thresholds(model, rng=plan.rng)
-        return {"cutoff": dict(self._localizers.choose_cutoffs(model, rng=plan.rng))}
+            return self._localizers.choose_thresholds(model, rng=resampling.rng)
+        return {"cutoff": dict(self._localizers.choose_cutoffs(model, rng=resampling.rng))}
 
     def save(self) -> None:
         for (kind, model, path), settings in zip(self._to_save, self._tuned, strict=True):
             save_tuned(kind, path, settings, self._model_files.identity(model))
 
-    def figures(self, table: Table, plan: Plan) -> Iterator[Figure]:
+    def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
         from fastcxr.plot.cases import overlap_figures
 
         for name, overlap, maps in self._localizers.pictured():

@@ -16,12 +16,13 @@ from fastcxr.io.ratings import read_ratings
 from fastcxr.results.estimate import Estimate
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
+from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import FileData, ProgressBars, Scored, with_sample
 from fastcxr.study.metrics import ChosenMetrics, MetricRequest
 from fastcxr.study.models import ModelSet
 from fastcxr.study.mrmc import mrmc
-from fastcxr.study.tasks import Plan, joined_table
+from fastcxr.study.tasks import joined_table
 
 _MEAN = "mean"
 _OF_ANY_INTERVAL = (
@@ -43,7 +44,13 @@ class RatingData(FileData):
     readers: str = "random"  # these two are keywords of `mrmc`
     covariance: str = "jackknife"
 
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         # Ratings are not probabilities, nor are they of regions.
         known = {
             name: metric
@@ -57,17 +64,21 @@ class RatingData(FileData):
         self._ratings = read_ratings(self.path, self.reader, self.selection["where"])
         self.sample = StudySample(self._ratings.cases, self._ratings.patients)
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         return []  # there are readers, and no models
 
     @property
     def has_readers(self) -> bool:
         return True
 
-    def compare_readers(self, comparisons: Comparisons, plan: Plan) -> Table:
+    def compare_readers(self, comparisons: Comparisons, resampling: Resampling) -> Table:
         ratings = self._ratings
-        inputs = {"labels": ratings.labels, "row_ids": ratings.cases, "n_threads": plan.n_threads}
-        analysis = {name: getattr(plan, name) for name in _OF_ANY_INTERVAL}
+        inputs = {
+            "labels": ratings.labels,
+            "row_ids": ratings.cases,
+            "n_threads": resampling.n_threads,
+        }
+        analysis = {name: getattr(resampling, name) for name in _OF_ANY_INTERVAL}
         analysis |= {"readers": self.readers, "covariance": self.covariance}
         return _reader_study(
             ratings.y_true,

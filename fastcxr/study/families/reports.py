@@ -15,7 +15,9 @@ from fastcxr.data.rows import Rows
 from fastcxr.io.reports.reading import ReportSet, read_reports
 from fastcxr.results.own_metrics import from_values
 from fastcxr.results.score import Score
+from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases, of_models
+from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
     FileData,
     ProgressBars,
@@ -23,7 +25,6 @@ from fastcxr.study.families.base import (
 )
 from fastcxr.study.metrics import ChosenMetrics, MetricRequest, check_option_is_used
 from fastcxr.study.models import ModelSet, errors_about, for_each_model
-from fastcxr.study.tasks import Plan
 from fastcxr.text.corpus import DEFAULT_PROTOCOLS, Corpus
 from fastcxr.text.radgraph import RadGraphVariant, radgraph_scores
 from fastcxr.text.table import OF_WORDS, forms_of, protocols_by_metric, protocols_of
@@ -45,7 +46,13 @@ class ReportData(FileData):
     empty_references: str | None = None
     protocols: Sequence[str] = ()
 
-    def read(self, models: ModelSet, metrics: MetricRequest, plan: Plan) -> None:
+    def read(
+        self,
+        models: ModelSet,
+        metrics: MetricRequest,
+        comparisons: Comparisons,
+        resampling: Resampling,
+    ) -> None:
         asked = metrics.names([*metrics_of("text"), WHOLE_TABLE])
         # Other tools score a pair whose reference is empty.
         rule: Any = self.empty_references or ("score" if _follows_a_tool(self.protocols) else None)
@@ -64,11 +71,15 @@ class ReportData(FileData):
         if WHOLE_TABLE in asked:
             self.layout = "models"
 
-    def score(self, plan: Plan, progress: ProgressBars) -> list[Scored]:
+    def score(self, resampling: Resampling, progress: ProgressBars) -> list[Scored]:
         def scores_of(model: str) -> list[Score]:
             with progress(f"METEOR of {model}") as report, errors_about(model, unless=["option"]):
                 # The reader has put the labels in one encoding.
-                shared = {"class_codes": None, "n_threads": plan.n_threads, "progress": report}
+                shared = {
+                    "class_codes": None,
+                    "n_threads": resampling.n_threads,
+                    "progress": report,
+                }
                 return _generator_scores(self._reports, model, self._metrics, shared)
 
         self._scores = for_each_model(self._reports.scores, scores_of)
