@@ -57,8 +57,10 @@ class MetricInfo:
     @property
     def over_thresholds(self) -> tuple[str, OverThresholds] | None:
         """The setting that lists its thresholds, with their words."""
-        found = (entry for entry in self.words.items() if isinstance(entry[1], OverThresholds))
-        return next(found, None)
+        for setting, words in self.words.items():
+            if isinstance(words, OverThresholds):
+                return setting, words
+        return None
 
     def title_with(self, settings: Settings) -> str:
         setting, template = self.titled_by or ("", "")

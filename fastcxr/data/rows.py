@@ -180,8 +180,7 @@ class Rows:
         if self.patients is not None or not self.ids_may_name_patients:
             return self.patients
         for names in (self.image, self.ids, self.index):
-            is_text = names is not None and names.dtype.kind in "OU"
-            if is_text and (patients := patients_in_ids(names)) is not None:
+            if names is not None and (patients := patients_in_ids(names)) is not None:
                 return patients
         return None
 
@@ -416,8 +415,8 @@ class Designs:
         return self._made[-1][1]
 
     def _resampled_alike(self, first: Rows, second: Rows) -> bool:
-        fields = ("n", "ids", "image", "index", "fold", "patients")
-        fields += ("ids_may_name_patients", "in_known_order")
+        fields = ["n", "ids", "image", "index", "fold", "patients"]
+        fields += ["ids_may_name_patients", "in_known_order"]
         pairs = ((getattr(first, field), getattr(second, field)) for field in fields)
         if not all(one is other or np.array_equal(one, other) for one, other in pairs):
             return False

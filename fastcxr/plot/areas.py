@@ -9,12 +9,11 @@ from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
 from fastcxr.classification.ranked import RankedMeasure
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.display.series import split
-from fastcxr.results.bootstrap import DEFAULT_METHOD, Request, resample
+from fastcxr.results.bootstrap import bootstrap_all
 from fastcxr.results.curve import Curve
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
-from fastcxr.stats.engine import Workers
-from fastcxr.stats.options import IntervalOptions
+from fastcxr.stats.options import Resampling
 
 Limits = dict[str, tuple[float, float]]  # by label
 
@@ -30,24 +29,22 @@ def area_limits(curve: Curve, labels: Collection[str]) -> Limits:
     wanted = [label for label in curve.labels if label in labels and label not in known]
     if not wanted or curve._design is None or curve.metric not in _AREAS:
         return known
-    options = IntervalOptions(curve.settings["confidence_level"], DEFAULT_METHOD)
+    band = curve.settings
+    options = Resampling(
+        n_resamples=band["n_resamples"], rng=band["seed"], confidence_level=band["confidence_level"]
+    )
     with collected_warnings():  # the curve and its band have given them
-        (interval,) = resample(
-            [Request(_areas(curve)[wanted], curve._design, options)],
-            Workers(None, None, None),
-            n_resamples=curve.settings["n_resamples"],
-            rng=curve.settings["seed"],
-            undefined="skip_label",
-        )
+        (interval,) = bootstrap_all([_areas(curve)[wanted]], options, designs=[curve._design])
     limits = zip(interval.per_label_low.tolist(), interval.per_label_high.tolist(), strict=True)
     return known | dict(zip(wanted, limits, strict=True))
 
 
 def _areas(curve: Curve) -> Score:
-    (info, kind), subject = _AREAS[curve.metric], curve._subject
-    assert isinstance(subject.measure, RankedMeasure)
-    measure = kind(subject.measure.columns, "macro")
-    return Score(info, measure, subject.rows, curve.labels, quiet=True)
+    info, kind = _AREAS[curve.metric]
+    measured = curve._measured
+    assert isinstance(measured.measure, RankedMeasure)
+    measure = kind(measured.measure.columns, "macro")
+    return Score(info, measure, measured.rows, curve.labels, quiet=True)
 
 
 def with_tabulated_areas(curves: Mapping[str, Curve], table: Table) -> dict[str, Curve]:

@@ -11,6 +11,7 @@ from fastcxr._runtime.types import Floats
 from fastcxr.data.metrics import UNBOUNDED, MetricInfo, made_from
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_LONGEST_NAME_SHOWN = 100  # characters
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def describe_operation(
         f"{_written(left, field, symbol in '*/')} {symbol} {_written(right, field, symbol != '+')}"
         for field in ("name", "title")
     )
+    if len(name) > _LONGEST_NAME_SHOWN:
+        title = "Formula"
     units = {metric.unit for metric in metrics}
     keeps_unit = len(units) == 1 and (symbol in "+-" or len(metrics) == 1)
     return made_from(

@@ -92,12 +92,6 @@ class Curve(Tabular):
         self._set(settings=dict(settings or {}), notes=as_notes(notes))
         self._set(_bounds=info.bounds, _counts=counts)
 
-    # OLD FORM
-    @property
-    def _subject(self) -> Any:
-        return self._measured
-
-    # END OLD FORM
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state | {"points": [Points(*map(freeze, curve)) for curve in state["points"]]})
 

@@ -112,9 +112,9 @@ def _ordered(side: Estimate | float) -> float:
     return float(side)
 
 
-def shared_settings(scores: Sequence[Estimate], *, as_sides: bool = True) -> dict[str, object]:
+def shared_settings(scores: Sequence[Estimate], *, as_sides: bool = True) -> dict[str, Any]:
     """The settings of all. One that differs is {"first": ..., "second": ...} or {"each": ...}."""
-    merged: dict[str, object] = {}
+    merged: dict[str, Any] = {}
     for name in {name: None for score in scores for name in score.settings}:
         values = [score.settings.get(name) for score in scores]
         if all(value == values[0] for value in values):

@@ -63,7 +63,9 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
             f"A mean over {over} needs two or more, to see how they vary, and got {len(members)}. "
             "Pass more, or use the one Score as it is."
         )
-    if len(titles := {score._info.title_with(score.settings): None for score in members}) > 1:
+    metrics = {(score.metric, score._info.title_with(score.settings)): None for score in members}
+    if len(metrics) > 1:
+        titles = [title for _, title in metrics]
         raise InputError(
             f"These scores hold {listing(titles)}. Pass one metric; to average different ones, "
             "add the Scores and divide."

@@ -149,3 +149,8 @@ def test_dicts_of_scores_are_compared_key_by_key():
 def test_a_mistake_is_named(make, cause):
     with pytest.raises(fx.InputError, match=cause):
         make()
+
+
+def test_a_long_formula_has_a_short_title():
+    total = sum([fx.from_values([1.0, 3.0], name="Error")] * 60)
+    assert total.value == 120 and max(map(len, total.to_text().splitlines())) < 60

@@ -54,4 +54,5 @@ def _for_few_patients(
     distances = np.where(small_sample.is_small[:-1], widened, OUTWARD * (band - heights) * scale)
     room = np.abs(np.array(support.bounds)[:, None] - heights)
     # Where one more patient could take a point all the way, the data set no limit.
-    return heights + OUTWARD * np.where(support.steps[:, :-1] >= room, room, distances)
+    limits: Floats = heights + OUTWARD * np.where(support.steps[:, :-1] >= room, room, distances)
+    return limits

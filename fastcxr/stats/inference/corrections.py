@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastcxr._runtime.threads import slices
-from fastcxr._runtime.types import Bools, Floats
+from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.data.rows import Design
 from fastcxr.stats.contrast import Contrast, filled
 from fastcxr.stats.engine import Side
@@ -104,7 +104,7 @@ def _corrected(
             estimate.formula, [_corrected(side, *operand, counted) for operand in operands]
         )
 
-    def with_all_labels(kept: Floats, filler: float = np.nan) -> Floats:
+    def with_all_labels(kept: Array, filler: float = np.nan) -> Floats:
         """With a column for each label that the score leaves out."""
         every = np.full((*kept.shape[:-1], side.n_labels + 1), filler)
         every[..., np.append(side.kept, -1)] = kept

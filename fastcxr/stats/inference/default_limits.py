@@ -77,7 +77,7 @@ class DefaultLimits:
     def joins_labels(self) -> bool:
         """Whether the overall value is a mean whose limits are joined from its labels'."""
         shares = self.small_sample.shares
-        return bool(self.is_small[-1]) and shares is not None and np.count_nonzero(shares) > 1
+        return bool(self.is_small[-1] and shares is not None and np.count_nonzero(shares) > 1)
 
     @cached_property
     def _by_bca(self) -> Bools:

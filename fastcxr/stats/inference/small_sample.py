@@ -122,7 +122,7 @@ class SmallSampleOfLabels:
         elif self.shares is not None and np.count_nonzero(self.shares) > 1:
             in_mean = shift[:-1] @ self.shares
             if self.is_small[-1] or abs(in_mean) > _NEGLIGIBLE_SHIFT * self.error[-1]:
-                bias[:, -1] = sorted([0, _BIAS_PER_SHIFT * in_mean])
+                bias[:, -1] = sorted([0.0, _BIAS_PER_SHIFT * float(in_mean)])
         return bias
 
     def half_widths(self, z: Floats, *, heavy: bool = False) -> Floats:
@@ -152,7 +152,8 @@ class SmallSampleOfLabels:
     @cached_property
     def _room(self) -> Floats:
         """(2, 1, columns): the distances to the metric's bounds."""
-        return np.abs(np.array(self.support.bounds)[:, None] - self.estimate)[:, None]
+        room: Floats = np.abs(np.array(self.support.bounds)[:, None] - self.estimate)
+        return room[:, None]
 
     @cached_property
     def _finite_room(self) -> Floats:
