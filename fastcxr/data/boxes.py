@@ -292,8 +292,8 @@ class _UnreadImages:
     def lacking(self, what: str, otherwise: str) -> InputError:
         return InputError(
             f"No file gives the {what} of {len(self.images):,} of the images, such as "
-            f"{listing(self.images[:2])}. Add them where the truth is read, with images= and a "
-            f"table that has that column, or pass {otherwise}.",
+            f"{listing(self.images[:2])}. List them in the truth with that column (for boxes, "
+            f"with images= in read_boxes), or pass {otherwise}.",
             kind="no_side_row",
         )
 
@@ -302,7 +302,7 @@ class _RowsLackingPatients(Rows):
     """Only some patients are known, so they can be neither resampled nor ignored by default."""
 
     @property
-    def known_patients(self) -> Array | None:  # type: ignore[override]
+    def known_patients(self) -> Array | None:
         assert isinstance(self.attributes, _UnreadImages)
         otherwise = 'groups= with every image\'s patient, or groups="image"'
         raise self.attributes.lacking("patient", otherwise)

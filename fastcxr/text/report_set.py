@@ -33,15 +33,8 @@ class ReferenceLabels(np.ndarray):
         labels.sample = sample
         return labels
 
-    def __array_wrap__(self, array: Any, *context: Any) -> Any:  # type: ignore[override]
+    def __array_wrap__(self, array: Any, *context: Any) -> Any:
         return np.asarray(array)[()]  # so that a sum is a plain number
-
-
-class ModelReports(NamedTuple):
-    """All that is known of one model's reports."""
-
-    sides: Mapping[str, tuple[Any, Any]]  # the references' and the model's, by what metrics need
-    scores: Mapping[str, Floats]  # by other tools
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,14 +116,13 @@ class ReportSet:
         assert self.sample.attributes is not None
         return self.sample.attributes.column(column, cuts)
 
-    def _of(self, model: str) -> ModelReports:
-        sides = {
+    def _sides(self, what: str, model: str) -> tuple[Any, Any]:
+        """The references' and one model's "text", "labels" or "graphs"."""
+        return {
             "text": (self.references, self.hypotheses.get(model)),
             "labels": (self.reference_labels, self.generated_labels.get(model)),
             "graphs": (self.reference_graphs, self.generated_graphs.get(model)),
-        }
-        held = {what: both for what, both in sides.items() if what not in self._lacking}
-        return ModelReports(held, self.scores[model])
+        }[what]
 
     def __repr__(self) -> str:
         return f"ReportSet({self.rows.n:,} reports; models: {listing(self.scores)})"
@@ -170,7 +162,7 @@ class GivenReports(NamedTuple):
             raise InputError(problem, kind="no_column")
         is_name = generated is None or isinstance(generated, str)
         model = chosen_model(reports, generated) if is_name else next(iter(reports.scores))
-        references, of_model = reports._of(model).sides[what]
+        references, of_model = reports._sides(what, model)
         return cls(
             references,
             of_model if is_name else generated,

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastcxr.data.boxes import Boxes
+from fastcxr.data.patients import as_array
 from fastcxr.detection.coco_records import CocoContent, read_coco
 from fastcxr.io.boxes.base import MAX_BOXES, BoxFile, BoxHints, checked_boxes, outline_column
 from fastcxr.io.boxes.columns import box_columns, class_columns, read_coordinates, score_column
 from fastcxr.io.boxes.table import TWO_PATIENTS, one_spelling, patients_of_images
 from fastcxr.io.formats.limits import check_limit
 from fastcxr.io.formats.sources import SourceFile
-from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
+from fastcxr.io.matching.ids import as_text, patients_by_name
 from fastcxr.io.reader import Reader
 from fastcxr.localization.rle import is_rle, read_rle
 

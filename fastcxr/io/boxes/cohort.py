@@ -11,7 +11,8 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Bools
-from fastcxr.data.cohort import Attributes, StudySample
+from fastcxr.data.cohort import StudySample
+from fastcxr.data.patients import as_array, patients_in_texts
 from fastcxr.detection import merge_boxes
 from fastcxr.detection.no_finding import NO_FINDING, is_no_finding
 from fastcxr.io.boxes.base import BoxFile
@@ -24,7 +25,7 @@ from fastcxr.io.labels.names import LabelNames, given_labels
 from fastcxr.io.matching.attributes import RowAttributes, SideTable
 from fastcxr.io.matching.conditions import Where, has_value
 from fastcxr.io.matching.findings import check_synonyms, match_findings
-from fastcxr.io.matching.ids import as_array, as_text, patients_in_ids
+from fastcxr.io.matching.ids import as_text
 from fastcxr.io.matching.joining import KeyedRows, Link
 from fastcxr.io.matching.selection import COMMON_IDS, Join, Paths
 from fastcxr.io.reader import Reader, TableSource, side_tables, with_role
@@ -45,18 +46,6 @@ class BoxCohort:
     @property
     def images(self) -> Array:
         return np.asarray(self.cohort.ids)
-
-    @property
-    def patients(self) -> Array | None:
-        return self.cohort.patients
-
-    @property
-    def attributes(self) -> Attributes:
-        assert self.cohort.attributes is not None
-        return self.cohort.attributes
-
-    def subgroups(self, column: str, cuts: Sequence[float] = ()) -> Array:
-        return self.attributes.column(column, cuts)
 
     def labels(self, *, declared: bool = True) -> list[str]:
         """The labels of any box, and with `declared` those that the truth only lists."""
@@ -315,7 +304,7 @@ def _patients(truth: BoxFile, sides: Sequence[SideTable], rows: Array) -> Array 
     if known and not chosen:
         if all(image in known for image in ids):
             return as_array(as_text(known[image] for image in ids))
-        named = patients_in_ids(ids)
+        named = patients_in_texts(ids)
         pairs = () if named is None else zip(ids, named, strict=True)
         if named is not None and all(known.get(image, name) == name for image, name in pairs):
             return as_array(named)

@@ -33,7 +33,7 @@ from fastcxr.io.boxes.per_image import read_per_image
 from fastcxr.io.boxes.repeats import check_one_model
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table
 from fastcxr.io.boxes.xml_files import holds_xml, read_xml
-from fastcxr.io.formats.frames import is_frame
+from fastcxr.io.formats.frames import NamedFrame, is_frame
 from fastcxr.io.formats.sources import PathLike, SourceFile, plain_name
 from fastcxr.io.formats.tables import holds_json
 from fastcxr.io.matching.conditions import Where
@@ -155,22 +155,22 @@ def _check_predictions(
 def _selected(joined: BoxCohort) -> BoxFile:
     """The truth on the images that were selected, with the patients that any table gave."""
     truth = joined.truth.on_images(joined.images)
-    if joined.patients is None:
+    if joined.cohort.patients is None:
         return truth
-    patients = zip(joined.images.tolist(), joined.patients.astype(str).tolist(), strict=True)
+    patients = zip(joined.images.tolist(), joined.cohort.patients.astype(str).tolist(), strict=True)
     return replace(truth, patients=dict(patients))
 
 
 def read_box_file(path: TableSource, hints: BoxHints, reader: Reader) -> BoxFile:
     path = with_role(path, "truth" if hints.is_truth else "predictions")
-    if is_folder := not is_frame(path) and os.path.isdir(path):
-        found = _read_folder(path, hints, reader)
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else path.name
+    if is_folder := not is_frame(path) and os.path.isdir(name):
+        found = _read_folder(name, hints, reader)
     elif hints.files or hints.class_names:
         unused = option("files", flag="--box-files") if hints.files else option("class_names")
-        name = path.name if is_frame(path) else path
         problem = f"{unused} is for a folder, and {name} is none. Leave it out for this file."
         raise InputError(problem, kind="unused_override")
-    elif is_frame(path):
+    elif isinstance(path, NamedFrame):
         found = _read_table(path, hints, reader)
     else:
         found = _read_file(reader.source(path), hints, reader)

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr.data.patients import as_array
 from fastcxr.detection.coco_records import is_coco
 from fastcxr.io.boxes import xml_files
 from fastcxr.io.boxes.base import BoxFile, BoxHints
@@ -23,7 +24,7 @@ from fastcxr.io.formats.header import is_image_name
 from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.labels.names import read_names
-from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
+from fastcxr.io.matching.ids import as_text, patients_by_name
 from fastcxr.io.reader import Reader
 
 BOX_SUFFIXES = (".txt", ".json", ".xml")  # of a file for each image

@@ -10,6 +10,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Floats
 from fastcxr.data.boxes import BoxFormat, as_corners
+from fastcxr.data.patients import as_array
 from fastcxr.detection.no_finding import is_no_finding
 from fastcxr.io.boxes.base import (
     FORMAT_WORDS,
@@ -26,7 +27,7 @@ from fastcxr.io.formats.limits import check_limit
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, only_reading
 from fastcxr.io.formats.sources import SourceFile
-from fastcxr.io.matching.ids import as_array, as_text, patients_by_name
+from fastcxr.io.matching.ids import as_text, patients_by_name
 from fastcxr.io.reader import Reader
 
 _LINE = rf"^(.+?)((?:\s+{NUMBER}){{4,}})(\s+difficult)?$"

@@ -15,6 +15,7 @@ from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.findings import VINBIGDATA, finding_key, name_key
+from fastcxr.data.patients import as_array
 from fastcxr.detection.numbering import factorize
 from fastcxr.detection.prepared import PreparedBoxes
 from fastcxr.detection.slips import confident_sample, overlapping_classes
@@ -22,7 +23,7 @@ from fastcxr.io.boxes.base import BoxFile, with_columns
 from fastcxr.io.formats.overrides import Overrides, column_option, rename_option
 from fastcxr.io.formats.readings import Reading, only_reading, undecided
 from fastcxr.io.matching.findings import check_synonyms, match_findings, true_names
-from fastcxr.io.matching.ids import as_array, as_text, match_ids
+from fastcxr.io.matching.ids import as_text, match_ids
 
 
 def find_images(
@@ -110,8 +111,8 @@ def _labels(distinct: Array, truth: BoxFile, found: BoxFile, reader: Overrides) 
     meant = {label: reader.renamed(label) for label in given}
     numbers = [label for label in given if meant[label].isdecimal()]
     if numbers and not any(label.isdecimal() for label in known):
-        names = class_names(numbers, truth, found, reader)
-        meant |= {number: reader.renamed(name) for number, name in names.items()}
+        borrowed = class_names(numbers, truth, found, reader)
+        meant |= {number: reader.renamed(name) for number, name in borrowed.items()}
     elif known and all(label.isdecimal() for label in known):
         ids = {name: number for number, name in found.label_names.items()}
         meant = {label: ids.get(name, name) for label, name in meant.items()}

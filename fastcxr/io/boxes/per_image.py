@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from fastcxr.data.findings import name_key
+from fastcxr.data.patients import as_array
 from fastcxr.io.boxes.base import BoxFile, BoxHints
 from fastcxr.io.boxes.columns import NUMBER, BoxColumns, two_sets
 from fastcxr.io.boxes.table import HEADER_NAMES, read_box_table
 from fastcxr.io.formats.cells import parsed_list, without_missing
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.matching.ids import as_array, positions
+from fastcxr.io.matching.ids import positions
 
 _NEW_NAMES = {"height": "image_height", "width": "image_width"}
 _LISTED = ("boxes", "bboxes")  # in torchvision, mmdetection and ChestX-Det, which write corners

@@ -15,6 +15,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.findings import name_key
 from fastcxr.data.image_sizes import is_whole
+from fastcxr.data.patients import as_array
 from fastcxr.io.boxes import prediction_strings
 from fastcxr.io.boxes.base import BoxFile, BoxHints, checked_boxes, means_no_finding
 from fastcxr.io.boxes.columns import LABELS, SCORES, class_columns, read_coordinates, score_column
@@ -22,7 +23,7 @@ from fastcxr.io.formats.columns import PATIENT_COLUMNS, PHRASE_COLUMNS
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.findings import usual_spellings
-from fastcxr.io.matching.ids import as_array, find_patients
+from fastcxr.io.matching.patients import find_patients
 
 _RADIOLOGISTS = ("rad id", "radiologist", "reader", "reader id", "annotator")
 _STRINGS = ("prediction string", "prediction strings")

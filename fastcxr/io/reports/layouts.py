@@ -20,7 +20,7 @@ from fastcxr.data.findings import CHEXPERT_14, name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.cells import without_missing
 from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.frames import is_frame
+from fastcxr.io.formats.frames import NamedFrame
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import SourceFile
@@ -43,7 +43,7 @@ def read_sheet(path: TableSource, reader: Reader, lines: bool) -> InputSheet:
 
     A sheet without ids keeps its blank rows, since order is all that pairs them.
     """
-    if is_frame(path):
+    if isinstance(path, NamedFrame):
         sheet = _table(path, reader, (), header_optional=False)
     else:
         sheet = _as_saved(reader.source(path), reader, lines)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.data.cohort import StudySample
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.io.formats.frames import is_frame
+from fastcxr.data.patients import as_array
+from fastcxr.io.formats.frames import NamedFrame, is_frame
 from fastcxr.io.formats.overrides import column_option
 from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.formats.sources import model_names
+from fastcxr.io.formats.sources import PathLike, model_names
 from fastcxr.io.labels.names import given_labels
-from fastcxr.io.matching.ids import as_array
 from fastcxr.io.matching.joining import Link
 from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paths, Where
 from fastcxr.io.reader import Reader, TableSource, reader_with, with_role
@@ -37,7 +37,6 @@ from fastcxr.io.reports.scores import ScorePaths, read_score_files, scores_of_mo
 from fastcxr.io.reports.texts import check_is_text, read_hypotheses, read_texts
 from fastcxr.text.findings import ClassCodes
 from fastcxr.text.labels import FINDINGS
-from fastcxr.text.report_set import ModelReports as ModelReports
 from fastcxr.text.report_set import ReferenceLabels, ReferenceList
 from fastcxr.text.report_set import ReportSet as ReportSet
 
@@ -209,7 +208,8 @@ def _by_model(
 
 
 def _names(models: Sequence[tuple[str | None, TableSource]]) -> list[str]:
-    of_files = iter(model_names([table for name, table in models if name is None]))
+    paths = [table for name, table in models if name is None]
+    of_files = iter(model_names(cast(list[PathLike], paths)))
     names = [next(of_files) if name is None else name for name, _ in models]
     if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
         problem = f"Two models are called {repeated[0]!r}."
@@ -218,9 +218,11 @@ def _names(models: Sequence[tuple[str | None, TableSource]]) -> list[str]:
 
 
 def _is_same_table(one: TableSource, other: TableSource) -> bool:
-    if is_frame(one) or is_frame(other):
-        return is_frame(one) and is_frame(other) and one.frame is other.frame
-    return os.fspath(one) == os.fspath(other)
+    if isinstance(one, str | os.PathLike) and isinstance(other, str | os.PathLike):
+        return os.fspath(one) == os.fspath(other)
+    return (
+        isinstance(one, NamedFrame) and isinstance(other, NamedFrame) and one.frame is other.frame
+    )
 
 
 def _open(

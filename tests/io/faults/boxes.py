@@ -52,7 +52,7 @@ DETECTION = [
         ("--class-offset m.csv=0", 0),
     ),
     boxes(
-        "unnamed_class", coco("Edema", "Mass"), results(7, 1, score=0.5), ("--rename 7=Edema", 1)
+        "unnamed_class", coco("Edema", "Mass"), results(7, 1, score=0.5), ("--rename 7=<Edema>", 1)
     ),
     boxes(
         "two_image_ids",
