@@ -1,14 +1,13 @@
 """The parts of a display, and the text of its cells. Each format only escapes and aligns them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fastcxr.data.wording import is_number
 from fastcxr.display.methods import interval_name
-from fastcxr.display.names import column_name
-from fastcxr.display.parts import Row
-from fastcxr.display.series import Series, common, grouped
+from fastcxr.display.parts import RESULT_ID, Row
+from fastcxr.display.series import Member, Series, column_name, common, grouped
 from fastcxr.display.style import Style
 
 Kind: TypeAlias = Literal["name", "estimate", "test", "count"]
@@ -16,18 +15,20 @@ Kind: TypeAlias = Literal["name", "estimate", "test", "count"]
 UNDEFINED = "n/a"
 
 _SIDES = ("first_", "second_")
-_TESTS = ("p_value", "non_inferiority_p_value", "non_inferior")
+_P_VALUES = ("p_value", "non_inferiority_p_value")
 _PLANNED = ("patients_needed", "patients_with_allowance")
-_NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "sd", "n_undefined", "part"}
-_NOT_COUNTS |= {"rank", "rank_low", "rank_high", "p_best", *_TESTS}
-_NOT_COUNTS |= {"gap_by_chance", "min_patients", *_PLANNED}
-_NOT_COUNTS |= {f"{name}_is_bound" for name in _TESTS}
+_ADJUSTMENTS = {"holm": "Holm", "bh": "BH"}
+_NOT_COUNTS = {"label", "value", "low", "high", "standard_error", "sd", "n_undefined"}
+_NOT_COUNTS |= {"part", RESULT_ID, "rank", "rank_low", "rank_high", "p_best", "non_inferior"}
+_NOT_COUNTS |= {"gap_by_chance", "min_patients", *_PLANNED, *_P_VALUES}
+_NOT_COUNTS |= {f"{name}_is_bound" for name in _P_VALUES}
 
 
 class Cell(NamedTuple):
     text: str = ""
     limits: tuple[str, str] | None = None
     is_best: bool = False
+    indent: int = 0  # of a name, in steps
 
     @property
     def interval(self) -> str:
@@ -38,43 +39,83 @@ class Column(NamedTuple):
     head: str
     cells: list[Cell]
     kind: Kind
-    owner: int | None = None  # the strand that it belongs to, if only to one
+    strand: int | None = None  # the position of the strand that it belongs to, if only to one
 
 
 class Block(NamedTuple):
+    """One table."""
+
     title: str
     columns: list[Column]  # the first names the lines
-    has_overall: bool = False  # in its last line
+    rules: Collection[int] = ()  # the lines that have a rule above them
     keep_whole: bool = False  # rather put limits under their values than continue in another table
 
 
 class Display(NamedTuple):
     blocks: list[Block]
     notes: list[str]
+    command: str = ""  # the command line that made the results
+
+    @property
+    def notes_and_command(self) -> list[str]:
+        return [*self.notes, f"Command: {self.command}"] if self.command else self.notes
 
 
 class Strand(NamedTuple):
     """One column of estimates: its head, and its row (if any) for each line."""
 
     head: str
-    members: list[tuple[Series, Row] | None]
+    members: list[Member | None]
     has_counts: bool = True
 
     def values(self, column: str) -> list[Any]:
         return [None if member is None else member[1].get(column) for member in self.members]
 
-    def tests(self, column: str) -> list[str]:
-        if column == "non_inferior":
-            return list(map(number, self.values(column)))
+    def probabilities(self, column: str) -> list[str]:
         return list(map(probability, self.values(column), self.values(f"{column}_is_bound")))
 
     def counts(self, column: str) -> list[str]:
         """Where the sides of a difference have other rows, each side's count and not their sum."""
+        if column == "threshold":
+            return [number(threshold_of(*member)) if member else "" for member in self.members]
         first, second = (self.values(side + column) for side in _SIDES)
-        if all(own is None for own in first):
+        if all(count is None for count in first):
             return list(map(number, self.values(column)))
         pairs = zip(first, second, strict=True)
         return ["" if a is None else f"{number(a)} vs {number(b)}" for a, b in pairs]
+
+    def tests(self, style: Style) -> dict[str, list[str]]:
+        """The numbers that go with its estimates, such as p-values, by their heads."""
+        by_chance = [_gap_by_chance(*member, style) if member else "" for member in self.members]
+        tests = {column_name("gap_by_chance"): by_chance}
+        tested = [member[0] for member in self.members if member and member[0].has("p_value")]
+        several = sum(value is not None for value in self.values("p_value")) > 1
+        tests[p_value_name(tested, several)] = self.probabilities("p_value")
+        tests["p (non-inferiority)"] = self.probabilities("non_inferiority_p_value")
+        tests |= {column_name(name): self.counts(name) for name in ("non_inferior", *_PLANNED)}
+        return {head: texts for head, texts in tests.items() if any(texts)}
+
+
+def threshold_of(one: Series, row: Row) -> Any:
+    """The threshold at which a label's scores were cut, if the labels do not share one."""
+    if one.key.get("threshold") is not None or one.is_difference:
+        return None
+    by_label = one.settings.get("threshold")
+    if row.get("threshold") is None and isinstance(by_label, dict):
+        threshold = by_label.get(row["label"])
+        return threshold if is_number(threshold) else None
+    return row.get("threshold")
+
+
+def p_value_name(tested: Sequence[Series], several: bool) -> str:
+    """It says whether the p-values are adjusted, unless a single test needs no adjustment."""
+    # The worst gap always allows for its pairs of subgroups, as its note says.
+    adjustments = {one.settings.get("adjust") for one in tested if not one.is_worst_gap}
+    if adjustments == {None}:
+        return "p (unadjusted)" if several else "p"
+    if len(adjustments) == 1:
+        return f"p ({_ADJUSTMENTS.get(str(adjustments.pop()), 'adjusted')})"
+    return "p (see note)" if adjustments else "p (Bonferroni)"
 
 
 def subject_of(group: Sequence[Series]) -> str:
@@ -90,7 +131,7 @@ def title_of(
 ) -> str:
     unit = " (%)" if style.percent and any(one.is_fraction for one in group) else ""
     spread = f", mean {style.plus_minus} SD" if any(one.has("sd") for one in group) else ""
-    intervals = {interval_name(one.settings) for one in group if one.has("low")}
+    intervals = {interval_name(one.settings) for one in group if one.has("low") or one.has("high")}
     interval = "" if not intervals else f" [{intervals.pop() if len(intervals) == 1 else 'CI'}]"
     whose = group[0].name(name for name in common(group) if name not in ("metric", *leaving_out))
     return subject_of(group) + unit + spread + interval + ending + (f": {whose}" if whose else "")
@@ -98,45 +139,49 @@ def title_of(
 
 def head_of(one: Series, across: Sequence[str]) -> str:
     """What tells a series from those beside it."""
-    if across == ["threshold"] and is_number(one.key.get("threshold")):
+    if list(across) == ["threshold"] and is_number(one.key.get("threshold")):
         return f"{one.key['threshold']:.4g}"
     return one.name(across) or one.name(["metric"])
 
 
 def columns_of(
-    corner: str, names: Sequence[str], strands: Sequence[Strand], style: Style
+    corner: str, names: Iterable[str | Cell], strands: Sequence[Strand], style: Style
 ) -> list[Column]:
-    """The names, the counts that all strands share, and then each strand with its own numbers."""
-    columns = [Column(corner, [Cell(name) for name in names], "name")]
-    counted = [strand for strand in strands if strand.has_counts]
-    own_counts = []
+    """The names, the counts that all strands share, and then each strand with its numbers."""
+    name_cells = [Cell(name) if isinstance(name, str) else name for name in names]
+    columns = [Column(corner, name_cells, "name")]
+    counted = [_counted(strand) for strand in strands]
+    unshared = []
     for name in _count_names(counted, style):
         table = [strand.counts(name) for strand in counted]
         lines = [set(line) - {""} for line in zip(*table, strict=True)]
         if name != "n" and all(line <= {"0", "0 vs 0"} for line in lines):
             continue  # nothing was left out for this reason
         if any(len(line) > 1 for line in lines) or _lacked_by_some(counted, table):
-            own_counts.append(name)
+            unshared.append(name)
         elif any(lines):
-            columns.append(
-                Column(column_name(name), [Cell("".join(own)) for own in lines], "count")
-            )
-    for owner, strand in enumerate(strands):
-        estimates = [estimate_cell(*own, style) if own else Cell() for own in strand.members]
-        columns.append(Column(strand.head, estimates, "estimate", owner))
-        by_chance = [_gap_by_chance(*member, style) if member else "" for member in strand.members]
-        numbers: list[tuple[str, list[str], Kind]] = [("gap_by_chance", by_chance, "test")]
-        numbers += [(name, strand.tests(name), "test") for name in _TESTS]
-        numbers += [(name, strand.counts(name), "test") for name in _PLANNED]
-        numbers += [
-            (name, strand.counts(name), "count") for name in own_counts if strand.has_counts
-        ]
-        columns += [
-            Column(column_name(name), list(map(Cell, texts)), kind, owner)
-            for name, texts, kind in numbers
-            if any(texts)
-        ]
+            cells = [Cell("".join(line)) for line in lines]
+            columns.append(Column(column_name(name), cells, "count"))
+    for position, strand in enumerate(strands):
+        estimates = [estimate_cell(*each, style) if each else Cell() for each in strand.members]
+        columns.append(Column(strand.head, estimates, "estimate", position))
+        for head, texts in strand.tests(style).items():
+            columns.append(Column(head, list(map(Cell, texts)), "test", position))
+        for name in unshared:
+            if any(texts := counted[position].counts(name)):
+                columns.append(Column(column_name(name), list(map(Cell, texts)), "count", position))
     return columns
+
+
+def _counted(strand: Strand) -> Strand:
+    """The members whose counts are shown. Under estimates, differences would only repeat them."""
+    has_estimates = any(member and not member[0].is_difference for member in strand.members)
+
+    def is_counted(one: Series) -> bool:
+        return strand.has_counts and not (has_estimates and one.is_difference)
+
+    members = [member if member and is_counted(member[0]) else None for member in strand.members]
+    return strand._replace(members=members)
 
 
 def _lacked_by_some(strands: Sequence[Strand], counts: Sequence[list[str]]) -> bool:
@@ -153,17 +198,19 @@ def _lacked_by_some(strands: Sequence[Strand], counts: Sequence[list[str]]) -> b
 def _count_names(strands: Sequence[Strand], style: Style) -> list[str]:
     members = [member for strand in strands for member in strand.members if member]
     found = dict.fromkeys(name for one, row in members for name in row if name not in one.key)
-    ends = {own.partition("_")[2] for own in found}
-    sided = [own for own in ends if all(side + own in found for side in _SIDES)]
-    whole = {side + own: own for side in _SIDES for own in sided}
-    names = dict.fromkeys(whole.get(own, own) for own in found)
+    endings = {name.partition("_")[2] for name in found}
+    sided = [name for name in endings if all(side + name in found for side in _SIDES)]
+    whole = {side + name: name for side in _SIDES for name in sided}
+    names = dict.fromkeys(whole.get(name, name) for name in found)
     hidden = {name for one, _ in members[:1] for name in one.info.hidden_counts} | _NOT_COUNTS
-    # A label's fitted threshold stands among the counts, but is part of the result.
-    return [own for own in names if own not in hidden and (style.counts or own == "threshold")]
+    counts = [name for name in names if name not in (*hidden, "threshold") and style.counts]
+    counts.sort(key=lambda name: name not in ("n", "patients"))
+    # A label's threshold stands among the counts, but is part of the result.
+    return [*counts, "threshold"]
 
 
-def without_own_counts(columns: Sequence[Column]) -> list[Column]:
-    return [own for own in columns if own.owner is None or own.kind != "count"]
+def with_shared_counts_only(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.strand is None or column.kind != "count"]
 
 
 def estimate_cell(one: Series, row: Row, style: Style) -> Cell:
@@ -171,7 +218,10 @@ def estimate_cell(one: Series, row: Row, style: Style) -> Cell:
     digits = (style.digits or 0) + 2 * (style.percent and scale == 1)
 
     def written(value: float | None, sign: str = "+" if one.is_difference else "") -> str:
-        return UNDEFINED if value is None else f"{value * scale:{sign}.{digits}f}"
+        if value is None:
+            return UNDEFINED
+        text = f"{value * scale:{sign}.{digits}f}"
+        return text if float(text) else text.lstrip("+-")
 
     text = written(row["value"])
     if row["value"] is not None and is_number(row.get("sd")):

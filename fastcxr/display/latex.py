@@ -5,30 +5,37 @@ import unicodedata
 
 from fastcxr.display import escape
 from fastcxr.display.cells import Block, Cell, Display, typeset
-from fastcxr.display.fitting import HEAD_WIDTH, NAME_WIDTH, fitted, text_width
+from fastcxr.display.fitting import HEAD_WIDTH, INDENT_WIDTH, NAME_WIDTH, fitted, text_width
 
 # The widths of digits across a one-column page, and lines down it.
 _PAGE_WIDTH = 97
 _PAGE_LINES = 40
+_LIMITS_SIZE = 0.77  # of \tiny beside \small
 _ALIGNMENT = {"name": "l", "estimate": "c", "test": "r", "count": "r"}
 
 
 def to_latex(display: Display, label: str | None) -> str:
     lines = [r"% Needs \usepackage{booktabs,longtable}"]
-    for number, (block, stacked) in enumerate(fitted(display, _PAGE_WIDTH), start=1):
+    for number, (block, stacked) in enumerate(fitted(display, _PAGE_WIDTH, _LIMITS_SIZE), start=1):
         anchor = rf"\label{{{label}{f'-{number}' if number > 1 else ''}}}" if label else ""
         lines += _table(block, stacked, rf"\caption{{{_breakable(block.title)}}}{anchor}")
     if display.notes:
         notes = [_breakable(note) + r"\par" for note in display.notes]
         end = len(lines) - (lines[-1] == r"\end{table}")  # so that they float with the last table
         lines[end:end] = [r"\begin{flushleft}\footnotesize", *notes, r"\end{flushleft}"]
+    if display.command:
+        lines.append(f"% Command: {escape.visible(display.command)}")
     return "\n".join(lines)
 
 
 def _table(block: Block, stacked: bool, caption: str) -> list[str]:
     body, n_lines = [], 0.0
-    for name, *cells in zip(*(column.cells for column in block.columns), strict=True):
-        first = _boxed(name.text, NAME_WIDTH, "t", r"\raggedright")
+    lines = zip(*(column.cells for column in block.columns), strict=True)
+    for position, (name, *cells) in enumerate(lines):
+        if position in block.rules:
+            body.append(r"\midrule")
+        room = NAME_WIDTH - name.indent * INDENT_WIDTH
+        first = r"\quad " * name.indent + _boxed(name.text, room, "t", r"\raggedright")
         n_lines += max(1, text_width(name.text) / NAME_WIDTH * 1.3) + stacked
         if stacked and any(cell.limits for cell in cells):
             limits = [cell.interval and rf"{{\tiny {_number(cell.interval)}}}" for cell in cells]
@@ -36,8 +43,6 @@ def _table(block: Block, stacked: bool, caption: str) -> list[str]:
         else:
             texts = (f"{_value(cell)} {_number(cell.interval)}".strip() for cell in cells)
             body.append(_line([first, *texts]))
-    if block.has_overall:
-        body.insert(-1, r"\midrule")
     shape = "".join(_ALIGNMENT[column.kind] for column in block.columns)
     heads = [_boxed(column.head, HEAD_WIDTH, "b", r"\centering") for column in block.columns]
     head, size = [r"\toprule", _line(heads), r"\midrule"], r"\small\setlength\tabcolsep{4pt}"

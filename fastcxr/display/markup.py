@@ -17,7 +17,9 @@ _TABLE_STYLE = """
 .fastcxr tbody th { font-weight: normal; max-width: 20em; }
 .fastcxr tr > :first-child { text-align: left; }
 .fastcxr .estimate { text-align: center; }
-.fastcxr .overall > * { border-top: 1px solid; font-weight: 600; }
+.fastcxr .ruled > * { border-top: 1px solid; }
+.fastcxr .indent-1 { padding-left: 1.65em; }
+.fastcxr .indent-2 { padding-left: 2.65em; }
 .fastcxr .limits { opacity: .72; font-weight: normal; }
 .fastcxr .stacked .limits { display: block; font-size: .8em; }
 .fastcxr .note { font-size: .9em; margin: .25em 0; }
@@ -29,7 +31,8 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff;
 # No script runs and nothing is fetched, whatever a name may hold.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
-_HTML_WIDTH = 110  # in widths of a digit
+_HTML_WIDTH = 120  # in widths of a digit
+_LIMITS_SIZE = 0.8
 
 
 def to_markdown(display: Display) -> str:
@@ -38,14 +41,15 @@ def to_markdown(display: Display) -> str:
         columns = [_markdown_column(column) for column in block.columns]
         lines = ["| " + " | ".join(line) + " |" for line in zip(*columns, strict=True)]
         sections += [f"**{escape.markdown(block.title).strip()}**", "\n".join(lines)]
-    if display.notes:
-        sections.append("\n".join(f"- {escape.markdown(note)}" for note in display.notes))
+    if notes := display.notes_and_command:
+        sections.append("\n".join(f"- {escape.markdown(note)}" for note in notes))
     return "\n\n".join(sections)
 
 
 def _markdown_column(column: Column) -> list[str]:
     def value(cell: Cell) -> str:
-        return f"**{cell.text}**" if cell.is_best else escape.markdown(cell.text)
+        text = f"**{cell.text}**" if cell.is_best else escape.markdown(cell.text)
+        return "&emsp;" * cell.indent + text
 
     texts = [f"{value(cell)} {cell.interval}".strip() for cell in column.cells]
     texts.insert(0, escape.markdown(column.head))
@@ -55,10 +59,10 @@ def _markdown_column(column: Column) -> list[str]:
 
 
 def to_html(display: Display) -> str:
-    notes = [f'<p class="note">{escape.html(note)}</p>' for note in display.notes]
+    notes = [f'<p class="note">{escape.html(note)}</p>' for note in display.notes_and_command]
     # The further classes stop notebooks from reading a name with dollar signs as a formula.
     start = f'<div class="fastcxr tex2jax_ignore mathjax_ignore"><style>{_TABLE_STYLE}</style>'
-    tables = [_html_table(*own) for own in fitted(display, _HTML_WIDTH)]
+    tables = [_html_table(*panel) for panel in fitted(display, _HTML_WIDTH, _LIMITS_SIZE)]
     return "\n".join([start, *tables, *notes, "</div>"])
 
 
@@ -70,12 +74,13 @@ def _html_table(block: Block, stacked: bool) -> str:
     )
     lines = []
     for line, name in enumerate(names.cells):
-        is_overall = block.has_overall and line == len(names.cells) - 1
+        indent = f' class="indent-{name.indent}"' if name.indent else ""
         lines.append(
-            ('<tr class="overall">' if is_overall else "<tr>")
-            + f'<th scope="row">{escape.html(name.text)}</th>'
+            ('<tr class="ruled">' if line in block.rules else "<tr>")
+            + f'<th scope="row"{indent}>{escape.html(name.text)}</th>'
             + "".join(
-                f'<td class="{own.kind}">{_html_cell(own.cells[line])}</td>' for own in others
+                f'<td class="{column.kind}">{_html_cell(column.cells[line])}</td>'
+                for column in others
             )
             + "</tr>"
         )

@@ -3,12 +3,20 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from fastcxr._runtime.errors import listing
+from fastcxr._runtime.messages import Message
 from fastcxr._runtime.version import __version__
 from fastcxr.data.wording import joined
-from fastcxr.display.names import overall_name
 from fastcxr.display.parts import Row, Settings, is_two_sided
-from fastcxr.display.rules import averaged_over, protocol, rules
-from fastcxr.display.series import Series, grouped, split
+from fastcxr.display.rules import averaged_over, protocol, rules, threshold_rule
+from fastcxr.display.series import (
+    MODEL_COLUMNS,
+    SUBGROUP_COLUMNS,
+    UNNAMED_LABEL,
+    Series,
+    grouped,
+    overall_name,
+    split,
+)
 
 _METHODS = {
     "wilson": "Wilson",
@@ -67,7 +75,9 @@ _PLANNING = (
 )
 _MEMBERS_METHOD = " (Obuchowski-Rockette variance, Satterthwaite degrees of freedom)"
 _MODELS_NAMED = 10
-_WHOSE = ("model", "baseline", "subgroup")
+_WHOSE = (*MODEL_COLUMNS, *SUBGROUP_COLUMNS, "task")
+# The kinds of note that say what was scored. Others comment on the results.
+_NOTES_ON_METHODS = ("excluded", "left_out", "reading_rule", "coverage", "methods")
 _CROSSED = "obuchowski_rockette"  # the variance of a fully crossed reader study
 _TESTS = {
     _CROSSED: "Obuchowski-Rockette-Hillis test",
@@ -104,10 +114,17 @@ def summary(series: Sequence[Series]) -> list[str]:
         lines.append(f"The SD is between {_spreads(means)}.")
     for which, group in _intervals(series, _interval_in_brief):
         lines.append(f"Intervals{which}: {_interval_in_brief(group[0])}.")
+    lines += _independence(series)
+    cut = [one for one in series if threshold_rule(one)]
+    for group in grouped(cut, threshold_rule):
+        which = "" if len(group) == len(cut) else f" for {_whose_metrics(group, cut)}"
+        lines.append(f"Decisions{which}: {threshold_rule(group[0])}.")
     for one in series:
         if method := _ADJUSTMENTS.get(one.settings.get("adjust", "")):
             whose = "The p-values" if "adjust_across" in one.settings else "The labels' p-values"
             lines.append(f"{whose} are adjusted{_family(one)} by {method}{_overall_apart(one)}.")
+            if "adjust_across" not in one.settings and one.labels and None in one.rows:
+                lines.append("The overall value's p-value is not adjusted.")
         if one.settings.get("margin") is not None:
             lines.append(f"Non-inferiority is tested {_margin(one.settings)}.")
         if one.has("low") and one.settings.get("threshold_resamples"):
@@ -119,6 +136,39 @@ def summary(series: Sequence[Series]) -> list[str]:
     return list(dict.fromkeys(filter(None, lines)))
 
 
+def _independence(series: Sequence[Series]) -> list[str]:
+    """Says so where intervals or tests know of no patients."""
+    inferred = [one for one in series if _has_interval(one)]
+    unclustered = [one for one in inferred if _is_unclustered(one.settings)]
+    lines = []
+    for group in grouped(unclustered, lambda one: _row_name(one.settings)):
+        which = "" if len(group) == len(inferred) else f" for {_whose_metrics(group, inferred)}"
+        lines.append(
+            f"{_row_name(group[0].settings).capitalize()}s were taken as independent{which}, as "
+            "if no patient had more than one."
+        )
+    return lines
+
+
+def _is_unclustered(settings: Settings) -> bool:
+    if settings.get("variance") == _CROSSED:
+        return not settings.get("clustered")
+    if settings.get("variance") is not None:
+        return bool(settings["variance"] == "delong")
+    return settings.get("resampled_by") in ("row", "image")
+
+
+def _row_name(settings: Settings) -> str:
+    """What was resampled where patients were not, such as "image"."""
+    if settings.get("variance") == _CROSSED:
+        return "case"
+    return "image" if settings.get("resampled_by") == "image" else settings.get("row_name", "row")
+
+
+def _has_interval(one: Series) -> bool:
+    return "method" in one.settings and (one.has("low") or one.has("high"))
+
+
 def plan_sentence(one: Series) -> str:
     """The size of a new study, for a result that was its pilot; otherwise nothing."""
     row = one.rows.get(None) or next(iter(one.rows.values()))
@@ -127,7 +177,7 @@ def plan_sentence(one: Series) -> str:
         return ""
     settings, aim = one.settings, one.settings["plan"]
     what = _in_sentence(one, one.metric)
-    if len(one.labels) == 1 and one.labels != ["0"]:  # "0" is a bare vector's name
+    if len(one.labels) == 1 and one.labels != [UNNAMED_LABEL]:
         what += f" for {one.labels[0]}"
     elif (one.labels[1:] or "min_patients" in settings) and not one.info.name.startswith("mean"):
         what = f"{overall_name(settings).lower()} {what}"
@@ -135,7 +185,7 @@ def plan_sentence(one: Series) -> str:
         what += f" between {one.key['model']} and {one.key['baseline']}"
     elif one.key["model"]:
         what += f" of {one.key['model']}"
-    what += f" in the subgroup {one.key['subgroup']}" if one.key["subgroup"] else ""
+    what += f" in the subgroup {one.name(['subgroup'])}" if one.key["subgroup"] else ""
     level = f"{(1 - settings['confidence_level']) * 100:.6g}%"
     if "width" in aim:
         goal = f"For a {interval_name(settings)} of width {aim['width']:g} around the {what}"
@@ -185,7 +235,7 @@ def _members(one: Series) -> str:
     return f"{count} {kind}"
 
 
-def describe(rows: Sequence[Row], settings: Settings) -> str:
+def methods_paragraph(rows: Sequence[Row], settings: Settings, notes: Sequence[Message]) -> str:
     series = split(rows, settings)
     if not series:
         return ""
@@ -194,14 +244,16 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
     sentences = [
         one.info.sentence(one.settings, tool) if one.info.sentence else "" for one in series
     ]
-    if computed := [one for one, own in zip(series, sentences, strict=True) if not own]:
+    if computed := [one for one, sentence in zip(series, sentences, strict=True) if not sentence]:
         estimates = [one for one in computed if not one.is_difference]
         sentences += _definitions(_without_single_readers(estimates or computed), tool)
+    sentences += [note for note in notes if note.kind in _NOTES_ON_METHODS]
     spelled_out = set()
     for which, (one, *_) in _intervals(series, _interval_in_full):
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
         sentences.append(f"Uncertainty{which} is given as {how}.")
         spelled_out.add(one.settings["method"])
+    sentences += _independence(series)
     sentences += [
         sentence
         for setting, sentence in _PARTS_OF_THE_DEFAULT.items()
@@ -211,7 +263,7 @@ def describe(rows: Sequence[Row], settings: Settings) -> str:
         sentences.append("Subgroups were scored within resamples of the whole data.")
     sentences += _between_members(series, _MEMBERS_METHOD)
     tested = [one for one in series if one.has("p_value")]
-    worst = [one for one in tested if str(one.key["subgroup"]).endswith(": worst gap")]
+    worst = [one for one in tested if one.is_worst_gap]
     tested = [one for one in tested if one not in worst]
     sentences += map(_test, tested)
     sentences += [_UNTESTED for one in tested if _is_partly_untested(one)]
@@ -235,23 +287,27 @@ def _without_single_readers(series: Sequence[Series]) -> list[Series]:
 def _between_members(series: Sequence[Series], method: str = "") -> list[str]:
     resampled = (one for one in series if one.settings.get("variance") != _CROSSED)
     counts = [one.settings.get("mean_of") or {} for one in resampled if one.has("low")]
-    sides = [own for both in counts for own in (both.values() if is_two_sided(both) else [both])]
-    kinds = [kind for kind in ("runs", "readers") if any(kind in (own or ()) for own in sides)]
+    sides = [side for both in counts for side in (both.values() if is_two_sided(both) else [both])]
+    kinds = [kind for kind in ("runs", "readers") if any(kind in (side or ()) for side in sides)]
     if not kinds:
         return []
     return [f"Intervals and tests of a mean include the variation between {joined(kinds)}{method}."]
 
 
 def _definitions(series: Sequence[Series], tool: str) -> list[str]:
-    """Each metric with its own rules, and then the rules that several of them all follow."""
+    """Each metric with its particular rules, and then the rules that several of them all follow."""
     words = rules(series)
     groups = grouped(series, lambda one: tuple(words[one]))
-    shared = [word for word in words[series[0]] if all(word in own for own in words.values())]
+    shared = [
+        word for word in words[series[0]] if all(word in its_words for its_words in words.values())
+    ]
     shared = shared if len(groups) > 1 else []
     computed = []
     for group in groups:
-        own = [word for word in words[group[0]] if word not in shared]
-        computed.append(_whose_metrics(group, series) + (f" ({'; '.join(own)})" if own else ""))
+        particular = [word for word in words[group[0]] if word not in shared]
+        computed.append(
+            _whose_metrics(group, series) + (f" ({'; '.join(particular)})" if particular else "")
+        )
     common = f"Common to all: {'; '.join(shared)}." if shared else ""
     if len(computed) > 1:  # each may be a list itself
         return [f"With {tool}, we computed {'; '.join(computed[:-1])}; and {computed[-1]}.", common]
@@ -271,7 +327,7 @@ def _whose_metrics(group: Sequence[Series], series: Sequence[Series]) -> str:
 
     alike = grouped(grouped(group, lambda one: one.metric), whose)
     return ", and ".join(
-        f"{_metrics([own[0] for own in each])} of {whose(each[0])}" for each in alike
+        f"{_metrics([of_metric[0] for of_metric in each])} of {whose(each[0])}" for each in alike
     )
 
 
@@ -291,7 +347,7 @@ def _intervals(
     series: Sequence[Series], worded: Callable[[Series], str]
 ) -> list[tuple[str, list[Series]]]:
     """The series whose intervals were made alike, with words for them if there are several."""
-    with_limits = [one for one in series if one.has("low") and "method" in one.settings]
+    with_limits = [one for one in series if _has_interval(one)]
     groups = grouped(with_limits, worded)
     estimates = {one for one in with_limits if not one.is_difference}
 
@@ -375,7 +431,7 @@ def _source(settings: Settings) -> str:
             return "DeLong's variance"
         return f"Obuchowski's variance, clustered in {count}{settings.get('group_name', 'group')}s"
     unit = settings.get("resampled_by", "row")
-    unit = settings.get("group_name", unit) if unit == "group" else unit
+    unit = settings.get("group_name", unit) if unit == "group" else _row_name(settings)
     strata = f" within {settings['n_strata']:,} strata" if settings.get("n_strata") else ""
     strata += ", each test set on its own" * (settings.get("paired") is False)
     seed = "" if settings.get("seed") is None else f" (seed {settings['seed']})"
@@ -386,7 +442,7 @@ def _family(one: Series) -> str:
     """The tests that are adjusted together, if they are more than one comparison's labels."""
     if "adjust_across" not in one.settings:
         return ""
-    others = f"subgroups of {one.subgroup_column}" if one.subgroup_column else "models"
+    others = f"subgroups of {one.key['by'] or 'a column'}" if one.is_gap else "models"
     return f" across {'labels and ' * (len(one.labels) > 1)}{others}"
 
 

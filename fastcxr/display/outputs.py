@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from fastcxr._runtime.immutable import Immutable
+from fastcxr._runtime.messages import Message
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.display import latex, markup, office, records, terminal
 from fastcxr.display.cells import Display
 from fastcxr.display.files import check_suffix, write_bytes, write_text
-from fastcxr.display.layout import lay_out
-from fastcxr.display.methods import describe
+from fastcxr.display.layout import lay_out, record_of
+from fastcxr.display.methods import methods_paragraph
 from fastcxr.display.parts import Row, Settings
-from fastcxr.display.style import STYLE_PARAMETERS, Layout, Style
+from fastcxr.display.style import DEFAULT_LAYOUT, STYLE_PARAMETERS, Layout, Style
 
 
 class TableContents(Protocol):
@@ -22,7 +23,7 @@ class TableContents(Protocol):
     @property
     def settings(self) -> Settings: ...
     @property
-    def notes(self) -> Sequence[str]: ...
+    def notes(self) -> Sequence[Message]: ...
 
 
 class Outputs(Immutable):
@@ -47,7 +48,7 @@ class Outputs(Immutable):
         *,
         digits: int | None = None,
         percent: bool = False,
-        layout: Layout = "labels",
+        layout: Layout = DEFAULT_LAYOUT,
         counts: bool = True,
         caption: str | None = None,
         width: int | None = None,
@@ -83,7 +84,7 @@ class Outputs(Immutable):
         *,
         digits: int | None = None,
         percent: bool = False,
-        layout: Layout = "labels",
+        layout: Layout = DEFAULT_LAYOUT,
         counts: bool = True,
         caption: str | None = None,
     ) -> str:
@@ -118,7 +119,7 @@ class Outputs(Immutable):
         *,
         digits: int | None = None,
         percent: bool = False,
-        layout: Layout = "labels",
+        layout: Layout = DEFAULT_LAYOUT,
         counts: bool = True,
         caption: str | None = None,
         label: str | None = None,
@@ -146,7 +147,7 @@ class Outputs(Immutable):
         *,
         digits: int | None = None,
         percent: bool = False,
-        layout: Layout = "labels",
+        layout: Layout = DEFAULT_LAYOUT,
         counts: bool = True,
         caption: str | None = None,
     ) -> str:
@@ -166,12 +167,13 @@ class Outputs(Immutable):
         return markup.to_html(self._display(Style(digits, percent, layout, counts, caption)))
 
     def to_csv(self) -> str:
-        """The rows as CSV, unrounded, and without settings or notes.
+        """The rows as CSV, unrounded.
 
         Returns
         -------
         str
             A line for each row. Text that a spreadsheet would run starts with an apostrophe.
+            If there are notes, the first row holds them, in a last column `notes`.
 
         Examples
         --------
@@ -180,7 +182,9 @@ class Outputs(Immutable):
         model,metric,label,value,low,high
         ,auroc,Edema,0.75,,
         """
-        return records.to_csv(self.to_table().rows)
+        table = self.to_table()
+        record = record_of(table.rows, table.settings, table.notes)
+        return records.to_csv(table.rows, record.notes_and_command)
 
     def to_json(self) -> str:
         """The rows, settings and notes as strict JSON, which `Table.load` reads back.
@@ -237,7 +241,8 @@ class Outputs(Immutable):
         Returns
         -------
         str
-            Sentences made from the settings, which know nothing of what you did before the call.
+            Sentences made from the settings and notes, which know nothing of what you did before
+            the call.
 
         Examples
         --------
@@ -246,7 +251,7 @@ class Outputs(Immutable):
         'We computed AUROC with fastcxr ...'
         """
         table = self.to_table()
-        return describe(table.rows, table.settings)
+        return methods_paragraph(table.rows, table.settings, table.notes)
 
     @with_parameters(STYLE_PARAMETERS)
     def save(
@@ -255,7 +260,7 @@ class Outputs(Immutable):
         *,
         digits: int | None = None,
         percent: bool = False,
-        layout: Layout = "labels",
+        layout: Layout = DEFAULT_LAYOUT,
         counts: bool = True,
         caption: str | None = None,
         label: str | None = None,
@@ -286,7 +291,7 @@ class Outputs(Immutable):
 
 
 def as_text(result: Outputs, suffix: str, style: Style) -> str:
-    """What a text file with this suffix holds."""
+    """The result in the format of a text file with this suffix."""
     if suffix in (".csv", ".json"):
         return result.to_csv() if suffix == ".csv" else result.to_json()
     display = result._display(replace(style, plain=suffix == ".txt"))
@@ -304,5 +309,8 @@ def save(result: Outputs, path: str | os.PathLike[str], style: Style) -> None:
         write_bytes(path, office.to_xlsx(columns, result._display(style)))
     elif suffix == ".docx":
         write_bytes(path, office.to_docx(result._display(style)))
+    elif suffix == ".txt":  # unlike a terminal, a file does not show the command above it
+        display = result._display(replace(style, plain=True))
+        write_text(path, terminal.to_text(display._replace(notes=display.notes_and_command), None))
     else:
         write_text(path, as_text(result, suffix, style))

@@ -1,4 +1,4 @@
-"""Joining tables without losing any of their settings."""
+"""Joining tables, so that each result keeps its identity, its settings and its notes."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -14,10 +14,12 @@ from fastcxr.data.wording import Settings as Settings
 
 Row: TypeAlias = Mapping[str, Any]
 
-# `Score.by` and `Score.at` record as a setting what, among other results, is a column.
-_COLUMN_OF_SETTING = {"subgroup": "subgroup", "at": "threshold"}
+RESULT_ID = "result_id"  # the column that tells the results of a joined table apart
+
 _NESTED = (dict, tuple)
+# The columns that say which results a note is about, with the word that goes before their value.
 _PLACES = {
+    "task": "",
     "model": "",
     "subgroup": "subgroup ",
     "map_threshold": "map threshold ",
@@ -37,26 +39,38 @@ def settings_of(row: Row, settings: Settings) -> Settings:
 def runs_of_parts(rows: Sequence[Row], settings: Settings) -> Iterator[tuple[list[Row], Settings]]:
     """Neighbouring rows with their settings, which are one object for all the rows of a part.
 
-    A row gains the columns that tell it from the same label's row in another result.
+    `Score.by` and `Score.at` record as a setting what, among other results, is a column. The rows
+    gain those columns.
     """
     known: dict[int | None, Settings] = {}
     whole = [(None, iter(rows))] if rows else []
     for part, run in groupby(rows, lambda row: row.get("part")) if "parts" in settings else whole:
         if part not in known:
             known[part] = settings_of({"part": part}, settings)
-        own = known[part]
-        for setting, column in _COLUMN_OF_SETTING.items():
-            if own.get(setting) is not None:
-                run = _filled(run, column, both_sides(own[setting]))
-        yield list(run), own
+        if subgroup := _subgroup_columns(known[part]):
+            run = _filled(run, "subgroup", subgroup)
+        if (at := known[part].get("at")) is not None:
+            run = _filled(run, "threshold", {"threshold": both_sides(at)})
+        yield list(run), known[part]
 
 
-def with_own_settings(rows: Sequence[Row], settings: Settings) -> list[tuple[Row, Settings]]:
-    return [(row, own) for run, own in runs_of_parts(rows, settings) for row in run]
+def rows_with_settings(rows: Sequence[Row], settings: Settings) -> list[tuple[Row, Settings]]:
+    return [(row, of_part) for run, of_part in runs_of_parts(rows, settings) for row in run]
 
 
-def _filled(rows: Iterable[Row], column: str, value: Any) -> Iterator[Row]:
-    return (row if row.get(column) is not None else {**row, column: value} for row in rows)
+def _subgroup_columns(settings: Settings) -> dict[str, Any]:
+    if (subgroup := settings.get("subgroup")) is None:
+        return {}
+    columns = {"by": by} if isinstance(by := settings.get("by"), str) else {}
+    if not is_two_sided(subgroup):
+        return columns | {"subgroup": both_sides(subgroup)}
+    first, second = ("all" if side is None else str(both_sides(side)) for side in subgroup.values())
+    return columns | {"subgroup": first, "baseline_subgroup": second}
+
+
+def _filled(rows: Iterable[Row], column: str, values: Row) -> Iterator[Row]:
+    """The rows that lack `column` take the values."""
+    return (row if row.get(column) is not None else {**row, **values} for row in rows)
 
 
 def is_two_sided(setting: Any) -> bool:
@@ -72,7 +86,7 @@ def is_several(setting: Any) -> bool:
 def both_sides(setting: Any) -> Any:
     """Such a setting as text, and any other as it is."""
     if is_several(setting):
-        return " and ".join({"all" if own is None else str(own): 0 for own in setting["each"]})
+        return " and ".join({"all" if each is None else str(each): 0 for each in setting["each"]})
     if is_two_sided(setting):
         return " - ".join("all" if side is None else str(side) for side in setting.values())
     return setting
@@ -81,33 +95,39 @@ def both_sides(setting: Any) -> Any:
 def merge(tables: Iterable[tuple[Sequence[Row], Settings]]) -> tuple[list[Row], Settings]:
     """The rows of several tables, frozen and all with the same keys, and their settings."""
     positions: dict[Hashable, tuple[int, Settings]] = {}
+    result_ids: dict[tuple[int, int | None], int] = {}
 
-    def position(own: Settings) -> int:
-        return positions.setdefault(_hashable(own), (len(positions), own))[0]
+    def position(settings: Settings) -> int:
+        return positions.setdefault(_hashable(settings), (len(positions), settings))[0]
 
-    runs: list[tuple[list[Row], int]] = []
-    for rows, settings in tables:
+    runs: list[tuple[list[Row], dict[str, int]]] = []  # each with its `part` and `result_id`
+    for number, (rows, settings) in enumerate(tables):
         if not rows:
             position(settings)
-        runs += [(run, position(own)) for run, own in runs_of_parts(rows, settings)]
-    distinct = [own for _, own in positions.values()]
-    empty = dict.fromkeys(name for run, _ in runs for name in (*run[0], "part"))
+        for of_part, part_settings in runs_of_parts(rows, settings):
+            part = position(part_settings)
+            for earlier_id, run in groupby(of_part, lambda row: row.get(RESULT_ID)):
+                result_id = result_ids.setdefault((number, earlier_id), len(result_ids))
+                runs.append((list(run), {"part": part, RESULT_ID: result_id}))
+    distinct = [settings for _, settings in positions.values()]
+    empty = dict.fromkeys(name for run, numbers in runs for name in (*run[0], *numbers))
+    joined = [{**empty, **row, **numbers} for run, numbers in runs for row in run]
+    for name, count in (("part", len(distinct)), (RESULT_ID, len(result_ids))):
+        for row in joined if count < 2 else ():
+            del row[name]
+    frozen: list[Row] = list(map(FrozenDict, joined))
     if len(distinct) < 2:
-        empty.pop("part", None)
-        alone: list[Row] = [
-            FrozenDict({**empty, **_no_part(row)}) for run, _ in runs for row in run
-        ]
-        return alone, next(iter(distinct), {})
+        return frozen, next(iter(distinct), {})
     shared = {
         name: value
         for name, value in distinct[0].items()
         if all(name in other and other[name] == value for other in distinct)
     }
-    parts = [_without(own, shared) for own in distinct]
-    joined: list[Row] = [
-        FrozenDict({**empty, **row, "part": part}) for run, part in runs for row in run
+    parts = [
+        {name: value for name, value in settings.items() if name not in shared}
+        for settings in distinct
     ]
-    return joined, shared | {"parts": parts}
+    return frozen, shared | {"parts": parts}
 
 
 def _hashable(value: Any) -> Hashable:
@@ -115,14 +135,6 @@ def _hashable(value: Any) -> Hashable:
         items = value.items()
         return frozenset((k, _hashable(v) if isinstance(v, _NESTED) else v) for k, v in items)
     return tuple(map(_hashable, value)) if isinstance(value, tuple) else value
-
-
-def _no_part(row: Row) -> Row:
-    return _without(row, ["part"]) if "part" in row else row
-
-
-def _without(mapping: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: value for name, value in mapping.items() if name not in names}
 
 
 def merge_notes(
@@ -135,10 +147,7 @@ def merge_notes(
     titles: dict[str | None, str] = {}
     # The values of each column in all the results (under None), and in those of each metric.
     seen: dict[str | None, dict[str, set[str | None]]] = defaultdict(lambda: defaultdict(set))
-    for rows, settings, notes in tables:
-        complete = [row for row, _ in with_own_settings(rows, settings)]
-        # A table of several models has already said what its notes hold for.
-        place = {name: _only_value(complete, name) for name in (*_PLACES, "baseline", "metric")}
+    for (rows, settings, notes), place in zip(tables, _places_of(tables), strict=True):
         for name, value in place.items():
             seen[None][name].add(value)
             seen[place["metric"]][name].add(value)
@@ -165,6 +174,22 @@ def merge_notes(
     return condensed(
         note.at(at) if (at := where(note, results)) else note for note, results in places.items()
     )
+
+
+def _places_of(tables: Sequence[tuple[Sequence[Row], Settings, Any]]) -> list[dict[str, Any]]:
+    """The names that all of a table's rows share. One of several models has placed its notes."""
+    places = []
+    for rows, settings, _ in tables:
+        complete = [row for row, _ in rows_with_settings(rows, settings)]
+        columns = (*_PLACES, "by", "baseline", "metric")
+        places.append({name: _only_value(complete, name) for name in columns})
+    columns_with: dict[str | None, set[str | None]] = defaultdict(set)
+    for place in places:
+        columns_with[place["subgroup"]].add(place["by"])
+    for place in places:  # a subgroup such as "yes" may belong to several columns
+        if place["by"] and len(columns_with[place["subgroup"]] - {None}) > 1:
+            place["subgroup"] = f"{place['subgroup']} ({place['by']})"
+    return places
 
 
 def _place(note: str, results: Sequence[Row], seen: Mapping[str, set[str | None]]) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.messages import Message
 from fastcxr._runtime.version import __version__
 from fastcxr.display import escape
-from fastcxr.display.parts import Row, Settings
+from fastcxr.display.parts import RESULT_ID, Row, Settings
 
 FIRST_COLUMNS = ("model", "metric", "label", "value", "low", "high")
 FORMAT_VERSION = 1
@@ -20,7 +21,8 @@ MAX_JSON_BYTES = 1 << 30
 
 def columns_of_rows(rows: Sequence[Row]) -> dict[str, list[Any]]:
     names = dict.fromkeys(rows[0] if rows else FIRST_COLUMNS)
-    names.pop("part", None)  # it points into the settings, which only JSON holds
+    for name in ("part", RESULT_ID):  # which serve to load a table, and only JSON is loaded
+        names.pop(name, None)
     return {name: [_flat(row.get(name)) for row in rows] for name in names}
 
 
@@ -28,8 +30,12 @@ def _flat(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, tuple | Mapping) else value
 
 
-def to_csv(rows: Sequence[Row]) -> str:
+def to_csv(rows: Sequence[Row], notes: Sequence[str]) -> str:
+    """The notes take one cell, so that any program still reads the file as a plain table."""
     columns, text = columns_of_rows(rows), io.StringIO()
+    if notes and rows:
+        name = "fastcxr_notes" if "notes" in columns else "notes"
+        columns[name] = [" ".join(notes), *[None] * (len(rows) - 1)]
     writer = csv.writer(text, lineterminator="\n")
     for line in (columns, *zip(*columns.values(), strict=True)):
         writer.writerow(
@@ -59,7 +65,9 @@ def to_pandas(rows: Sequence[Row]) -> Any:
         raise ImportError("to_pandas needs pandas. Install it with: pip install pandas") from None
     dtypes: dict[type, Any] = {str: object, float: "float64", int: "Int64", bool: "boolean"}
     typed = _typed_columns(rows).items()
-    return pd.DataFrame({name: pd.Series(own, dtype=dtypes[kind]) for name, (kind, own) in typed})
+    return pd.DataFrame(
+        {name: pd.Series(values, dtype=dtypes[kind]) for name, (kind, values) in typed}
+    )
 
 
 def to_polars(rows: Sequence[Row]) -> Any:
@@ -67,10 +75,10 @@ def to_polars(rows: Sequence[Row]) -> Any:
 
     dtypes = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
     typed = _typed_columns(rows).items()
-    return pl.DataFrame([pl.Series(name, own, dtypes[kind]) for name, (kind, own) in typed])
+    return pl.DataFrame([pl.Series(name, values, dtypes[kind]) for name, (kind, values) in typed])
 
 
-def to_json(rows: Sequence[Row], settings: Settings, notes: Sequence[str]) -> str:
+def to_json(rows: Sequence[Row], settings: Settings, notes: Sequence[Message]) -> str:
     infinite: list[dict[str, Any]] = []
 
     def finite(value: Any, path: tuple[str | int, ...]) -> Any:
@@ -84,8 +92,9 @@ def to_json(rows: Sequence[Row], settings: Settings, notes: Sequence[str]) -> st
             return None
         return value
 
-    document = {"format_version": FORMAT_VERSION, "fastcxr_version": __version__}
+    document: dict[str, Any] = {"format_version": FORMAT_VERSION, "fastcxr_version": __version__}
     document |= finite({"rows": rows, "settings": settings, "notes": notes}, ())
+    document["note_kinds"] = [note.kind for note in notes]
     return json.dumps(document | ({"infinite": infinite} if infinite else {}), indent=2)
 
 
@@ -124,6 +133,9 @@ def _contents(document: dict[str, Any]) -> tuple[list[Row], Settings, list[str]]
         raise ValueError("its settings are not an object")
     if not _is_list_of(dict, rows) or not _is_list_of(str, notes):
         raise ValueError("its rows are not a list of objects, or its notes not a list of texts")
+    kinds = document.get("note_kinds", [])
+    if _is_list_of(str, kinds) and len(kinds) == len(notes):  # a user may have edited the notes
+        notes = list(map(Message, notes, kinds))
     for number, row in enumerate(rows, start=1):
         for name in ("value", "low", "high"):
             if not isinstance(row.get(name), int | float | None):

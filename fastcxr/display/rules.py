@@ -1,4 +1,4 @@
-"""The settings that define a metric, in its own words, so that a reader could compute it again."""
+"""The settings that define a metric, in words, so that a reader could compute it again."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -38,10 +38,27 @@ def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
     for row in (row for one in series for row in one.rows.values()):
         totals.update({name: value for name, value in row.items() if is_number(value)})
     thresholds = {
-        own[0].metric: sorted({one.key["threshold"] for one in own})
-        for own in grouped(with_threshold(series), lambda one: one.metric)
+        sweep[0].metric: sorted({one.key["threshold"] for one in sweep})
+        for sweep in grouped(with_threshold(series), lambda one: one.metric)
     }
     return {one: _rules(one, totals, thresholds.get(one.metric, ())) for one in series}
+
+
+def threshold_rule(one: Series) -> str:
+    """How a metric of decisions got its thresholds, if a table's columns do not say it all."""
+    if not one.is_at_operating_point or one.is_difference:
+        return ""
+    names = ["choose_thresholds", "threshold_resamples"]
+    if not isinstance(one.settings.get("threshold"), Mapping):
+        names.insert(0, "threshold")
+    found = []
+    for name in names:
+        words = one.info.words.get(name)
+        if isinstance(words, OnlyIf):
+            words = words.phrases if words.condition(one.settings, {}) else None
+        if words is not None and not isinstance(words, Counted | OverThresholds):
+            found.append(_worded(words, one.settings.get(name)))
+    return "; ".join(filter(None, found))
 
 
 def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]) -> list[str]:
@@ -77,7 +94,7 @@ def _worded(phrases: Phrases, value: Any) -> str:
         sides = [first and f"first side: {first}", second and f"second side: {second}"]
         return first if first == second else "; ".join(filter(None, sides))
     if is_several(value):
-        return ", or ".join(filter(None, {_worded(phrases, own): 0 for own in value["each"]}))
+        return ", or ".join(filter(None, {_worded(phrases, each): 0 for each in value["each"]}))
     if value is None:
         return ""
     if callable(phrases):

@@ -1,4 +1,8 @@
-"""Sorts rows into series: one metric of one model, with a row for each label."""
+"""Sorts rows into series: one metric of one model, with a row for each label.
+
+What tells a series from the others is data in its rows: the columns of text, such as `model`,
+`task` and `subgroup`, and the number of the result that the rows came from.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,15 +10,38 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
-from fastcxr.data.metrics import MetricInfo, describe
+from fastcxr.data.metrics import REGISTRY, MetricInfo, describe
 from fastcxr.data.wording import is_number
-from fastcxr.display.names import column_name
-from fastcxr.display.parts import Row, Settings, with_own_settings
+from fastcxr.display.parts import RESULT_ID, Row, Settings, rows_with_settings
 
 Item = TypeVar("Item")
 
+# The columns that name a model or a pair of models, and a subgroup or a gap between subgroups.
+MODEL_COLUMNS = ("model", "baseline")
+SUBGROUP_COLUMNS = ("by", "subgroup", "baseline_subgroup", "worst_gap")
+
+UNNAMED_LABEL = "0"  # that of a bare vector
+
 _METRICS_WITHOUT_OVERVIEW = 3
+_METRICS_SIDE_BY_SIDE = 6
 _RELATIVE = "relative difference"
+_SHOWN_BARE = ("model", "task", "split", "label")
+_COLUMN_NAMES = {
+    "degrees_of_freedom": "df",
+    "non_inferior": "non-inferior",
+    "gap_by_chance": "by chance",
+    "patients_with_allowance": "with allowance",
+}
+_OVERALL_NAMES = {"macro": "Mean", "weighted": "Weighted mean"}
+
+
+def column_name(column: str) -> str:
+    return _COLUMN_NAMES.get(column) or column.removeprefix("n_").replace("_", " ")
+
+
+def overall_name(settings: Settings) -> str:
+    """What the row without a label is called."""
+    return _OVERALL_NAMES.get(str(settings.get("average")), "Overall")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,25 +67,46 @@ class Series:
     @property
     def axis(self) -> str:
         """What its thresholds, or a curve's points, measure."""
-        own = self.info.over_thresholds
-        return str(self.settings.get("x", own[1].axis if own else "threshold"))
+        swept = self.info.over_thresholds
+        return str(self.settings.get("x", swept[1].axis if swept else "threshold"))
 
     @property
     def is_by_rate(self) -> bool:
-        own = self.info.over_thresholds
-        return own is not None and own[1].is_rate
+        swept = self.info.over_thresholds
+        return swept is not None and swept[1].is_rate
 
     @cached_property
     def kind(self) -> str:
-        return _kind(self.key, self.settings)
+        """What the values are. Those of different kinds never share an axis."""
+        if self.settings.get("ranked"):
+            return "rank"
+        if "comparison" in self.settings or self.key["baseline"] is not None or self.is_gap:
+            return _RELATIVE if self.settings.get("relative") else "difference"
+        return "estimate"
 
     @property
     def is_difference(self) -> bool:
         return self.kind.endswith("difference")
 
     @property
+    def is_gap(self) -> bool:
+        """Whether it is a difference between subgroups."""
+        return self.key["baseline_subgroup"] is not None or self.is_worst_gap
+
+    @property
+    def is_worst_gap(self) -> bool:
+        return bool(self.key["worst_gap"])
+
+    @property
     def is_ranked(self) -> bool:
         return self.kind == "rank" and not self.labels
+
+    @cached_property
+    def is_at_operating_point(self) -> bool:
+        """Whether its metric counts decisions, as sensitivity does."""
+        return any(
+            entry.info is self.info and entry.needs == "decisions" for entry in REGISTRY.values()
+        )
 
     @cached_property
     def is_fraction(self) -> bool:
@@ -72,44 +120,53 @@ class Series:
         is_mean = len(self.labels) > 1 and self.settings.get("average") != "micro"
         return is_mean and self.info.errors_cancel
 
-    @property
-    def subgroup_column(self) -> str:
-        """What its subgroup is a value of, such as "Sex", if that is known."""
-        column, colon, _ = str(self.key["subgroup"]).partition(": ")
-        return column if colon else ""
-
     def overall(self, label: str | None = None) -> "Series":
         """Without labels: its overall value, or else that of one label, which joins its name."""
-        named = {} if label in (None, "0") else {"label": label}  # "0" is a bare vector's name
+        named = {} if label in (None, UNNAMED_LABEL) else {"label": label}
         return Series(self.key | named, {None: self.rows[label]}, self.settings)
 
-    def members(self, labels: Iterable[str | None]) -> list[tuple["Series", Row] | None]:
+    def members(self, labels: Iterable[str | None]) -> list["Member | None"]:
         return [(self, self.rows[label]) if label in self.rows else None for label in labels]
+
+    def place(self, columns: Iterable[str]) -> Hashable:
+        """Equal for the series that agree in these columns."""
+        return tuple(map(self._value_in, columns))
 
     def apart_from(self, *columns: str) -> Hashable:
         """Equal for the series that only these columns tell apart."""
         given = (name for name, value in self.key.items() if value is not None)
-        return frozenset((name, _told_by(self, name)) for name in given if name not in columns)
+        return frozenset((name, self._value_in(name)) for name in given if name not in columns)
+
+    def _value_in(self, column: str) -> Hashable:
+        # Two metrics may share a name.
+        return (self.key["metric"], self.metric) if column == "metric" else self.key.get(column)
 
     def has(self, column: str) -> bool:
         return any(row.get(column) is not None for row in self.rows.values())
 
     def name(self, columns: Iterable[str]) -> str:
-        """What some columns of the key say, in words."""
-        words = [(name, word) for name in columns if (word := self._word(name))]
+        """What some columns of the key say, in words. Any column of a subgroup names all of it."""
+        names = dict.fromkeys("subgroup" if name in SUBGROUP_COLUMNS else name for name in columns)
+        words = [(name, word) for name in names if (word := self._word(name))]
         text = "".join((" " if name == "baseline" else ", ") + word for name, word in words)
         return text.removeprefix(",").removeprefix(" ")
 
     def _word(self, column: str) -> str:
         value = self.key.get(column)
+        against = "relative to" if self.settings.get("relative") else "minus"
         if column == "metric":
             unit = f" ({self.info.unit})" if self.kind == _RELATIVE else ""  # which cancels
-            return self.metric.removesuffix(unit) + f" {self.kind}" * self.is_difference
+            kind = self.kind.replace("difference", "gap") if self.is_gap else self.kind
+            return self.metric.removesuffix(unit) + f" {kind}" * self.is_difference
         if value is None:
             return "all" if column == "subgroup" else ""
+        if column == "subgroup":
+            by, reference = self.key["by"], self.key["baseline_subgroup"]
+            subgroup = str(value) if by is None else f"{by}: {value}"
+            return subgroup if reference is None else f"{subgroup} {against} {reference}"
         if column == "baseline":
-            return f"{_against(self.settings)} {value}"
-        if column in ("model", "subgroup", "split", "label"):
+            return f"{against} {value}"
+        if column in _SHOWN_BARE:
             return str(value)
         text = f"{value:g}" if is_number(value) else str(value)
         if column == "threshold":
@@ -117,17 +174,95 @@ class Series:
         return f"{column_name(column)} {text}"
 
 
-def _kind(row: Row, settings: Settings) -> str:
-    """What the values are. Those of different kinds never share a column or an axis."""
-    if settings.get("ranked"):
-        return "rank"
-    if "comparison" in settings or row.get("baseline") is not None:
-        return _RELATIVE if settings.get("relative") else "difference"
-    return "estimate"
+Member = tuple[Series, Row]  # one value, with the series that it belongs to
 
 
-def _against(settings: Settings) -> str:
-    return "relative to" if settings.get("relative") else "minus"
+def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
+    """The series in the rows of a Table, which has a label at most once in each result."""
+    placed = rows_with_settings(rows, settings)
+    columns = naming_columns(row for row, _ in placed)
+
+    def result(pair: tuple[Row, Settings]) -> Hashable:
+        row, _ = pair
+        return tuple(hashable(row.get(name)) for name in (RESULT_ID, "part", *columns))
+
+    series = [one for pairs in grouped(placed, result) for one in _of_result(pairs, columns)]
+    alike = grouped(series, lambda one: (one.kind, one.apart_from()))
+    series = [one for group in alike for one in _named_apart(_with_labels_joined(group))]
+    for one in series:
+        if one.hides_mean:
+            one.rows.pop(None, None)
+    return series
+
+
+def naming_columns(rows: Iterable[Row]) -> list[str]:
+    """The columns that say which result a row is of: the usual ones, and any that holds text."""
+    texts = (name for row in rows for name, value in row.items() if isinstance(value, str))
+    columns = dict.fromkeys(chain(["metric", "task", *MODEL_COLUMNS, *SUBGROUP_COLUMNS], texts))
+    return [name for name in columns if name not in ("label", "threshold")]
+
+
+def hashable(value: Any) -> Any:
+    return str(value) if isinstance(value, tuple | dict) else value
+
+
+def label_of(row: Row) -> str | None:
+    return None if row["label"] is None else str(row["label"])
+
+
+def _of_result(pairs: Sequence[tuple[Row, Settings]], columns: Sequence[str]) -> list[Series]:
+    """Thresholds that differ from label to label are a column, and any others name a series."""
+    rows, settings = [row for row, _ in pairs], pairs[0][1]
+    key = {name: hashable(rows[0].get(name)) for name in columns}
+    if key["model"] == key["subgroup"]:  # a dict from `Score.by` was joined
+        key["model"] = None
+    runs = grouped(rows, lambda row: hashable(row.get("threshold")))
+    by_label = {label_of(row): row for row in rows}
+    if len(runs) > 1 and len(by_label) == len(rows):
+        series = [Series(key, by_label, settings)]
+    else:
+        series = [
+            Series(
+                key | {"threshold": hashable(run[0].get("threshold"))},
+                {label_of(row): row for row in run},
+                settings,
+            )
+            for run in runs
+        ]
+    for one in series:
+        values = [(row["value"], row["low"], row["high"]) for row in one.rows.values()]
+        if len(one.labels) == 1 and len(values) == 2 and values[0] == values[1]:
+            del one.rows[None]  # the average of one label only repeats it
+    return series
+
+
+def _with_labels_joined(alike: Sequence[Series]) -> list[Series]:
+    """Results that differ only in their labels, and have no average, share a column."""
+    joined: list[Series] = []
+    for one in alike:
+        last = joined[-1] if joined and joined[-1].settings == one.settings else None
+        if last and None not in last.rows | one.rows and not last.rows.keys() & one.rows.keys():
+            last.rows.update(one.rows)
+        else:
+            joined.append(one)
+    return joined
+
+
+def _named_apart(alike: list[Series]) -> list[Series]:
+    """Results that share every name are named by a setting that differs, or else by number."""
+    if len(alike) == 1:
+        return alike
+    for name in dict.fromkeys(name for one in alike for name in one.settings):
+        values = [hashable(one.settings.get(name)) for one in alike]
+        if alike[0].key.get(name) is None and len(set(values)) == len(alike):
+            break
+    else:
+        name = "result" if alike[0].key.get("result") is None else "result number"
+        values = list(range(1, len(alike) + 1))
+    return [
+        Series(one.key | {name: value}, one.rows, one.settings)
+        for one, value in zip(alike, values, strict=True)
+    ]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -138,19 +273,21 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def _told_by(one: Series, column: str) -> Hashable:
-    return (one.key["metric"], one.metric) if column == "metric" else one.key.get(column)
-
-
 def varying(series: Sequence[Series]) -> list[str]:
     columns = dict.fromkeys(column for one in series for column in one.key)
-    return [name for name in columns if len({_told_by(one, name) for one in series}) > 1]
+    return [name for name in columns if len({one.place([name]) for one in series}) > 1]
 
 
 def common(series: Sequence[Series]) -> list[str]:
-    differing = varying(series)
+    differing = set(varying(series))
+    if not differing.isdisjoint(SUBGROUP_COLUMNS):
+        differing.update(SUBGROUP_COLUMNS)
     given = [name for name, value in series[0].key.items() if value is not None]
     return [name for name in given if name not in differing]
+
+
+def labels_in(series: Iterable[Series]) -> list[str]:
+    return list(dict.fromkeys(label for one in series for label in one.labels))
 
 
 def with_threshold(series: Iterable[Series]) -> list[Series]:
@@ -160,12 +297,12 @@ def with_threshold(series: Iterable[Series]) -> list[Series]:
 def with_overview(series: Sequence[Series]) -> tuple[list[Series], list[str]]:
     """Many metrics begin with their overall values, as one table. Also returns notes.
 
-    A metric that only averages the labels of another in its own way then needs no other table.
+    A metric that only averages the labels of another in a different way then needs no other table.
     """
     swept = {
-        own[0].metric
-        for own in grouped(with_threshold(series), lambda one: one.metric)
-        if len({one.key["threshold"] for one in own}) > 1
+        sweep[0].metric
+        for sweep in grouped(with_threshold(series), lambda one: one.metric)
+        if len({one.key["threshold"] for one in sweep}) > 1
     }
     summed_up = [one for one in series if None in one.rows and one.metric not in swept]
     if len({one.metric for one in summed_up}) <= _METRICS_WITHOUT_OVERVIEW:
@@ -184,6 +321,8 @@ def with_overview(series: Sequence[Series]) -> tuple[list[Series], list[str]]:
     alike = grouped(dict.fromkeys(one.metric for one in summed_up if one.labels), by_label)
     repeats = {metric: first for first, *others in alike for metric in others}
     shown = {one for one in summed_up if not one.labels or one.metric in repeats}
+    if not shown and varying(summed_up) == ["metric"] and len(summed_up) <= _METRICS_SIDE_BY_SIDE:
+        return list(series), []  # their table ends with those values
     rest = [one for one in series if one not in shown]
     notes = [f"By label, {metric} is the same as {first}." for metric, first in repeats.items()]
     return overview + rest, notes
@@ -192,7 +331,7 @@ def with_overview(series: Sequence[Series]) -> tuple[list[Series], list[str]]:
 def across_and_down(series: Sequence[Series]) -> tuple[list[str], list[str]]:
     """How results without labels are arranged: models go across if something else goes down."""
     differing = varying(series)
-    across = [name for name in differing if name in ("model", "baseline")]
+    across = [name for name in differing if name in MODEL_COLUMNS]
     down = [name for name in differing if name not in across]
     return (across, down) if down else ([], across or ["metric"])
 
@@ -201,105 +340,8 @@ def crossed(
     series: Sequence[Series], down: Sequence[str], across: Sequence[str]
 ) -> tuple[list[Series], list[Series], list[list[Series | None]]]:
     """A series that names each line, one for each column, and each column's series by line."""
-
-    def place(one: Series, columns: Sequence[str]) -> Hashable:
-        return tuple(_told_by(one, name) for name in columns)
-
-    lines = {place(own[0], down): own[0] for own in grouped(series, lambda one: place(one, down))}
-    columns = grouped(series, lambda one: (one.kind, place(one, across)))
-    found = [{place(one, down): one for one in column} for column in columns]
-    cells = [[own.get(line) for line in lines] for own in found]
-    return list(lines.values()), [own[0] for own in columns], cells
-
-
-def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
-    """No two rows are ever taken for one, even if no column tells them apart."""
-    own = [(_with_whole_subgroup(*pair), pair[1]) for pair in with_own_settings(rows, settings)]
-    texts = (name for row, _ in own for name, value in row.items() if isinstance(value, str))
-    columns = dict.fromkeys(chain(["metric", "model", "baseline", "subgroup"], texts))
-    keys = [name for name in columns if name not in ("label", "threshold")]
-    titles: dict[tuple[Any, int], str] = {}
-
-    def identity(pair: tuple[Row, Settings]) -> Hashable:
-        row, rules = pair
-        metric = _simple(row["metric"]), id(rules)
-        if metric not in titles:  # two metrics may share a name
-            titles[metric] = describe(row["metric"], rules).title
-        kind = _kind(row, rules), _simple(rules.get("min_patients"))
-        return (kind, titles[metric], *map(_simple, map(row.get, keys)))
-
-    series = []
-    for group in grouped(own, identity):
-        # Thresholds fitted label by label are a column of numbers; shared ones name a series.
-        runs = grouped(group, lambda pair: _simple(pair[0].get("threshold")))
-        fitted = len(runs) > 1 and len(grouped(group, lambda pair: _label(pair[0]))) == len(group)
-        fitted = fitted and all(pair[1] == group[0][1] for pair in group)
-        for run in [group] if fitted else runs:
-            names = keys if fitted else [*keys, "threshold"]
-            series += _told_apart({name: _simple(run[0][0].get(name)) for name in names}, run)
-    for one in series:
-        if one.hides_mean:
-            one.rows.pop(None, None)
-    return series
-
-
-def _simple(value: Any) -> Any:
-    return str(value) if isinstance(value, tuple | dict) else value
-
-
-def _label(row: Row) -> str | None:
-    return None if row["label"] is None else str(row["label"])
-
-
-def _with_whole_subgroup(row: Row, settings: Settings) -> Row:
-    """Fold the commands' three columns into one, as in "Sex: F minus M"."""
-    if row.get("subgroup") is None:
-        return row
-    folded = dict(row)
-    if (by := folded.pop("by", None)) is not None:
-        folded["subgroup"] = f"{by}: {folded['subgroup']}"
-    if (other := folded.pop("baseline_subgroup", None)) is not None:
-        folded["subgroup"] = f"{folded['subgroup']} {_against(settings)} {other}"
-    return folded
-
-
-def _told_apart(key: dict[str, Any], run: Sequence[tuple[Row, Settings]]) -> list[Series]:
-    """Rows with one key may still come from several results, each ending in its average."""
-    found: list[Series] = []
-    ended = True
-    for row, rules in run:
-        label = _label(row)
-        if ended or label in found[-1].rows or not _alike(rules, found[-1].settings):
-            found.append(Series(dict(key), {}, rules))
-        ended = label is None and bool(found[-1].rows)
-        found[-1].rows[label] = row
-    found = _joined_labels(found)
-    if len(found) > 1:
-        for name in dict.fromkeys(name for one in found for name in one.settings):
-            values = [one.settings.get(name) for one in found]
-            if key.get(name) is None and len(set(map(_simple, values))) == len(found):
-                for one, value in zip(found, values, strict=True):
-                    one.key[name] = _simple(value)
-                return found
-        for number, one in enumerate(found, start=1):
-            one.key["result"] = number
-    return found
-
-
-def _alike(first: Settings, second: Settings) -> bool:
-    return first is second or first == second
-
-
-def _joined_labels(found: list[Series]) -> list[Series]:
-    """The average of one label only repeats it, and such results of different labels are one."""
-    joined: list[Series] = []
-    for one in found:
-        values = [(row["value"], row["low"], row["high"]) for row in one.rows.values()]
-        if len(one.labels) == 1 and len(values) == 2 and values[0] == values[1]:
-            del one.rows[None]
-        last = joined[-1] if joined and joined[-1].settings == one.settings else None
-        if last and None not in last.rows | one.rows and not last.rows.keys() & one.rows.keys():
-            last.rows.update(one.rows)
-        else:
-            joined.append(one)
-    return joined
+    lines = [line[0] for line in grouped(series, lambda one: one.place(down))]
+    columns = grouped(series, lambda one: (one.kind, one.place(across)))
+    by_line = [{one.place(down): one for one in column} for column in columns]
+    cells = [[column.get(line.place(down)) for line in lines] for column in by_line]
+    return lines, [column[0] for column in columns], cells

@@ -9,6 +9,7 @@ from fastcxr._runtime.messages import option
 
 Layout: TypeAlias = Literal["labels", "comparison", "models"]
 
+DEFAULT_LAYOUT: Layout = "comparison"
 MAX_DIGITS = 17
 
 STYLE_PARAMETERS = """
@@ -16,10 +17,10 @@ digits : int, optional
     The decimals to show. By default 4 in plain text and 3 elsewhere, less 2 with `percent`.
 percent : bool, default False
     Show fractions as percentages.
-layout : {"labels", "comparison", "models"}, default "labels"
-    "labels" has labels down and models across, with differences in a table of their own.
-    "comparison" puts the differences and p-values beside the models. "models" has models down
-    and metrics or labels across, and marks the best value of each column.
+layout : {"comparison", "labels", "models"}, default "comparison"
+    "comparison" has labels down and models across, and then their differences and p-values.
+    "labels" puts those in a separate table. "models" has models down and metrics or labels
+    across, and marks the best value of each column.
 counts : bool, default True
     Show columns of counts, such as `n` and `positives`.
 caption : str, optional
@@ -36,7 +37,7 @@ class Style:
 
     digits: int | None = None
     percent: bool = False
-    layout: Layout = "labels"
+    layout: Layout = DEFAULT_LAYOUT
     counts: bool = True
     caption: str | None = None
     label: str | None = None

@@ -45,12 +45,12 @@ def _block(block: Block, width: int) -> str:
         widths = [_width(column) + len(_GAP) for column in columns]
     texts = []
     for panel in panels(block, widths, limit, slack=_SLACK):
-        own = [widths[index] - len(_GAP) for index in panel]
+        panel_widths = [widths[index] - len(_GAP) for index in panel]
         lines = zip(*(columns[index] for index in panel), strict=True)
-        head, *body = (_line(entries, own) for entries in lines)
-        rule = "-" * (sum(own) + len(_GAP) * (len(own) - 1))
-        if block.has_overall:
-            body.insert(-1, rule)
+        head, *body = (_line(entries, panel_widths) for entries in lines)
+        rule = "-" * (sum(panel_widths) + len(_GAP) * (len(panel) - 1))
+        for position in sorted(block.rules, reverse=True):
+            body.insert(position, rule)
         texts.append("\n".join(filter(None, [head, rule, *body])))
     return _filled(block.title, width) + "\n" + "\n\n".join(texts)
 
@@ -60,7 +60,7 @@ def _entries(column: Column, stacked: bool) -> list[list[str]]:
     has_best = any(cell.is_best for cell in column.cells)
 
     def value(cell: Cell) -> str:
-        return visible(cell.text) + ("*" if cell.is_best else " " * has_best)
+        return "  " * cell.indent + visible(cell.text) + ("*" if cell.is_best else " " * has_best)
 
     if stacked:
         cells = [[value(cell), _range(cell.limits)] for cell in column.cells]
@@ -92,7 +92,8 @@ def _line(entries: Sequence[list[str]], widths: Sequence[int]) -> str:
 def _range(limits: tuple[str, str] | None) -> str:
     if limits is None:
         return ""
-    return (" to " if any(limit[0] in "+-" for limit in limits) else "-").join(limits)
+    is_plain = all(limit[0].isdigit() for limit in limits)
+    return ("-" if is_plain else " to ").join(limits)
 
 
 def display_width(text: str) -> int:

@@ -24,7 +24,7 @@ _AREAS: dict[str, tuple[MetricInfo, type[Auroc | AveragePrecision]]] = {
 
 
 def area_limits(curve: Curve, labels: Collection[str]) -> Limits:
-    """Those of a report's table, or else of the area's own `bootstrap` on the band's draws."""
+    """Those of a report's table, or else of the area's `bootstrap` on the band's draws."""
     known = dict(curve._area_limits or {})
     wanted = [label for label in curve.labels if label in labels and label not in known]
     if not wanted or curve._design is None or curve.metric not in _AREAS:

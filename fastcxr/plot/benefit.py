@@ -51,7 +51,8 @@ def decision_curve(
     """
     named = scores if isinstance(scores, Mapping) else {"Model": scores}
     if not named or not all(
-        isinstance(own, Score) and isinstance(own._measure, NetBenefit) for own in named.values()
+        isinstance(score, Score) and isinstance(score._measure, NetBenefit)
+        for score in named.values()
     ):
         raise InputError("decision_curve takes a Score from fx.net_benefit, or a dict of them.")
     traces: list[Trace] = []

@@ -105,7 +105,7 @@ def new_figure(target: Target, size: tuple[float, float]) -> Figure:
 def given_axes(target: Target, n_panels: int) -> list[Axes]:
     """The user's axes: one for everything, or one for each panel."""
     axes = list(np.asarray(target, dtype=object).ravel())
-    if not all(isinstance(own, Axes) for own in axes):
+    if not all(isinstance(panel, Axes) for panel in axes):
         raise InputError(f"{option('ax')} takes matplotlib Axes, not {type(target).__name__}.")
     if len(axes) != 1 and len(axes) < n_panels:
         raise InputError(
@@ -162,7 +162,7 @@ def text_inches(text: str, size: str | float = TEXT) -> float:
     """The width of a name that has been through `literal`."""
     font = FontProperties(size=size)
     path, points = findfont(font), font.get_size_in_points()
-    return sum(_ems(own, path) for own in text.replace(r"\$", "$")) * points / 72
+    return sum(_ems(character, path) for character in text.replace(r"\$", "$")) * points / 72
 
 
 @functools.cache

@@ -29,7 +29,9 @@ def overlap_figures(
     rising = scored[np.argsort(overlap.iou[scored], kind="stable")]
     labels = np.zeros(len(rising)) if overlap.label is None else overlap.label[rising]
     typical = [
-        own[len(own) // 2] for name in np.unique(labels) if len(own := rising[labels == name])
+        of_label[len(of_label) // 2]
+        for name in np.unique(labels)
+        if len(of_label := rising[labels == name])
     ]
     which = "each label"
     if len(typical) > _MOST_LABELS:

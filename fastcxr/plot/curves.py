@@ -57,8 +57,8 @@ def roc(
     'new (0.750)'
     """
 
-    def area(own: Points) -> float:
-        return float(np.diff(own.x) @ (own.y[1:] + own.y[:-1]) / 2)
+    def area(points: Points) -> float:
+        return float(np.diff(points.x) @ (points.y[1:] + points.y[:-1]) / 2)
 
     labels = _listed(labels)
     traces = _traces(curves, ROC_CURVE, area, labels)
@@ -106,8 +106,8 @@ def precision_recall(
     '0.833'
     """
 
-    def area(own: Points) -> float:
-        return float(np.diff(own.x, prepend=0) @ own.y)
+    def area(points: Points) -> float:
+        return float(np.diff(points.x, prepend=0) @ points.y)
 
     labels = _listed(labels)
     traces = [
@@ -208,12 +208,12 @@ def _traces(
                 "Pass one, or a mapping from each model's name to one."
             )
         limits = area_limits(curve, labels or list(curve.labels))
-        for at, (label, own) in enumerate(zip(curve.labels, curve.points, strict=True)):
+        for at, (label, points) in enumerate(zip(curve.labels, curve.points, strict=True)):
             low, high = curve.low, curve.high
             band = None if low is None or high is None else (curve.grid[at], low[at], high[at])
-            own_area = area(own) if area and len(own.x) else None
+            curve_area = area(points) if area and len(points.x) else None
             counts = None if curve._counts is None else curve._counts[at][~np.isnan(curve.grid[at])]
-            line = own.x, own.y, band, own_area, limits.get(label), counts
+            line = points.x, points.y, band, curve_area, limits.get(label), counts
             traces.append(Trace(label, str(model), *line))
     if not traces:
         raise InputError(f"There is no curve to draw. Pass the result of fx.{metric}.")
@@ -232,8 +232,8 @@ def _points(
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InputError(usage)
         first, other = (
-            _coordinates(own, name, shown)
-            for own, name in zip(pair, ("sensitivity", second), strict=True)
+            _coordinates(given, name, shown)
+            for given, name in zip(pair, ("sensitivity", second), strict=True)
         )
         if not (both := [label for label in shown if label in first and label in other]):
             raise InputError(

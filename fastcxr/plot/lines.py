@@ -13,6 +13,7 @@ from matplotlib.ticker import NullLocator
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats
+from fastcxr.display.series import UNNAMED_LABEL
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import TEXT, Target, literal
 
@@ -87,9 +88,11 @@ def draw(
     readers = list(dict.fromkeys(spot.reader for spot in spots))
     inches = _panel_inches(axes, target)
     everyone: dict[str, Line2D] = {}
-    for panel, names in zip(axes, [shown] if overlaid else [[own] for own in shown], strict=True):
+    for panel, names in zip(
+        axes, [shown] if overlaid else [[label] for label in shown], strict=True
+    ):
         entries = []
-        for trace in (own for own in traces if own.label in names and np.isfinite(own.y).any()):
+        for trace in (each for each in traces if each.label in names and np.isfinite(each.y).any()):
             model = models.index(trace.model)
             hue = names.index(trace.label) if overlaid else model
             if overlaid and len(names) * len(models) > _MAX_OVERLAID_BANDS:
@@ -117,7 +120,7 @@ def draw(
         if entries := [entry for entry in entries if entry[1]]:
             _legend(panel, entries, frame, inches, len(axes) * canvas.is_ours(target))
         _frame(panel, frame, compact=len(axes) > 4)
-        if not overlaid and (len(shown) > 1 or shown != ["0"]):  # "0" is a bare vector's name
+        if not overlaid and (len(shown) > 1 or shown != [UNNAMED_LABEL]):
             panel.set_title(
                 canvas.wrapped(names[0], min(inches, 1.45) if len(axes) > 4 else inches, inches),
                 size=TEXT,

@@ -16,23 +16,25 @@ from fastcxr.data.metrics import MetricInfo, describe
 from fastcxr.detection.free_response import FROC_CURVE
 from fastcxr.detection.pictures import PrecisionSteps
 from fastcxr.display.cells import subject_of
-from fastcxr.display.layout import leaderboards, side_by_side
+from fastcxr.display.layout import leaderboards, side_by_side, with_subgroups
 from fastcxr.display.methods import interval_name
 from fastcxr.display.series import (
+    SUBGROUP_COLUMNS,
     Series,
     common,
     grouped,
+    labels_in,
     split,
     varying,
     with_overview,
     with_threshold,
 )
-from fastcxr.display.style import STYLE_PARAMETERS, Layout, Style
+from fastcxr.display.style import DEFAULT_LAYOUT, STYLE_PARAMETERS, Layout, Style
 from fastcxr.plot import curves as curve_plots
 from fastcxr.plot.areas import with_tabulated_areas
 from fastcxr.plot.benefit import decision_curve
 from fastcxr.plot.canvas import N_COLOURS, sentence_case
-from fastcxr.plot.estimates import MAX_LINES, draw_forest
+from fastcxr.plot.estimates import MAX_LINES, draw_forests, sharing_an_axis
 from fastcxr.plot.lines import AxesLayout, Trace, draw
 from fastcxr.plot.report_page import Captioned, check_report, write_report
 from fastcxr.plot.thresholds import draw_sweep, sweep_labels
@@ -64,7 +66,7 @@ def report(
     title: str = "Evaluation report",
     digits: int | None = None,
     percent: bool = False,
-    layout: Layout = "labels",
+    layout: Layout = DEFAULT_LAYOUT,
     counts: bool = True,
 ) -> None:
     """Write the page of a command's `--report`: tables, figures, methods and settings in one file.
@@ -99,15 +101,15 @@ def report(
     check_report(path)
     style = Style(digits, percent, layout, counts)
     table, kinds = as_table(table), [curves] if isinstance(curves, Mapping) else curves
-    for own in kinds:
+    for kind in kinds:
         if not (
-            isinstance(own, Mapping) and own and all(isinstance(c, Curve) for c in own.values())
+            isinstance(kind, Mapping) and kind and all(isinstance(c, Curve) for c in kind.values())
         ):
             raise InputError(
                 f"{option('curves')} takes each model's curve by name, as "
                 "{'new': fx.roc_curve(y, new)}, or a list of such dicts."
             )
-    figures = chain(table_figures(table), *(curve_figures(own, table) for own in kinds))
+    figures = chain(table_figures(table), *(curve_figures(kind, table) for kind in kinds))
     write_report(path, table, figures, title, style)
 
 
@@ -115,7 +117,7 @@ def table_figures(table: Table) -> Iterator[Captioned]:
     """A forest plot for each of the table's blocks, and lines where it has many thresholds."""
     series = [one for one in split(table.rows, table.settings) if one.has("value")]
     for ranked in leaderboards(series):
-        draw_forest(ranked, None, False, figure := Figure())
+        draw_forests([ranked], None, False, figure := Figure())
         best = f" (the best {MAX_LINES} of {len(ranked):,})" * (len(ranked) > MAX_LINES)
         yield (
             _caption(ranked, f", ranked{best}", "Lines") + " The dashed line marks the best value.",
@@ -124,18 +126,22 @@ def table_figures(table: Table) -> Iterator[Captioned]:
     series = [one for one in series if not one.is_ranked]
     fractions = [one for one in series if one.info.is_fraction and not one.is_difference]
     groups = grouped(with_threshold(fractions), lambda one: (one.metric, one.key["subgroup"]))
-    sweeps = [own for own in groups if len({one.key["threshold"] for one in own}) > 2]
+    sweeps = [group for group in groups if len({one.key["threshold"] for one in group}) > 2]
     swept = {one for sweep in sweeps for one in sweep}
     for block in _forests([one for one in series if one not in swept]):
         if varying(block) == ["threshold"] and len(block) > 2:
             continue  # a grid of differences or rates reads better as a table
         if block[0].labels:
-            for labels, which in _pages(_labels(block), _LINES_IN_A_FIGURE):
-                draw_forest(block, labels, False, figure := Figure())
+            lines_for_each = len({one.place(SUBGROUP_COLUMNS) for one in block})
+            if lines_for_each > MAX_LINES // 2 - 1:
+                continue  # and so do that many subgroups
+            most = max(_LINES_IN_A_FIGURE // lines_for_each, 1)
+            for labels, which in _pages(labels_in(block), most):
+                draw_forests([block], labels, False, figure := Figure())
                 yield _caption(block, which, "Lines"), figure
             continue
         for some, which in _pages(block, MAX_LINES, "results"):
-            draw_forest(some, None, False, figure := Figure())
+            draw_forests([some], None, False, figure := Figure())
             yield _caption(some, which, "Lines"), figure
     for sweep in sweeps:
         for labels, which in _pages(sweep_labels(sweep), _PANELS_IN_A_FIGURE):
@@ -145,19 +151,27 @@ def table_figures(table: Table) -> Iterator[Captioned]:
 
 def _forests(series: Sequence[Series]) -> Iterator[list[Series]]:
     """As in the tables, except that metrics with labels, each on its own scale, share no axis."""
-    for block in side_by_side(with_overview(series)[0]):
-        for own in grouped(block, lambda one: one.metric) if block[0].labels else [block]:
-            yield from _of_many(own) if len(own) > N_COLOURS and own[0].labels else [own]
+    by_subgroup = [one for group in with_subgroups(series) for one in group]
+    for block in sharing_an_axis(by_subgroup):
+        yield from grouped(block, lambda one: one.key.get("threshold"))
+    others = set(series) - set(by_subgroup)
+    for block in side_by_side(with_overview([one for one in series if one in others])[0]):
+        for of_metric in grouped(block, lambda one: one.metric) if block[0].labels else [block]:
+            yield from (
+                _of_many(of_metric)
+                if len(of_metric) > N_COLOURS and of_metric[0].labels
+                else [of_metric]
+            )
 
 
 def _of_many(series: Sequence[Series]) -> Iterator[list[Series]]:
-    """More models or subgroups than colours get a line each, with their overall or only value."""
+    """More models than colours get a line each, with their overall or only value."""
     if all(None in one.rows for one in series):
         yield [one.overall() for one in series]
-    elif len(_labels(series)) == 1:
+    elif len(labels_in(series)) == 1:
         yield [one.overall(one.labels[0]) for one in series]
     else:
-        yield from (own for own, _ in _pages(series, N_COLOURS))
+        yield from (page for page, _ in _pages(series, N_COLOURS))
 
 
 def shown_models(curves: Mapping[str, T]) -> dict[str, T]:
@@ -175,7 +189,7 @@ def curve_figures(
     plot, ending = _CURVES[info := describe(first.metric, {})]
     whose = f", for the first {len(shown)} of {len(curves):,} models" * (len(shown) < len(curves))
     limits = "" if first.low is None else f" Pointwise {interval_name(first.settings)}s are shown."
-    every_label = list(dict.fromkeys(label for own in shown.values() for label in own.labels))
+    every_label = list(dict.fromkeys(label for result in shown.values() for label in result.labels))
     for labels, which in _pages(every_label, _PANELS_IN_A_FIGURE):
         plot(shown, labels=labels, ax=(figure := Figure()), **options)
         yield f"{sentence_case(info.phrase)}{ending}{whose}{which}.{limits}", figure
@@ -184,7 +198,7 @@ def curve_figures(
 def decision_figures(benefits: Mapping[str, Score]) -> Iterator[Captioned]:
     """A panel for each label, from each model's net benefit."""
     shown = shown_models(benefits)
-    every_label = list(dict.fromkeys(label for own in shown.values() for label in own.labels))
+    every_label = list(dict.fromkeys(label for result in shown.values() for label in result.labels))
     for labels, which in _pages(every_label, _PANELS_IN_A_FIGURE) if shown else ():
         decision_curve(shown, labels=labels, ax=(figure := Figure()))
         yield f"Decision curves{which}. A useful model lies above treating all and none.", figure
@@ -195,13 +209,13 @@ def precision_figures(
 ) -> Iterator[Captioned]:
     """A panel for each label, from each detector's curves."""
     traces = [
-        Trace(own.label, model, own.recall, own.precision, None, own.average_precision)
+        Trace(curve.label, model, curve.recall, curve.precision, None, curve.average_precision)
         for model, steps in shown_models(curves).items()
-        for own in steps
+        for curve in steps
     ]
     axes = AxesLayout("Recall", "Precision", drawstyle="steps-pre", area_name="AP")
     for labels, which in _pages(
-        list(dict.fromkeys(own.label for own in traces)), _PANELS_IN_A_FIGURE
+        list(dict.fromkeys(trace.label for trace in traces)), _PANELS_IN_A_FIGURE
     ):
         if labels:
             draw(traces, axes, labels, figure := Figure())
@@ -211,18 +225,14 @@ def precision_figures(
             )
 
 
-def _labels(series: Sequence[Series]) -> list[str]:
-    return list(dict.fromkeys(label for one in series for label in one.labels))
-
-
 def _pages(items: Sequence[T], most: int, what: str = "labels") -> Iterator[tuple[list[T], str]]:
     """The labels of each figure, and words that say which they are."""
     if len(items) <= most:
         yield list(items), ""
         return
     for start in range(0, min(len(items), most * _MAX_FIGURES_OF_A_KIND), most):
-        own = list(items[start : start + most])
-        yield own, f" ({what} {start + 1} to {start + len(own)} of {len(items):,})"
+        page = list(items[start : start + most])
+        yield page, f" ({what} {start + 1} to {start + len(page)} of {len(items):,})"
 
 
 def _caption(series: Sequence[Series], detail: str, marks: str) -> str:

@@ -136,7 +136,7 @@ def _title(panel: Axes, parts: list[str | None]) -> None:
 
 
 def _size_around_boxes(scene: Picture) -> tuple[float, float]:
-    boxes = [own for own in (scene.true_boxes, scene.predicted_boxes) if own is not None]
+    boxes = [side for side in (scene.true_boxes, scene.predicted_boxes) if side is not None]
     side = 1.1 * float(np.concatenate(boxes).max(initial=0)) or 1.0
     return side, side
 

@@ -73,8 +73,10 @@ def write_report(
         for label, (name, kind, text) in files.items()
     )
     sections = {
-        "Results": to_html(table._display(style)),
-        "Figures": "\n".join(_figure(number, *own) for number, own in enumerate(figures, start=1)),
+        "Results": to_html(table._display(style)._replace(command="")),  # it is among the settings
+        "Figures": "\n".join(
+            _figure(number, *captioned) for number, captioned in enumerate(figures, start=1)
+        ),
         "Methods": f"<p>{escape.html(table.methods())}</p>",
         "Settings": f'<div class="settings">{_setting(_with_named_parts(table))}</div>',
     }
@@ -91,6 +93,15 @@ def _data_url(kind: str, content: bytes) -> str:
 
 
 def _figure(number: int, caption: str, figure: "Figure") -> str:
+    text, width = escape.html(caption), round(figure.get_figwidth() * _PIXELS_PER_INCH)
+    return (
+        f'<figure><img src="{_drawn(figure)}" width="{width}" '
+        f'alt="{text}">\n<figcaption><b>Figure {number}.</b> {text}</figcaption></figure>'
+    )
+
+
+def _drawn(figure: "Figure") -> str:
+    """Its address: an SVG, or a JPEG where it shows maps or radiographs, which SVG holds as PNG."""
     import matplotlib
 
     drawing = io.BytesIO()
@@ -99,12 +110,11 @@ def _figure(number: int, caption: str, figure: "Figure") -> str:
     style = matplotlib.rc_context({"svg.hashsalt": "fastcxr", "svg.fonttype": "none"})
     with style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
-    text, width = escape.html(caption), round(figure.get_figwidth() * _PIXELS_PER_INCH)
-    return (
-        f'<figure><img src="{_data_url("image/svg+xml", drawing.getvalue())}" width="{width}" '
-        f'alt="{text}">\n<figcaption><b>Figure {number}.</b> {text}</figcaption></figure>'
-    )
+        if any(panel.images for panel in figure.axes):
+            figure.savefig(drawing, format="jpeg", dpi=170, pil_kwargs={"quality": 85})
+            return _data_url("image/jpeg", drawing.getvalue())
+        figure.savefig(drawing, format="svg", metadata={"Date": None})
+    return _data_url("image/svg+xml", drawing.getvalue())
 
 
 def _with_named_parts(table: Table) -> Settings:
@@ -113,7 +123,7 @@ def _with_named_parts(table: Table) -> Settings:
     series = split(table.rows, table.settings)
 
     def part(one: Series) -> Settings:
-        shown = (*settings, "at", "subgroup")  # those two are in the tables
+        shown = (*settings, "at", "by", "subgroup")  # those are in the tables
         return {k: v for k, v in one.settings.items() if k not in shown and v is not None}
 
     for number, alike in enumerate(grouped(series, lambda one: repr(part(one))), start=1):
@@ -121,8 +131,8 @@ def _with_named_parts(table: Table) -> Settings:
         everyone = [one for one in series if one.name(["metric"]) in metrics]
         columns = ["metric", *(varying(everyone) if len(everyone) > len(alike) else ())]
         names = dict.fromkeys(one.name(dict.fromkeys(columns)) for one in alike)
-        if own := part(alike[0]):
-            settings[f"({number}) For {listing(names, 6)}"] = own
+        if particular := part(alike[0]):
+            settings[f"({number}) For {listing(names, 6)}"] = particular
     return settings
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.display.names import overall_name
-from fastcxr.display.series import Series, grouped, split, varying, with_threshold
+from fastcxr.display.series import Series, grouped, overall_name, split, varying, with_threshold
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import Results, Target
 from fastcxr.plot.lines import AxesLayout, Trace, draw
@@ -52,7 +51,7 @@ def _series(results: Results) -> list[Series]:
         return canvas.table_of(given)
 
     if isinstance(results, Mapping):
-        joined = Table.concat({model: table(own) for model, own in results.items()})
+        joined = Table.concat({model: table(given) for model, given in results.items()})
     else:
         joined = table(results)
     series = [
@@ -94,6 +93,6 @@ def draw_sweep(series: Sequence[Series], labels: str | Iterable[str] | None, tar
 
 def _frame(series: Sequence[Series]) -> AxesLayout:
     first, ticks = series[0], sorted({one.key["threshold"] for one in series})
-    own = first.info.over_thresholds
-    names = (own and own[1].plotted) or (canvas.sentence_case(first.axis), first.metric)
+    swept = first.info.over_thresholds
+    names = (swept and swept[1].plotted) or (canvas.sentence_case(first.axis), first.metric)
     return AxesLayout(*names, ticks, logarithmic=first.is_by_rate and ticks[0] > 0, marked=True)

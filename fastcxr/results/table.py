@@ -12,8 +12,10 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.immutable import FrozenDict
 from fastcxr._runtime.messages import Message
+from fastcxr.data.metrics import describe
 from fastcxr.data.notes import as_notes
 from fastcxr.display import parts, records
+from fastcxr.display.migration import identified
 from fastcxr.display.outputs import Outputs
 from fastcxr.display.parts import Row, Settings
 
@@ -39,7 +41,8 @@ class Table(Tabular):
     Parameters
     ----------
     rows : list of dicts
-        A key that a row lacks is None there. NumPy's numbers become Python's.
+        A key that a row lacks is None there. NumPy's numbers become Python's. Rows that agree in
+        every column of text are one result, until its average or a repeated label ends it.
     settings : dict, optional
         How the values were made.
     notes : list of str, optional
@@ -78,7 +81,9 @@ class Table(Tabular):
     ) -> None:
         plain = [_plain(row) for row in rows]
         empty = dict.fromkeys([*records.FIRST_COLUMNS, *(name for row in plain for name in row)])
-        self._fill((FrozenDict(empty | row) for row in plain), _plain(settings or {}), notes)
+        settings = _plain(settings or {})
+        complete = identified([empty | row for row in plain], settings)
+        self._fill(map(FrozenDict, complete), settings, notes)
 
     def _fill(self, rows: Iterable[Row], settings: Settings, notes: Iterable[str]) -> "Table":
         """Take rows and settings that are already plain and frozen, without another pass."""
@@ -111,7 +116,8 @@ class Table(Tabular):
         ----------
         results : list or dict
             Scores, Intervals or Tables, or lists or dicts of them, such as `report_f1` returns.
-            The keys of the outer dict name the models.
+            The keys of the outer dict name the models, and those of an inner one the tasks. If the
+            tables already hold several models, the outer keys name the tasks too.
 
         Returns
         -------
@@ -128,15 +134,17 @@ class Table(Tabular):
         [('reader', 'ppv'), ('reader', 'npv')]
         """
         if isinstance(results, Mapping):
+            entries = {str(name): _tables_in(entry) for name, entry in results.items()}
+            keys_are_tasks = any(map(_has_several_models, entries.values()))
             tables = [
-                table.with_columns(model=str(name))
-                for name, entry in results.items()
-                for table in _tables_in(entry)
+                named_task(table, name) if keys_are_tasks else table.with_columns(model=name)
+                for name, entry in entries.items()
+                for table in entry
             ]
         else:
             tables = [table for entry in results for table in _tables_in(entry)]
         rows, settings = parts.merge([(table.rows, table.settings) for table in tables])
-        notes = parts.merge_notes([(own.rows, own.settings, own.notes) for own in tables])
+        notes = parts.merge_notes([(table.rows, table.settings, table.notes) for table in tables])
         return object.__new__(cls)._fill(rows, _plain(settings), notes)
 
     @classmethod
@@ -186,7 +194,7 @@ class Table(Tabular):
         'north'
         """
         given = _plain(columns)
-        lists = {name: own for name, own in given.items() if isinstance(own, tuple)}
+        lists = {name: value for name, value in given.items() if isinstance(value, tuple)}
         rows: Iterable[Row] = (FrozenDict(row, **given) for row in self.rows)
         for name, values in lists.items():
             if len(values) != len(self.rows):
@@ -196,9 +204,12 @@ class Table(Tabular):
                 )
         if lists:
             rows = (
-                FrozenDict(row, **dict(zip(lists, own, strict=True)))
-                for row, *own in zip(rows, *lists.values(), strict=True)
+                FrozenDict(row, **dict(zip(lists, values, strict=True)))
+                for row, *values in zip(rows, *lists.values(), strict=True)
             )
+        if any(row.get(name) is not None for name in given for row in self.rows):
+            # Rows that the old values told apart must stay apart.
+            rows = map(FrozenDict, identified(list(rows), self.settings))
         return object.__new__(Table)._fill(rows, self.settings, self.notes)
 
     def with_settings(self, **settings: Any) -> "Table":
@@ -257,9 +268,27 @@ def table_of_columns(
     return object.__new__(Table)._fill(rows, _plain(settings), notes)
 
 
+def named_task(table: Table, name: object) -> Table:
+    """With the user's name for it as its `task`, unless that only repeats what its rows say."""
+    said: set[object] = set()
+    for row, settings in parts.rows_with_settings(table.rows, table.settings):
+        title = describe(row["metric"], settings).title
+        said |= {row["metric"], title, title.lower(), row.get("subgroup")}
+    is_subgroup = isinstance(name, tuple) and " & ".join(map(str, name)) in said
+    if str(name) in said or is_subgroup:
+        return table
+    inner = [row.get("task") for row in table.rows]
+    return table.with_columns(task=[f"{name}, {task}" if task else str(name) for task in inner])
+
+
 def _tables_in(entry: object) -> list[Table]:
-    several = entry.values() if isinstance(entry, Mapping) else entry
-    return [as_table(own) for own in (several if isinstance(several, _SEVERAL) else [entry])]
+    if isinstance(entry, Mapping):
+        return [named_task(as_table(result), name) for name, result in entry.items()]
+    return [as_table(result) for result in (entry if isinstance(entry, _SEVERAL) else [entry])]
+
+
+def _has_several_models(tables: Iterable[Table]) -> bool:
+    return any(len({row["model"] for row in table.rows}) > 1 for table in tables)
 
 
 def as_table(result: object) -> Table:

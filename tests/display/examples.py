@@ -76,3 +76,26 @@ def leaderboard(n_models, metric="auroc", name="step {}"):
         )
         for at in range(n_models)
     )
+
+
+def by_sex(models):
+    """Rows as `evaluate` makes them. Each model is 0.01 better than the one before it."""
+
+    def rows(value, settings=None, **columns):
+        return estimates({"Edema": value, "Mass": value, None: value}, settings=settings, **columns)
+
+    places = [{}, {"by": "sex", "subgroup": "F"}, {"by": "sex", "subgroup": "M"}]
+    tables = []
+    for at, model in enumerate(models):
+        for place, value, p_value in zip(places, (0.8, 0.7, 0.9), (0.5, 0.6, 0.7), strict=True):
+            tables.append(rows(value + at / 100, model=model, **place))
+            if at:
+                pair = {"model": model, "baseline": models[0], "p_value": p_value}
+                tables.append(rows(at / 100, COMPARED, **pair, **place))
+        gap = {"model": model, "by": "sex", "subgroup": "F", "baseline_subgroup": "M"}
+        worst = {"model": model, "by": "sex", "subgroup": "worst gap", "worst_gap": True}
+        tables += [
+            rows(-0.2, COMPARED, **gap, p_value=0.03),
+            rows(0.2, COMPARED, **worst, p_value=0.04),
+        ]
+    return Table.concat(tables)

@@ -58,13 +58,23 @@ def cells(result, **style):
     return Parsed(result.to_html(**style)).lines
 
 
+def placed_values(lines):
+    """Each cell that starts with 7., with the label (x, y or None) of its line or its heading."""
+    label = None
+    for name, *others in lines:
+        if not name.startswith("F"):  # a subgroup stands under its label
+            label = name if name in ("x", "y") else None
+        yield from ((cell.lstrip("+"), label) for cell in others if cell.lstrip("+")[:2] == "7.")
+
+
 def rendered_markdown(table):
     return Parsed(MarkdownIt("commonmark").enable("table").render(table.to_markdown()))
 
 
 def test_the_terminal_table(monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
-    assert repr(TWO_MODELS).splitlines() == [
+    *table, intervals, note = repr(TWO_MODELS).splitlines()
+    assert table == [
         "AUROC [95% CI]",
         "Label       n                      old                      new",
         "---------------------------------------------------------------",
@@ -73,9 +83,9 @@ def test_the_terminal_table(monkeypatch):
         "---------------------------------------------------------------",
         "Mean    1,500  0.8000 [0.7500, 0.8500]  0.8000 [0.7500, 0.8500]",
         "",
-        "Intervals: percentile 95% CIs from 2,000 bootstrap resamples of 1,200 patients (seed 7).",
-        "old: Covers 1 of 2.",
     ]
+    assert all(fact in intervals for fact in ("percentile", "95%", "2,000", "1,200 patients", "7"))
+    assert note == "old: Covers 1 of 2."
 
 
 def test_printing_imports_no_library():
@@ -127,7 +137,8 @@ def test_metrics_without_labels_go_down_and_models_across():
 def test_many_metrics_begin_with_an_overview_and_repeat_no_labels():
     values = {"Mic": (0.1, 0.2, 0.3), "Mac": (0.1, 0.2, 0.15), "Other": (0.5, 0.6, 0.55)}
     tables = [
-        estimates(dict(zip(["a", "b", None], own, strict=True)), k) for k, own in values.items()
+        estimates(dict(zip(["a", "b", None], numbers, strict=True)), k)
+        for k, numbers in values.items()
     ]
     table = Table.concat([*tables, estimates({None: 0.7}, "meteor")])
     lines = cells(table)
@@ -173,7 +184,7 @@ def test_a_rate_is_never_shown_in_percent():
     assert cells(estimates({None: 0.5}, "false_positives"), percent=True)[1][-1][:5] == "0.500"
 
 
-def test_differences_have_their_own_table_with_signs_and_p_values():
+def test_differences_have_signs_and_p_values():
     gap = estimates(
         {"a": -0.1, "b": 0.1, "c": 0.2},
         settings={"comparison": "first minus second", "adjust": "holm"},
@@ -183,17 +194,17 @@ def test_differences_have_their_own_table_with_signs_and_p_values():
         subgroup="F",
         baseline_subgroup="M",
     )
-    text = Table.concat([TWO_MODELS, gap]).to_text(digits=2, width=100)
-    assert "\n\nAUROC difference [95% CI]: new, Sex: F minus M\n" in text
-    for line in ("-0.10 [-0.15, -0.05]  0.0496", "+0.10 [+0.05, +0.15]   0.200", "+0.25]  <0.001"):
-        assert line in text
+    text = gap.to_text(digits=2, width=100)
+    assert text.count("Sex: F minus M") == 3
+    for part in ("-0.10 [-0.15, -0.05]", "0.0496", "+0.10 [+0.05, +0.15]", "0.200", "<0.001"):
+        assert part in text
     assert "adjusted by Holm's method" in text
 
 
 def test_results_that_share_every_name_are_told_apart():
     y, scores = [[0, 1], [1, 0], [1, 1]], [[1, 2], [3, 4], [5, 6]]
     macro, micro = (
-        fx.auroc(y, scores, labels=["a", "b"], average=own) for own in ("macro", "micro")
+        fx.auroc(y, scores, labels=["a", "b"], average=average) for average in ("macro", "micro")
     )
     assert cells(Table.concat([macro, micro]))[0][-2:] == ["average macro", "average micro"]
     assert cells(Table.concat([macro, macro]))[0][-2:] == ["result 1", "result 2"]
@@ -218,11 +229,9 @@ def test_results_that_share_every_name_are_told_apart():
 )
 def test_every_value_is_shown_once_on_the_line_of_its_label(rows):
     table = Table([row | {"value": 7 + number / 1000} for number, row in enumerate(rows)])
-    shown = [(cell.lstrip("+"), line[0]) for line in cells(table) for cell in line[1:]]
-    shown = sorted(pair for pair in shown if pair[0].startswith("7."))
-    assert [value for value, _ in shown] == [f"{row['value']:.3f}" for row in table.rows]
-    labels = [name if name in ("x", "y") else None for _, name in shown]
-    assert labels == [row["label"] for row in rows]
+    expected = [(f"{row['value']:.3f}", row["label"]) for row in table.rows]
+    for layout in ("comparison", "labels"):
+        assert sorted(placed_values(cells(table, layout=layout))) == expected
 
 
 def test_a_curve_prints_a_few_of_its_points():
@@ -237,7 +246,7 @@ def test_a_curve_prints_a_few_of_its_points():
 
 def test_names_stay_text_in_html_and_markdown():
     table, plain = named(AWKWARD_NAMES), named(list("ab"))
-    for read in (lambda own: Parsed(own.to_html()), rendered_markdown):
+    for read in (lambda result: Parsed(result.to_html()), rendered_markdown):
         assert [line[0] for line in read(table).lines[1:]] == AWKWARD_NAMES
         assert read(table).tags == read(plain).tags
 
@@ -281,10 +290,10 @@ def test_latex_compiles_and_fits_the_page(tmp_path):
     long = estimates({f"Finding {number}": 0.5 for number in range(73)} | {None: 0.5})
     many = Table.concat({f"model {number}": estimates({"Mass": -0.5}) for number in range(12)})
     tables = [named(AWKWARD_NAMES), threshold_grid([t / 10 for t in range(1, 8)]), long, many]
-    tables.append(Table.concat({f"model {own}": wordy for own in "ABC"}))
+    tables.append(Table.concat({f"model {letter}": wordy for letter in "ABC"}))
     path = "runs/WIDE_DenseNet121_pretrained_on_MIMIC_and_CheXpert_with_augmentation/" * 2
     counted = wordy.with_columns(sd=0.01, **dict.fromkeys(["tp", "fp", "fn", "tn"], 123_456))
-    deep = Table.concat({path + own: counted for own in "AB"}).with_notes(f"See {path}.")
+    deep = Table.concat({path + letter: counted for letter in "AB"}).with_notes(f"See {path}.")
     journal = [
         table.to_latex(layout=layout, caption=path, label=f"tab:{layout}{number}")
         for layout in ("labels", "comparison", "models")

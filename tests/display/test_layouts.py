@@ -22,8 +22,8 @@ def bold(table, **style):
 
 
 def test_a_comparison_is_one_table():
-    assert cells(study(), layout="comparison", counts=False, digits=2) == [
-        ["Label", "old", "new", "Difference", "p"],
+    assert cells(study(), counts=False, digits=2) == [
+        ["Label", "old", "new", "Difference", "p (unadjusted)"],
         ["Edema", "0.80 [0.75, 0.85]", "0.90 [0.85, 0.95]", "+0.10 [+0.05, +0.15]", "0.010"],
         ["Mass", "0.70 [0.65, 0.75]", "0.76 [0.71, 0.81]", "+0.06 [+0.01, +0.11]", "0.200"],
         ["Mean", "0.75 [0.70, 0.80]", "0.83 [0.78, 0.88]", "+0.08 [+0.03, +0.13]", "<0.001"],
@@ -31,25 +31,20 @@ def test_a_comparison_is_one_table():
     assert "The difference is new minus old." in study().to_text(layout="comparison")
 
 
-def test_several_differences_are_named_and_subgroups_stand_with_their_gaps():
-    def of(value, settings=None, **columns):
-        return estimates({"Mass": value}, settings=settings, **columns)
-
+@pytest.mark.parametrize(
+    ("models", "heads"),
+    [
+        ("ABC", [["Label", "A", "B", "C", "B minus A", "p", "C minus A", "p"]]),
+        ("ABCD", [["Label", "A", "B", "C", "D"], ["Label", "AUROC difference", "p (unadjusted)"]]),
+    ],
+)
+def test_several_differences_are_named_and_many_go_downward(models, heads):
     table = Table.concat(
-        [
-            *(of(0.5, model=name) for name in "ABC"),
-            *(of(0.1, COMPARED, model=name, baseline="A", p_value=0.5) for name in "BC"),
-            *(of(0.6, model="A", by="Sex", subgroup=sex) for sex in "FM"),
-            of(0.2, COMPARED, model="A", by="Sex", subgroup="F", baseline_subgroup="M"),
-            of(0.2, COMPARED, model="A", by="Sex", subgroup="worst gap"),
-            of(0.7, model="A", by="View", subgroup="AP"),
-        ]
+        [estimates({"Mass": 0.5}, model=name) for name in models]
+        + [estimates({"Mass": 0.1}, model=name, baseline="A", p_value=0.5) for name in models[1:]]
     )
-    assert cells(table, layout="comparison", counts=False)[::2] == [
-        ["Label", "A", "B", "C", "B minus A", "p", "C minus A", "p"],
-        ["Label", "Sex: F", "Sex: M", "Sex: F minus M", "Sex: worst gap"],
-        ["Label", "AUROC"],
-    ]
+    assert [line for line in cells(table, counts=False) if line[0] == "Label"] == heads
+    assert all(f"{name} minus A" in table.to_markdown() for name in models[1:])
 
 
 def test_results_without_a_difference_keep_the_usual_layout():
@@ -78,7 +73,7 @@ def test_models_go_down_with_the_best_in_bold():
         ["Model", "Edema", "Mass", "Mean"],
         ["old", "0.800", "0.700", "0.750"],
         ["new", "0.900", "0.760", "0.830"],
-        ["Label", "AUROC difference", "p"],
+        ["Label", "AUROC difference", "p (unadjusted)"],
         ["Edema", "+0.100", "0.010"],
         ["Mass", "+0.060", "0.200"],
         ["Mean", "+0.080", "<0.001"],
@@ -91,15 +86,14 @@ def test_the_best_follows_the_metrics_direction_and_ties_share_it():
     values = {"f1": (0.5, 0.7001, 0.7), "brier": (0.2, 0.1, None), "unknown": (0.3, 0.4, 0.6)}
     table = Table(
         {"model": model, "metric": metric, "value": value}
-        for metric, own in values.items()
-        for model, value in zip("ABC", own, strict=True)
+        for metric, by_model in values.items()
+        for model, value in zip("ABC", by_model, strict=True)
     )
     assert cells(table, layout="models")[0] == ["Model", "F1", "Brier score", "unknown"]
     assert bold(table, layout="models") == ["0.700", "0.100", "0.700"]
     assert bold(table, layout="models", digits=4) == ["0.7001", "0.1000"]
 
 
-@pytest.mark.parametrize("layout", ["comparison", "models"])
 @given(
     rows=st.lists(
         st.fixed_dictionaries(
@@ -116,31 +110,32 @@ def test_the_best_follows_the_metrics_direction_and_ties_share_it():
     ),
     gaps=st.booleans(),
 )
-def test_no_layout_loses_a_value_or_moves_it_to_another_label(layout, rows, gaps):
+def test_models_down_loses_no_value_and_moves_none_to_another_label(rows, gaps):
     assume(len({row["label"] for row in rows}) > 1)
     rows = [row | {"value": 7 + number / 1000} for number, row in enumerate(rows)]
     table = Table.concat([Table(rows[gaps * 3 :]), Table(rows[: gaps * 3], COMPARED)])
     shown, heads = set(), []
-    for line in cells(table, layout=layout):
+    for line in cells(table, layout="models"):
         heads = heads if any("7." in cell for cell in line) else line
         for head, cell in zip(heads, line, strict=True):
-            name = head if heads[0] == "Model" and layout == "models" else line[0]
+            name = head if heads[0] == "Model" else line[0]
             if "7." in cell:
                 shown.add((cell.lstrip("+"), name if name in ("x", "y") else None))
     assert shown == {(f"{row['value']:.3f}", row["label"]) for row in rows}
 
 
 def test_several_metrics_of_one_label_share_a_table():
-    own = [estimates({"Edema": 0.5, None: 0.5}, metric) for metric in ("auroc", "f1")]
-    table = Table.concat({"A": own, "B": own})
+    metrics = [estimates({"Edema": 0.5, None: 0.5}, metric) for metric in ("auroc", "f1")]
+    table = Table.concat({"A": metrics, "B": metrics})
     assert table.to_text(layout="models").startswith("AUROC, F1 [95% CI]: Edema\n")
     assert [line[0] for line in cells(table, layout="models")] == ["Model", "A", "B"]
-    assert [line[0] for line in cells(table, layout="comparison")] == ["Metric", "AUROC", "F1"]
+    gap = estimates({"Edema": 0.0, None: 0.0}, model="B", baseline="A")
+    assert [line[0] for line in cells(Table.concat([table, gap]))] == ["Metric", "AUROC", "F1"]
 
 
 def test_counts_are_hidden_on_request_but_a_fitted_threshold_stays():
     table = estimates({"Edema": 0.8, "Mass": 0.7}, "f1", threshold=[0.25, 0.5], tp=[3, 4])
-    assert cells(table)[0] == ["Label", "n", "threshold", "tp", "F1"]
+    assert cells(table)[0] == ["Label", "n", "tp", "threshold", "F1"]
     assert cells(table, counts=False)[0] == ["Label", "threshold", "F1"]
 
 
@@ -158,7 +153,7 @@ def test_a_gap_shows_the_count_of_each_side_and_not_their_sum():
 def test_captions_and_labels():
     one = study().to_latex(layout="comparison", caption="50% & more", label="tab:main")
     assert r"\caption{50\% \& more}\label{tab:main}" in one
-    two = study().to_latex(caption="Test set.", label="tab:main")
+    two = study().to_latex(layout="labels", caption="Test set.", label="tab:main")
     assert r"\caption{Test set. AUROC {[}95\% CI]}\label{tab:main}" in two
     assert two.count(r"\label{tab:main}") == two.count(r"\label{tab:main-2}") == 1
     assert "script" not in Parsed(study().to_html(caption="<script>")).tags
@@ -191,7 +186,6 @@ def test_ranks_stay_apart_from_other_results_and_metrics():
         ["Model", "n", "AUROC"],
         ["Model", "n", "F1"],
         ["Label", "n", "old"],
-        ["Label", "n", "AUROC difference"],
     ]
 
 
@@ -209,8 +203,8 @@ def test_a_mean_shows_its_sd():
 def test_a_relative_difference_says_so_and_is_a_fraction_whatever_the_unit():
     years = {"metric_info": {"title": "Error", "unit": "years"}}
     both = Table.concat(
-        estimates({"Age": 1.5}, "error", years | COMPARED | own, model="B", baseline="A")
-        for own in ({"relative": True}, {})
+        estimates({"Age": 1.5}, "error", years | COMPARED | more, model="B", baseline="A")
+        for more in ({"relative": True}, {})
     )
     relative, absolute = both.to_text(percent=True).split("\n\n")[:2]
     assert relative.startswith("Error relative difference (%) [95% CI]: B relative to A\n")
@@ -222,7 +216,7 @@ def test_a_relative_difference_says_so_and_is_a_fraction_whatever_the_unit():
 @pytest.mark.parametrize("layout", ["labels", "comparison", "models"])
 def test_long_names_take_several_lines_of_a_terminal(layout):
     name = "checkpoints/" + "densenet121_" * 12
-    table = Table.concat({name + own: estimates({"Widened " * 20: 0.5}) for own in "ab"})
+    table = Table.concat({name + letter: estimates({"Widened " * 20: 0.5}) for letter in "ab"})
     text = table.to_text(layout=layout, width=80)
     assert max(map(len, text.splitlines())) <= 80
     assert text.count("0.5000") == 2

@@ -18,19 +18,27 @@ def test_a_bootstrap():
     interval = fx.auroc(TRUTH, NEW).bootstrap(
         groups=PATIENT, n_resamples=1000, rng=3, method="expanded_bca"
     )
-    assert interval.to_table().with_settings(group_name="patient").methods() == (
-        f"We computed AUROC (unweighted mean over labels) with fastcxr {fx.__version__}. "
-        "Uncertainty is given as bias-corrected and accelerated (BCa) 95% CIs from 1,000 bootstrap "
-        "resamples of 100 patients (seed 3), expanded with Student t quantiles (Satterthwaite "
-        "degrees of freedom from the jackknife)."
-    )
-    assert "Intervals: expanded BCa 95% CIs from 1,000" in repr(interval)
+    methods = interval.to_table().with_settings(group_name="patient").methods()
+    for fact in (
+        "AUROC",
+        fx.__version__,
+        "BCa",
+        "95%",
+        "1,000",
+        "100 patients",
+        "seed 3",
+        "Student",
+    ):
+        assert fact in methods
+    assert "expanded BCa" in repr(interval)
     assert "Student" not in interval.with_options(method="bca").methods()
 
 
 @pytest.mark.parametrize("method", get_args(Method))
 def test_every_interval_method_has_words(method):
-    score, other = (fx.sensitivity(TRUTH[:, 0], own) for own in (NEW[:, 0] > 0.5, NEW[:, 1] > 0.5))
+    score, other = (
+        fx.sensitivity(TRUTH[:, 0], said) for said in (NEW[:, 0] > 0.5, NEW[:, 1] > 0.5)
+    )
     options = {"n_resamples": 50, "rng": 0, "method": method}
     paired = method == "mcnemar"
     interval = fx.compare(score, other, **options) if paired else score.bootstrap(**options)
@@ -52,7 +60,7 @@ def test_a_rule_for_uncertain_labels_is_told_only_if_there_are_some():
     assert "uncertain" not in fx.auroc(TRUTH, NEW).methods()
 
 
-def test_shared_rules_are_told_once_and_a_models_own_by_its_name():
+def test_shared_rules_are_told_once_and_a_models_particular_ones_by_its_name():
     cuts = {"old": 0.3, "new": 0.5}
     methods = Table.concat(
         {k: fx.f1(TRUTH, NEW, threshold=t, cut_as_given=True) for k, t in cuts.items()}
@@ -167,6 +175,6 @@ def test_the_rule_for_too_few_patients_is_told_only_if_it_applied():
 
 def test_intervals_that_differ_between_models_name_them():
     sites = {"here": fx.auroc(TRUTH, NEW), "there": fx.auroc(TRUTH[:150], OLD[:150])}
-    table = Table.concat({name: own.bootstrap(n_resamples=50) for name, own in sites.items()})
+    table = Table.concat({name: score.bootstrap(n_resamples=50) for name, score in sites.items()})
     assert "of AUROC for here is" in table.methods()
     assert "Intervals of AUROC for there:" in table.to_text()

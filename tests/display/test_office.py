@@ -61,7 +61,8 @@ def test_names_stay_text_in_a_workbook(tmp_path):
     assert shown[: len(NAMES) + 2] == ["=1+1", "Label", *NAMES]
     for number in (1, 2):
         tags = {
-            own.tag.split("}")[1] for own in part(path, f"xl/worksheets/sheet{number}.xml").iter()
+            element.tag.split("}")[1]
+            for element in part(path, f"xl/worksheets/sheet{number}.xml").iter()
         }
         assert "v" in tags
         assert not tags & {"f", "hyperlink"}

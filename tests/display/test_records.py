@@ -20,7 +20,8 @@ SAMPLE = Path(__file__).with_name("version_1.json")
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
 values = st.recursive(
-    scalars, lambda own: st.lists(own, max_size=3) | st.dictionaries(st.text(), own, max_size=3)
+    scalars,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
 )
 rows = st.fixed_dictionaries(
     {"label": st.none() | st.text(), "value": st.floats(), "high": st.floats()},

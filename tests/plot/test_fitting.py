@@ -45,8 +45,8 @@ def boxes(figure):
         found += [panel.title, panel.xaxis.label, panel.yaxis.label, *panel.texts]
         found += panel.get_xticklabels() if not panel.yaxis_inverted() else []
         found += [panel.get_legend(), *(panel.get_yticklabels() if panel.yaxis_inverted() else ())]
-    shown = (own for own in found if own and own.get_visible())
-    return [box for own in shown if (box := own.get_window_extent()).width > 1]
+    shown = (artist for artist in found if artist and artist.get_visible())
+    return [box for artist in shown if (box := artist.get_window_extent()).width > 1]
 
 
 DRAWINGS = {
@@ -111,6 +111,9 @@ def test_an_areas_interval_follows_the_patients_of_its_band():
         {"groups": np.arange(200) // 4, "n_resamples": 64, "rng": 5},
     )
     curve = fx.precision_recall_curve(TRUTH, scores).bootstrap(**options)
-    own = fx.average_precision(TRUTH, scores).bootstrap(**options)["2"]
+    interval = fx.average_precision(TRUTH, scores).bootstrap(**options)["2"]
     legend = plot.precision_recall(curve, labels=[2], ax=Figure()).get_legend()
-    assert legend.texts[0].get_text() == f"{own.value:.3f} [{own.low:.3f}, {own.high:.3f}]"
+    assert (
+        legend.texts[0].get_text()
+        == f"{interval.value:.3f} [{interval.low:.3f}, {interval.high:.3f}]"
+    )

@@ -9,7 +9,14 @@ import pytest
 import fastcxr as fx
 from fastcxr import InputError, Table
 from tests.conftest import optional
-from tests.display.examples import AWKWARD_NAMES, CONTROL_NAME, estimates, named, threshold_grid
+from tests.display.examples import (
+    AWKWARD_NAMES,
+    CONTROL_NAME,
+    by_sex,
+    estimates,
+    named,
+    threshold_grid,
+)
 
 matplotlib = optional("matplotlib")
 Figure = optional("matplotlib.figure").Figure
@@ -29,12 +36,12 @@ def ax():
 
 
 def line(axes, start):
-    (found,) = (own for own in axes.lines if own.get_label().startswith(start))
+    (found,) = (line for line in axes.lines if line.get_label().startswith(start))
     return found
 
 
 def texts(artists):
-    return [own.get_text() for own in artists]
+    return [artist.get_text() for artist in artists]
 
 
 def test_roc_draws_the_curve_its_area_and_its_band():
@@ -44,8 +51,10 @@ def test_roc_draws_the_curve_its_area_and_its_band():
     x, y, _ = metrics.roc_curve(TRUTH[:, 1], SCORES[:, 1], drop_intermediate=False)
     np.testing.assert_allclose(line(panels[1], "A").get_data(), [x, y])
     area = metrics.roc_auc_score(TRUTH[:, 1], SCORES[:, 1])
-    own = fx.auroc(TRUTH, SCORES, labels=LABELS).bootstrap(n_resamples=50, rng=0)[LABELS[1]]
-    assert texts(panels[1].get_legend().texts) == [f"{area:.3f} [{own.low:.3f}, {own.high:.3f}]"]
+    interval = fx.auroc(TRUTH, SCORES, labels=LABELS).bootstrap(n_resamples=50, rng=0)[LABELS[1]]
+    assert texts(panels[1].get_legend().texts) == [
+        f"{area:.3f} [{interval.low:.3f}, {interval.high:.3f}]"
+    ]
     outline = set(map(tuple, panels[1].collections[0].get_paths()[0].vertices))
     limits = np.c_[np.tile(banded.grid[1], 2), np.append(banded.low[1], banded.high[1])]
     assert outline == set(map(tuple, limits))
@@ -107,7 +116,7 @@ def test_forest_puts_each_estimate_on_its_labels_line(ax):
     names = texts(ax.get_yticklabels())
     assert names == ["Mass", "Edema", "Hernia", "Mean"]
     assert texts(ax.get_legend().texts) == ["old", "new"]
-    (second,) = (own for own in ax.lines if own.get_marker() == "s")
+    (second,) = (line for line in ax.lines if line.get_marker() == "s")
     placed = {names[np.abs(ax.get_yticks() - y).argmin()]: x for x, y in second.get_xydata()}
     assert placed == {"Mass": 0.9, "Edema": 0.65, "Mean": 0.775}
     np.testing.assert_allclose(ax.collections[1].get_segments()[0][:, 0], [0.85, 0.95])
@@ -195,10 +204,6 @@ def test_without_axes_pyplot_makes_a_figure_and_no_style_changes():
         (lambda ax: plot.accuracy(estimates({"a": 0.5}), ax=ax), "no thresholds"),
         (lambda ax: plot.forest(ROC, ax=ax), "draws scores and intervals"),
         (lambda ax: plot.forest(Table.concat([]), ax=ax), "draws scores and intervals"),
-        (
-            lambda ax: plot.forest([named(["a"]), estimates({"a": 0}, baseline="b")], ax=ax),
-            "both estimates and differences",
-        ),
         (lambda ax: plot.cam(np.zeros((7, 7)), ax=ax), "not ndarray"),
     ],
 )
@@ -211,3 +216,21 @@ def test_a_missing_matplotlib_is_named():
     script = "import sys; sys.modules['matplotlib'] = None; import fastcxr.plot"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stderr.endswith("Install it with: pip install matplotlib\n")
+
+
+def test_a_forest_takes_a_whole_study_and_names_its_subgroups(ax):
+    table = by_sex(["old", "new"])
+    models, differences, gaps = plot.forest(table, labels="Mass", ax=Figure())
+    lines = ["Mass", "sex: F", "sex: M", "Mean (all 2)", "sex: F", "sex: M"]
+    assert texts(models.get_yticklabels()) == texts(differences.get_yticklabels()) == lines
+    assert texts(gaps.get_yticklabels())[:3] == ["Mass", "sex: F minus M", "sex: worst gap"]
+    assert texts(models.get_legend().texts) == ["old", "new"]
+    (new,) = (line for line in models.lines if line.get_marker() == "s")
+    np.testing.assert_allclose(new.get_xdata(), [0.81, 0.71, 0.91] * 2)
+    assert plot.forest(table, ax=ax).get_xlabel() == models.get_xlabel()
+
+
+def test_a_forest_draws_a_value_whose_limits_are_withheld(ax):
+    table = estimates({"a": 0.5, "b": 0.7}, low=[np.nan, 0.6], high=[np.nan, 0.8])
+    assert texts(plot.forest(table, ax=ax).texts) == ["0.500", "0.700 [0.600, 0.800]"]
+    ax.figure.savefig(io.BytesIO(), format="svg")

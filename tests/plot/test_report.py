@@ -33,7 +33,11 @@ class Page(HTMLParser):
 
     def embedded(self, kind):
         start = f"data:{kind};base64,"
-        return [base64.b64decode(own[len(start) :]) for own in self.addresses if start in own]
+        return [
+            base64.b64decode(address[len(start) :])
+            for address in self.addresses
+            if start in address
+        ]
 
 
 def captions(figures):
@@ -83,7 +87,9 @@ def test_many_labels_are_spread_over_figures_that_say_which_they_hold():
     truth = np.tile([[0], [1], [0], [1]], 23)
     curve = fx.roc_curve(truth, np.arange(truth.size).reshape(truth.shape))
     figures = list(pages.curve_figures({"A": curve}))
-    assert [panel.get_title() for _, own in figures for panel in own.axes] == list(curve.labels)
+    assert [panel.get_title() for _, figure in figures for panel in figure.axes] == list(
+        curve.labels
+    )
     assert "(labels 21 to 23 of 23)" in figures[1][0]
 
 
