@@ -47,15 +47,20 @@ def stripped(texts: pl.Series) -> pl.Series:
         return texts
     bare = texts.str.strip_chars()
     sizes = bare.str.len_bytes()
-    is_clean = ((sizes == texts.str.len_bytes()) & (sizes > 0)).all()
+    is_clean = sizes.equals(texts.str.len_bytes()) and sizes.min() != 0
     return texts if is_clean else bare.set(bare.eq_missing(""), None)
 
 
 def without_missing(cells: pl.DataFrame) -> pl.DataFrame:
     """With null for every spelling of no value, in every column."""
-    marked = ((column, column.is_in(_AS_WRITTEN)) for column in cells if column.dtype == pl.String)
+    longest = max(map(len, _AS_WRITTEN))  # most ids and scores are longer, and need no search
+    texts = (column for column in cells if column.dtype == pl.String)
+    short = (column for column in texts if (column.str.len_bytes() <= longest).any())
+    marked = ((column, column.is_in(_AS_WRITTEN)) for column in short)
     return cells.with_columns(
-        column.set(at.fill_null(False), None) for column, at in marked if at.any()
+        column.set(is_missing.fill_null(False), None)
+        for column, is_missing in marked
+        if is_missing.any()
     )
 
 

@@ -174,7 +174,9 @@ def _junk_rows(frame: pl.DataFrame, kept: Ints) -> Ints:
     if frame.width == 1:
         return first.str.contains(FENCE).arg_true().to_numpy().astype(np.int64)
     junk = []
-    marked = first.str.contains(RULED_LINE) | first.str.starts_with("# ")
+    marked = first.str.contains(RULED_LINE)
+    if frame.to_series(1).has_nulls():
+        marked |= first.str.starts_with("# ")
     if first.has_nulls() and frame.dtypes[1] == pl.String:  # a Markdown table starts with |
         marked |= first.is_null() & frame.to_series(1).str.contains(RULED_LINE)
     for row in marked.arg_true():
