@@ -32,13 +32,11 @@ from fastcxr.localization.metrics.tuning import (
 )
 from fastcxr.localization.protocols import Average, Skip
 from fastcxr.localization.wording import OVERLAP_WORDS, SCORING, at_threshold
-from fastcxr.results.bootstrap import Undefined
-from fastcxr.results.parameters import RESAMPLING
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table, Tabular
 from fastcxr.stats.draws import Seed
-from fastcxr.stats.formulas import Alternative, Method
 from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.options import RESAMPLING, Alternative, Method, Undefined
 from fastcxr.stats.sums import RowSums, Term, mean_of_first
 
 _FOLDS = """

@@ -92,32 +92,3 @@ def _interval(
 
 def resampling_settings(options: Resampling, design: Design) -> dict[str, object]:
     return {"n_resamples": options.n_resamples, "seed": options.seed, **design.settings()}
-
-
-# OLD FORM
-from fastcxr.stats.options import (  # noqa: E402, F401
-    DEFAULT_METHOD,
-    DEFAULT_RESAMPLES,
-    MAX_RESAMPLES,
-    Undefined,
-)
-
-
-def Request(*parts):  # noqa
-    return parts
-
-
-def resample(requests, workers, **drawing):  # noqa
-    heads, designs, each = zip(*requests, strict=True)
-    chosen = max(
-        each, key=lambda one: (one.method != "auto", bool(one.adjust or one.margin is not None))
-    )
-    tests = {
-        name: next((getattr(one, name) for one in each if getattr(one, name) is not None), None)
-        for name in ("adjust", "margin")
-    }
-    options = Resampling(**vars(chosen) | tests, **workers._asdict(), **drawing)
-    return list(bootstrap_all(heads, options, designs=designs))
-
-
-# END OLD FORM

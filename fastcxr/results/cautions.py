@@ -52,8 +52,9 @@ def design_problems(design: Design) -> Iterator[Message]:
             "few_groups",
         )
     if design.stratified and (single := np.count_nonzero(sizes == 1)) > 0.05 * n_groups:
+        unit = "patient" if design.of_patients else design.unit
         yield Message(
-            f"{single:,} of {len(sizes):,} strata hold one {design.unit}, which is then in every "
+            f"{single:,} of {len(sizes):,} strata hold one {unit}, which is then in every "
             f"resample, so its variation cannot be seen. Merge small strata in {option('strata')}.",
             "small_strata",
         )

@@ -94,16 +94,9 @@ class Interval(Estimate):
         self,
         head: Estimate,
         columns: Mapping[str, Array],
-        *old: Any,  # OLD FORM
         **attributes: Any,
     ) -> None:
         """Each of `columns` holds the labels and then the overall value, along its last axis."""
-        # OLD FORM
-        if old:
-            made = interval_from(head, columns, Resampling(**old[0].limit_keywords()), *old[1:])
-            self.__dict__.update(made.__dict__)
-            return
-        # END OLD FORM
         self._set(**{name: getattr(head, name) for name in _FROM_THE_ESTIMATE}, **attributes)
         for name, values in columns.items():
             self._set(**{name: _column(values, -1), f"per_label_{name}": values[..., :-1]})

@@ -42,11 +42,6 @@ def shared_rows(scores: Sequence[Score]) -> Rows:
     return Rows.shared([score._rows for score in scores])
 
 
-# OLD FORM
-check_same_rows = Rows.check_same
-# END OLD FORM
-
-
 def check_same_labels(scores: Mapping[str, Score], *, one_each: bool = True) -> None:
     """Means over different labels cannot be compared. With `one_each`, two single labels can."""
     if one_each and all(len(score.labels) == 1 for score in scores.values()):

@@ -53,7 +53,7 @@ def _leakage_sentence(settings: Settings, tool: str) -> str:
     return f"We looked for patients in more than one part with {tool}, and found {found:,}."
 
 
-LEAKAGE = register(MetricInfo("leakage", "Share of patients leaked", sentence=_leakage_sentence))
+register(MetricInfo("leakage", "Share of patients leaked", sentence=_leakage_sentence))
 
 _OF_SCIKIT_LEARN = """
 X : array-like, optional

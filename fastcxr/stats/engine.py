@@ -105,12 +105,7 @@ class SharedDraws:
         self,
         wanted: Iterable[tuple[MeasureOnRows, Design]],
         options: Resampling,
-        *old: Any,  # OLD FORM
     ) -> None:
-        # OLD FORM
-        if old:
-            options = Resampling(n_resamples=options, rng=old[0], **old[1]._asdict())
-        # END OLD FORM
         self._n_threads = options.n_threads
         distinct = {(id(measured), id(design)): (measured, design) for measured, design in wanted}
         self._keys = {key: position for position, key in enumerate(distinct)}
@@ -236,16 +231,3 @@ def _in_replicates(progress: Progress | None, total: int, per_task: int) -> Prog
     if progress is None:
         return None
     return lambda done, _: progress(min(done * per_task, total), total)
-
-
-# OLD FORM
-Subject = MeasureOnRows
-
-
-class Workers(NamedTuple):
-    n_threads: int | None = None
-    executor: Any = None
-    progress: Progress | None = None
-
-
-# END OLD FORM

@@ -190,23 +190,3 @@ class Resampling:
                 f"{option('margin')} needs to know which way is worse, and this metric does not "
                 f"say. Make it with {option('higher_is_better')}, as fx.combine and its kin allow."
             )
-
-
-# OLD FORM
-@dataclass(frozen=True)
-class IntervalOptions:
-    confidence_level: float
-    method: Any
-    alternative: Any = "two-sided"
-    simultaneous: bool = False
-    adjust: Any = None
-    margin: float | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "method", Resampling(**vars(self)).method)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(Resampling(**vars(self)), name)
-
-
-# END OLD FORM

@@ -1,3 +1,0 @@
-"""An old name."""
-
-from fastcxr.stats.options import RESAMPLING as RESAMPLING
