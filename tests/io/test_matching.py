@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 
 from fastcxr import InputError
 from fastcxr.data.findings import CHEXPERT_14, NIH_14
+from fastcxr.data.patients import patients_in_ids
 from fastcxr.io import Reader
 from fastcxr.io.matching.findings import match_findings
-from fastcxr.io.matching.ids import match_ids, patients_in_ids
+from fastcxr.io.matching.ids import match_ids
 
 VIEW = "patient0000{}/study1/view1_frontal.jpg"
 
@@ -41,10 +43,10 @@ def test_loose_ids_are_noted_and_can_be_turned_off():
 
 
 def test_patients_in_ids():
-    assert patients_in_ids([VIEW.format(1)]).to_list() == ["patient00001"]
-    assert patients_in_ids(["files/p19/p19000001/s59000001/a.jpg"]).to_list() == ["19000001"]
-    assert patients_in_ids(["90000010_002.png"]).to_list() == ["90000010"]
-    assert patients_in_ids(["90000010_002.png", "other.png"]) is None
+    assert patients_in_ids(np.array([VIEW.format(1)])).tolist() == ["patient00001"]
+    assert patients_in_ids(np.array(["files/p19/p19000001/s59000001/a.jpg"])).tolist() == [19000001]
+    assert patients_in_ids(np.array(["90000010_002.png"])).tolist() == [90000010]
+    assert patients_in_ids(np.array(["90000010_002.png", "other.png"])) is None
 
 
 def test_findings():

@@ -9,7 +9,6 @@ import polars as pl
 
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
-from fastcxr.data.patients import as_array as as_array
 from fastcxr.data.patients import patients_in_texts
 from fastcxr.io.formats.overrides import Overrides
 from fastcxr.io.formats.sheet import InputSheet
@@ -109,14 +108,9 @@ def _unambiguous(ours: pl.Series, theirs: pl.Series) -> Ints:
     return np.where(ours.is_unique().to_numpy() & theirs.is_unique().to_numpy()[found], found, -1)
 
 
-def patients_in_ids(ids: Iterable[Any]) -> pl.Series | None:
-    """The patients, if every id is a path or file name of CheXpert, MIMIC-CXR or NIH."""
-    return patients_in_texts(as_text(ids))
-
-
 def patients_by_name(images: Array, names: Array) -> dict[Any, str] | None:
     """Each image's patient, where `names` show them."""
-    found = patients_in_ids(names)
+    found = patients_in_texts(as_text(names))
     return None if found is None else dict(zip(images.tolist(), found, strict=True))
 
 
