@@ -1,6 +1,6 @@
 """Choosing a study's metrics, and giving each the options that it takes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -30,27 +30,34 @@ class MetricRequest:
             check_choice("metric", name, known)
         return names
 
-    def choose(self, known: Mapping[str, Metric], default: Sequence[str]) -> ChosenMetrics:
+    def choose(
+        self, known: Mapping[str, Metric], default: Sequence[str], impossible: Collection[str] = ()
+    ) -> ChosenMetrics:
         """The metrics asked for, or else the `default` ones, each with the options that it takes.
 
-        An option that no chosen metric uses is an error.
+        An option that no chosen metric takes is an error.
         """
         names, options = self.names(known) or default, self.given_options
         for keyword in options:
-            takers = [name for name, metric in known.items() if metric.takes(keyword)]
-            check_option_is_used(option(keyword), takers, names)
+            users = [name for name, metric in known.items() if metric.takes(keyword)]
+            check_option_is_used(option(keyword), users, names, impossible)
         return {name: known[name].taken_from(options) for name in names}
 
 
-def check_option_is_used(mention: str, users: Iterable[str], chosen: Collection[str]) -> None:
-    """An option that would change nothing is a mistake. `users` are the metrics that it is for."""
-    users = list(users)
-    if not users:
-        problem = f"{mention} is for no metric that these files can give. Leave it out."
-        raise InputError(problem, kind="option")
-    if set(users).isdisjoint(chosen):
-        raise InputError(
-            f"{mention} goes with {option('metric')} {listing(users, 6)}. Pass that too, as in "
-            f"{option('metric', [*chosen, users[0]])}.",
-            kind="option",
+def check_option_is_used(
+    mention: str, users: Sequence[str], chosen: Collection[str], impossible: Collection[str] = ()
+) -> None:
+    """An option that would change nothing is a mistake.
+
+    `users` are the metrics that it is for, and `impossible` those that the files cannot give.
+    """
+    if not set(users).isdisjoint(chosen):
+        return
+    if possible := [name for name in users if name not in impossible]:
+        problem = (
+            f"{mention} goes with {option('metric')} {listing(possible, 6)}. Pass that too, as in "
+            f"{option('metric', [*chosen, possible[0]])}."
         )
+    else:
+        problem = f"{mention} is for {listing(users)}, which these files cannot give. Leave it out."
+    raise InputError(problem, kind="option")

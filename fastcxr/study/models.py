@@ -1,6 +1,6 @@
 """The models of a study: their files, their runs, and their scores."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,10 +74,10 @@ def scores_by_model(models: Models, taker: str) -> dict[str, list[Score]]:
     return {name: [scores[key] for key in first] for name, scores in keyed.items()}
 
 
-def metric_keys(models: Models) -> list[str | None]:
+def metric_keys(models: Models) -> list[Hashable]:
     """The user's name for each metric, as in {"head": a, "tail": b}, where there is one."""
     first = next(iter(models.values()))
-    return [str(key) if isinstance(first, Mapping) else None for key in _keyed(first)]
+    return [key if isinstance(first, Mapping) else None for key in _keyed(first)]
 
 
 def by_metric(scores: Mapping[str, Sequence[Score]]) -> list[dict[str, Score]]:

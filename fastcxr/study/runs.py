@@ -80,7 +80,7 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
     if isinstance(settings.get("subgroup"), Mapping):  # as for folds from `Score.by`
         del settings["subgroup"]
         settings.pop("by", None)
-    inner = settings.get("mean_of", {})  # as for runs that are each a mean over folds
+    inner: Any = settings.get("mean_of", {})  # as for runs that are each a mean over folds
     inner = {} if "each" in inner else inner
     settings["mean_of"] = {**inner, "scores" if over == "fixed" else over: len(members)}
     formula = MeanOf(over, names)

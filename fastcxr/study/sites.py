@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError, collected_warnings, listing, war
 from fastcxr._runtime.messages import Message, option
 from fastcxr.io.reader import Reader
 from fastcxr.results.score import Score
-from fastcxr.results.table import Table
+from fastcxr.results.table import Table, named_task
 from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import FileData, GivenScores, ProgressBars
@@ -81,7 +81,7 @@ class SiteStudies:
             table = Study(
                 data=data, comparisons=comparisons, resampling=resampling, progress=self.progress
             ).run()
-            yield table.with_columns(task=model) if len(models) > 1 else table
+            yield named_task(table, model) if len(models) > 1 else table
 
     def _scored(self, name: str) -> _ScoredSite:
         study = self.studies[name]

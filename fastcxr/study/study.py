@@ -4,7 +4,7 @@
 comparisons turn those into tasks, and all the tasks are computed on one pass of draws.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
@@ -145,7 +145,7 @@ class Study:
         return table.with_notes(*self._subgroups.notes(first_score))
 
     def _ranked(
-        self, scores: ScoresByModel, names: Iterable[str | None], resampling: Resampling
+        self, scores: ScoresByModel, names: Iterable[Hashable], resampling: Resampling
     ) -> list[Table]:
         return [
             with_task_name(table, name)
@@ -154,7 +154,7 @@ class Study:
         ]
 
     def _compared(
-        self, scores: ScoresByModel, names: Iterable[str | None], resampling: Resampling
+        self, scores: ScoresByModel, names: Iterable[Hashable], resampling: Resampling
     ) -> list[Table]:
         comparisons, models = self.comparisons, list(scores)
         baseline = comparisons.baseline_among(models)

@@ -1,6 +1,6 @@
 """Computing a list of scores and differences on shared draws, and joining them in one table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fastcxr._runtime.errors import InputError, warn
@@ -12,7 +12,7 @@ from fastcxr.results.bootstrap import bootstrap_all
 from fastcxr.results.compare import Difference
 from fastcxr.results.estimate import Estimate
 from fastcxr.results.score import Score
-from fastcxr.results.table import Table, as_table
+from fastcxr.results.table import Table, as_table, named_task
 from fastcxr.stats.options import Resampling
 
 _NOT_FOR_DELONG = {
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     results: Sequence[Score | Difference]
     columns: dict[str, Any]
     as_table: Callable[[Sequence[Any]], Table] = lambda results: as_table(results[0])
-    name: str | None = None  # the user's, for the metric
+    name: Hashable = None  # the user's, for the metric
 
 
 def tables_of(
@@ -77,8 +77,8 @@ def _by_delong(result: Score | Difference, resampling: Resampling) -> Estimate:
     return delong(*result.scores, paired=result.paired, **keywords)
 
 
-def with_task_name(table: Table, name: str | None) -> Table:
-    return table if name in (None, table.rows[0]["metric"]) else table.with_columns(task=name)
+def with_task_name(table: Table, name: Hashable) -> Table:
+    return table if name is None else named_task(table, name)
 
 
 def joined_table(tables: Sequence[Table], warned: Sequence[Message]) -> Table:

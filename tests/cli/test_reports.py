@@ -197,7 +197,7 @@ def test_the_table_and_the_page_name_the_variant(capsys):
         ("truth.csv old.csv --metric green", "--metric green is not known"),
         ("", "Pass a file of references"),
         ("truth.csv old.csv --metric radgraph_f1", "has no 'entities'"),
-        ("truth.csv old.csv --protocol sacrebleu", "Pass --metric report_f1,meteor,bleu."),
+        ("truth.csv old.csv --protocol sacrebleu", "--metric report_f1,meteor,bleu."),
         ("truth.csv old.csv --metric rouge --stem", "For --stem, pass --protocol rouge_score"),
         ("truth.csv old.csv --metric bleu --prepare upper", "--prepare upper is not known"),
         ("truth.csv old.csv --labels chexbert", "no file has such"),

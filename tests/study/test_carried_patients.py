@@ -87,7 +87,7 @@ def test_a_quiet_command_records_its_line_filter_and_thresholds(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     LABELS.write_csv("labels.csv")
     FRAMES["new"].write_csv("new.csv")
-    pl.DataFrame({"label": ["Edema"], "threshold": [0.5]}).write_csv("cuts.csv")
+    pl.DataFrame({"label": ["Edema"], "threshold": [1.5]}).write_csv("cuts.csv")
     line = "classify labels.csv new.csv --where 'age>=50' --threshold cuts.csv --format json -q"
     assert run_app(shlex.split(line)) == 0
     result = json.loads(capsys.readouterr().out)

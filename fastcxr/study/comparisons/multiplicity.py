@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastcxr.results.table import Table
-from fastcxr.stats.formulas import Adjustment, adjusted
+from fastcxr.stats.formulas import adjusted
+from fastcxr.stats.options import Adjustment
 
 
 def adjusted_together(tables: Sequence[Table], adjust: Adjustment, tail: float) -> list[Table]:

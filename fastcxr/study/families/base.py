@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
     scores: Mapping[str, Sequence[Score]]
     columns: Mapping[str, str] = {}  # that tell these from the study's other scores: a map's cut
-    names: Sequence[str | None] = ()  # the user's name for each metric, if any has one
+    names: Sequence[Hashable] = ()  # the user's name for each metric, if any has one
 
 
 @dataclass(kw_only=True)

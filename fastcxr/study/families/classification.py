@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from fastcxr._runtime.errors import InputError, collected_warnings, listing
 from fastcxr._runtime.messages import option
 from fastcxr.data.metrics import metrics_of
@@ -95,7 +97,7 @@ class ClassificationData(FileData):
             "min_positives": self.min_positives,
             "multi_class": "ovr" if cohort.one_class else False,
             # Ranks are drawn in the same order as the ids, and are far quicker to sort.
-            "row_ids": ranks(cohort.sample.written_ids) if by_image else None,
+            "row_ids": ranks(pl.Series(cohort.sample.written_ids)) if by_image else None,
             "n_threads": resampling.n_threads,
         }
         self._classifiers = Classifiers(cohort, options)

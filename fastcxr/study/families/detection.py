@@ -91,9 +91,11 @@ class DetectionData(FileData):
             "frame": self.frame,
             "n_threads": resampling.n_threads,
         }
-        self._radiographs = self.radiographs and RadiographFolder(
-            self.radiographs, self._truth.images, reader, self._truth.file_names
-        )
+        self._radiographs: RadiographFolder | None = None
+        if self.radiographs:
+            self._radiographs = RadiographFolder(
+                self.radiographs, self._truth.images, reader, self._truth.file_names
+            )
         boxes = [model.boxes for model in cohort.models]
         declared, used = cohort.labels(), cohort.labels(declared=False)
         self._metrics = _with_shared_keywords(chosen, self._shared, boxes, declared, used)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import Message, option
 from fastcxr.data.frame import Frame
@@ -90,9 +92,11 @@ class LocalizationData(FileData):
             self.truth, models.paths, hints, reader, self.read_boxes, **self.selection
         )
         self.sample = files.cohort
-        self._radiographs = self.radiographs and RadiographFolder(
-            self.radiographs, files.names.image, reader, files.names.file_name
-        )
+        self._radiographs: RadiographFolder | None = None
+        if self.radiographs:
+            self._radiographs = RadiographFolder(
+                self.radiographs, np.asarray(files.names.image), reader, files.names.file_name
+            )
         shared = {"image_size": files.image_size(), "n_threads": resampling.n_threads}
         if hints.missing_truth in ("empty", "drop") or reader.common_ids:
             shared["missing_truth"] = "drop"  # the reader has added any empty masks

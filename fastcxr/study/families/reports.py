@@ -116,19 +116,18 @@ def _chosen_metrics(
             raise InputError(
                 f"{name} cannot be computed. {lacking[known[name].needs]}", kind="no_column"
             )
-    possible = {
-        name: known[name] for name in (*OF_WORDS, *known) if known[name].needs not in lacking
-    }
-    default = [name for name in _USUAL if name in possible] or list(possible)
+    impossible = [name for name, metric in known.items() if metric.needs in lacking]
+    possible = [name for name in dict.fromkeys([*OF_WORDS, *known]) if name not in impossible]
+    default = [name for name in _USUAL if name in possible] or possible
     if WHOLE_TABLE in asked:
-        default = list(possible)
+        default = possible
         both = {"precision_recall": True} if "report_f1" in possible else {}
         request = MetricRequest(None, {**request.options, **both})
     protocol_of = protocols_by_metric(protocols, known)
-    chosen = request.choose(possible, default)
+    chosen = request.choose(known, default, impossible)
     for protocol in protocols:
-        users = [name for name in possible if protocol in protocols_of(name)]
-        check_option_is_used(option("protocol", protocol), users, chosen)
+        users = [name for name in known if protocol in protocols_of(name)]
+        check_option_is_used(option("protocol", protocol), users, chosen, impossible)
     for name in chosen.keys() & protocol_of.keys():
         chosen[name]["protocol"] = protocol_of[name]
     return chosen
