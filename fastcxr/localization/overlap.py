@@ -224,7 +224,8 @@ class Overlap(Tabular):
         if isinstance(threshold, Mapping) or names_labels(threshold):
             wanted, recorded = by_label(threshold, "threshold", self.label)
             if (held_out := cross_fitted(threshold, rows.truth)) is not None:
-                wanted, rows = held_out, rows.adding(**CROSS_FITTED)
+                wanted = held_out
+                rows = rows.adding(**CROSS_FITTED)
         else:
             wanted = np.full(len(self), float(threshold))
         close = np.abs(wanted[:, None] - np.array(self.thresholds)) <= 1e-9
@@ -639,7 +640,8 @@ class Overlap(Tabular):
                 f"{option('cutoff')} or a gate."
             )
         rows.check_false_regions_are_known()
-        positive, used = self.true_area > 0, ~rows.placed.hidden
+        positive = self.true_area > 0
+        used = ~rows.placed.hidden
         if positive[used].all():
             raise InputError(
                 "A cut-off only helps on images without the finding, and the truth lists none. "
@@ -649,7 +651,8 @@ class Overlap(Tabular):
         tried = as_fractions(cutoffs, "cutoffs")
         probability = probability_by_row(probabilities, rows.truth, origin.shape, origin.positions)
         kept = ~self._is_empty[:, None] & (probability[:, None] >= np.array(tried))
-        iou, counted = self.iou[:, None] * kept, kept | positive[:, None]
+        iou = self.iou[:, None] * kept
+        counted = kept | positive[:, None]
 
         def mean_iou(some: Bools) -> Floats:
             """1 for nothing to find, and nothing predicted."""
@@ -721,7 +724,8 @@ class Overlap(Tabular):
         self, info: MetricInfo, kind: Ratio, average: Average | None, skip: Skip
     ) -> Score:
         """Areas are summed over the rows before they are divided."""
-        shared, both = self.intersection, self.true_area + self.predicted_area
+        shared = self.intersection
+        both = self.true_area + self.predicted_area
         statistics = np.column_stack([shared, both - shared if kind == "iou" else both / 2])
         sums = RowSums(statistics, undefined_when="every true and predicted region is empty")
         return self._score(info, self._rows, sums, average, skip)
@@ -784,7 +788,8 @@ class FalsePositives(RowSums):
         yield np.flatnonzero(self.statistics[:, 1]), None
 
     def formula(self, sums: Floats) -> Values:
-        false, rows = sums[:, :-1:2], sums[:, -1]
+        false = sums[:, :-1:2]
+        rows = sums[:, -1]
         per_label = ratio(false[:, : self.n_labels], rows[:, None])
         return Values(per_label, pooled=ratio(np.ascontiguousarray(false).sum(axis=1), rows))
 

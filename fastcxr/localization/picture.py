@@ -34,7 +34,9 @@ class Picture(NamedTuple):
 def picture(overlap: Overlap, maps: ArrayLike, row: int) -> Picture:
     """`maps` is what the overlap was made from, since it keeps no pixels; None for boxes."""
     row = check_integer("row", row, 0, len(overlap) - 1)
-    truth, placed, origin = overlap._rows.truth, overlap._rows.placed, overlap._origin
+    truth = overlap._rows.truth
+    placed = overlap._rows.placed
+    origin = overlap._origin
     size = None if placed.sizes is None else (int(placed.sizes[row, 0]), int(placed.sizes[row, 1]))
     heat = mask = peak = None
     if origin is not None and size is not None and origin.positions[row] >= 0:
@@ -71,7 +73,9 @@ def _stack(origin: MapOrigin, maps: ArrayLike) -> Stack:
 def _redraw(
     origin: MapOrigin, maps: ArrayLike, row: int, size: tuple[int, int]
 ) -> tuple[Floats | None, Bools | None]:
-    rules, this_row, heat = origin.rules, slice(row, row + 1), None
+    rules = origin.rules
+    this_row = slice(row, row + 1)
+    heat = None
     read = _stack(origin, maps).read(origin.positions[this_row])
     [(_, map_pixels, seen)] = origin.enlargement.pixels_of(
         *read, origin.windows[this_row], np.array([size])

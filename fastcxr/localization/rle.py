@@ -12,7 +12,10 @@ from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.inputs.regions import MAX_RUNS, ranges, runs_between
 
 _FIRST_CHARACTER = ord("0")
-_MORE, _NEGATIVE, _DIGIT, _DIGIT_BITS = 0x20, 0x10, 0x1F, 5
+_MORE = 0x20
+_NEGATIVE = 0x10
+_DIGIT = 0x1F
+_DIGIT_BITS = 5
 _MAX_DIGITS = 7
 
 

@@ -35,7 +35,8 @@ def test_a_mask_on_an_image_that_the_truth_lacks():
 
 def test_masks_and_heat_maps_compare_where_every_image_has_the_finding():
     masks, maps = (
-        meet(TRUTH[:1], PAINTER).mean_iou() for meet in (fx.mask_overlap, fx.cam_overlap)
+        overlap_of(TRUTH[:1], PAINTER).mean_iou()
+        for overlap_of in (fx.mask_overlap, fx.cam_overlap)
     )
     assert [
         row["value"] for row in fx.evaluate({"masks": masks, "maps": maps}, n_resamples=0).rows

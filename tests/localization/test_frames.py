@@ -24,7 +24,7 @@ FRAMES = [
 ]
 
 
-def laid(cam, window, *method):
+def aligned(cam, window, *method):
     """The enlarged map on the image, with NaN where it is not."""
     left, top, right, bottom = np.add(window, 50)
     canvas = np.full((200, 200), np.nan)
@@ -43,7 +43,7 @@ def test_maps(frame, window, sides, method):
     }
     for shape in [(5, 6), sides]:
         cam = np.random.default_rng(0).normal(size=shape)
-        image = laid(cam, window, *method)
+        image = aligned(cam, window, *method)
         low, high = np.nanmin(image), np.nanmax(image)  # the padding has no say in the scaling
         mask = image > low + 0.61 * (high - low)
         overlap = fx.cam_overlap(TRUTH, [cam], threshold=0.61, **options)

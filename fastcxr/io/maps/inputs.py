@@ -198,7 +198,9 @@ class LocalizationFiles:
 
     def _select(self, selection: Mapping[str, Any]) -> None:
         """Settle `truth` and `names`, on the images that are to be scored."""
-        found, path, reader = self._files[self._truth_path], self._truth_path, self._reader
+        found = self._files[self._truth_path]
+        path = self._truth_path
+        reader = self._reader
         masks = _renamed(found, str(path), reader) if isinstance(found, Masks) else None
         whole = found if masks is None else images_of(masks, str(path), self._truth_sheet)
         self._true_boxes: BoxFile | None = None
@@ -232,7 +234,8 @@ class LocalizationFiles:
 
     def _scores_outlines(self, truth: BoxFile) -> bool:
         """Whether the truth is the outlines. Masks are scored on those, and boxes on boxes."""
-        shapes, has_any = self._hints.shapes, has_outline(truth).any()
+        shapes = self._hints.shapes
+        has_any = has_outline(truth).any()
         if shapes == "outlines" and not has_any:
             problem = f"{truth.name} has no outlines. Leave out {option('shapes', shapes)}."
             raise InputError(problem, kind="unused_override")
@@ -247,7 +250,8 @@ class LocalizationFiles:
         return shape == "outlines"
 
     def _shapes_for(self, model: Path) -> Iterable[str]:
-        found, hints = self._files.get(model), self._hints
+        found = self._files.get(model)
+        hints = self._hints
         if hints.wants_boxes or (isinstance(found, BoxFile) and not has_real_outlines(found)):
             return ["boxes"]
         are_masks = isinstance(found, Masks | BoxFile) or hints.are_masks or hints.classes
@@ -255,7 +259,8 @@ class LocalizationFiles:
 
     def _drawn_truth(self, file: BoxFile) -> Masks:
         """YOLO's outlines are fractions, which take the size of the predicted masks."""
-        hints, sizes = self._hints, self._sizes_of(file.images.tolist(), file.file_names)
+        hints = self._hints
+        sizes = self._sizes_of(file.images.tolist(), file.file_names)
         arrays = [path for path in self._models if path in self._with_arrays]
         are_whole = (hints.are_masks or hints.classes) and not hints.is_framed
         if (
@@ -289,7 +294,8 @@ class LocalizationFiles:
         self.names = TrueNames.of(self.truth)
 
     def _check_hints(self) -> None:
-        hints, first = self._hints, self._models[0]
+        hints = self._hints
+        first = self._models[0]
         if self._with_arrays.intersection(self._models):
             return
         is_folder = self._truth_path in self._with_arrays
@@ -338,7 +344,8 @@ class LocalizationFiles:
         )
 
     def _sizes_of_masks(self, images: Sequence[str], in_file: Any = None) -> Any:
-        true, given = self._files.get(self._truth_path), self._sizes_of(images) or in_file
+        true = self._files.get(self._truth_path)
+        given = self._sizes_of(images) or in_file
         if given is not None or not isinstance(true, Masks):
             return given
         found = match_ids(images, np.asarray(true.image), self._reader, "The predicted masks")
@@ -347,7 +354,8 @@ class LocalizationFiles:
 
     def prediction(self, path: Path) -> Prediction:
         """A model's output under the truth's ids and labels."""
-        name, reader = str(path), self._reader
+        name = str(path)
+        reader = self._reader
         if path in self._with_arrays:
             return self._arrays(path)
         found = self._files[path]
@@ -519,7 +527,8 @@ def _renamed(masks: Masks, name: str, reader: Reader) -> Masks:
     new = true_names(TrueNames.of(masks).labels, (), reader)
     check_synonyms(name, new.values(), new.values(), (), reader)
     if masks.label is not None and any(old != now for old, now in new.items()):
-        label, masks = np.array([new[old] for old in masks.label.astype(str)]), masks[:]
+        label = np.array([new[old] for old in masks.label.astype(str)])
+        masks = masks[:]
         if len(set(zip(np.asarray(masks.image), label, strict=True))) < len(label):
             problem = f"With the new names, {name} has two masks for one finding of an image."
             raise InputError(f"{problem} Save them as one mask.", kind="two_maps")

@@ -64,7 +64,8 @@ def read_tuned(kind: TunedFile, path: PathLike, labels: Sequence[str], reader: R
                 options = {"normalize": document.get("normalize", "minmax")}
                 check_choice(f"{source.name}: normalize", options["normalize"], ("minmax", None))
             keyword = next((key for key in kind.keywords if key in document), what)
-            model, document = str(document.get("model") or ""), document.get(keyword)
+            model = str(document.get("model") or "")
+            document = document.get(keyword)
         by_label = numbers_in_json(source.name, document, what)
     spelled = under_true_names(source.name, by_label, labels, reader, what)
     return Tuned(options | {keyword: spelled}, model)
@@ -72,7 +73,8 @@ def read_tuned(kind: TunedFile, path: PathLike, labels: Sequence[str], reader: R
 
 def _best_trials(sheet: InputSheet) -> InputSheet:
     """CheXlocalize's table of tuning has a row for each finding and each level that it tried."""
-    column, merit = sheet.find("label", LABEL_COLUMNS), sheet.named(["mIoU"])
+    column = sheet.find("label", LABEL_COLUMNS)
+    merit = sheet.named(["mIoU"])
     if column is None or merit is None or sheet.ids(column).is_unique().all():
         return sheet
     sheet.note(f"took each finding's row of highest {merit}.")

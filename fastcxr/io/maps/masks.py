@@ -29,7 +29,8 @@ from fastcxr.io.maps.annotations.run_lengths import (
 )
 from fastcxr.io.maps.arrays.folders import holds_arrays
 from fastcxr.io.maps.arrays.mask_folders import masks_in_folder
-from fastcxr.io.matching.ids import find_patients, patients_by_name, positions
+from fastcxr.io.matching.ids import patients_by_name, positions
+from fastcxr.io.matching.patients import find_patients
 from fastcxr.io.reader import Reader, TableSource, reader_with, side_tables, with_role
 from fastcxr.localization.inputs.masks import Masks
 
@@ -93,7 +94,7 @@ def read_masks(
     """
     reader = reader_with(reader, columns)
     source = with_role(path, "masks")
-    name = source.name if isinstance(source, NamedFrame) else os.fspath(source)
+    name = source.name if isinstance(source, NamedFrame | SourceFile) else os.fspath(source)
     patterns = [pattern] if isinstance(pattern, str) else pattern
     is_folder = not is_frame(source) and os.path.isdir(name)
     if is_folder and (patterns or holds_arrays(Path(name), as_masks=True)):

@@ -147,7 +147,8 @@ def _from_archive(
     ]
     if hints.patterns:
         return _by_name(entries, name, truth, hints, reader)[0]
-    named, others = [], list(arrays)
+    named = []
+    others = list(arrays)
     if (
         truth.image is not None
         and hints.images is None
@@ -229,12 +230,12 @@ def _splitter(
     by_phrase = splitter(set(map(finding_key, truth.query.astype(str).tolist())))
 
     # A phrase may end in its finding's name, so what counts is whose images are the truth's.
-    def met(split: Splitter) -> int:
+    def n_matched(split: Splitter) -> int:
         images = [name.image for entry in entries if (name := split(entry.stem)).label]
         spellings = (ids for ids in (truth.image, truth.file_name) if ids is not None)
         return max(int((match_ids(images, ids, Reader(), "") >= 0).sum()) for ids in spellings)
 
-    return (by_phrase, True) if met(by_phrase) > met(by_label) else (by_label, False)
+    return (by_phrase, True) if n_matched(by_phrase) > n_matched(by_label) else (by_label, False)
 
 
 def _by_name(
@@ -294,18 +295,21 @@ def _scored_files(
     if not any(file.row >= 0 and file.is_plain for file in files):
         raise _no_shared_id_error(files, name, truth)
     files = without_duplicates(files, fits, name, reader)
-    if not (met := [file for file in files if file.row >= 0 and file.is_plain]):
+    if not (matched := [file for file in files if file.row >= 0 and file.is_plain]):
         raise _no_shared_id_error(files, name, truth)
-    met = [file for file in met if file.label] or met
-    others = [one for one in files if one.row < 0 and bool(one.label) == bool(met[0].label)]
-    return met + [file for file in others if truth.are_masks and _is_like(file, met[0], fits)]
+    matched = [file for file in matched if file.label] or matched
+    others = [one for one in files if one.row < 0 and bool(one.label) == bool(matched[0].label)]
+    return matched + [
+        file for file in others if truth.are_masks and _is_like(file, matched[0], fits)
+    ]
 
 
 def _is_like(file: NamedFile, scored: NamedFile, fits: Fits) -> bool:
     """Whether a file is another image's map, and no plot or table of numbers."""
     if not fits(file.entry):
         return False
-    shape, usual = file.entry.stored.shape, scored.entry.stored.shape
+    shape = file.entry.stored.shape
+    usual = scored.entry.stored.shape
     return bool(np.prod(shape[:-2]) == np.prod(usual[:-2]))
 
 

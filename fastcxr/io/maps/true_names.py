@@ -32,7 +32,8 @@ class TrueNames(NamedTuple):
     @classmethod
     def of(cls, truth: Boxes | Masks | BoxFile) -> "TrueNames":
         if isinstance(truth, BoxFile):
-            regions, by_image = truth.boxes, file_names_of(truth)
+            regions = truth.boxes
+            by_image = file_names_of(truth)
         else:
             regions, by_image = truth, getattr(truth, "_file_names", None)  # type: ignore[assignment]
         names = None
@@ -52,12 +53,12 @@ class TrueNames(NamedTuple):
         ways = {"image_id": self.image, "file_name": self.file_name}
         quiet = Overrides(exact_ids=reader.exact_ids)
         found = {way: match_ids(images, among, quiet, name) for way, among in ways.items()}
-        met = {way: len(np.unique(rows[rows >= 0])) for way, rows in found.items()}
+        n_matched = {way: len(np.unique(rows[rows >= 0])) for way, rows in found.items()}
         left = reader.chosen_columns("id", lambda way: way if way in ways else None, 1)
         if not left:
-            # Running numbers meet numbered files by chance, so a full set of file names settles it.
-            is_whole = met["file_name"] == len(np.unique(self.image)) > met["image_id"]
-            left = ["file_name"] if is_whole else [way for way in ways if met[way]]
+            # Running numbers match numbered files by chance, so all file names matching settles it.
+            is_whole = n_matched["file_name"] == len(np.unique(self.image)) > n_matched["image_id"]
+            left = ["file_name"] if is_whole else [way for way in ways if n_matched[way]]
         by_id, by_name = found.values()
         if not left or (len(left) > 1 and ((by_id == by_name) | (by_name < 0)).all()):
             left = ["image_id"]

@@ -63,6 +63,7 @@ def probabilities_in_frame(
             maps = positions[(truth.label.astype(str) == finding) & (positions >= 0)]
             values.flat[maps] = as_floats(of_findings[finding], finding)[maps // values.shape[1]]
         return values.reshape(shape)
+    entries: list[tuple[tuple[str, ...], float]]
     if of_findings:
         entries = [
             ((key[0], finding), value)

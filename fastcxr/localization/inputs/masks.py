@@ -121,7 +121,8 @@ class Masks(Immutable):
         return parts
 
     def _by_class(self, items: Any, classes: Any) -> list[tuple[Ints, tuple[int, ...]]]:
-        every, parts = class_names(classes), []
+        every = class_names(classes)
+        parts = []
         names = {index: name for index, name in every.items() if name is not None}
         unnamed: dict[float, str] = {}
         for position, item in enumerate(items):
@@ -143,7 +144,8 @@ class Masks(Immutable):
 
     def __getitem__(self, which: Any) -> "Masks":
         """Some of the masks, by a slice, positions or booleans."""
-        kept, part = np.atleast_1d(np.arange(len(self))[which]), object.__new__(Masks)
+        kept = np.atleast_1d(np.arange(len(self))[which])
+        part = object.__new__(Masks)
         for name in ("label", "image", "image_size"):
             column = getattr(self, name)
             part._set(**{name: None if column is None else column[kept]})
@@ -161,7 +163,9 @@ class Masks(Immutable):
         """With an empty mask of that size for each (image, label)."""
         if not sizes:
             return self
-        longer, (rects, starts), listed = self[:], self._regions, []
+        longer = self[:]
+        rects, starts = self._regions
+        listed = []
         added = zip(*sizes, strict=True)
         for name, ids, before in zip(("image", "label"), added, self._listed, strict=True):
             if (column := getattr(self, name)) is not None and before is not None:
@@ -205,7 +209,8 @@ class Masks(Immutable):
         """One mask for each image and label, in the order in which they first come."""
         columns = [ids.astype(str) for ids in (self.image, self.label) if ids is not None]
         _, first, group = np.unique(np.column_stack(columns), True, True, axis=0)
-        joined, group = self[np.sort(first)], np.argsort(np.argsort(first))[group.ravel()]
+        joined = self[np.sort(first)]
+        group = np.argsort(np.argsort(first))[group.ravel()]
         if (differs := (joined.image_size[group] != self.image_size).any(axis=1)).any():
             what = describe_region("mask", int(np.argmax(differs)), self.image, self.label)
             raise InputError(f"{what} has parts of different sizes. Give each image one size.")

@@ -51,7 +51,8 @@ def named_maps(maps: Any, images: ArrayLike, labels: ArrayLike) -> NamedMaps:
             )
         keys, maps = zip(*entries, strict=True)
         images, *more = map(list, zip(*keys, strict=True))
-        maps, labels = list(maps), more[0] if more else labels
+        maps = list(maps)
+        labels = more[0] if more else labels
         queries = more[1] if len(more) == 2 else None
     return NamedMaps(
         maps,
@@ -91,7 +92,9 @@ def sizes_by_image(image_size: ArrayLike, images: Array | None) -> ArrayLike:
 
 def flat_names(names: NamedMaps, shape: tuple[int, ...]) -> tuple[Array | None, Array | None]:
     """The image and label at each flat position of a stack; no images if the ids do not fit."""
-    images, labels, classes = names.images, names.labels, shape[1] if len(shape) == 2 else 1
+    images = names.images
+    labels = names.labels
+    classes = shape[1] if len(shape) == 2 else 1
     if images is None or len(images) != shape[0]:
         return None, None
     if labels is not None and len(labels) == classes:
@@ -144,12 +147,12 @@ def match_rows(
         )
     positions: Ints = np.where((first < 0) | (second < 0), -1, first * classes + second)
     absent = np.flatnonzero(_rows_without_prediction(truth, positions))
-    unmet = _label_mismatch(truth, given, what) if len(absent) else ""
-    is_refused = (missing or usual) == "raise" or (unmet and missing is None)
+    unmatched = _label_mismatch(truth, given, what) if len(absent) else ""
+    is_refused = (missing or usual) == "raise" or (unmatched and missing is None)
     if len(absent) == truth.n or (len(absent) and is_refused):
-        raise _missing_prediction_error(truth, absent, given, unmet, what)
-    if unmet:
-        notes.append(Message(unmet, "implausible"))
+        raise _missing_prediction_error(truth, absent, given, unmatched, what)
+    if unmatched:
+        notes.append(Message(unmatched, "implausible"))
         warn(notes[-1])
     return positions, notes + _shared_by_phrases(truth, positions, what)
 
@@ -210,22 +213,22 @@ def _label_mismatch(truth: Truth, given: Mapping[str, Array], what: str) -> str:
 
 
 def label_mismatch(true_labels: Array, predicted_labels: Array, what: str) -> str:
-    true, theirs = (
+    true, predicted = (
         dict.fromkeys(ids.astype(str).tolist()) for ids in (true_labels, predicted_labels)
     )
-    unmet = [label for label in true if label not in theirs]
-    if not (unmet and theirs.keys() - true.keys()):
+    unmatched = [label for label in true if label not in predicted]
+    if not (unmatched and predicted.keys() - true.keys()):
         return ""
     rename = option("rename", python="the truth's names", flag="--rename 'THEIRS=TRUE'")
     return (
-        f"No {what} has the truth's label {listing(unmet)}. Their labels are "
-        f"{listing(theirs, 14)}: if that is a matter of naming, pass {rename}. If the model "
+        f"No {what} has the truth's label {listing(unmatched)}. Their labels are "
+        f"{listing(predicted, 14)}: if that is a matter of naming, pass {rename}. If the model "
         f"never predicts it, pass {option('missing_predictions', 'empty')}."
     )
 
 
 def _missing_prediction_error(
-    truth: Truth, rows: Ints, given: Mapping[str, Array], unmet: str, what: str
+    truth: Truth, rows: Ints, given: Mapping[str, Array], unmatched: str, what: str
 ) -> InputError:
     more = f", nor are those of {len(rows) - 1:,} more rows" if len(rows) > 1 else ""
     known = [
@@ -238,7 +241,7 @@ def _missing_prediction_error(
         remedy += f", or pass {option('missing_predictions', 'empty')} to score it as empty"
     return InputError(
         f"{truth.describe(what, int(rows[0]))} is not among the {what}s{more}.{''.join(known)} "
-        + (unmet or f"{remedy}.")
+        + (unmatched or f"{remedy}.")
     )
 
 
@@ -281,7 +284,8 @@ class UnlistedPredictions(NamedTuple):
             return cls(np.arange(0), np.array([], str), None)
         true_images, true_labels = truth._listed
         assert true_images is not None
-        columns, scored = [(true_images, images)], np.ones(len(images), bool)
+        columns = [(true_images, images)]
+        scored = np.ones(len(images), bool)
         if labels is None or true_labels is None or truth.label is None:
             labels = None
         else:

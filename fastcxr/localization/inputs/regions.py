@@ -63,7 +63,9 @@ class Regions(NamedTuple):
 
     def shared(self, ours: Ints, other: "Regions", theirs: Ints) -> Floats:
         """The area that region `ours[i]` has in common with the other's region `theirs[i]`."""
-        areas, spans, other_spans = np.empty(len(ours)), self._spans(ours), other._spans(theirs)
+        areas = np.empty(len(ours))
+        spans = self._spans(ours)
+        other_spans = other._spans(theirs)
         for part in in_steps(np.diff(spans)[:, 0] + np.diff(other_spans)[:, 0]):
             _shared_areas(self.rects, spans[part], other.rects, other_spans[part], areas[part])
         return areas
@@ -73,8 +75,10 @@ class Regions(NamedTuple):
 
     def near(self, points: Ints, tolerance: float) -> Bools:
         """Whether pixel `points[i]`, as (x, y), is in region i or nearer to it than `tolerance`."""
-        owner, pixels = self.owner, np.ceil(self.rects - 0.5)
-        first, last = pixels[:, :2], pixels[:, 2:] - 1
+        owner = self.owner
+        pixels = np.ceil(self.rects - 0.5)
+        first = pixels[:, :2]
+        last = pixels[:, 2:] - 1
         gap = np.maximum(first - points[owner], points[owner] - last).clip(min=0)
         squared = (gap**2).sum(axis=1)
         hit = (first <= last).all(axis=1) & ((squared == 0) | (squared < tolerance**2))
@@ -213,11 +217,15 @@ def union(rects: Array) -> Array:
     """The region that overlapping rectangles cover, found on the grid of their edges."""
     xs, ys = np.unique(rects[:, ::2]), np.unique(rects[:, 1::2])
     cells = np.empty(rects.shape, np.intp)
-    cells[:, ::2], cells[:, 1::2] = xs.searchsorted(rects[:, ::2]), ys.searchsorted(rects[:, 1::2])
-    parts, n_runs, height = [], 0, max(1, _CELLS_AT_ONCE // len(xs))
+    cells[:, ::2] = xs.searchsorted(rects[:, ::2])
+    cells[:, 1::2] = ys.searchsorted(rects[:, 1::2])
+    parts = []
+    n_runs = 0
+    height = max(1, _CELLS_AT_ONCE // len(xs))
     for top in range(0, len(ys), height):  # in strips, as the whole grid may be huge
         strip = cells[(cells[:, 1] < top + height) & (cells[:, 3] > top)]
-        shift, rows = np.array([0, top, 0, top]), min(height, len(ys) - top)
+        shift = np.array([0, top, 0, top])
+        rows = min(height, len(ys) - top)
         parts.append(runs_of(painted((strip - shift).clip(min=0), rows, len(xs))) + shift)
         if (n_runs := n_runs + len(parts[-1])) > MAX_RUNS // 4:
             raise InputError(

@@ -85,7 +85,8 @@ class MapList(Stack):
     """Separate maps. One may be a stand-in that has a `shape`, and is read by `np.asarray`."""
 
     def __init__(self, items: Sequence[Any], shape: tuple[int, ...]) -> None:
-        self._items, self.shape = items, shape
+        self._items = items
+        self.shape = shape
 
     @classmethod
     def of(cls, items: Sequence[Any], name: str) -> "MapList":
@@ -123,8 +124,10 @@ class _Layer:
     """One class of an image's maps, not yet read."""
 
     def __init__(self, item: Any, position: int) -> None:
-        self._item, shape = item, shape_of(item, "maps")
-        self._index, self.shape = np.unravel_index(position, shape[:-2]), shape[-2:]
+        self._item = item
+        shape = shape_of(item, "maps")
+        self._index = np.unravel_index(position, shape[:-2])
+        self.shape = shape[-2:]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         sliceable = hasattr(self._item, "__getitem__") and hasattr(self._item, "shape")
@@ -136,7 +139,9 @@ class MapArray(Stack):
     """One array of equally large maps: NumPy, memory-mapped, Dask, Zarr or HDF5."""
 
     def __init__(self, array: Any, name: str) -> None:
-        self._array, self._name, self.shape = array, name, tuple(array.shape[:-2])
+        self._array = array
+        self._name = name
+        self.shape = tuple(array.shape[:-2])
         numpy = isinstance(array, np.ndarray)
         self.in_place = numpy and array.flags.c_contiguous and array.dtype.isnative
         self._on_cluster = library_of(array) == "dask" and _holds_futures(array)
@@ -179,7 +184,8 @@ class MapArray(Stack):
         if isinstance(self._array, np.ndarray):
             picked = np.asarray(self._array)[tuple(index)]
             return np.ascontiguousarray(numbers_of(picked, self._name)), which
-        block, maps = self.blocks(distinct), None
+        block = self.blocks(distinct)
+        maps = None
         for in_block in (block == number for number in np.unique(block)):
             first, last = index[:, in_block].min(axis=1), index[:, in_block].max(axis=1)
             fetched = self._fetch(tuple(map(slice, first.tolist(), (last + 1).tolist())))

@@ -39,7 +39,8 @@ class PlacedTruth(NamedTuple):
     def seen_through(self, windows: Array, frame: Frame) -> tuple["PlacedTruth", Bools]:
         """The truth, cut to the windows if the frame says so; and which rows reach past theirs."""
         inside = self.regions.cut_to(windows)
-        area, visible = self.regions.areas(), inside.areas()
+        area = self.regions.areas()
+        visible = inside.areas()
         if frame.min_visible is None:
             return self, visible < area
         return self._replace(regions=inside, hidden=is_hidden(frame, area, visible)), visible < area
@@ -78,7 +79,8 @@ class Truth:
             _, first, group = np.unique(
                 key_codes(columns, len(items)), return_index=True, return_inverse=True
             )
-            self.first_item, self.row_of_item = np.sort(first), np.argsort(np.argsort(first))[group]
+            self.first_item = np.sort(first)
+            self.row_of_item = np.argsort(np.argsort(first))[group]
         self.n = len(self.first_item)
         self.image, self.label, self.query = (
             None if column is None else column[self.first_item] for column in columns
@@ -132,7 +134,8 @@ class Truth:
         return sizes
 
     def place(self, sizes: Ints | None, rule: PixelRule) -> PlacedTruth:
-        clipped, boxes = np.zeros(self.n, bool), None
+        clipped = np.zeros(self.n, bool)
+        boxes = None
         if isinstance(self.items, Masks):
             regions = self.items._regions
         else:

@@ -61,7 +61,7 @@ class Enlargement:
     def pixels_of(
         self, maps: Array, which: Ints, windows: Ints, sizes: Ints
     ) -> Iterator[tuple[slice, MapPixels, Ints]]:
-        """Some of the jobs at a time: which, their surface, and the pixels (xyxy) that it has."""
+        """Batches of the jobs: their slice, their pixels, and the part of each image covered."""
         seen = in_image(windows, sizes)
         bordered = self.nan == "outside" and np.isnan(maps[which, 0, 0] + maps[which, -1, -1]).any()
         padded = (seen != windows).any() and (sides_of(windows) == maps.shape[1:]).all()
@@ -69,13 +69,16 @@ class Enlargement:
             yield slice(0, len(which)), self._pixels(maps, which, windows, seen), seen
             return
         for job, position in enumerate(which):
-            one, window, size = maps[position], windows[job : job + 1], sizes[job : job + 1]
+            one = maps[position]
+            window = windows[job : job + 1]
+            size = sizes[job : job + 1]
             if bordered:
                 one, window = _without_border(one, window, size)
             seen = in_image(window, size)
             if (sides_of(window) == one.shape).all():
                 left, top, right, bottom = (seen - np.tile(window[:, :2], 2))[0]
-                one, window = one[top:bottom, left:right], seen
+                one = one[top:bottom, left:right]
+                window = seen
             alone = np.ascontiguousarray(one)[None], np.zeros(1, np.intp)
             yield slice(job, job + 1), self._pixels(*alone, window, seen), seen
 
@@ -176,7 +179,8 @@ def align(
     """Give each row its map or mask. An image of unknown size is taken to be as large as that."""
     check_choice("pixel_rule", pixel_rule, get_args(PixelRule))
     check_missing_truth(missing_truth)
-    what, protocol_rules = settings["prediction"], PROTOCOLS[settings["protocol"]]
+    what = settings["prediction"]
+    protocol_rules = PROTOCOLS[settings["protocol"]]
     ambiguity = None
     if missing_truth == "empty":
         truth = _with_unlisted(truth, names, stack, image_size, what == "mask" and frame == Frame())
@@ -199,7 +203,8 @@ def align(
                 f"side, too few to draw them on. Pass the size of the images, {IMAGE_SIZE}.",
                 kind="no_image_size",
             )
-    placed, windows = truth.place(sizes, pixel_rule), pixel_windows(frame, sizes)
+    placed = truth.place(sizes, pixel_rule)
+    windows = pixel_windows(frame, sizes)
     spans = sides_of(windows)
     resampled = (shapes != spans).any(axis=1) & present
     must_fit = what == "mask" and image_size is None and frame == Frame()
@@ -302,7 +307,8 @@ def _without_border(one: Array, window: Ints, size: Ints) -> tuple[Array, Ints]:
     y, x = np.array(one.shape) // 2
     if np.isnan(one[y, x]):
         y, x = np.unravel_index(np.argmin(np.isnan(one)), one.shape)
-    across, down = np.flatnonzero(~np.isnan(one[y])), np.flatnonzero(~np.isnan(one[:, x]))
+    across = np.flatnonzero(~np.isnan(one[y]))
+    down = np.flatnonzero(~np.isnan(one[:, x]))
     if not len(across):
         return one, window
     left, top, right, bottom = inside = np.array([across[0], down[0], across[-1] + 1, down[-1] + 1])

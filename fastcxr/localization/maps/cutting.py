@@ -1,6 +1,5 @@
 """The rules that turn a map into a predicted region."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -52,9 +51,7 @@ def levels_of(given: Any, name: str, scale: Scale, label: Array | None, n: int) 
     return CutLevels(np.tile(ordered, (n, 1)), names, list(names) if len(names) > 1 else names[0])
 
 
-def by_label(
-    given: Mapping[Any, Any], name: str, label: Array | None
-) -> tuple[Floats, dict[str, float]]:
+def by_label(given: Any, name: str, label: Array | None) -> tuple[Floats, dict[str, float]]:
     """Each row's number from a mapping from label, and the part of the mapping that was used."""
     if label is None:
         raise InputError(f"{option(name)} is given by label, so the truth needs labels.")
@@ -138,7 +135,8 @@ def otsu(histograms: Ints) -> Ints:
     """For each (256,) histogram, the last grey level of the dark class; the lowest, on a tie."""
     pixels = np.cumsum(histograms, axis=1, dtype=np.float64)
     moment = np.cumsum(histograms * np.arange(256), axis=1, dtype=np.float64)
-    dark, light = pixels[:, :-1], pixels[:, -1:] - pixels[:, :-1]
+    dark = pixels[:, :-1]
+    light = pixels[:, -1:] - pixels[:, :-1]
     gap = moment[:, -1:] * dark - moment[:, :-1] * pixels[:, -1:]
     best: Ints = np.argmax(gap**2 / np.maximum(dark * light, 1), axis=1)
     return best

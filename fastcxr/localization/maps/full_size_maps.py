@@ -26,8 +26,11 @@ class FullSizePixels(MapPixels):
         if maps.dtype.kind == "b":
             maps = maps.view(np.uint8)
         elif maps.itemsize >= 8 and maps.dtype != np.float64:
-            maps, which = maps[which].astype(np.float64), np.arange(len(which))
-        self.sizes, self._maps, self._which = sizes, maps, which
+            maps = maps[which].astype(np.float64)
+            which = np.arange(len(which))
+        self.sizes = sizes
+        self._maps = maps
+        self._which = which
         self._floating = maps.dtype.kind == "f"
         self._bits = maps.view(f"i{maps.itemsize}") if self._floating else maps
         self._flip = self._bits.dtype.type(
@@ -48,8 +51,11 @@ class FullSizePixels(MapPixels):
         return np.where(bits < 0, bits ^ self._flip, bits)
 
     def survey(self, cuts: Floats, regions: Regions) -> tuple[Extremes, Ints]:
-        bits, (jobs, n_cuts), (rects, starts) = self._bits, cuts.shape, regions
-        found, counts = np.empty((jobs, 4), np.int64), np.zeros((jobs, 2, n_cuts), np.int64)
+        bits = self._bits
+        jobs, n_cuts = cuts.shape
+        rects, starts = regions
+        found = np.empty((jobs, 4), np.int64)
+        counts = np.zeros((jobs, 2, n_cuts), np.int64)
         counter = np.empty(0, f"u{max(2, bits.itemsize)}" if bits.itemsize < 8 else np.int64)
         keys = self._keys(cuts)
         _survey(bits, self._flip, self._which, keys, rects, starts, counter, found, counts)
@@ -100,7 +106,8 @@ class FullSizePixels(MapPixels):
         return cuts
 
     def runs(self, job: int, cut: float) -> Ints:
-        image, key = self._bits[self._which[job]], int(self._keys(np.array([cut]))[0])
+        image = self._bits[self._which[job]]
+        key = int(self._keys(np.array([cut]))[0])
         return collect_runs(lambda runs: trace_runs(image, self._flip, key, runs))
 
     def values(self, job: int) -> Floats:

@@ -108,13 +108,15 @@ class RunStack(Stack):
     """Masks that are painted when their turn comes."""
 
     def __init__(self, masks: Masks) -> None:
-        self.masks, self.shape = masks, (len(masks),)
+        self.masks = masks
+        self.shape = (len(masks),)
 
     def sizes(self, positions: Ints) -> Ints:
         return self.masks.image_size[positions]
 
     def read(self, positions: Ints) -> tuple[Array, Ints]:
-        regions, size = self.masks._regions, self.masks.image_size[positions[0]]
+        regions = self.masks._regions
+        size = self.masks.image_size[positions[0]]
         return np.stack([painted(regions.one(p), *size) for p in positions]), np.arange(
             len(positions)
         )

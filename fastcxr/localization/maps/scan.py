@@ -108,7 +108,9 @@ class _Context(NamedTuple):
 
 def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: ScanWorkers) -> Scanned:
     """Summarize the map of every row that has one."""
-    stack, truth, executor = aligned.stack, aligned.truth, workers.executor
+    stack = aligned.stack
+    truth = aligned.truth
+    executor = workers.executor
     present = np.flatnonzero(aligned.positions >= 0)
     positions, shapes, sizes = (
         aligned.positions[present],
@@ -143,7 +145,8 @@ def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: ScanWorkers) -
         found = map_threads(functools.partial(_run_task, context), tasks, threads, report)
     else:
         if not stack.by_reference:
-            context, tasks = context._replace(stack=None), [_packed(stack, part) for part in parts]
+            context = context._replace(stack=None)
+            tasks = [_packed(stack, part) for part in parts]
         found = map_executor(_run_task, context, tasks, executor, report)
     rows, seen_by_maps, *kept = map(np.concatenate, zip(*itertools.chain(*found), strict=True))
     seen = in_image(aligned.windows, aligned.sizes)
@@ -162,8 +165,10 @@ def _task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -
     """
     firsts = np.flatnonzero(np.diff(block, prepend=-1) | np.diff(kind, prepend=-1))
     before = np.cumsum(work) - work
-    total, ahead = int(work.sum()), before[firsts]
-    edges, task = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}, 0
+    total = int(work.sum())
+    ahead = before[firsts]
+    edges = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}
+    task = 0
     while task < len(firsts):
         edges.add(int(firsts[task]))
         left = total - int(ahead[task])
@@ -178,11 +183,14 @@ def _packed(stack: Stack, jobs: _Jobs) -> tuple[_Jobs, Stack]:
 
 
 def _run_task(context: _Context, task: tuple[_Jobs, Stack | None]) -> list[tuple[Array, ...]]:
-    jobs, stack, found = task[0], task[1] or context.stack, []
+    jobs = task[0]
+    stack = task[1] or context.stack
+    found = []
     assert stack is not None
     batches = context.enlargement.pixels_of(*stack.read(jobs.positions), jobs.windows, jobs.sizes)
     for part, map_pixels, seen in batches:
-        regions, rows = jobs.regions.part(part), jobs.rows[part]
+        regions = jobs.regions.part(part)
+        rows = jobs.rows[part]
         if (map_pixels.sizes != jobs.sizes[part]).any():
             regions = regions.within(seen)
         batch = MapBatch(map_pixels, rows, seen, regions, context.names)

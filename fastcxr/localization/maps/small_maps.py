@@ -44,9 +44,11 @@ class EnlargedPixels(MapPixels):
     ) -> None:
         """Each map is stretched over its window, of which only the `seen` part has pixels."""
         if len(maps) > len(which):
-            maps, which = maps[which], np.arange(len(which))
+            maps = maps[which]
+            which = np.arange(len(which))
         self.sizes = sides_of(seen)
-        self._maps, self._which = np.ascontiguousarray(maps, np.float64), which
+        self._maps = np.ascontiguousarray(maps, np.float64)
+        self._which = which
         self._axes = _axes(np.array(maps.shape[1:]), sides_of(windows), method, align_corners)
         padding = (seen - windows)[:, 1::-1]
         self._axes[..., OFFSET] -= padding * self._axes[..., DIVISOR]
@@ -54,7 +56,8 @@ class EnlargedPixels(MapPixels):
         self._ys, self._xs = map(Cells.empty, maps.shape[1:])
 
     def extremes(self) -> Extremes:
-        jobs, spread = len(self._which), np.empty((2, self._maps.shape[1]))
+        jobs = len(self._which)
+        spread = np.empty((2, self._maps.shape[1]))
         found = Extremes(np.empty(jobs), np.empty(jobs), np.zeros((jobs, 2), np.int64))
         _find_extremes(self._maps, self._which, self._axes, self._ys, self._xs, spread, *found)
         return found
@@ -63,7 +66,8 @@ class EnlargedPixels(MapPixels):
         counts = np.zeros((len(cuts), 2, cuts.shape[1]), np.int64)
         lines = np.empty((2, self.sizes[:, 0].max() if many else 0))
         scratch = self._ys, self._xs, np.empty(cuts.shape[1] + 1, np.int64), lines
-        cuts, (rects, starts) = np.ascontiguousarray(cuts), regions
+        cuts = np.ascontiguousarray(cuts)
+        rects, starts = regions
         _count_above(self._maps, self._which, self._axes, cuts, rects, starts, *scratch, counts)
         return counts
 
@@ -75,17 +79,22 @@ class EnlargedPixels(MapPixels):
         return -np.diff(above, prepend=pixels[..., None], append=0)
 
     def moments(self, regions: Regions) -> Floats:
-        maps, which, sums = self._maps, self._which, np.zeros((len(self._which), 2, 2))
+        maps = self._maps
+        which = self._which
+        sums = np.zeros((len(self._which), 2, 2))
         scratch = self._ys, self._xs, np.empty((3, maps.shape[2]))
-        origins, (rects, starts) = middle_values(maps, which), regions
+        origins = middle_values(maps, which)
+        rects, starts = regions
         _sum_enlarged_moments(maps, which, self._axes, origins, rects, starts, *scratch, sums)
         return sums
 
     def cuts_for_area(self, pixels: Ints, extremes: Extremes) -> Floats:
-        cuts, no_regions = np.empty(pixels.shape), self.no_regions()
+        cuts = np.empty(pixels.shape)
+        no_regions = self.no_regions()
         for k, wanted in enumerate(pixels.T):
             # The margin keeps rounding from lifting the greatest pixel above the last cut.
-            under, over = extremes.low, 2 * extremes.high - extremes.low
+            under = extremes.low
+            over = 2 * extremes.high - extremes.low
             searching = under < over
             for _ in range(HALVINGS):
                 middle = np.where(searching, under + (over - under) / 2, np.inf)
@@ -100,7 +109,8 @@ class EnlargedPixels(MapPixels):
         return np.maximum.accumulate(cuts, axis=1)
 
     def runs(self, job: int, cut: float) -> Ints:
-        nodes, axes = self._maps[self._which[job]], self._axes[job]
+        nodes = self._maps[self._which[job]]
+        axes = self._axes[job]
         scratch = self._ys, self._xs, np.empty(nodes.shape[1] + 1, np.int64)
         return collect_runs(lambda runs: _trace_enlarged(nodes, axes, float(cut), *scratch, runs))
 

@@ -94,18 +94,23 @@ def box_overlap(
         raise InputError(f"predicted is a {type(predicted).__name__}. Pass fx.Boxes(..., format=).")
     if is_box_file(truth) and declares_labels(truth, predicted):
         missing_predictions = "empty"
-    unlisted, ambiguity = UnlistedPredictions.of(truth, predicted.image, predicted.label), None
+    unlisted = UnlistedPredictions.of(truth, predicted.image, predicted.label)
+    ambiguity = None
     if missing_truth == "empty" and isinstance(truth, Masks):
         truth = unlisted.added_to(truth, image_size)
     elif missing_truth == "raise" and "box" in protocol_rules.false_regions:
         ambiguity = unlisted.ambiguity("box", lambda _: True)
-    rows, rule = Truth(truth, truth_unit), "best" if protocol else candidates
-    sizes, frame = rows.sizes(image_size), as_frame(frame)
+    rows = Truth(truth, truth_unit)
+    rule = "best" if protocol else candidates
+    sizes = rows.sizes(image_size)
+    frame = as_frame(frame)
     groups, notes = match_boxes(rows, predicted, missing_predictions)
-    found, box_sizes = predicted[groups.box], None if sizes is None else sizes[groups.a_row]
+    found = predicted[groups.box]
+    box_sizes = None if sizes is None else sizes[groups.first_row]
     if sizes is None:
         _check_same_frame(rows, found, pixel_rule, frame)
-    placed, tallies = rows.place(sizes, pixel_rule), {}
+    placed = rows.place(sizes, pixel_rule)
+    tallies = {}
     if sizes is not None and frame != Frame():
         found = frame.to_image(found, box_sizes)
         in_pixels = placed.regions.rects.dtype.kind == "i"
@@ -144,7 +149,7 @@ def _check_same_frame(truth: Truth, predicted: Boxes, rule: PixelRule, frame: Fr
     if (len(predicted) and predicted.normalized != normalized) or (
         normalized and rule != "continuous"
     ):
-        raise InputError(f"Normalized boxes meet pixels only through the image. Pass {IMAGE_SIZE}.")
+        raise InputError(f"Boxes in fractions need the size of their image. Pass {IMAGE_SIZE}.")
     if len(predicted):
         check_same_scale(truth.items, predicted)
 
@@ -152,8 +157,8 @@ def _check_same_frame(truth: Truth, predicted: Boxes, rule: PixelRule, frame: Fr
 class BoxGroups(NamedTuple):
     """Rows of one image, label and phrase share their boxes. The pairs are never listed."""
 
-    box: Ints  # the predicted boxes that meet any row, group by group
-    a_row: Ints  # for each of those, one of its rows
+    box: Ints  # the predicted boxes that belong to any row, group by group
+    first_row: Ints  # for each of those, one of its rows
     spans: Ints  # (rows, 2): each row's part of `box`
 
 
@@ -183,7 +188,8 @@ def match_boxes(
             )
         return _grouped(np.arange(truth.n), np.arange(truth.n)), notes
     of_rows, of_boxes = shared_keys(shared.values(), truth.n, len(predicted))
-    groups, images = _grouped(of_rows, of_boxes), shared["image"][0]
+    groups = _grouped(of_rows, of_boxes)
+    images = shared["image"][0]
     key = np.unique(of_rows, return_inverse=True)[1]
     true = np.bincount(key[truth.row_of_item])[key]
     check_crowding(true, np.diff(groups.spans)[:, 0], images.__getitem__)
@@ -194,7 +200,9 @@ def match_boxes(
         notes.append(Message(note, "left_out"))
     if truth.label is not None and predicted.label is None:
         notes.append(
-            Message("The predicted boxes have no labels, so each meets every label of its image.")
+            Message(
+                "The predicted boxes have no labels, so each counts for every label of its image."
+            )
         )
     return groups, notes
 
@@ -202,8 +210,8 @@ def match_boxes(
 def _grouped(of_rows: Ints, other: Ints) -> BoxGroups:
     """From the keys of the rows and of the predicted boxes."""
     keys, first = np.unique(of_rows, return_index=True)
-    met = np.flatnonzero(np.isin(other, keys))
-    box = met[np.argsort(other[met], kind="stable")]
+    matched = np.flatnonzero(np.isin(other, keys))
+    box = matched[np.argsort(other[matched], kind="stable")]
     spans = np.column_stack(
         [np.searchsorted(other[box], of_rows, side) for side in ("left", "right")]
     )  # type: ignore[call-overload, unused-ignore]
@@ -215,16 +223,18 @@ def _check_names(shared: dict[str, tuple[Array, Array]], missing: str | None) ->
     notes = []
     for name, pair in shared.items():
         true, predicted = map(np.unique, pair)
-        unmet, foreign = true[locate(true, predicted) < 0], predicted[locate(predicted, true) < 0]
+        unmatched = true[locate(true, predicted) < 0]
+        foreign = predicted[locate(predicted, true) < 0]
         both = (
-            f"The truth has the {name} {listing(unmet, 3)} and the prediction {listing(foreign, 3)}"
+            f"The truth has the {name} {listing(unmatched, 3)} and the prediction "
+            f"{listing(foreign, 3)}"
         )
-        if len(unmet) == len(true) and name == "image":
+        if len(unmatched) == len(true) and name == "image":
             raise InputError(f"{both}, but none in common. Spell the ids alike.")
-        if len(unmet) and name == "image":
-            some = f"{len(unmet):,} of {len(true):,} images"
+        if len(unmatched) and name == "image":
+            some = f"{len(unmatched):,} of {len(true):,} images"
             notes.append(Message(f"{some} have no predicted box at all, and score 0.", "missing"))
-        elif len(unmet) and len(foreign) and missing is None and true.dtype.kind != "i":
+        elif len(unmatched) and len(foreign) and missing is None and true.dtype.kind != "i":
             phrases = (
                 f"{both}, each without the other. Spell them alike if they are the same, and "
                 f"otherwise pass {option('missing_predictions', 'empty')}."
@@ -243,7 +253,7 @@ def _choose(
     if rule == "best":
         row, box = _best_pairs(rows, groups, corners, truth)
         return Candidates.of_boxes(row, corners[box], box, groups.spans[row, 0], truth)
-    firsts, of_box = np.unique(groups.spans[groups.a_row, 0], return_inverse=True)
+    firsts, of_box = np.unique(groups.spans[groups.first_row, 0], return_inverse=True)
     of_row = np.searchsorted(firsts, groups.spans[rows, 0])
     if rule == "union":
         unions = Regions.of_boxes(corners).merged(of_box, len(firsts))
@@ -255,16 +265,18 @@ def _choose(
         )
         boxes = np.hstack(ends)
     else:
-        merit = box_areas(corners) if rule == "largest" or score is None else score
-        boxes = corners[np.lexsort((-merit, of_box))[firsts]]
+        priority = box_areas(corners) if rule == "largest" or score is None else score
+        boxes = corners[np.lexsort((-priority, of_box))[firsts]]
     return Candidates.of_boxes(rows, boxes[of_row], of_row, of_row, truth)
 
 
 def _best_pairs(rows: Ints, groups: BoxGroups, corners: Array, truth: Regions) -> tuple[Ints, Ints]:
     """The pairs of a row and a box that are the best of either, by IoU or by IoBB."""
-    for_rows, for_boxes = np.zeros((truth.n, 2), np.int64), np.zeros((len(corners), 2), np.int64)
+    for_rows = np.zeros((truth.n, 2), np.int64)
+    for_boxes = np.zeros((len(corners), 2), np.int64)
     of_rows, of_boxes = np.full(for_rows.shape, -1.0), np.full(for_boxes.shape, -1.0)
-    areas, boxes = truth.areas(), np.ascontiguousarray(corners)
+    areas = truth.areas()
+    boxes = np.ascontiguousarray(corners)
     for part in in_steps((np.diff(groups.spans)[:, 0] * (1 + np.diff(truth.starts)))[rows]):
         _find_best_pairs(
             rows[part],

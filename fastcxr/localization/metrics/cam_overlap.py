@@ -152,13 +152,15 @@ def cam_overlap(
     )
     given = top_share if scale == "share" else threshold
     if (held_out := cross_fitted(given, aligned.truth)) is not None:
-        levels, settings = levels._replace(by_row=held_out[:, None]), {**settings, **CROSS_FITTED}
+        levels = levels._replace(by_row=held_out[:, None])
+        settings = {**settings, **CROSS_FITTED}
     rules = CutRules(scale, region, connectivity, protocol == "chexlocalize" and scale == "otsu")
     gated = None if gate is None else _gated_rows(gate, aligned)
     if cutoff is not None or probabilities is not None:
         least, settings["cutoff"] = _cutoffs(probabilities, cutoff, aligned.truth)
         if (held_out := cross_fitted(cutoff, aligned.truth)) is not None:
-            least, settings = held_out, {**settings, **CROSS_FITTED}
+            least = held_out
+            settings = {**settings, **CROSS_FITTED}
         unlikely = (
             probability_by_row(probabilities, aligned.truth, aligned.stack.shape, aligned.positions)
             < least
@@ -202,7 +204,8 @@ def _levels(
 
 
 def _gated_rows(gate: ArrayLike, aligned: AlignedMaps) -> Bools:
-    values, shape = numbers_of(gate, "gate"), aligned.stack.shape
+    values = numbers_of(gate, "gate")
+    shape = aligned.stack.shape
     if not has_one_per_map(values.shape, shape) or ((values != 0) & (values != 1)).any():
         raise InputError(
             f"gate must hold True or False for each map, in the shape {shape}, as from "
@@ -239,7 +242,8 @@ def cut_maps(
     scanned = scan_maps(aligned, _Cutting(rules, levels.by_row), workers)
     map_cuts, counts, map_peaks, low, high, boxes = scanned.summary
     rows = ScoredRows.of_maps(aligned, scanned.seen, {**settings, **rules.settings()})
-    protocol, is_mask = rows.settings["protocol"], rules.scale == "mask"
+    protocol = rows.settings["protocol"]
+    is_mask = rules.scale == "mask"
     if rules.region == "mask":
         area, shared = counts.transpose(1, 2, 0)
         candidates = [
@@ -247,7 +251,8 @@ def cut_maps(
         ]
     else:
         candidates = _of_boxes(boxes, aligned.positions, levels.by_row, rows.placed.regions)
-    cuts, peak = scanned.by_row(map_cuts, np.inf), scanned.by_row(map_peaks, -1)
+    cuts = scanned.by_row(map_cuts, np.inf)
+    peak = scanned.by_row(map_peaks, -1)
     if is_mask:
         check_one_value(scanned.by_row(high), aligned.truth.image, aligned.truth.label)
     else:
@@ -261,7 +266,8 @@ def cut_maps(
         if protocol != "chexlocalize":  # which takes the top left pixel
             peak[constant] = -1
     if gated is not None:
-        rows, cuts[gated] = rows.adding(tallies={"gated": gated}), np.inf
+        rows = rows.adding(tallies={"gated": gated})
+        cuts[gated] = np.inf
         candidates = [found.where(~gated[found.row]) for found in candidates]
     where = aligned.stack.shape, aligned.positions, aligned.windows
     origin = MapOrigin(rules, aligned.enlargement, *where, cuts, None if is_mask else peak, masks)
@@ -272,7 +278,9 @@ def cut_maps(
 
 def _of_boxes(found: Ints, positions: Ints, levels: Floats, truth: Regions) -> list[Candidates]:
     ordered = found[np.argsort(found[:, 0], kind="stable")]
-    row, level, boxes = ordered[:, 0], ordered[:, 1], ordered[:, 2:]
+    row = ordered[:, 0]
+    level = ordered[:, 1]
+    boxes = ordered[:, 2:]
     # One map that two labels cut differently makes two sets of boxes.
     cut_map = key_codes(
         [positions, np.unique(levels[:, 0], return_inverse=True)[1]], len(positions)
@@ -331,13 +339,17 @@ class _Cutting(MapSummary):
     """
 
     def __init__(self, rules: CutRules, levels: Floats) -> None:
-        self.rules, self.levels, self.reads_once = rules, levels, not rules.is_relative
+        self.rules = rules
+        self.levels = levels
+        self.reads_once = not rules.is_relative
         k = levels.shape[1]
         self.passes = {"share": 20 * k, "otsu": 20}.get(rules.scale, 1 + k // 8)
         self.passes += 8 * k * rules.needs_runs
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
-        rules, map_pixels, levels = self.rules, batch.map_pixels, self.levels[batch.rows]
+        rules = self.rules
+        map_pixels = batch.map_pixels
+        levels = self.levels[batch.rows]
         counts = None
         boxes: Ints = np.empty((0, 6), np.int64)
         if rules.scale == "mask":
@@ -356,7 +368,8 @@ class _Cutting(MapSummary):
 
     def _traced(self, batch: MapBatch, cuts: Floats) -> tuple[Ints, Ints]:
         """The counts and boxes, by way of each mask's runs."""
-        (n_jobs, k), map_pixels = cuts.shape, batch.map_pixels
+        n_jobs, k = cuts.shape
+        map_pixels = batch.map_pixels
         shapes = Regions.join(
             [
                 self.rules.shape(map_pixels.runs(job, cut), map_pixels.sizes[job])
@@ -378,7 +391,8 @@ class _Cutting(MapSummary):
 def _survey_of_masks(batch: MapBatch) -> tuple[Extremes, Ints]:
     map_pixels = batch.map_pixels
     extremes, counts = map_pixels.survey(np.tile(_MASK_CUTS, (len(batch.rows), 1)), batch.regions)
-    high, filled = batch.checked(extremes, "mask").high, counts[:, 0, 0]
+    high = batch.checked(extremes, "mask").high
+    filled = counts[:, 0, 0]
     batch.require((extremes.low >= 0) & (filled == counts[:, 0, 1]), "mask", NOT_BINARY)
     if (high > 1).any():
         just_below = np.maximum(high * (1 - 1e-9), 0)[:, None]

@@ -125,13 +125,16 @@ class _Contrast(MapSummary):
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         batch.require_finite(sums := batch.map_pixels.moments(batch.regions))
-        inside, pixels = batch.regions.areas(), batch.map_pixels.sizes.prod(axis=1)
+        inside = batch.regions.areas()
+        pixels = batch.map_pixels.sizes.prod(axis=1)
         counts = np.column_stack([pixels - inside, inside])
         scale = (sums[:, 0, 1] / np.maximum(counts[:, 0], 1)) + ratio(sums[:, 1, 1], inside, 0.0)
         sums[:, 0] -= sums[:, 1]
         mean, square = ratio(sums, counts[..., None], 0.0).transpose(2, 0, 1)
-        contrast, variance = mean[:, 1] - mean[:, 0], (square - mean**2).sum(axis=1)
-        one_sided, noiseless = counts.min(axis=1) == 0, variance <= _ROUNDING * scale
+        contrast = mean[:, 1] - mean[:, 0]
+        variance = (square - mean**2).sum(axis=1)
+        one_sided = counts.min(axis=1) == 0
+        noiseless = variance <= _ROUNDING * scale
         constant = noiseless & ~one_sided & (contrast**2 <= _ROUNDING * scale)
         batch.require(
             ~noiseless | constant | one_sided,

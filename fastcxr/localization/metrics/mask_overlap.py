@@ -107,7 +107,8 @@ def mask_overlap(
 
 def _overlap_of_runs(aligned: AlignedMaps, masks: Masks, rules: CutRules) -> Overlap:
     """Without painting a pixel."""
-    positions, true = aligned.positions, aligned.placed.regions
+    positions = aligned.positions
+    true = aligned.placed.regions
     rows = np.flatnonzero(positions >= 0)
     paired = positions[rows]
     if rules.region == "mask":
@@ -118,7 +119,8 @@ def _overlap_of_runs(aligned: AlignedMaps, masks: Masks, rules: CutRules) -> Ove
             [rules.shape(masks._regions.one(p), masks.image_size[p]) for p in paired]
         )
         candidates = Candidates.of_map_boxes(rows[boxes.owner], boxes.rects, positions, true)
-    where, cuts = (aligned.stack.shape, positions, aligned.windows), np.zeros((len(positions), 1))
+    where = (aligned.stack.shape, positions, aligned.windows)
+    cuts = np.zeros((len(positions), 1))
     origin = MapOrigin(rules, aligned.enlargement, *where, cuts, None, masks)
     return Overlap(
         ScoredRows.of_maps(aligned, aligned.windows, rules.settings()), [candidates], origin=origin

@@ -152,7 +152,9 @@ class _BoxSweep(MapSummary):
     passes = 8 * LIGHTEST_GREY
 
     def __init__(self, rules: CutRules, true_boxes: Regions, frame: Frame) -> None:
-        self.rules, self.true_boxes, self.frame = rules, true_boxes, frame
+        self.rules = rules
+        self.true_boxes = true_boxes
+        self.frame = frame
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         map_pixels = batch.map_pixels

@@ -10,7 +10,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from fastcxr.localization.maps.alignment import AlignedMaps, Nan, align_maps
 from fastcxr.localization.maps.pixels import Interpolation
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.scoring import EMPTY_TRUTH, ScoredRows
-from fastcxr.localization.protocols import Average, MapProtocol, Missing, rules_of
+from fastcxr.localization.protocols import PROTOCOLS, Average, MapProtocol, Missing, rules_of
 from fastcxr.localization.wording import MAPS, SCORING, UNCUT_WORDS, WHOLE_TRUTH
 from fastcxr.results.score import Score
 from fastcxr.stats.measure import ratio
@@ -113,7 +113,24 @@ def pixel_auroc(
     >>> fx.pixel_auroc([[[0, 1, 0, 1]]], [[[0.1, 0.4, 0.6, 0.9]]]).value
     0.75
     """
-    return _ranked_pixels(PIXEL_AUROC, _auroc, **locals())
+    rules_of(protocol, get_args(MapProtocol), truth_unit=truth_unit == "each")
+    aligned = align_maps(
+        truth,
+        maps,
+        images,
+        labels,
+        protocol=protocol,
+        image_size=image_size,
+        frame=frame,
+        interpolation=interpolation,
+        align_corners=align_corners,
+        nan=nan,
+        pixel_rule=pixel_rule,
+        truth_unit=truth_unit,
+        missing_predictions=missing_predictions,
+    )
+    workers = ScanWorkers(n_threads, executor, progress)
+    return _ranked_pixels(PIXEL_AUROC, _auroc, aligned, workers, by_image, normalize, bins, average)
 
 
 @metric(PIXEL_AVERAGE_PRECISION, needs="maps")
@@ -161,28 +178,50 @@ def pixel_average_precision(
     >>> round(fx.pixel_average_precision([[[0, 1, 0, 1]]], [[[0.1, 0.4, 0.6, 0.9]]]).value, 3)
     0.833
     """
-    return _ranked_pixels(PIXEL_AVERAGE_PRECISION, _average_precision, **locals())
+    rules_of(protocol, get_args(MapProtocol), truth_unit=truth_unit == "each")
+    aligned = align_maps(
+        truth,
+        maps,
+        images,
+        labels,
+        protocol=protocol,
+        image_size=image_size,
+        frame=frame,
+        interpolation=interpolation,
+        align_corners=align_corners,
+        nan=nan,
+        pixel_rule=pixel_rule,
+        truth_unit=truth_unit,
+        missing_predictions=missing_predictions,
+    )
+    workers = ScanWorkers(n_threads, executor, progress)
+    return _ranked_pixels(
+        PIXEL_AVERAGE_PRECISION,
+        _average_precision,
+        aligned,
+        workers,
+        by_image,
+        normalize,
+        bins,
+        average,
+    )
 
 
 def _ranked_pixels(
     info: MetricInfo,
     formula: Callable[..., Floats],
-    *,
+    aligned: AlignedMaps,
+    workers: ScanWorkers,
     by_image: bool,
     normalize: str | None,
     bins: int | None,
     average: Average | None,
-    n_threads: int | None,
-    executor: Executor | None,
-    progress: Progress | None,
-    **alignment: Any,
 ) -> Score:
+    """Bin the pixels, more finely if the first bins could have moved the value too far."""
     check_choice("normalize", normalize, ("minmax", None))
-    apart = alignment["truth_unit"] == "each"
-    if rules_of(alignment["protocol"], get_args(MapProtocol), truth_unit=apart).raw:
+    if PROTOCOLS[aligned.settings["protocol"]].raw:
         normalize = None
     tried = _DEFAULT_BINS if bins is None else {check_integer("bins", bins, 1, MAX_BINS): 1.0}
-    aligned, workers = align_maps(**alignment), ScanWorkers(n_threads, executor, progress)
     for bins, allowed in tried.items():
         # A row's value is the same on any scale, and the row's range gives it the finest bins.
         rows, counts = _histograms(aligned, bins, not (by_image or normalize), workers)
@@ -270,7 +309,9 @@ class _Binning(MapSummary):
     """Keeps each map's histograms, between its extremes or between `ends`."""
 
     def __init__(self, bins: int, ends: tuple[float, float] | None) -> None:
-        self.bins, self.ends, self.passes = bins, ends, 4 + bins // 32
+        self.bins = bins
+        self.ends = ends
+        self.passes = 4 + bins // 32
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         extremes = batch.checked(batch.map_pixels.extremes())

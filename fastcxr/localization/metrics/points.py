@@ -93,10 +93,12 @@ def point_hit_rate(
     )
     sizes = rows.sizes(image_size)
     if sizes is None and getattr(rows.items, "normalized", False):
-        raise InputError(f"Normalized boxes meet points only through the image. Pass {IMAGE_SIZE}.")
-    placed, present = rows.place(sizes, pixel_rule), np.flatnonzero(positions >= 0)
+        raise InputError(f"Boxes in fractions need the size of their image. Pass {IMAGE_SIZE}.")
+    placed = rows.place(sizes, pixel_rule)
+    present = np.flatnonzero(positions >= 0)
     marks = [_read(names.maps[positions[row]], rows, row) for row in present.tolist()]
-    row, at = np.repeat(present, list(map(len, marks))), np.concatenate(marks)
+    row = np.repeat(present, list(map(len, marks)))
+    at = np.concatenate(marks)
     ends = np.full((len(at), 2), np.inf) if sizes is None else sizes[row, ::-1]
     if not (inside := ((at >= 0) & (at <= ends) & np.isfinite(at)).all(axis=1)).all():
         first = int(np.argmin(inside))
@@ -130,7 +132,8 @@ def share_of_points(
             f"{option('tolerance', tolerance)} must be 0 or more pixels.", kind="option"
         )
     near = rows.placed.regions.take(row).near(pixels, float(tolerance))
-    hits, skip = np.bincount(row[near], minlength=rows.truth.n) > 0, rows.skip_by_truth
+    hits = np.bincount(row[near], minlength=rows.truth.n) > 0
+    skip = rows.skip_by_truth
     rows = rows.adding(skip=skip, **({"tolerance": float(tolerance)} if tolerance else {}))
     return rows.mean(
         HIT_RATE, hits, average, {EMPTY_TRUTH: (rows.true_area == 0) & (skip != "none")}

@@ -142,7 +142,8 @@ class ScoredRows(Immutable):
     ) -> tuple[RowSums, Bools, list[Message]]:
         average = average or self.protocol_rules.average
         check_choice("average", average, get_args(Average))
-        notes, skipped = list(self.notes), np.zeros(self.truth.n, bool)
+        notes = list(self.notes)
+        skipped = np.zeros(self.truth.n, bool)
         hidden = {"too little of the true region lies in the crop": self.placed.hidden}
         for reason, rows in {**hidden, **skip}.items():
             if count := np.count_nonzero(rows & ~skipped):

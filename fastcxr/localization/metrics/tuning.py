@@ -41,12 +41,15 @@ def choose_levels(
     rows: ScoredRows, levels: Sequence[float], objective: Objective, groups: ArrayLike, seed: int
 ) -> ChosenLevels:
     """The first of the best `levels` for each label."""
-    (names, codes), design = rows.labels, Design.of(rows.rows, groups)
+    names, codes = rows.labels
+    design = Design.of(rows.rows, groups)
     assert codes is not None
-    seed, used = check_integer("rng", seed, 0), ~rows.placed.hidden
+    seed = check_integer("rng", seed, 0)
+    used = ~rows.placed.hidden
     positive = used & (rows.true_area > 0)
     chosen = ChosenLevels()
-    chosen.rows, chosen.held_out = _identity(rows.truth), np.empty(len(codes))
+    chosen.rows = _identity(rows.truth)
+    chosen.held_out = np.empty(len(codes))
     for code, name in enumerate(names):
         of_label = codes == code
         chosen[name] = levels[int(np.argmax(objective(used & of_label)))]
@@ -99,7 +102,8 @@ def probability_by_row(
         if (absent := (found_at < 0) & (positions >= 0)).any():
             what = truth.describe("map", int(np.argmax(absent)))
             raise InputError(f"{what} has no probability. Add it to {option('probabilities')}.")
-        shape, positions = (len(values),), found_at
+        shape = (len(values),)
+        positions = found_at
     else:
         values = as_floats(probabilities, "probabilities")
     if not has_one_per_map(values.shape, shape):

@@ -70,7 +70,10 @@ def _is_a_region(value: Any) -> bool:
 
 
 def _masks_in_document(document: Mapping[str, Any]) -> Masks:
-    images, labels, masks, sizes = [], [], [], {}
+    images = []
+    labels = []
+    masks = []
+    sizes = {}
     for image, entry in document.items():
         if entry is None or (isinstance(entry, list) and _is_a_region(entry)):
             raise InputError(

@@ -128,14 +128,17 @@ def _polygons(outline: Any, what: str) -> list[Floats]:
 def _polygon_spans(points: Floats, size: Ints, what: str) -> Ints:
     """(runs, 2), numbered down the columns: the pixels whose centres lie in the polygon."""
     height, width = size
-    start, end = points, np.roll(points, -1, axis=0)
+    start = points
+    end = np.roll(points, -1, axis=0)
     columns = np.sort(np.ceil(np.column_stack([start[:, 0], end[:, 0]]) - 0.5), axis=1)
     first, stop = columns.clip(0, width).astype(np.int64).T
     if (stop - first).sum() > 2 * MAX_RUNS:
         raise InputError(
             f"{what} has over {MAX_RUNS:,} runs of pixels. Check its points.", kind="bad_mask"
         )
-    x, edge = ranges(first, stop - first), np.repeat(np.arange(len(points)), stop - first)
-    (x0, y0), (x1, y1) = start[edge].T, end[edge].T
+    x = ranges(first, stop - first)
+    edge = np.repeat(np.arange(len(points)), stop - first)
+    x0, y0 = start[edge].T
+    x1, y1 = end[edge].T
     y = np.ceil(y0 + (x + 0.5 - x0) * (y1 - y0) / (x1 - x0) - 0.5).clip(0, height)
     return np.sort(x * height + y.astype(np.int64)).reshape(-1, 2)

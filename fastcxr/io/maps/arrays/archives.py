@@ -17,7 +17,7 @@ from fastcxr.io.maps.arrays.file_names import label_keys
 from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames
 from fastcxr.io.matching.ids import match_ids
 
-# An array under such a name has its role even if it meets nothing, which is then an error.
+# An array under such a name has its role even if it matches nothing, which is then an error.
 _IMAGE_KEYS = {key for key in ID_KEYS if not re.search("patient|subject|study|pid|mrn|access", key)}
 _LABEL_KEYS = {*map(name_key, LABEL_COLUMNS), "classe"}
 _PHRASE_KEYS = {*map(name_key, PHRASE_COLUMNS), "querie"}
@@ -36,7 +36,10 @@ class Archive:
     def __init__(
         self, arrays: Mapping[str, Array], name: str, truth: TrueNames, reader: Overrides
     ) -> None:
-        self._arrays, self._name, self._truth, self._reader = dict(arrays), name, truth, reader
+        self._arrays = dict(arrays)
+        self._name = name
+        self._truth = truth
+        self._reader = reader
         self._vectors = {
             key: np.atleast_1d(array)
             for key, array in self._arrays.items()
@@ -67,7 +70,8 @@ class Archive:
         fitting = [key for key in keys if images is None or len(self._arrays[key]) == len(images)]
         problem = f"{self._name} holds several stacks of maps."
         key = only_reading(problem, self._readings("maps", fitting or keys), kind="two_maps")
-        maps, truth = self._arrays[key], self._truth
+        maps = self._arrays[key]
+        truth = self._truth
         lengths = {*maps.shape[:-2], 1}
         phrases = () if truth.query is None else truth.query.astype(str).tolist()
         known = label_keys(truth.labels, self._reader), set(map(finding_key, phrases))
@@ -91,7 +95,9 @@ class Archive:
         ]
 
     def _images(self, lengths: Collection[int]) -> Array | None:
-        truth, quiet, named = self._truth, Overrides(), self._named(_IMAGE_KEYS)
+        truth = self._truth
+        quiet = Overrides()
+        named = self._named(_IMAGE_KEYS)
         spellings = [ids for ids in (truth.image, truth.file_name) if ids is not None]
         keys = [
             key for key, vector in self._vectors.items() if len(vector) in lengths or key in named
@@ -100,16 +106,16 @@ class Archive:
             key: np.max([match_ids(self._ids(key), ids, quiet, "") for ids in spellings], axis=0)
             for key in (keys if spellings else ())
         }
-        met = [key for key in rows if (rows[key] >= 0).any()]
-        # Whole numbers, such as folds and classes, meet numbered images by chance.
-        found = [key for key in met if key in named or self._vectors[key].dtype.kind in "US"]
+        matched = [key for key in rows if (rows[key] >= 0).any()]
+        # Whole numbers, such as folds and classes, match numbered images by chance.
+        found = [key for key in matched if key in named or self._vectors[key].dtype.kind in "US"]
         if not (found or self._chosen("id")) and truth.image is not None:
             n_images = len(np.unique(truth.image))
-            if whole := [key for key in met if len({*rows[key]} - {-1}) == n_images > 2]:
+            if whole := [key for key in matched if len({*rows[key]} - {-1}) == n_images > 2]:
                 problem = f"{self._name} has numbers that may name its images. If not, remove them."
                 raise undecided(problem, self._readings("id", whole), kind="two_maps")
         return self._one(
-            "id", found or named, lambda key: rows[key].tolist() if key in met else key
+            "id", found or named, lambda key: rows[key].tolist() if key in matched else key
         )
 
     def _texts(
@@ -121,7 +127,8 @@ class Archive:
         other: set[str],
     ) -> Array | None:
         """The array that holds `known` names. One that holds more `other` names has that role."""
-        named, found = self._named(keys), []
+        named = self._named(keys)
+        found = []
         for key, vector in self._vectors.items():
             if vector.dtype.kind in "US" and (len(vector) in lengths or key in named):
                 names = set(map(finding_key, set(self._ids(key))))

@@ -43,7 +43,8 @@ class StoredArray:
     is_grey = True
 
     def __init__(self, name: str, load: Callable[[], Array]) -> None:
-        self._name, self._load = name, load
+        self._name = name
+        self._load = load
         self._kept: Array | None = None
 
     def as_mask(self, classes: Collection[int] = ()) -> "StoredArray":

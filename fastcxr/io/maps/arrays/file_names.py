@@ -66,7 +66,8 @@ def splitter(known: Collection[str]) -> Splitter:
         key = _KIND.sub("", stem)
         readings = []
         for gap in _SEPARATOR.finditer(key) if known else ():
-            before, after = key[: gap.start()], key[gap.end() :]
+            before = key[: gap.start()]
+            after = key[gap.end() :]
             if before and is_label(after):
                 readings.append(MapName(before, after, f"IMAGE{gap[0]}LABEL"))
             if after and is_label(before):
@@ -174,11 +175,12 @@ def with_variants(
     true = truth.image if truth.file_name is None else truth.file_name
     for row, image in enumerate(true.astype(str).tolist()):
         first_rows.setdefault(image, row)
-    rows_by_end, met = defaultdict(list), set(row_of.values())
+    rows_by_end = defaultdict(list)
+    matched = set(row_of.values())
     for image, row in first_rows.items():
         rows_by_end[_image_key(image.rpartition("/")[2])].append(row)
     for end, rows in rows_by_end.items():
-        if len(rows) == 1 and (rows[0] not in met or "/" not in str(true[rows[0]])):
+        if len(rows) == 1 and (rows[0] not in matched or "/" not in str(true[rows[0]])):
             row_of.setdefault(end, rows[0])
     # Most files of other images are passed over by their words alone.
     words = {max(_SEPARATOR.split(image), key=len) for image in row_of}
@@ -195,11 +197,15 @@ def _variant(
     file: NamedFile, row_of: Mapping[str, int], anywhere: Collection[int], split: Splitter
 ) -> NamedFile:
     """The maps of the rows `anywhere` may lie in any subfolder, since their ids name none."""
-    stem, gaps = file.entry.stem, list(_SEPARATOR.finditer(file.entry.stem))
-    starts, ends = [0, *(gap.end() for gap in gaps)], [*(gap.start() for gap in gaps), len(stem)]
+    stem = file.entry.stem
+    gaps = list(_SEPARATOR.finditer(file.entry.stem))
+    starts = [0, *(gap.end() for gap in gaps)]
+    ends = [*(gap.start() for gap in gaps), len(stem)]
     spans = [(start, end) for start in starts for end in ends if start < end]
     for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
-        name, before, after = split(stem[start:end]), stem[:start], stem[end:]
+        name = split(stem[start:end])
+        before = stem[:start]
+        after = stem[end:]
         row = row_of.get(_image_key(name.image))
         if row is not None and not re.fullmatch(r"[\d_.-]+", before):  # 12_1 is no variant of 1
             pattern = before + name.pattern + after + file.entry.extension
@@ -261,18 +267,19 @@ def _duplicate_error(
     problem = f"{place} has both {names}, for one map."
     if pairs[0][0].pattern == pairs[0][1].pattern:
         return InputError(f"{problem} Keep one.", kind="two_maps")
-    contested = {file.pattern: file for pair in pairs for file in pair}
+    in_conflict = {file.pattern: file for pair in pairs for file in pair}
     plain = (file.pattern for file in files if file.row >= 0 and file.is_plain)
-    uncontested = [pattern for pattern in dict.fromkeys(plain) if pattern not in contested]
-    rivals = {frozenset(file.pattern for file in pair) for pair in pairs}
+    others = [pattern for pattern in dict.fromkeys(plain) if pattern not in in_conflict]
+    conflicts = {frozenset(file.pattern for file in pair) for pair in pairs}
     readings: dict[frozenset[str], Reading[str]] = {}
-    for pattern, file in contested.items():
-        chosen, stem = [pattern], pattern.removesuffix(file.entry.extension)
-        for other, rival in contested.items():  # such as TIFF files among PNG
-            is_alike = other != pattern and other == stem + rival.entry.extension
-            if is_alike and rivals.isdisjoint(frozenset((one, other)) for one in chosen):
+    for pattern, file in in_conflict.items():
+        chosen = [pattern]
+        stem = pattern.removesuffix(file.entry.extension)
+        for other, other_file in in_conflict.items():  # such as TIFF files among PNG
+            is_alike = other != pattern and other == stem + other_file.entry.extension
+            if is_alike and conflicts.isdisjoint(frozenset((one, other)) for one in chosen):
                 chosen.append(other)
-        flags = pattern_option(place, chosen + uncontested)
+        flags = pattern_option(place, chosen + others)
         reading = Reading(pattern, f"files such as {file.entry.name} count", flags)
         readings.setdefault(frozenset(chosen), reading)
     return undecided(problem, readings.values(), kind="two_maps")

@@ -63,7 +63,8 @@ def masks_in_folder(
         given = TrueNames(None, np.array(labels) if labels else None, None)
         found = spelled_as(given, None, written, "The masks' names", reader)[1]
     try:
-        stored, images = [one.entry.stored for one in files], [one.image for one in files]
+        stored = [one.entry.stored for one in files]
+        images = [one.image for one in files]
         return Masks(stored, image=images, label=found, classes=classes)
     except InputError as error:
         message = message_of(error).at(folder)

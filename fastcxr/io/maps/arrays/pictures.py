@@ -39,7 +39,8 @@ class StoredPicture:
     """Read when its turn comes: as a map, or as a mask of the class indexes `classes`."""
 
     def __init__(self, path: Path, classes: Collection[int] | None = None) -> None:
-        self._path, self._classes = path, classes
+        self._path = path
+        self._classes = classes
 
     def as_mask(self, classes: Collection[int] = ()) -> "StoredPicture":
         return StoredPicture(self._path, classes)
@@ -82,7 +83,8 @@ class StoredPicture:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         with self._opened() as picture:
             self._check(picture)
-            is_lossy, indexes = picture.format in _LOSSY, None
+            is_lossy = picture.format in _LOSSY
+            indexes = None
             if picture.mode in _GREY_MODES:
                 pixels = np.asarray(picture.convert("L") if picture.mode == "1" else picture)
             else:
@@ -193,8 +195,11 @@ def _within_soft_edges(greys: Array, full: float, is_lossy: bool) -> Bools | Non
 
     None for class indexes, whose greys lie flat, and for a map, whose greys lie anywhere.
     """
-    inside, dark, light = greys > full / 2, greys < full / 8, greys > full * 3 / 4
-    middle, reach = ~dark & ~light, max(_JPEG_BLOCK, min(greys.shape) // 64)
+    inside = greys > full / 2
+    dark = greys < full / 8
+    light = greys > full * 3 / 4
+    middle = ~dark & ~light
+    reach = max(_JPEG_BLOCK, min(greys.shape) // 64)
     if min(greys.shape) < _JPEG_BLOCK or not light.any() or 2 * middle.sum() > middle.size:
         return None
     if (middle & ~(_near(dark, reach) & _near(light, reach))).any():
