@@ -318,16 +318,6 @@ class LocalizationFiles:
     def holds_maps(self, path: Path) -> bool:
         return path in self._with_arrays and not (self._hints.are_masks or self._hints.classes)
 
-    def patients(self) -> Mapping[Any, Any] | None:
-        return None if self.cohort.patients is None else self._by_image(self.cohort.patients)
-
-    def subgroups(self, column: str, cuts: Sequence[float]) -> Mapping[Any, Any]:
-        assert self.cohort.attributes is not None
-        return self._by_image(self.cohort.attributes.column(column, cuts))
-
-    def _by_image(self, values: Array) -> dict[Any, Any]:
-        return dict(zip(np.asarray(self.cohort.ids).tolist(), values.tolist(), strict=True))
-
     def image_size(self) -> Any:
         """As the user gave it, or else as the truth's file does."""
         first = np.sort(np.unique(np.asarray(self.names.image), return_index=True)[1])
