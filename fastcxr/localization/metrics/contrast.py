@@ -106,7 +106,7 @@ def cnr(
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
     )
-    scanned = scan_maps(aligned, _Contrast(), ScanWorkers(n_threads, executor, progress))
+    scanned = scan_maps(aligned, _RegionContrast(), ScanWorkers(n_threads, executor, progress))
     values, one_sided, constant = map(scanned.by_row, scanned.summary)
     rows = ScoredRows.of_maps(aligned, scanned.seen, {}).adding(tallies={"constant": constant})
     skip = {
@@ -118,7 +118,7 @@ def cnr(
     )
 
 
-class _Contrast(MapSummary):
+class _RegionContrast(MapSummary):
     """Keeps each map's signed CNR, whether a side has no pixels, and whether it is constant."""
 
     reads_once = True
