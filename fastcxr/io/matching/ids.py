@@ -1,6 +1,5 @@
 """Matching ids that two tables spell differently."""
 
-import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,7 +10,6 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.patients import patients_in_texts
 from fastcxr.io.formats.overrides import Overrides
-from fastcxr.io.formats.sheet import InputSheet
 
 EXACT_IDS = option("exact_ids", True)
 
@@ -127,8 +125,3 @@ def ranks(ids: pl.Series) -> Ints:
     numbers = ids.cast(pl.Int64, strict=False)
     distinct = not numbers.has_nulls() and numbers.n_unique() == ids.n_unique()
     return (numbers if distinct else ids).rank("dense").cast(pl.Int64).to_numpy()
-
-
-def find_patients(sheet: InputSheet, id_column: str | None, **options: bool) -> pl.Series | None:
-    patients = importlib.import_module("fastcxr.io.matching.patients")
-    return patients.find_patients(sheet, id_column, **options)  # type: ignore[no-any-return]
