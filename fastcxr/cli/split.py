@@ -116,7 +116,7 @@ def _fractions(text: str) -> list[float]:
 def _check(job: Job, parts: dict[str, Any]) -> None:
     import numpy as np
 
-    from fastcxr.results.leaks import leaking_patients
+    from fastcxr.results.splits import leaking_patients
 
     leaks = leaking_patients(parts)
     rows = []

@@ -234,7 +234,7 @@ class _CrossedStudy:
                 kind="limit",
             )
         evaluators = (
-            side.subject.bind(design.group, design.n_groups) for side in self._head._sides
+            side.measured.bind(design.group, design.n_groups) for side in self._head._sides
         )
         sides = [
             jackknife(evaluator, design, n_threads, design.n_groups) for evaluator in evaluators

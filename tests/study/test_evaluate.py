@@ -110,8 +110,8 @@ def test_a_mistake_is_named(models, options, cause):
 def test_a_study_too_large_for_one_pass_takes_several(monkeypatch):
     whole = fx.evaluate(MODELS, baseline="old", **DRAWS)
     one_comparison = 3 * (len(LABELS) + 1) * DRAWS["n_resamples"]
-    monkeypatch.setattr("fastcxr.stats.options.MAX_STORED_VALUES", one_comparison)
-    with pytest.raises(fx.InputError, match="limit"):
-        fx.evaluate(MODELS, baseline="old", **DRAWS)
     monkeypatch.setattr("fastcxr.results.bootstrap._VALUES_AT_ONCE", one_comparison)
     assert fx.evaluate(MODELS, baseline="old", **DRAWS).rows == whole.rows
+    monkeypatch.setattr("fastcxr.stats.options.MAX_STORED_VALUES", DRAWS["n_resamples"])
+    with pytest.raises(fx.InputError, match="limit"):
+        fx.evaluate(MODELS, baseline="old", **DRAWS)

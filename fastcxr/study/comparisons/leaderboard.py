@@ -109,9 +109,9 @@ def _totals(interval: Interval) -> dict[str, int]:
 def _replicates(interval: Interval, noise: "np.random.Generator") -> Floats:
     """Of the overall value. A mean over runs gains the variation that resampling does not show."""
     replicates = interval.replicates
-    for further in interval._sample.further:
-        spread = np.sqrt(further.variance - further.overlap)[-1]
-        replicates = replicates + spread * noise.standard_t(further.degrees, len(replicates))
+    for extra in interval._sample.extra_variances:
+        spread = np.sqrt(extra.variance - extra.overlap)[-1]
+        replicates = replicates + spread * noise.standard_t(extra.degrees, len(replicates))
     return replicates
 
 

@@ -12,7 +12,6 @@ from fastcxr._runtime.errors import InputError, collected_warnings, listing, war
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.data.cohort import Attributes
-from fastcxr.results.combined import total_weight
 from fastcxr.results.compare import Difference
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import (
@@ -23,6 +22,7 @@ from fastcxr.results.subgroups import (
     subgroups_of,
 )
 from fastcxr.results.table import Table
+from fastcxr.stats.combined import total_weight
 from fastcxr.stats.measure import ratio
 from fastcxr.study.comparisons.label_means import lacking_values, without_mean
 from fastcxr.study.comparisons.options import Columns, Comparisons
@@ -157,7 +157,7 @@ class Subgroups:
         }
         kinds, kind = subgroups_of(rows, columns)
         names, subgroup = ([""], 0) if within is None else subgroups_of(rows, within)
-        weight = total_weight(score._side.subject)
+        weight = total_weight(score._side.measured)
         cell = subgroup * len(kinds) + kind
         sizes = np.bincount(cell, weight * rows.is_used, len(names) * len(kinds))
         # A blank is no value to balance, so its rows keep their weight.
