@@ -262,6 +262,8 @@ def with_cohort_of(rows: Rows, cohort: StudySample | None) -> Rows:
     """Rows with the patients and attributes of their images, which are found by id."""
     if cohort is None or cohort.ids is None or rows.image is None:
         return rows
+    if rows.image.dtype.kind == cohort.ids.dtype.kind and np.array_equal(rows.image, cohort.ids):
+        return rows.described(cohort.patients, cohort.attributes)
     position = locate(rows.image, cohort.ids)
     is_read = position >= 0
     patients = None if cohort.patients is None else cohort.patients[position]

@@ -12,7 +12,7 @@ import fastcxr as fx
 from fastcxr.io import Reader, read_boxes
 
 N = 120
-IDS = [f"i{(7 * number) % N}" for number in range(N)]  # not in the order of the score's rows
+IDS = [f"i{(7 * number) % N}" for number in range(N)]
 PATIENT = {image: f"p{number // 3}" for number, image in enumerate(IDS)}
 SEX = {image: "FM"[number // 3 % 2] for number, image in enumerate(IDS)}
 RNG = np.random.default_rng(0)
@@ -56,7 +56,8 @@ def test_every_metric_resamples_the_patients(way, tmp_path):
     truth = read_boxes(table, columns={"patient": "pid"}, **more)
     found = read_boxes(frame(FOUND), truth=truth)
     assert truth.patients == PATIENT
-    for score in scores(truth, found):
+    # Bare boxes have their rows in the order of the ids, and not of the file.
+    for score in (*scores(truth, found), fx.froc(truth.boxes, found.boxes)):
         assert limits(score) == limits(score, groups=PATIENT) != limits(score, groups="image")
         assert pickle.loads(pickle.dumps(score)).by("sex")["F"].value == score.by(SEX)["F"].value
     curve = fx.froc_curve(truth, found)

@@ -96,6 +96,8 @@ class _TrueImages(KeyedRows):
     file: BoxFile
 
     def link(self, sheet: InputSheet, bridges: Sequence[InputSheet] = ()) -> Link:
+        if sheet is self.file.sheet and self.file.image_of_row is not None:
+            return Link(locate(self.file.image_of_row, self.file.images))
         return Link(find_images(_ids_of(sheet), None, sheet.name, self.file, sheet.reader))
 
 
@@ -155,7 +157,8 @@ def with_cohort_of_file(truth: BoxFile, reader: Reader) -> BoxFile:
     """For a truth that is scored whole, and described by no other table."""
     _, sides = _images_and_their_table(truth, reader)
     rows = np.arange(len(truth.images))
-    cohort = StudySample(truth.images, _patients(truth, sides, rows), RowAttributes(sides, rows))
+    patients = _patients(truth, sides, rows) if truth.patients else None
+    cohort = StudySample(truth.images, patients, RowAttributes(sides, rows))
     return replace(truth, boxes=truth.boxes.with_cohort(cohort))
 
 
@@ -165,7 +168,7 @@ def _images_and_their_table(truth: BoxFile, reader: Reader) -> tuple[KeyedRows, 
     keyed = _TrueImages(InputSheet(truth.name, frame, lines, "image", (), reader), "image", truth)
     if truth.sheet is None or truth.image_of_row is None:
         return keyed, []
-    return keyed, [SideTable(truth.sheet, keyed, (), locate(truth.image_of_row, truth.images))]
+    return keyed, [SideTable(truth.sheet, keyed)]
 
 
 def _about_models(
