@@ -47,10 +47,11 @@ from fastcxr.classification.thresholds import (
     json_number,
     thresholds_per_label,
 )
-from fastcxr.classification.wording import OVER_CLASSES
+from fastcxr.classification.wording import OVER_CLASSES, criterion_words
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import MetricInfo, metric
 from fastcxr.data.rows import Design
+from fastcxr.data.wording import Settings, is_number
 from fastcxr.results.score import Score
 from fastcxr.stats.folds import N_FOLDS
 
@@ -185,6 +186,8 @@ def decide(
     columns = inputs.columns
     if isinstance(threshold, Thresholds) and _were_chosen_on(columns, fits):
         return _cross_fitted(inputs, threshold, fits)
+    if isinstance(threshold, Thresholds) and "criterion" in threshold.settings:
+        inputs = replace(inputs, notes=(*inputs.notes, _how_chosen(threshold.settings)))
     if not cut_as_given:
         check_scale(columns.scores, cuts, fits)
     if n_refits := max(len(fit.replicates) for fit in fits):
@@ -193,6 +196,12 @@ def decide(
         columns = replace(columns, refits=refits)
         inputs = replace(inputs, settings=inputs.settings | {"threshold_resamples": n_refits})
     return replace(inputs, columns=replace(columns, scores=cut(columns.scores, cuts)))
+
+
+def _how_chosen(settings: Settings) -> Message:
+    data = f" on {settings['n']:,} examples," if is_number(settings.get("n")) else ""
+    text = f"The thresholds were chosen beforehand,{data} for {criterion_words(settings)}."
+    return Message(text, "methods")
 
 
 def _were_chosen_on(columns: Columns, fits: Sequence[ThresholdFit]) -> bool:

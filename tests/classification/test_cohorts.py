@@ -158,3 +158,10 @@ def test_ids_that_name_the_patient():
 def test_a_threshold_may_spell_its_finding_otherwise(cohort):
     got = fx.f1(cohort, "new", threshold={"mass": 0.4, "Oedema": 0.6})
     assert got.value == plain(fx.f1, threshold=[0.6, 0.4]).value
+
+
+def test_a_score_says_how_its_thresholds_were_chosen_on_other_rows(cohort):
+    chosen = fx.choose_thresholds(TRUTH[:100], OLD[:100], labels=FINDINGS)
+    score = fx.f1(cohort, "new", threshold=chosen)
+    for text in (repr(score), score.methods()):
+        assert "Youden" in text and "100" in text
