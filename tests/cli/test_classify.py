@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -211,19 +212,18 @@ def test_delong_names_its_clusters_without_resamples(classify):
     assert result["settings"]["group_name"] == "patient"
 
 
-def test_two_softmax_columns_ask_for_the_positive_one(classify, capsys):
+def test_two_softmax_columns_give_the_positive_one(classify):
     columns = {"id": IDS, "label": Y[:, 0], "prob_0": 1 - OLD[:, 0], "prob_1": OLD[:, 0]}
     pl.DataFrame(columns).write_csv("both.csv")
-    assert run_app(["classify", "both.csv"]) == 2
-    assert "--column score=prob_1" in capsys.readouterr().err
-    result = classify("both.csv --column score=prob_1 --n-resamples 0")
+    result = classify("both.csv --n-resamples 0")
     assert row_of(result)["value"] == fx.auroc(Y[:, 0], OLD[:, 0]).value
 
 
 @pytest.mark.parametrize("flag", ["--format csv", "--output a.csv"])
-def test_the_notes_that_csv_cannot_hold_are_told(flag, capsys):
-    assert run_app(f"classify truth.csv old.csv --choose-thresholds f1 {flag}".split()) == 0
-    assert "cross-fitted" in capsys.readouterr().err
+def test_csv_holds_the_notes(flag, capsys):
+    assert run_app(f"classify truth.csv old.csv --choose-thresholds f1 -q {flag}".split()) == 0
+    text = capsys.readouterr().out or Path("a.csv").read_text()
+    assert "fold" in " ".join(pl.read_csv(text.encode())["notes"].drop_nulls())
 
 
 @pytest.mark.parametrize("command", ["classify", "localize", "detect", "reports"])
@@ -252,7 +252,7 @@ def test_metrics_are_named_alike_in_every_command(command, capsys):
         ("truth.csv old.csv --by site", "no column 'site'"),
         ("truth.csv old.csv --by id", "the limit is 100"),
         ("truth.csv old.csv --where sex=X", "It has: 'F', 'M'"),
-        ("truth.csv old.csv --column patient=mrn", "no file has a column 'mrn'"),
+        ("truth.csv old.csv --column patient=mrn", "has a column 'mrn'"),
         ("truth.csv old.csv --sheet other.xlsx=A", "which is no input"),
         ("truth.csv old.csv --margin 0.1", "need a comparison"),
         ("truth.csv old.csv --output old.csv", "is one of the inputs"),
