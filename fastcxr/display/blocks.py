@@ -1,6 +1,6 @@
 """One table from the series that share it, with labels, subgroups or models down its side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -89,7 +89,13 @@ def subgroup_lines(group: Sequence[Series], gaps_beside: bool = False) -> list[L
 
     With `gaps_beside`, a subgroup's gap from the reference is on that subgroup's line.
     """
-    naming = [name for name in SUBGROUP_COLUMNS if not gaps_beside or name != "baseline_subgroup"]
+
+    def line_of(member: Member) -> Hashable:
+        one, _ = member
+        if gaps_beside:
+            return one.place(["by", "subgroup", "worst_gap"])
+        return one.place(SUBGROUP_COLUMNS), one.is_gap and one.kind  # plain or relative
+
     if labels_in(group):
         topics = [(line.name, line.members) for line in label_lines(group)]
     else:
@@ -103,7 +109,7 @@ def subgroup_lines(group: Sequence[Series], gaps_beside: bool = False) -> list[L
         lines.append(Line(name, whole, has_rule=bool(lines)))
         parts = [member for member in members if member[0].key["subgroup"] is not None]
         parts.sort(key=lambda member: (columns.index(member[0].key["by"]), member[0].is_gap))
-        for line in grouped(parts, lambda member: member[0].place(naming)):
+        for line in grouped(parts, line_of):
             lines.append(Line(line[0][0].name(["subgroup"]), line, indent=1))
     return lines
 

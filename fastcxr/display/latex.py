@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from fastcxr.display import escape
 from fastcxr.display.cells import Block, Cell, Display, typeset
@@ -9,16 +10,18 @@ from fastcxr.display.fitting import HEAD_WIDTH, INDENT_WIDTH, NAME_WIDTH, fitted
 
 # The widths of digits across a one-column page, and lines down it.
 _PAGE_WIDTH = 97
+_TIGHT_PAGE_WIDTH = 112  # in the tight setting
 _PAGE_LINES = 40
 _LIMITS_SIZE = 0.77  # of \tiny beside \small
+_USUAL, _TIGHT = r"\small\setlength\tabcolsep{4pt}", r"\footnotesize\setlength\tabcolsep{2pt}"
 _ALIGNMENT = {"name": "l", "estimate": "c", "test": "r", "count": "r"}
 
 
 def to_latex(display: Display, label: str | None) -> str:
     lines = [r"% Needs \usepackage{booktabs,longtable}"]
-    for number, (block, stacked) in enumerate(fitted(display, _PAGE_WIDTH, _LIMITS_SIZE), start=1):
+    for number, (block, stacked, size) in enumerate(_fitted(display), start=1):
         anchor = rf"\label{{{label}{f'-{number}' if number > 1 else ''}}}" if label else ""
-        lines += _table(block, stacked, rf"\caption{{{_breakable(block.title)}}}{anchor}")
+        lines += _table(block, stacked, size, rf"\caption{{{_breakable(block.title)}}}{anchor}")
     if display.notes:
         notes = [_breakable(note) + r"\par" for note in display.notes]
         end = len(lines) - (lines[-1] == r"\end{table}")  # so that they float with the last table
@@ -28,7 +31,17 @@ def to_latex(display: Display, label: str | None) -> str:
     return "\n".join(lines)
 
 
-def _table(block: Block, stacked: bool, caption: str) -> list[str]:
+def _fitted(display: Display) -> Iterator[tuple[Block, bool, str]]:
+    """Each table with the size of its type. A tight table is better than one cut in two."""
+    for block in display.blocks:
+        alone, size = Display([block], []), _USUAL
+        panels = list(fitted(alone, _PAGE_WIDTH, _LIMITS_SIZE))
+        if len(tight := list(fitted(alone, _TIGHT_PAGE_WIDTH, _LIMITS_SIZE))) < len(panels):
+            panels, size = tight, _TIGHT
+        yield from ((panel, stacked, size) for panel, stacked in panels)
+
+
+def _table(block: Block, stacked: bool, size: str, caption: str) -> list[str]:
     body, n_lines = [], 0.0
     lines = zip(*(column.cells for column in block.columns), strict=True)
     for position, (name, *cells) in enumerate(lines):
@@ -45,7 +58,7 @@ def _table(block: Block, stacked: bool, caption: str) -> list[str]:
             body.append(_line([first, *texts]))
     shape = "".join(_ALIGNMENT[column.kind] for column in block.columns)
     heads = [_boxed(column.head, HEAD_WIDTH, "b", r"\centering") for column in block.columns]
-    head, size = [r"\toprule", _line(heads), r"\midrule"], r"\small\setlength\tabcolsep{4pt}"
+    head = [r"\toprule", _line(heads), r"\midrule"]
     if n_lines > _PAGE_LINES:
         start = ["{" + size, rf"\begin{{longtable}}{{{shape}}}", caption + r" \\"]
         repeated = [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot"]

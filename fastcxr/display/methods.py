@@ -1,13 +1,22 @@
 """Settings in words: the line under a table, and the sentences of a methods section."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.version import __version__
-from fastcxr.data.wording import joined
-from fastcxr.display.parts import Row, Settings, is_two_sided
-from fastcxr.display.rules import averaged_over, protocol, rules, threshold_rule
+from fastcxr.data.wording import (
+    Counted,
+    OnlyIf,
+    OverThresholds,
+    Phrases,
+    amount,
+    is_number,
+    joined,
+)
+from fastcxr.display.parts import Row, Settings, both_sides, is_several, is_two_sided
 from fastcxr.display.series import (
     MODEL_COLUMNS,
     SUBGROUP_COLUMNS,
@@ -16,6 +25,7 @@ from fastcxr.display.series import (
     grouped,
     overall_name,
     split,
+    with_threshold,
 )
 
 _METHODS = {
@@ -484,3 +494,91 @@ def _test(one: Series) -> str:
     if settings.get("margin") is not None:
         sentence += f". Non-inferiority was tested {_margin(settings)}"
     return sentence + "."
+
+
+# The settings that define a metric, in words, so that a reader could compute it again.
+
+
+def protocol(settings: Settings) -> str:
+    name = settings.get("protocol")
+    return "" if name is None else str(both_sides(name))
+
+
+def averaged_over(one: Series) -> str:
+    """The thresholds over which a value is a mean, if it is one."""
+    if one.info.over_thresholds is None or "at" in one.settings:
+        return ""
+    name, words = one.info.over_thresholds
+    thresholds = one.settings.get(name)
+    several = isinstance(thresholds, tuple) and len(thresholds) > 1
+    return words.template.format(amount(thresholds)) if several else ""
+
+
+def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
+    """The rules of each series."""
+    totals: Counter[str] = Counter()
+    for row in (row for one in series for row in one.rows.values()):
+        totals.update({name: value for name, value in row.items() if is_number(value)})
+    thresholds = {
+        sweep[0].metric: sorted({one.key["threshold"] for one in sweep})
+        for sweep in grouped(with_threshold(series), lambda one: one.metric)
+    }
+    return {one: _rules(one, totals, thresholds.get(one.metric, ())) for one in series}
+
+
+def threshold_rule(one: Series) -> str:
+    """How a metric of decisions got its thresholds, if a table's columns do not say it all."""
+    if not one.is_at_operating_point or one.is_difference:
+        return ""
+    names = ["choose_thresholds", "threshold_resamples"]
+    if not isinstance(one.settings.get("threshold"), Mapping):
+        names.insert(0, "threshold")
+    found = []
+    for name in names:
+        words = one.info.words.get(name)
+        if isinstance(words, OnlyIf):
+            words = words.phrases if words.condition(one.settings, {}) else None
+        if words is not None and not isinstance(words, Counted | OverThresholds):
+            found.append(_worded(words, one.settings.get(name)))
+    return "; ".join(filter(None, found))
+
+
+def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]) -> list[str]:
+    """`thresholds` are those at which the table gives the metric, one by one."""
+    settings, found = one.settings, []
+    for name, words in one.info.words.items():
+        is_average = one.is_ranked or (len(one.labels) > 1 and None in one.rows)
+        is_average |= len(settings.get("frequent_labels", ())) > 1
+        if name == "average" and not is_average:
+            continue
+        if name == "average" and one.info.words_of and not one.is_difference:
+            # A ratio of two means is not the mean of the labels' ratios.
+            average = _worded(words, settings.get(name))  # type: ignore[arg-type]
+            found.append(average and f"for each score in it, {average}")
+        elif isinstance(words, Counted):
+            found.append(words.words * any(row.get(name) for row in one.rows.values()))
+        elif isinstance(words, OnlyIf):
+            applies = words.condition(settings, totals)
+            found.append(_worded(words.phrases, settings.get(name)) * applies)
+        elif not isinstance(words, OverThresholds):
+            found.append(_worded(words, settings.get(name)))
+        elif over := averaged_over(one):
+            found.append(f"mean over {over}")
+        elif "at" in settings or name in settings:
+            at = thresholds or both_sides(settings.get("at", settings.get(name)))
+            found.append("at " + words.template.format(amount(at)))
+    return list(filter(None, found))
+
+
+def _worded(phrases: Phrases, value: Any) -> str:
+    if is_two_sided(value):
+        first, second = (_worded(phrases, side) for side in value.values())
+        sides = [first and f"first side: {first}", second and f"second side: {second}"]
+        return first if first == second else "; ".join(filter(None, sides))
+    if is_several(value):
+        return ", or ".join(filter(None, {_worded(phrases, each): 0 for each in value["each"]}))
+    if value is None:
+        return ""
+    if callable(phrases):
+        return phrases(value)
+    return phrases.get(value, "") if isinstance(value, str | int | float) else ""

@@ -166,7 +166,8 @@ def merge_notes(
         names: dict[str, list[str]] = {}
         for metric in metrics:
             at = _place(note, [one for one in results if one["metric"] == metric], seen[metric])
-            names.setdefault(at, []).extend([] if metric in note.split() else [titles[metric]])
+            is_named = len(metrics) == 1 and metric in note.split()
+            names.setdefault(at, []).extend([] if is_named else [titles[metric]])
         return "; ".join(
             filter(None, (", ".join(filter(None, [*them, at])) for at, them in names.items()))
         )

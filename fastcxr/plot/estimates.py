@@ -297,6 +297,8 @@ def _panel(
             panel.axhspan(height - 0.5, height + 0.5, color="0.955", linewidth=0, zorder=0)
     if drawn.reference is not None:
         panel.axvline(drawn.reference, **_REFERENCE)
+        panel.update_datalim([(drawn.reference, 0)])
+        panel.autoscale_view()
     panel.set_ylim(length - 0.4, -0.6)
     panel.spines["left"].set_visible(False)
     panel.tick_params(axis="y", length=0)

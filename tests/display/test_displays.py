@@ -15,6 +15,7 @@ from tests.conftest import unavailable
 from tests.display.examples import (
     AWKWARD_NAMES,
     CONTROL_NAME,
+    by_sex,
     estimates,
     leaderboard,
     named,
@@ -217,17 +218,20 @@ def test_results_that_share_every_name_are_told_apart():
         st.fixed_dictionaries(
             {
                 "model": st.sampled_from([None, "A", "B"]),
-                "metric": st.sampled_from(["auroc", "f1"]),
+                "metric": st.sampled_from(["auroc", "f1", "ppv"]),
                 "label": st.sampled_from([None, "x", "y"]),
                 "subgroup": st.sampled_from([None, None, "F"]),
                 "baseline": st.sampled_from([None, None, "A"]),
                 "threshold": st.sampled_from([None, None, 0.1, 0.2]),
+                "task": st.sampled_from([None, None, "head"]),
+                "baseline_subgroup": st.sampled_from([None, None, "M", "X"]),
             }
         ),
         max_size=30,
     )
 )
 def test_every_value_is_shown_once_on_the_line_of_its_label(rows):
+    rows = [row if row["subgroup"] else row | {"baseline_subgroup": None} for row in rows]
     table = Table([row | {"value": 7 + number / 1000} for number, row in enumerate(rows)])
     expected = [(f"{row['value']:.3f}", row["label"]) for row in table.rows]
     for layout in ("comparison", "labels"):
@@ -290,6 +294,7 @@ def test_latex_compiles_and_fits_the_page(tmp_path):
     long = estimates({f"Finding {number}": 0.5 for number in range(73)} | {None: 0.5})
     many = Table.concat({f"model {number}": estimates({"Mass": -0.5}) for number in range(12)})
     tables = [named(AWKWARD_NAMES), threshold_grid([t / 10 for t in range(1, 8)]), long, many]
+    tables += [by_sex(["DenseNet-121"]), by_sex(["DenseNet-121", "ConvNeXt-Large"])]
     tables.append(Table.concat({f"model {letter}": wordy for letter in "ABC"}))
     path = "runs/WIDE_DenseNet121_pretrained_on_MIMIC_and_CheXpert_with_augmentation/" * 2
     counted = wordy.with_columns(sd=0.01, **dict.fromkeys(["tp", "fp", "fn", "tn"], 123_456))

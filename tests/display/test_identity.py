@@ -196,7 +196,7 @@ def test_an_operating_point_is_one_table(tmp_path):
     sensitivity = (NEW[TRUTH[:, 1] == 1, 1] >= 0.65).mean()
     assert values(lines[6])[:3] == ["Mass", "0.65", f"{sensitivity:.3f}"]
     assert [line[0] for line in lines[8:11]] == ["Difference", "Edema", "p (Holm)"]
-    assert "continued" not in saved_text(table, tmp_path / "t.docx") + table.to_html()
+    assert "continued" not in saved_text(table, tmp_path / "t.docx") + table.to_latex()
 
 
 def test_a_table_says_how_its_thresholds_were_chosen():
