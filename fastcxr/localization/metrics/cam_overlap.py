@@ -312,7 +312,8 @@ def _check_not_grey_levels(aligned: AlignedMaps, highest: Floats, levels: Floats
     """Probabilities that were saved as a picture are nearly all above a threshold such as 0.5."""
     row = int(np.argmax(highest))
     in_greys = levels.max(axis=1, keepdims=True) > 1  # a list that goes on up knows the scale
-    fractions = levels[(levels > 0) & (levels < 1) & ~in_greys]
+    # A threshold just beside 0 or 1 is a way to say "not black".
+    fractions = levels[(levels >= 0.001) & (levels <= 0.999) & ~in_greys]
     if highest[row] <= _FEW_GREYS or not len(fractions):
         return
     maps, (position,) = aligned.stack.read(aligned.positions[row : row + 1])
