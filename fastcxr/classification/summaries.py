@@ -37,7 +37,7 @@ from fastcxr.classification.wording import DECISION_WORDS, OVER_CLASSES
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import without
-from fastcxr.results.score import Score
+from fastcxr.results.score import Score, score_of_formula
 
 _NO_FALLBACK_WORDS = without(DECISION_WORDS, "zero_division")
 
@@ -168,7 +168,7 @@ def balanced_accuracy(
             IsOverall(columns, accuracy.formula, average),
         ]
     rates = [inputs.score(BALANCED_ACCURACY, measure, average=shown) for measure in measures]
-    return Score.of_formula(BALANCED_ACCURACY, formula, rates, quiet=True)  # the rates warned
+    return score_of_formula(BALANCED_ACCURACY, formula, rates, quiet=True)  # the rates warned
 
 
 EXACT_MATCH = fraction("exact_match", "Exact match", words=_NO_FALLBACK_WORDS)

@@ -26,7 +26,7 @@ from fastcxr.data.metrics import UNBOUNDED, MetricInfo, made_from
 from fastcxr.data.rows import Rows
 from fastcxr.results.interval import Interval
 from fastcxr.results.pairing import check_scores
-from fastcxr.results.score import Score
+from fastcxr.results.score import Score, score_of_formula
 from fastcxr.stats.draws import Seed
 from fastcxr.stats.measure import Evaluator, Measure, Values
 from fastcxr.stats.options import (
@@ -192,7 +192,7 @@ def combine(
     check_scores(scores, "fx.combine")
     info = _described([score._info for score in scores], name, bounds, higher_is_better, unit)
     checked.check_on(*(np.array(score.value) for score in scores))
-    score = Score.of_formula(info, checked, scores)
+    score = score_of_formula(info, checked, scores)
     _check_inside(info, np.append(score.per_label, score.value), "the result")
     return score
 

@@ -114,51 +114,6 @@ class Score(Estimate):
         if problems and not quiet:
             warn(*problems)
 
-    @staticmethod
-    def of_formula(
-        metric: MetricInfo,
-        formula: Callable[..., Floats],
-        scores: Sequence["Score"],
-        *,
-        rows: Rows | None = None,
-        settings: Mapping[str, Any] | None = None,
-        quiet: bool = False,
-    ) -> "Score":
-        """For metrics that are made of others: `formula` of the scores' values, label by label.
-
-        By default it has the rows and settings that the scores share. Folds that were scored apart
-        pass all their `rows`, end to end.
-        """
-        first = scores[0]
-        rows = rows or Rows.shared([score._rows for score in scores])
-        if all(len(score.labels) == 1 for score in scores):  # they pair whatever they are called
-            labels: tuple[str, ...] = (
-                " and ".join(dict.fromkeys(score.labels[0] for score in scores)),
-            )
-            reasons = [why for score in scores for why in score._left_out.values()]
-            left_out = {labels[0]: reasons[-1]} if reasons else {}
-        else:
-            labels = first.labels
-            scores = [score._in_order(labels) for score in scores]
-            left_out = {label: why for score in scores for label, why in score._left_out.items()}
-        measure = Combined(
-            formula,
-            operands=tuple(MeasureOnRows(score._measure, score._rows) for score in scores),
-            operand_bounds=tuple(score._bounds for score in scores),
-            estimates=() if left_out else tuple(score._side.estimate for score in scores),
-            end_to_end=rows.n > first._rows.n,
-        )
-        return Score(
-            metric,
-            measure,
-            rows,
-            labels,
-            settings=shared_settings(scores, as_sides=False) if settings is None else settings,
-            notes=[note for score in scores for note in score._own_notes],
-            left_out=left_out,
-            quiet=quiet,
-        )
-
     @property
     def row_ids(self) -> Array:
         return frozen(self._rows.names.view())
@@ -509,6 +464,51 @@ class Score(Estimate):
         return [] if np.isclose(self.value, values.mean()) else [Message(text, "formula")]
 
 
+def score_of_formula(
+    metric: MetricInfo,
+    formula: Callable[..., Floats],
+    scores: Sequence[Score],
+    *,
+    rows: Rows | None = None,
+    settings: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> Score:
+    """For metrics that are made of others: `formula` of the scores' values, label by label.
+
+    By default it has the rows and settings that the scores share. Folds that were scored apart
+    pass all their `rows`, end to end.
+    """
+    first = scores[0]
+    rows = rows or Rows.shared([score._rows for score in scores])
+    if all(len(score.labels) == 1 for score in scores):  # they pair whatever they are called
+        labels: tuple[str, ...] = (
+            " and ".join(dict.fromkeys(score.labels[0] for score in scores)),
+        )
+        reasons = [why for score in scores for why in score._left_out.values()]
+        left_out = {labels[0]: reasons[-1]} if reasons else {}
+    else:
+        labels = first.labels
+        scores = [score._in_order(labels) for score in scores]
+        left_out = {label: why for score in scores for label, why in score._left_out.items()}
+    measure = Combined(
+        formula,
+        operands=tuple(MeasureOnRows(score._measure, score._rows) for score in scores),
+        operand_bounds=tuple(score._bounds for score in scores),
+        estimates=() if left_out else tuple(score._side.estimate for score in scores),
+        end_to_end=rows.n > first._rows.n,
+    )
+    return Score(
+        metric,
+        measure,
+        rows,
+        labels,
+        settings=shared_settings(scores, as_sides=False) if settings is None else settings,
+        notes=[note for score in scores for note in score._own_notes],
+        left_out=left_out,
+        quiet=quiet,
+    )
+
+
 def _operation(left: Any, symbol: str, right: Any) -> Score:
     sides = (left, right)
     if not all(isinstance(side, Score | numbers.Real) for side in sides):
@@ -529,6 +529,6 @@ def _operation(left: Any, symbol: str, right: Any) -> Score:
     described = (side._info if isinstance(side, Score) else float(side) for side in sides)
     expression = Expression((*steps, symbol))
     rows = Rows.shared([side._rows for side in sides if isinstance(side, Score)])
-    result = Score.of_formula(describe_operation(symbol, *described), expression, scores, rows=rows)
+    result = score_of_formula(describe_operation(symbol, *described), expression, scores, rows=rows)
     result._set(_terms=(expression, tuple(scores)))
     return result

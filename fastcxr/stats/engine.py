@@ -73,13 +73,6 @@ class Side(NamedTuple):
     n_labels: int
     bounds: tuple[float, float]
 
-    # OLD FORM
-    @property
-    def subject(self) -> Any:
-        return self.measured
-
-    # END OLD FORM
-
     def with_all_labels(self, kept_values: Array) -> Array:
         """(replicates, labels) from (replicates, kept labels), with NaN or False for the others."""
         if len(self.kept) == self.n_labels:

@@ -7,7 +7,6 @@ from fastcxr._runtime.types import Floats
 from fastcxr.stats.distributions import normal_cdf, normal_quantile, t_tail
 from fastcxr.stats.measure import CELLS_AT_ONCE, ratio
 from fastcxr.stats.options import Adjustment, Alternative
-from fastcxr.stats.options import Method as Method  # OLD FORM
 
 
 def n_defined(replicates: Floats) -> Floats:

@@ -50,12 +50,6 @@ class Sample:
     paired_values: bool = False  # it compares two values of each row, such as two models' Dice
     effective_patients: float = np.inf  # finite where some patients have very many rows
 
-    # OLD FORM
-    @property
-    def further(self) -> Any:
-        return self.extra_variances
-
-    # END OLD FORM
     @property
     def resampled(self) -> bool:
         return len(self.replicates) > 0

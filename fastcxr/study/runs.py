@@ -14,7 +14,7 @@ from fastcxr._runtime.types import Array
 from fastcxr.data.rows import AttributesEndToEnd, Rows, RowTruth
 from fastcxr.results.estimate import shared_settings
 from fastcxr.results.pairing import check_same_rules, check_scores, shared_rows
-from fastcxr.results.score import Score
+from fastcxr.results.score import Score, score_of_formula
 from fastcxr.results.subgroups import UNKNOWN
 from fastcxr.stats.combined import MeanOf
 
@@ -84,7 +84,7 @@ def mean(scores: Iterable[Score] | Mapping[Any, Score], *, over: Over) -> Score:
     inner = {} if "each" in inner else inner
     settings["mean_of"] = {**inner, "scores" if over == "fixed" else over: len(members)}
     formula = MeanOf(over, names)
-    return Score.of_formula(members[0]._info, formula, members, rows=rows, settings=settings)
+    return score_of_formula(members[0]._info, formula, members, rows=rows, settings=settings)
 
 
 def _members(scores: Any, over: Over) -> tuple[tuple[Hashable, ...], list[Score]]:
