@@ -39,11 +39,11 @@ def t_quantile(share: ArrayLike, degrees: ArrayLike) -> Floats:
 
 def t_series(z: float, per_degree: Floats | float) -> Floats | float:
     """The same as a series in 1 / degrees (Abramowitz and Stegun, 26.7.5), as BCa expands it."""
-    value: Floats | float
     value = (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160 * per_degree
     value = (value + (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384) * per_degree
     value = (value + (5 * z**5 + 16 * z**3 + 3 * z) / 96) * per_degree
-    return (value + (z**3 + z) / 4) * per_degree + z
+    quantile: Floats | float = (value + (z**3 + z) / 4) * per_degree + z
+    return quantile
 
 
 def beta_cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike) -> Floats:
