@@ -42,8 +42,7 @@ def t_series(z: float, per_degree: Floats | float) -> Floats | float:
     value = (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160 * per_degree
     value = (value + (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384) * per_degree
     value = (value + (5 * z**5 + 16 * z**3 + 3 * z) / 96) * per_degree
-    quantile: Floats | float = (value + (z**3 + z) / 4) * per_degree + z
-    return quantile
+    return (value + (z**3 + z) / 4) * per_degree + z
 
 
 def beta_cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike) -> Floats:
@@ -53,4 +52,4 @@ def beta_cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike) -> Floats:
 def beta_quantile(share: ArrayLike, a: Floats, b: Floats) -> Floats:
     """A shape of 0 puts everything at one end, as the limits of 0 or n out of n need."""
     at_an_end = ((a == 0) | (b == 0)) & (a + b > 0)
-    return np.where(at_an_end, b == 0, _special().betaincinv(a, b, share))
+    return np.asarray(np.where(at_an_end, b == 0, _special().betaincinv(a, b, share)))
