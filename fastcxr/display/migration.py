@@ -6,7 +6,7 @@ This is the only place that guesses which result a row is of. It runs once, as a
 from collections.abc import Hashable, Sequence
 
 from fastcxr.display.parts import RESULT_ID, Row, Settings, rows_with_settings
-from fastcxr.display.series import hashable, label_of, naming_columns
+from fastcxr.display.series import label_of, names_in, naming_columns
 
 
 def identified(rows: Sequence[Row], settings: Settings) -> Sequence[Row]:
@@ -36,7 +36,7 @@ def _with_results_numbered(rows: Sequence[Row], settings: Settings) -> Sequence[
     labels_so_far: dict[Hashable, list[set[str | None]]] = {}  # of each result with these names
     repeats = []
     for row in completed:
-        names, label = tuple(hashable(row.get(name)) for name in columns), label_of(row)
+        names, label = names_in(row, columns), label_of(row)
         results = labels_so_far.setdefault(names, [set()])
         if label in results[-1] or (None in results[-1] and len(results[-1]) > 1):
             results.append(set())

@@ -182,11 +182,9 @@ def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
     placed = rows_with_settings(rows, settings)
     columns = naming_columns(row for row, _ in placed)
 
-    def result(pair: tuple[Row, Settings]) -> Hashable:
-        row, _ = pair
-        return tuple(hashable(row.get(name)) for name in (RESULT_ID, "part", *columns))
-
-    series = [one for pairs in grouped(placed, result) for one in _of_result(pairs, columns)]
+    identity = (RESULT_ID, "part", *columns)
+    results = grouped(placed, lambda pair: names_in(pair[0], identity))
+    series = [one for pairs in results for one in _of_result(pairs, columns)]
     alike = grouped(series, lambda one: (one.kind, one.apart_from()))
     series = [one for group in alike for one in _named_apart(_with_labels_joined(group))]
     for one in series:
@@ -200,6 +198,11 @@ def naming_columns(rows: Iterable[Row]) -> list[str]:
     texts = (name for row in rows for name, value in row.items() if isinstance(value, str))
     columns = dict.fromkeys(chain(["metric", "task", *MODEL_COLUMNS, *SUBGROUP_COLUMNS], texts))
     return [name for name in columns if name not in ("label", "threshold")]
+
+
+def names_in(row: Row, columns: Iterable[str]) -> Hashable:
+    """Equal for the rows that agree in these columns, whatever kind of value those hold."""
+    return repr([*map(row.get, columns)])
 
 
 def hashable(value: Any) -> Any:

@@ -102,8 +102,9 @@ def sharing_an_axis(series: Sequence[Series]) -> Iterator[list[Series]]:
     """Values of one kind. Metrics part too if colours are needed for models or lines for groups."""
     series = sorted(series, key=lambda one: (one.is_difference, one.is_gap))
     for group in grouped(series, lambda one: (one.kind, one.is_gap, bool(one.labels))):
-        others = set(varying(group)) - {"metric", "threshold"}
-        if _has_subgroups(group) or (others and group[0].labels):
+        others_vary = bool(set(varying(group)) - {"metric", "threshold"})
+        lacks_colours = others_vary or len(group) > canvas.N_COLOURS
+        if _has_subgroups(group) or (lacks_colours and group[0].labels):
             yield from grouped(group, lambda one: one.metric)
         else:
             yield group

@@ -234,8 +234,10 @@ def test_every_value_is_shown_once_on_the_line_of_its_label(rows):
     rows = [row if row["subgroup"] else row | {"baseline_subgroup": None} for row in rows]
     table = Table([row | {"value": 7 + number / 1000} for number, row in enumerate(rows)])
     expected = [(f"{row['value']:.3f}", row["label"]) for row in table.rows]
-    for layout in ("comparison", "labels"):
-        assert sorted(placed_values(cells(table, layout=layout))) == expected
+    assert sorted(placed_values(cells(table, layout="labels"))) == expected
+    # Beside differences, a table of a single label has it in its title.
+    for shown, (value, label) in zip(sorted(placed_values(cells(table))), expected, strict=True):
+        assert shown in {(value, label), (value, None)}
 
 
 def test_a_curve_prints_a_few_of_its_points():

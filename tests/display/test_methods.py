@@ -5,7 +5,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr import Table
-from fastcxr.stats.formulas import Method
+from fastcxr.stats.options import Method
 from tests.display.examples import estimates, leaderboard
 
 RNG = np.random.default_rng(0)
