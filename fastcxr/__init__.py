@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from fastcxr._runtime.errors import FastcxrWarning, InputError
 from fastcxr._runtime.version import __version__
-from fastcxr.classification.agreement import kappa
-from fastcxr.classification.auroc import auroc
-from fastcxr.classification.average_precision import average_precision
-from fastcxr.classification.calibration import brier, calibration_error, reliability_curve
-from fastcxr.classification.choosing import choose_thresholds
-from fastcxr.classification.curves import precision_recall_curve, roc_curve
-from fastcxr.classification.delong import delong
-from fastcxr.classification.net_benefit import net_benefit
-from fastcxr.classification.rates import (
+from fastcxr.classification.calibration.binned import brier, calibration_error, reliability_curve
+from fastcxr.classification.calibration.net_benefit import net_benefit
+from fastcxr.classification.calibration.slope_and_intercept import (
+    calibration_intercept,
+    calibration_slope,
+)
+from fastcxr.classification.decisions.choose_thresholds import choose_thresholds
+from fastcxr.classification.decisions.kappa import kappa
+from fastcxr.classification.decisions.rates import (
     accuracy,
     false_negative_rate,
     false_positive_rate,
@@ -22,15 +22,18 @@ from fastcxr.classification.rates import (
     sensitivity,
     specificity,
 )
-from fastcxr.classification.recalibration import calibration_intercept, calibration_slope
-from fastcxr.classification.regions import region_auroc
-from fastcxr.classification.roc_parts import (
+from fastcxr.classification.decisions.summaries import balanced_accuracy, exact_match, f1, mcc
+from fastcxr.classification.decisions.thresholds import Thresholds
+from fastcxr.classification.ranking.auroc import auroc
+from fastcxr.classification.ranking.average_precision import average_precision
+from fastcxr.classification.ranking.curves import precision_recall_curve, roc_curve
+from fastcxr.classification.ranking.delong import delong
+from fastcxr.classification.ranking.region_auroc import region_auroc
+from fastcxr.classification.ranking.roc_parts import (
     partial_auroc,
     sensitivity_at_specificity,
     specificity_at_sensitivity,
 )
-from fastcxr.classification.summaries import balanced_accuracy, exact_match, f1, mcc
-from fastcxr.classification.thresholds import Thresholds
 from fastcxr.compat import patch_sklearn, sklearn_is_patched, sklearn_report, unpatch_sklearn
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame
@@ -60,15 +63,15 @@ from fastcxr.localization import (
 )
 from fastcxr.results.compare import compare
 from fastcxr.results.curve import Curve
+from fastcxr.results.custom_metrics import bootstrap, combine, from_sums, from_values
 from fastcxr.results.interval import Interval
-from fastcxr.results.own_metrics import bootstrap, combine, from_sums, from_values
 from fastcxr.results.planning import SampleSize
 from fastcxr.results.score import Score
 from fastcxr.results.splits import Split, leaking_patients, split_by_patient
 from fastcxr.results.table import Table
 from fastcxr.study.evaluate import evaluate
 from fastcxr.study.mrmc import mrmc
-from fastcxr.study.ranking import rank
+from fastcxr.study.rank import rank
 from fastcxr.study.runs import mean
 from fastcxr.text import bleu, cider, meteor, radgraph_f1, report_f1, report_scores, rouge
 

@@ -12,7 +12,7 @@ from scipy.stats import ttest_rel
 
 import fastcxr as fx
 from fastcxr.data.rows import Rows
-from fastcxr.stats.sums import RowSums, mean_of_first
+from fastcxr.stats.engine.sums import RowSums, mean_of_first
 
 BANDS = ("up to 12", "13 to 49", "50 or more", "overall")
 OVERALL = BANDS.index("overall")

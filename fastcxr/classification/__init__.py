@@ -6,15 +6,15 @@ decisions/    metrics of 0/1 decisions, and the thresholds that make them
 calibration/  metrics of probabilities, and net benefit
 """
 
-from fastcxr.classification.agreement import kappa
-from fastcxr.classification.auroc import auroc
-from fastcxr.classification.average_precision import average_precision
-from fastcxr.classification.calibration import brier, calibration_error, reliability_curve
-from fastcxr.classification.choosing import choose_thresholds
-from fastcxr.classification.curves import precision_recall_curve, roc_curve
-from fastcxr.classification.delong import delong
-from fastcxr.classification.net_benefit import net_benefit
-from fastcxr.classification.rates import (
+from fastcxr.classification.calibration.binned import brier, calibration_error, reliability_curve
+from fastcxr.classification.calibration.net_benefit import net_benefit
+from fastcxr.classification.calibration.slope_and_intercept import (
+    calibration_intercept,
+    calibration_slope,
+)
+from fastcxr.classification.decisions.choose_thresholds import choose_thresholds
+from fastcxr.classification.decisions.kappa import kappa
+from fastcxr.classification.decisions.rates import (
     accuracy,
     false_negative_rate,
     false_positive_rate,
@@ -23,15 +23,18 @@ from fastcxr.classification.rates import (
     sensitivity,
     specificity,
 )
-from fastcxr.classification.recalibration import calibration_intercept, calibration_slope
-from fastcxr.classification.regions import region_auroc
-from fastcxr.classification.roc_parts import (
+from fastcxr.classification.decisions.summaries import balanced_accuracy, exact_match, f1, mcc
+from fastcxr.classification.decisions.thresholds import Thresholds
+from fastcxr.classification.ranking.auroc import auroc
+from fastcxr.classification.ranking.average_precision import average_precision
+from fastcxr.classification.ranking.curves import precision_recall_curve, roc_curve
+from fastcxr.classification.ranking.delong import delong
+from fastcxr.classification.ranking.region_auroc import region_auroc
+from fastcxr.classification.ranking.roc_parts import (
     partial_auroc,
     sensitivity_at_specificity,
     specificity_at_sensitivity,
 )
-from fastcxr.classification.summaries import balanced_accuracy, exact_match, f1, mcc
-from fastcxr.classification.thresholds import Thresholds
 
 __all__ = [
     "Thresholds",

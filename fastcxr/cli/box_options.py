@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr.cli.options import by_file, option
 
 if TYPE_CHECKING:
-    from fastcxr.io.boxes.base import BoxFile
+    from fastcxr.io.boxes.box_file import BoxFile
     from fastcxr.io.reader import Reader
 
 BoxFormats: TypeAlias = Annotated[
@@ -48,8 +48,8 @@ def read_box_files(
     class_names: ClassNames = None,
 ) -> list["BoxFile"]:
     """The first path is the truth's."""
-    from fastcxr.io.boxes.base import BoxHints
-    from fastcxr.io.boxes.files import read_box_file
+    from fastcxr.io.boxes.box_file import BoxHints
+    from fastcxr.io.boxes.reading import read_box_file
 
     formats = _by_path("--box-format", box_format, ("xyxy", "xywh", "cxcywh"), paths)
     units = _by_path("--box-units", box_units, ("pixels", "fractions"), paths)

@@ -108,10 +108,10 @@ def demo(job: Job) -> None:
       fastcxr demo
       fastcxr demo --report demo.html
     """
-    from fastcxr.classification.auroc import auroc
+    from fastcxr.classification.ranking.auroc import auroc
     from fastcxr.data.boxes import Boxes
     from fastcxr.localization import cam_overlap
-    from fastcxr.localization.overlap import IOU_THRESHOLDS
+    from fastcxr.localization.metrics.overlap import IOU_THRESHOLDS
 
     resampling = job.options.resampling.checked()
     job.say(
@@ -132,7 +132,7 @@ def demo(job: Job) -> None:
     tables = [table_of([ranking], made.patient), table_of(accuracy, made.patient[made.box_image])]
 
     def figures() -> Iterator[tuple[str, Any]]:
-        from fastcxr.plot.cases import overlap_figures
+        from fastcxr.plot.report_cases import overlap_figures
 
         return overlap_figures(overlap, made.cams, MODEL)
 

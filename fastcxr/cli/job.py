@@ -23,9 +23,9 @@ from fastcxr.cli.messages import progress, say
 from fastcxr.cli.options import FORMATS, ReadingOptions, ResamplingOptions, WritingOptions
 from fastcxr.cli.outputs import check_apart, check_writable
 from fastcxr.data.notes import condensed
-from fastcxr.display import office
-from fastcxr.display.files import PER_ROW_SUFFIXES, check_suffix, write_text
+from fastcxr.display.formats import office
 from fastcxr.display.outputs import as_text, save
+from fastcxr.display.saving import PER_ROW_SUFFIXES, check_suffix, write_text
 from fastcxr.results.table import Table
 from fastcxr.study.families.base import Figure, ProgressBars, StudyData, no_progress
 from fastcxr.study.metrics import MetricRequest
@@ -253,7 +253,7 @@ class Job:
                 if writing.format in (None, "table") and sys.stdout.isatty():
                     self._warnings[:] = unrecorded  # the others stand under the table
             if writing.report:
-                from fastcxr.plot.pages import table_figures
+                from fastcxr.plot.report_figures import table_figures
                 from fastcxr.plot.report_page import write_report
 
                 drawn = [*table_figures(table), *(figures() if figures else ())]

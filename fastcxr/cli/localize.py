@@ -213,7 +213,7 @@ def localize(
       fastcxr localize boxes.csv cams.npz --subset val.txt \\
         --threshold 0.3,0.5 --save-thresholds t.json
     """
-    from fastcxr.io.maps.inputs import ArrayHints
+    from fastcxr.io.maps.study_files import ArrayHints
     from fastcxr.study.families.localization import LocalizationData, MapCuts, looks_like_a_file
 
     models = options.comparing.models(predictions, needed=True)

@@ -19,7 +19,7 @@ from fastcxr.cli.options import (
     option,
     without,
 )
-from fastcxr.display.files import write_text
+from fastcxr.display.saving import write_text
 from fastcxr.results.table import Table
 
 LEAK_FOUND = 1

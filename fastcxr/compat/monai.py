@@ -9,8 +9,8 @@ from monai.utils import evenly_divisible_all_gather
 from fastcxr._runtime.arrays import unpack
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.types import ArrayLike
-from fastcxr.classification.auroc import auroc
-from fastcxr.classification.inputs import Uncertain
+from fastcxr.classification.inputs.prepare import Uncertain
+from fastcxr.classification.ranking.auroc import auroc
 from fastcxr.compat._gathered import (
     NO_BATCHES,
     GatheredRows,

@@ -7,9 +7,9 @@ import numpy as np
 from fastcxr._runtime.arrays import unpack_numbers
 from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Array, ArrayLike, Floats
-from fastcxr.classification.auroc import Auroc
-from fastcxr.classification.inputs import Missing, Uncertain, prepare
-from fastcxr.classification.keywords import INPUTS
+from fastcxr.classification.inputs.keywords import INPUTS
+from fastcxr.classification.inputs.prepare import Missing, Uncertain, prepare
+from fastcxr.classification.ranking.auroc import Auroc
 from fastcxr.data.docstrings import with_parameters
 
 __all__ = ["auroc_statistic"]

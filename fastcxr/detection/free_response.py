@@ -11,8 +11,11 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import OverThresholds, Words, amount
-from fastcxr.detection.coco_records import BoxesLike
-from fastcxr.detection.matching import (
+from fastcxr.detection.inputs.mistakes import noting_misnamed
+from fastcxr.detection.inputs.other_libraries import BoxesLike
+from fastcxr.detection.inputs.prepared_boxes import Average, ImageSize, PreparedBoxes
+from fastcxr.detection.inputs.preparing import prepare
+from fastcxr.detection.matcher.matches import (
     LabelMatches,
     Matched,
     MatchedMeasure,
@@ -21,15 +24,12 @@ from fastcxr.detection.matching import (
     requiring_scores,
     weight_of,
 )
-from fastcxr.detection.prepared import Average, ImageSize, PreparedBoxes
-from fastcxr.detection.preparing import prepare
 from fastcxr.detection.protocols import DetectionProtocol, as_thresholds
-from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.wording import BOX_WORDS, BOXES, HITS
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import Evaluator, Values, ratio
-from fastcxr.stats.ranking import Ranking, Totals
+from fastcxr.stats.engine.measure import Evaluator, Values, ratio
+from fastcxr.stats.engine.sorted_scan import Ranking, Totals
 
 Hit = Literal["iou", "center"]
 ExtraHits = Literal["ignore", "false_positive"]

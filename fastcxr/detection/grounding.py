@@ -14,10 +14,10 @@ from fastcxr.data.frame import Frame
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import OverThresholds
-from fastcxr.detection.coco_records import BoxesLike
-from fastcxr.detection.matching import mean_of_ratios
-from fastcxr.detection.prepared import Average, CodedBoxes, ImageSize, PreparedBoxes
-from fastcxr.detection.preparing import prepare
+from fastcxr.detection.inputs.other_libraries import BoxesLike
+from fastcxr.detection.inputs.prepared_boxes import Average, CodedBoxes, ImageSize, PreparedBoxes
+from fastcxr.detection.inputs.preparing import prepare
+from fastcxr.detection.matcher.matches import mean_of_ratios
 from fastcxr.detection.protocols import as_thresholds
 from fastcxr.detection.wording import BOX_WORDS, BOXES
 from fastcxr.results.score import Score

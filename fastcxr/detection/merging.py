@@ -11,7 +11,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.crowding import in_steps
-from fastcxr.detection._box_kernels import Box, Coords, overlap, pairwise_iou
+from fastcxr.detection.matcher.iou import Box, Coords, overlap, pairwise_iou
 
 SAME_FINDING = 0.4  # the IoU above which two radiologists' boxes mark one finding
 

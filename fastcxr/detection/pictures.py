@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
-from fastcxr.detection.matching import LabelMatches, MatchedMeasure, match, requiring_scores
-from fastcxr.detection.prepared import PreparedBoxes
+from fastcxr.detection.inputs.prepared_boxes import PreparedBoxes
+from fastcxr.detection.matcher.matches import LabelMatches, MatchedMeasure, match, requiring_scores
 from fastcxr.detection.protocols import DetectionProtocol
 from fastcxr.results.score import Score
 

@@ -6,15 +6,15 @@ from fastcxr._runtime.types import ArrayLike
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import fraction, metric
-from fastcxr.detection.coco_records import BoxesLike
-from fastcxr.detection.matching import match, mean_of_ratios, requiring_scores
-from fastcxr.detection.prepared import ImageSize
-from fastcxr.detection.preparing import prepare
+from fastcxr.detection.inputs.mistakes import noting_misnamed
+from fastcxr.detection.inputs.other_libraries import BoxesLike
+from fastcxr.detection.inputs.prepared_boxes import ImageSize
+from fastcxr.detection.inputs.preparing import prepare
+from fastcxr.detection.matcher.matches import match, mean_of_ratios, requiring_scores
 from fastcxr.detection.protocols import DetectionProtocol
-from fastcxr.detection.slips import noting_misnamed
 from fastcxr.detection.wording import BOXES, PROTOCOL_WORDS
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.measure import ratio
 
 _RULES = DetectionProtocol(iou_thresholds=(0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75), strict=True)
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fastcxr.data.wording import is_number
+from fastcxr.display.joining import RESULT_ID, Row
 from fastcxr.display.methods import interval_name
-from fastcxr.display.parts import RESULT_ID, Row
 from fastcxr.display.series import Member, Series, column_name, common, grouped
 from fastcxr.display.style import Style
 

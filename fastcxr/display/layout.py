@@ -8,8 +8,8 @@ from operator import itemgetter
 from fastcxr.data.wording import joined
 from fastcxr.display import blocks
 from fastcxr.display.cells import Block, Display
+from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
 from fastcxr.display.methods import summary
-from fastcxr.display.parts import RESULT_ID, Row, Settings, rows_with_settings
 from fastcxr.display.series import (
     MODEL_COLUMNS,
     SUBGROUP_COLUMNS,

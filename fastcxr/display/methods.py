@@ -16,7 +16,7 @@ from fastcxr.data.wording import (
     is_number,
     joined,
 )
-from fastcxr.display.parts import Row, Settings, both_sides, is_several, is_two_sided
+from fastcxr.display.joining import Row, Settings, both_sides, is_several, is_two_sided
 from fastcxr.display.series import (
     MODEL_COLUMNS,
     SUBGROUP_COLUMNS,

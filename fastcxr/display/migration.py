@@ -5,7 +5,7 @@ This is the only place that guesses which result a row is of. It runs once, as a
 
 from collections.abc import Hashable, Sequence
 
-from fastcxr.display.parts import RESULT_ID, Row, Settings, rows_with_settings
+from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
 from fastcxr.display.series import label_of, names_in, naming_columns
 
 

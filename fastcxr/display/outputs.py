@@ -8,12 +8,12 @@ from typing import Any, Protocol
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import Message
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.display import latex, markup, office, records, terminal
 from fastcxr.display.cells import Display
-from fastcxr.display.files import check_suffix, write_bytes, write_text
+from fastcxr.display.formats import latex, markup, office, records, terminal
+from fastcxr.display.joining import Row, Settings
 from fastcxr.display.layout import lay_out, record_of
 from fastcxr.display.methods import methods_paragraph
-from fastcxr.display.parts import Row, Settings
+from fastcxr.display.saving import check_suffix, write_bytes, write_text
 from fastcxr.display.style import DEFAULT_LAYOUT, STYLE_PARAMETERS, Layout, Style
 
 

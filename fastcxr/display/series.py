@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from fastcxr.data.metrics import REGISTRY, MetricInfo, describe
 from fastcxr.data.wording import is_number
-from fastcxr.display.parts import RESULT_ID, Row, Settings, rows_with_settings
+from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
 
 Item = TypeVar("Item")
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fastcxr.data.cohort import Cohort
-    from fastcxr.io.boxes.base import BoxFile
-    from fastcxr.io.boxes.files import read_boxes
-    from fastcxr.io.labels.cohort import read_labels
-    from fastcxr.io.maps.masks import read_masks
-    from fastcxr.io.maps.reading import MapFile, read_maps
+    from fastcxr.io.boxes.box_file import BoxFile
+    from fastcxr.io.boxes.reading import read_boxes
+    from fastcxr.io.labels.read import read_labels
+    from fastcxr.io.maps.read_maps import MapFile, read_maps
+    from fastcxr.io.maps.read_masks import read_masks
     from fastcxr.io.reader import Reader
     from fastcxr.io.reports.reading import ReportSet, read_reports
 
@@ -28,15 +28,15 @@ __all__ = [
 
 # Imported on first use, so that a command starts without the readers that it does not need.
 _MODULES = {
-    "BoxFile": "boxes.base",
-    "Cohort": "labels.cohort",
-    "MapFile": "maps.reading",
+    "BoxFile": "boxes.box_file",
+    "Cohort": "labels.read",
+    "MapFile": "maps.read_maps",
     "Reader": "reader",
     "ReportSet": "reports.reading",
-    "read_boxes": "boxes.files",
-    "read_labels": "labels.cohort",
-    "read_maps": "maps.reading",
-    "read_masks": "maps.masks",
+    "read_boxes": "boxes.reading",
+    "read_labels": "labels.read",
+    "read_maps": "maps.read_maps",
+    "read_masks": "maps.read_masks",
     "read_reports": "reports.reading",
 }
 

@@ -10,18 +10,18 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.data.findings import name_key
 from fastcxr.data.patients import as_array
-from fastcxr.io.formats.cells import tidy
-from fastcxr.io.formats.columns import ID_COLUMNS
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.readings import Reading, only_reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.patients import find_patients
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.cells import tidy
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.id_columns import ID_COLUMNS
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, only_reading, undecided
 
 _COLUMNS = {
     "reader": ("reader", "reader id", "radiologist", "rater", "observer"),

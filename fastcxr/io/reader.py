@@ -15,11 +15,11 @@ from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
 from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame, is_mask, read_frame
-from fastcxr.io.formats.header import Hints
-from fastcxr.io.formats.overrides import Overrides
-from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.formats.grids import Hints
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.formats.tables import as_sheet, read_table
+from fastcxr.io.sheets.overrides import Overrides
+from fastcxr.io.sheets.sheet import InputSheet
 
 TableSource: TypeAlias = PathLike | SourceFile | NamedFrame | DataFrame
 

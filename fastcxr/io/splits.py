@@ -10,21 +10,21 @@ from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
 from fastcxr.data.patients import as_array
-from fastcxr.io.boxes.table import TWO_PATIENTS
-from fastcxr.io.formats.overrides import NO_COLUMN, column_option
-from fastcxr.io.formats.readings import only_reading
-from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.boxes.layouts.box_rows import TWO_PATIENTS
 from fastcxr.io.formats.sources import PathLike, model_names
-from fastcxr.io.labels.cohort import EXPECTED, checked_rules
+from fastcxr.io.labels.given_names import LabelNames, given_labels
 from fastcxr.io.labels.label_table import LabelTable
-from fastcxr.io.labels.names import LabelNames, given_labels
+from fastcxr.io.labels.read import EXPECTED, checked_rules
 from fastcxr.io.labels.scored_findings import named_truth, scored_findings
 from fastcxr.io.labels.truth import read_truth
 from fastcxr.io.matching.attributes import rows_where
 from fastcxr.io.matching.conditions import Where, value_key
-from fastcxr.io.matching.joining import KeyedRows
+from fastcxr.io.matching.links import KeyedRows
 from fastcxr.io.matching.patients import find_patients, in_one_spelling
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.overrides import NO_COLUMN, column_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import only_reading
 
 SPLIT_COLUMNS = ("split", "partition", "subset", "set", "fold", "part")
 

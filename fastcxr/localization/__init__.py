@@ -9,9 +9,9 @@ from fastcxr.localization.metrics.cam_overlap import cam_overlap
 from fastcxr.localization.metrics.contrast import cnr
 from fastcxr.localization.metrics.mask_overlap import mask_overlap
 from fastcxr.localization.metrics.max_box_accuracy import max_box_accuracy
+from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.pixel_ranking import pixel_auroc, pixel_average_precision
 from fastcxr.localization.metrics.points import point_hit_rate
-from fastcxr.localization.overlap import Overlap
 
 __all__ = [
     "Masks",

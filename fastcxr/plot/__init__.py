@@ -7,10 +7,10 @@ if importlib.util.find_spec("matplotlib") is None:
 
 from fastcxr.plot.benefit import decision_curve
 from fastcxr.plot.curves import froc, precision_recall, reliability, roc
-from fastcxr.plot.estimates import forest
-from fastcxr.plot.pages import report
+from fastcxr.plot.forest_plot import forest
 from fastcxr.plot.regions import cam
-from fastcxr.plot.thresholds import accuracy
+from fastcxr.plot.report_figures import report
+from fastcxr.plot.sweeps import accuracy
 
 __all__ = [
     "accuracy",

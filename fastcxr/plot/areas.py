@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 
 from fastcxr._runtime.errors import collected_warnings
-from fastcxr.classification.auroc import AUROC, Auroc
-from fastcxr.classification.average_precision import AVERAGE_PRECISION, AveragePrecision
-from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
-from fastcxr.classification.ranked import RankedMeasure
+from fastcxr.classification.ranking.auroc import AUROC, Auroc
+from fastcxr.classification.ranking.average_precision import AVERAGE_PRECISION, AveragePrecision
+from fastcxr.classification.ranking.curves import PRECISION_RECALL_CURVE, ROC_CURVE
+from fastcxr.classification.ranking.ranked_measure import RankedMeasure
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.display.series import split
 from fastcxr.results.bootstrap import bootstrap_all

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from fastcxr._runtime.errors import InputError
-from fastcxr.classification.net_benefit import NetBenefit, prevalence
+from fastcxr.classification.calibration.net_benefit import NetBenefit, prevalence
 from fastcxr.plot.canvas import Target
 from fastcxr.plot.lines import AxesLayout, Trace, chosen, draw
 from fastcxr.results.score import Score

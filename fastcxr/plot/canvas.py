@@ -15,7 +15,7 @@ from matplotlib.textpath import text_to_path
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
-from fastcxr.display.escape import visible
+from fastcxr.display.formats.escape import visible
 from fastcxr.results.table import Table, Tabular
 
 # One Axes for everything, an Axes for each panel, an empty Figure to fill, or a new pyplot figure.

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_fraction
 from fastcxr._runtime.messages import option
-from fastcxr.classification.calibration import RELIABILITY_CURVE
-from fastcxr.classification.curves import PRECISION_RECALL_CURVE, ROC_CURVE
+from fastcxr.classification.calibration.binned import RELIABILITY_CURVE
+from fastcxr.classification.ranking.curves import PRECISION_RECALL_CURVE, ROC_CURVE
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.detection.free_response import FROC_CURVE

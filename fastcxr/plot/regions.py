@@ -13,9 +13,9 @@ from matplotlib.patheffects import withStroke
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, ArrayLike, Bools
-from fastcxr.display.escape import visible
-from fastcxr.localization.overlap import Overlap
-from fastcxr.localization.picture import Picture, picture
+from fastcxr.display.formats.escape import visible
+from fastcxr.localization.metrics.overlap import Overlap
+from fastcxr.localization.metrics.row_picture import Picture, picture
 from fastcxr.plot import canvas
 from fastcxr.plot.canvas import SMALL_TEXT, Target, literal
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.version import __version__
-from fastcxr.display import escape
-from fastcxr.display.files import write_text
-from fastcxr.display.markup import page, to_html
+from fastcxr.display.formats import escape
+from fastcxr.display.formats.markup import page, to_html
+from fastcxr.display.joining import Settings
 from fastcxr.display.outputs import as_text
-from fastcxr.display.parts import Settings
+from fastcxr.display.saving import write_text
 from fastcxr.display.series import Series, grouped, split, varying
 from fastcxr.display.style import Style
 from fastcxr.results.table import Table

@@ -10,8 +10,8 @@ from fastcxr.data.rows import Design, Designs
 from fastcxr.results.cautions import design_problems, undefined_note
 from fastcxr.results.interval import Interval, interval_from
 from fastcxr.stats.inference.bootstrap_samples import SampleRequest, draw_samples
+from fastcxr.stats.inference.sample import Sample
 from fastcxr.stats.options import Resampling
-from fastcxr.stats.sample import Sample
 
 if TYPE_CHECKING:
     from fastcxr.results.compare import Difference

@@ -9,10 +9,10 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.data.rows import Design
 from fastcxr.results.estimate import Estimate
+from fastcxr.stats.engine.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 from fastcxr.stats.inference.default_limits import DefaultLimits
 from fastcxr.stats.inference.limits import Inference
 from fastcxr.stats.options import OF_PROPORTIONS, Undefined
-from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 
 TOLERATED_UNDEFINED = 0.01
 FEWEST_GROUPS = 10

@@ -15,14 +15,19 @@ from fastcxr.data.metrics import PLAIN, MetricInfo, made_from
 from fastcxr.data.notes import as_notes
 from fastcxr.data.rows import Design, Designs, Rows
 from fastcxr.results.bootstrap import bootstrap_all
+from fastcxr.results.comparability import (
+    check_same_labels,
+    check_same_rules,
+    check_scores,
+    shared_rows,
+)
 from fastcxr.results.estimate import Estimate, shared_settings
 from fastcxr.results.interval import Interval
-from fastcxr.results.pairing import check_same_labels, check_same_rules, check_scores, shared_rows
 from fastcxr.results.score import Score
-from fastcxr.stats.combined import shared_counts
-from fastcxr.stats.contrast import Contrast
-from fastcxr.stats.draws import Seed
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.combined import shared_counts
+from fastcxr.stats.engine.draws import Seed
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.inference.contrast import Contrast
 from fastcxr.stats.options import (
     DEFAULT_METHOD,
     DEFAULT_RESAMPLES,
@@ -139,7 +144,7 @@ class Difference(Estimate):
     ) -> None:
         check_scores([first, second], "A comparison")
         rows = shared_rows([first, second]) if paired else first._rows
-        notes: list[str] = [*first._own_notes, *second._own_notes]
+        notes: list[str] = [*first._given_notes, *second._given_notes]
         unshared = sorted(set(first.labels) ^ set(second.labels))
         if unshared and len(first.labels) == len(second.labels) == 1:
             notes.append(f"This is label {first.labels[0]!r} minus label {second.labels[0]!r}.")

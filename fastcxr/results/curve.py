@@ -22,10 +22,10 @@ from fastcxr.results.cautions import (
 )
 from fastcxr.results.estimate import label_position
 from fastcxr.results.table import Table, Tabular
-from fastcxr.stats.draws import Seed
-from fastcxr.stats.engine import MeasureOnRows, SharedDraws
+from fastcxr.stats.engine.draws import Seed
+from fastcxr.stats.engine.measure import Measure
+from fastcxr.stats.engine.resample import MeasureOnRows, SharedDraws
 from fastcxr.stats.inference.bands import pointwise_band
-from fastcxr.stats.measure import Measure
 from fastcxr.stats.options import DEFAULT_RESAMPLES, RESAMPLING, Resampling
 
 

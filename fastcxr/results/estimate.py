@@ -11,7 +11,7 @@ from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Floats, Ints
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.results.table import Table, Tabular, table_of_columns
-from fastcxr.stats.engine import Side
+from fastcxr.stats.engine.resample import Side
 from fastcxr.stats.options import Resampling
 
 

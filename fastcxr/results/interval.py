@@ -15,6 +15,7 @@ from fastcxr.results.cautions import method_problems, remarks
 from fastcxr.results.estimate import Estimate, label_position
 from fastcxr.results.planning import PLANNING, Aim, SampleSize
 from fastcxr.stats.inference.limits import Inference
+from fastcxr.stats.inference.sample import Sample
 from fastcxr.stats.options import (
     OF_PROPORTIONS,
     RESAMPLING,
@@ -23,7 +24,6 @@ from fastcxr.stats.options import (
     Method,
     Resampling,
 )
-from fastcxr.stats.sample import Sample
 
 _FROM_THE_ESTIMATE = (
     *("metric", "value", "labels", "per_label", "counts", "n_rows"),

@@ -23,12 +23,13 @@ from fastcxr.results.bootstrap import bootstrap_all
 from fastcxr.results.estimate import Estimate, label_position, shared_settings
 from fastcxr.results.interval import Interval
 from fastcxr.results.subgroups import parse_subgroups, subgroup_name, subgroups_of
-from fastcxr.stats.combined import Combined
-from fastcxr.stats.contrast import Contrast
-from fastcxr.stats.draws import Seed
-from fastcxr.stats.engine import MeasureOnRows, Side, reweighted
+from fastcxr.stats.engine.combined import Combined
+from fastcxr.stats.engine.draws import Seed
+from fastcxr.stats.engine.measure import Measure, NoLabels
+from fastcxr.stats.engine.resample import MeasureOnRows, Side, reweighted
+from fastcxr.stats.engine.support import Patients
 from fastcxr.stats.inference.between_members import standard_deviations
-from fastcxr.stats.measure import Measure, NoLabels
+from fastcxr.stats.inference.contrast import Contrast
 from fastcxr.stats.options import (
     DEFAULT_METHOD,
     DEFAULT_RESAMPLES,
@@ -38,7 +39,6 @@ from fastcxr.stats.options import (
     Resampling,
     Undefined,
 )
-from fastcxr.stats.support import Patients
 
 
 class Reweighted(NamedTuple):
@@ -73,7 +73,7 @@ class Score(Estimate):
     _measure: Measure  # over all labels
     _rows: Rows
     _left_out: Mapping[str, str]  # for each label that stays out of every value, the reason
-    _own_notes: tuple[Message, ...]  # those that the metric gave, and not those found here
+    _given_notes: tuple[Message, ...]  # those that the metric gave, and not those found here
     _side: Side  # over the labels that are not left out
     # The expression and its scores, for a score that comes straight from arithmetic.
     _terms: "tuple[Expression, tuple[Score, ...]] | None" = None
@@ -92,7 +92,7 @@ class Score(Estimate):
     ) -> None:
         self._set(_info=metric, metric=metric.name, _bounds=metric.bounds, labels=tuple(labels))
         self._set(_measure=measure, _rows=rows, _left_out=dict(left_out or {}))
-        self._set(_own_notes=as_notes(notes), n_rows=rows.n_used, settings=dict(settings or {}))
+        self._set(_given_notes=as_notes(notes), n_rows=rows.n_used, settings=dict(settings or {}))
         self._set(counts=dict(measure.counts(rows.used)))
 
         kept = np.arange(len(self.labels))
@@ -110,7 +110,7 @@ class Score(Estimate):
         omissions = self._omissions()
         if omissions and not problems and self._is_mean():
             omissions.append(self._coverage())
-        self._set(notes=(*self._own_notes, *omissions, *problems, *self._not_a_mean()))
+        self._set(notes=(*self._given_notes, *omissions, *problems, *self._not_a_mean()))
         if problems and not quiet:
             warn(*problems)
 
@@ -384,7 +384,7 @@ class Score(Estimate):
             "rows": self._rows,
             "labels": self.labels,
             "settings": self.settings,
-            "notes": self._own_notes,
+            "notes": self._given_notes,
             "left_out": self._left_out,
             "quiet": True,
         }
@@ -503,7 +503,7 @@ def score_of_formula(
         rows,
         labels,
         settings=shared_settings(scores, as_sides=False) if settings is None else settings,
-        notes=[note for score in scores for note in score._own_notes],
+        notes=[note for score in scores for note in score._given_notes],
         left_out=left_out,
         quiet=quiet,
     )

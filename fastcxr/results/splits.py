@@ -15,8 +15,8 @@ from fastcxr.data.metrics import MetricInfo, register
 from fastcxr.data.rows import Rows
 from fastcxr.data.wording import Settings, joined
 from fastcxr.results.table import Table, Tabular
-from fastcxr.stats.draws import Seed, resolve_seed
-from fastcxr.stats.folds import assign_parts
+from fastcxr.stats.engine.draws import Seed, resolve_seed
+from fastcxr.stats.partitions import assign_parts
 
 _DEFAULT_NAMES = {2: ("train", "test"), 3: ("train", "validation", "test")}
 

@@ -14,10 +14,11 @@ from fastcxr._runtime.immutable import FrozenDict
 from fastcxr._runtime.messages import Message
 from fastcxr.data.metrics import describe
 from fastcxr.data.notes import as_notes
-from fastcxr.display import parts, records
+from fastcxr.display import joining as parts
+from fastcxr.display.formats import records
+from fastcxr.display.joining import Row, Settings
 from fastcxr.display.migration import identified
 from fastcxr.display.outputs import Outputs
-from fastcxr.display.parts import Row, Settings
 
 _ALREADY_PLAIN = {str, int, bool, type(None)}
 _FLOATS = {float, np.float64}

@@ -11,7 +11,7 @@ from fastcxr._runtime.errors import InputError, check_choice, check_fraction, ch
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.threads import thread_count
 from fastcxr._runtime.types import ArrayLike, Progress
-from fastcxr.stats.draws import Seed, resolve_seed
+from fastcxr.stats.engine.draws import Seed, resolve_seed
 
 Method = Literal[
     "auto", "percentile", "basic", "normal", "logit", "bca", "expanded_bca",

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Array, Ints
-from fastcxr.classification.confusion import FN, FP, Confusion
+from fastcxr.classification.decisions.confusion import FN, FP, Confusion
 from fastcxr.data.rows import Rows
 from fastcxr.detection.free_response import Froc
-from fastcxr.detection.matching import LabelMatches, MatchedMeasure
+from fastcxr.detection.matcher.matches import LabelMatches, MatchedMeasure
 from fastcxr.results.score import Score
-from fastcxr.stats.sums import RowSums
+from fastcxr.stats.engine.sums import RowSums
 
 
 class Coded(NamedTuple):

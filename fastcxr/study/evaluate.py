@@ -7,7 +7,7 @@ from typing import Any
 from fastcxr._runtime.types import ArrayLike, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.results.table import Table
-from fastcxr.stats.draws import Seed
+from fastcxr.stats.engine.draws import Seed
 from fastcxr.stats.options import (
     DEFAULT_METHOD,
     DEFAULT_RESAMPLES,

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from fastcxr._runtime.errors import InputError, collected_warnings, listing, message_of, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr.results.pairing import check_scores
+from fastcxr.results.comparability import check_scores
 from fastcxr.results.score import Score
 from fastcxr.study.runs import mean
 

@@ -12,16 +12,16 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
-from fastcxr.classification.delong import check_supported, standard_errors
+from fastcxr.classification.ranking.delong import check_supported, standard_errors
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.rows import Design
+from fastcxr.results.comparability import check_scores
 from fastcxr.results.compare import Difference
 from fastcxr.results.interval import Interval, analytic_interval
-from fastcxr.results.pairing import check_scores
 from fastcxr.results.score import Score
-from fastcxr.stats.contrast import Contrast
-from fastcxr.stats.engine import jackknife
-from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.engine.measure import Values, ratio
+from fastcxr.stats.engine.resample import jackknife
+from fastcxr.stats.inference.contrast import Contrast
 from fastcxr.stats.options import RESAMPLING, Adjustment, Alternative, Resampling
 from fastcxr.study.runs import mean
 

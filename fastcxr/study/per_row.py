@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.types import Array
-from fastcxr.display import escape, office
-from fastcxr.display.files import PER_ROW_SUFFIXES, check_suffix, whole_file, write_bytes
+from fastcxr.display.formats import escape, office
+from fastcxr.display.saving import PER_ROW_SUFFIXES, check_suffix, whole_file, write_bytes
 from fastcxr.study.cases import Cases, Coded, ModelCases
 
 

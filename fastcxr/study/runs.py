@@ -12,11 +12,11 @@ from fastcxr._runtime.ids import as_ids, encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.data.rows import AttributesEndToEnd, Rows, RowTruth
+from fastcxr.results.comparability import check_same_rules, check_scores, shared_rows
 from fastcxr.results.estimate import shared_settings
-from fastcxr.results.pairing import check_same_rules, check_scores, shared_rows
 from fastcxr.results.score import Score, score_of_formula
 from fastcxr.results.subgroups import UNKNOWN
-from fastcxr.stats.combined import MeanOf
+from fastcxr.stats.engine.combined import MeanOf
 
 Over = Literal["runs", "readers", "folds", "fixed"]
 

@@ -12,8 +12,8 @@ from itertools import repeat
 from fastcxr._runtime.errors import InputError, collected_warnings
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Progress
+from fastcxr.results.comparability import check_same_labels, check_same_rules
 from fastcxr.results.compare import Difference
-from fastcxr.results.pairing import check_same_labels, check_same_rules
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import UNKNOWN
 from fastcxr.results.table import Table

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from fastcxr._runtime.errors import InputError, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr.classification.delong import delong
+from fastcxr.classification.ranking.delong import delong
 from fastcxr.data.rows import Design
-from fastcxr.display.parts import merge_notes
+from fastcxr.display.joining import merge_notes
 from fastcxr.results.bootstrap import bootstrap_all
 from fastcxr.results.compare import Difference
 from fastcxr.results.estimate import Estimate

@@ -9,12 +9,12 @@ from fastcxr._runtime.errors import check_choice, check_integer
 from fastcxr._runtime.types import ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
-from fastcxr.stats.measure import ratio
-from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.pairs import Batch
-from fastcxr.text.preparation import OF_WHOLE_WORDS, Prepare
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.text.inputs.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
+from fastcxr.text.inputs.preparation import OF_WHOLE_WORDS, Prepare
+from fastcxr.text.inputs.report_pairs import Batch
+from fastcxr.text.inputs.words import as_mteval_13a, at_white_space, clipped_matches
 from fastcxr.text.report_score import Formula, ReportScore, ReportSums
-from fastcxr.text.words import as_mteval_13a, at_white_space, clipped_matches
 
 BleuProtocol = Literal["coco", "sacrebleu", "chex"]
 

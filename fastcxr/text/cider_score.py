@@ -15,12 +15,11 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import filled
-from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.numbering import Ragged, number
-from fastcxr.text.pairs import as_list
-from fastcxr.text.preparation import OF_WHOLE_WORDS, Prepare, as_chex, prepared
-from fastcxr.text.report_score import ReportScore, ReportSums
-from fastcxr.text.words import (
+from fastcxr.text.inputs.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
+from fastcxr.text.inputs.numbering import Ragged, number
+from fastcxr.text.inputs.preparation import OF_WHOLE_WORDS, Prepare, as_chex, prepared
+from fastcxr.text.inputs.report_pairs import as_list
+from fastcxr.text.inputs.words import (
     NGrams,
     NumberedTexts,
     Worded,
@@ -29,6 +28,7 @@ from fastcxr.text.words import (
     respelled,
     within,
 )
+from fastcxr.text.report_score import ReportScore, ReportSums
 
 CiderProtocol = Literal["coco", "chex"]
 

@@ -12,10 +12,10 @@ from fastcxr._runtime.types import ArrayLike, Floats, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.text import nltk_meteor
-from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
+from fastcxr.text.inputs.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
+from fastcxr.text.inputs.preparation import STOPS_BEFORE_SMALL_LETTERS, Prepare
 from fastcxr.text.meteor15 import statistics
 from fastcxr.text.meteor15.language import load_language
-from fastcxr.text.preparation import STOPS_BEFORE_SMALL_LETTERS, Prepare
 from fastcxr.text.report_score import ReportScore, ReportSums
 
 MeteorProtocol = Literal["meteor1.5", "chex", "nltk"]

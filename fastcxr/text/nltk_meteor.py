@@ -10,10 +10,10 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats, Ints
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.text.inputs.numbering import Ragged, edges_of, number
+from fastcxr.text.inputs.report_pairs import MAX_WORDS, Batch, number_tokens
 from fastcxr.text.meteor15.language import LOADING
-from fastcxr.text.numbering import Ragged, edges_of, number
-from fastcxr.text.pairs import MAX_WORDS, Batch, number_tokens
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5
 

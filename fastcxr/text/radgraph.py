@@ -13,11 +13,11 @@ from fastcxr._runtime.types import ArrayLike
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.data.rows import RowTruth
-from fastcxr.stats.measure import ratio
-from fastcxr.text.corpus import TEXT_PARAMETERS
-from fastcxr.text.pairs import paired_lists
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.text.inputs.corpus import TEXT_PARAMETERS
+from fastcxr.text.inputs.report_pairs import paired_lists
+from fastcxr.text.inputs.report_set import GivenReports
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
-from fastcxr.text.report_set import GivenReports
 
 RadGraphVariant = Literal["simple", "partial", "complete"]
 

@@ -9,7 +9,7 @@ from fastcxr._runtime.arrays import frozen
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.results.score import Score
-from fastcxr.stats.sums import RowSums
+from fastcxr.stats.engine.sums import RowSums
 
 Formula = Callable[[Floats], Floats]
 

@@ -10,11 +10,10 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
-from fastcxr.stats.measure import ratio
-from fastcxr.text.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.preparation import OF_WHOLE_WORDS, WIDE_SPACING, Prepare
-from fastcxr.text.report_score import ReportScore, ReportSums
-from fastcxr.text.words import (
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.text.inputs.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
+from fastcxr.text.inputs.preparation import OF_WHOLE_WORDS, WIDE_SPACING, Prepare
+from fastcxr.text.inputs.words import (
     NGrams,
     NumberedTexts,
     clipped_matches,
@@ -22,6 +21,7 @@ from fastcxr.text.words import (
     porter_stems,
     within,
 )
+from fastcxr.text.report_score import ReportScore, ReportSums
 
 RougeVariant = Literal["rouge1", "rouge2", "rougeL"]
 RougeProtocol = Literal["coco", "rouge_score", "chex"]

@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import fastcxr as fx
-from fastcxr.classification.sweep import sorted_scores
+from fastcxr.classification.ranking.sweep import sorted_scores
 from tests.classification.studies import SMALL_Y, random_study, studies
 from tests.classification.test_ranking import close, coarse_scores
 from tests.reference.classification import calibration_error

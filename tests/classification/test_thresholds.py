@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import fastcxr as fx
-from fastcxr.stats.folds import deal_folds
+from fastcxr.stats.partitions import deal_folds
 from tests.classification.studies import random_study
 
 TRUTH, LOGITS, OTHER, PATIENT = random_study()

@@ -200,7 +200,7 @@ def test_mistakes(radiologists, line, message):
 
 
 def test_radiographs_lie_beneath_and_titles_are_whole(tmp_path):
-    cases = optional("fastcxr.plot.cases")
+    cases = optional("fastcxr.plot.report_cases")
     from fastcxr.io.maps.radiographs import RadiographFolder
 
     images = [f"1.2.276.0.7230010.3.1.4.8323329.{number}.1517875252.443873" for number in range(8)]

@@ -7,7 +7,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr.cli.app import run_app
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.conftest import optional
 from tests.text.support import need_meteor_data, need_nltk
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import fastcxr as fx
 from fastcxr.detection import DetectionProtocol
-from fastcxr.io.boxes.files import read_boxes
+from fastcxr.io.boxes.reading import read_boxes
 from tests.conftest import optional
 from tests.detection.studies import (
     IMAGES,

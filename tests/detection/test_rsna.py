@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 
 import fastcxr as fx
-from fastcxr.io.boxes.files import read_boxes
+from fastcxr.io.boxes.reading import read_boxes
 from tests.detection.studies import IMAGES, QUIET, as_boxes, predicted_boxes, true_boxes
 from tests.reference import detection as reference
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import fastcxr as fx
 from fastcxr import InputError, Table
-from fastcxr.display.parts import settings_of
+from fastcxr.display.joining import settings_of
 from tests.conftest import optional
 from tests.display.examples import estimates, named
 

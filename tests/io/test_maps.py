@@ -10,8 +10,8 @@ from PIL import Image
 import fastcxr as fx
 from fastcxr.io import Reader
 from fastcxr.io.maps.map_thresholds import MAP_THRESHOLDS, read_tuned, save_tuned
-from fastcxr.io.maps.masks import read_masks
-from fastcxr.io.maps.reading import read_maps
+from fastcxr.io.maps.read_maps import read_maps
+from fastcxr.io.maps.read_masks import read_masks
 
 IMAGES, LABELS = ["001_a.png", "002_a.png"], ["Mass", "Pleural Effusion"]
 TRUTH = fx.Boxes(

@@ -5,7 +5,7 @@ from fastcxr import InputError
 from fastcxr.data.findings import CHEXPERT_14, NIH_14
 from fastcxr.data.patients import patients_in_ids
 from fastcxr.io import Reader
-from fastcxr.io.matching.findings import match_findings
+from fastcxr.io.matching.finding_names import match_findings
 from fastcxr.io.matching.ids import match_ids
 
 VIEW = "patient0000{}/study1/view1_frontal.jpg"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import fastcxr as fx
 from fastcxr.io import read_boxes
-from fastcxr.io.boxes.prediction_strings import RSNA, VINBIGDATA, parse
+from fastcxr.io.boxes.layouts.prediction_strings import RSNA, VINBIGDATA, parse
 
 SPACES = st.sampled_from([" ", "  ", "\t", "\n", "\u00a0"])
 BOX = st.tuples(st.integers(0, 14), st.floats(0, 1), *[st.floats(0, 4000)] * 4)

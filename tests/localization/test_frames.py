@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastcxr as fx
-from fastcxr.localization.picture import picture
+from fastcxr.localization.metrics.row_picture import picture
 from tests.localization.test_small_maps import METHODS
 from tests.reference import localization as reference
 

@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays, from_dtype
 from numpy.testing import assert_array_equal
 
 import fastcxr as fx
-from fastcxr.localization.picture import picture
+from fastcxr.localization.metrics.row_picture import picture
 from tests.conftest import optional
 from tests.localization import strategies
 from tests.reference import localization as reference

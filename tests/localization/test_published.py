@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastcxr as fx
-from fastcxr.localization.picture import picture
+from fastcxr.localization.metrics.row_picture import picture
 from tests.conftest import optional
 
 PUBLISHED_IOU = {

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import fastcxr as fx
 from fastcxr.localization.inputs.regions import painted
-from fastcxr.localization.rle import read_rle
+from fastcxr.localization.inputs.rle import read_rle
 from tests.conftest import optional
 from tests.localization import strategies
 from tests.reference import localization as reference

@@ -13,7 +13,7 @@ optional("matplotlib")
 from matplotlib.figure import Figure  # noqa: E402
 
 from fastcxr import plot  # noqa: E402
-from fastcxr.plot import pages  # noqa: E402
+from fastcxr.plot import report_figures  # noqa: E402
 
 LONG = "WIDE_DenseNet121_pretrained_on_MIMIC_and_CheXpert_with_augmentation_seed{}"
 FINDING = "Enlarged cardiomediastinal silhouette with a WIDENED and unfolded aorta {}"
@@ -79,7 +79,7 @@ def test_all_text_is_inside_the_figure_and_apart(name):
 
 
 def test_a_leaderboard_is_one_figure_of_one_page():
-    ((caption, figure),) = pages.table_figures(leaderboard(230))
+    ((caption, figure),) = report_figures.table_figures(leaderboard(230))
     names = [text.get_text() for panel in figure.axes for text in panel.get_yticklabels()]
     assert names == [f"{at + 1}. step {at}" for at in range(200)]
     assert "the best 200 of 230" in caption
@@ -87,9 +87,9 @@ def test_a_leaderboard_is_one_figure_of_one_page():
 
 
 def test_a_report_gives_each_of_many_models_a_line():
-    ((_, figure),) = pages.table_figures(models(20, 3, "m{}"))
+    ((_, figure),) = report_figures.table_figures(models(20, 3, "m{}"))
     assert [text.get_text() for text in figure.axes[0].get_yticklabels()][-1] == "m19"
-    ((caption, _),) = pages.curve_figures(curves(8, 1, "m{}"))
+    ((caption, _),) = report_figures.curve_figures(curves(8, 1, "m{}"))
     assert "the first 7 of 8 models" in caption
 
 
@@ -97,11 +97,11 @@ def test_a_reports_legend_has_the_interval_of_its_table():
     scores = _random.normal(TRUTH[:, 0])
     table = fx.evaluate({"A": fx.auroc(TRUTH[:, 0], scores)}, delong=True, confidence_level=0.8)
     curve = fx.roc_curve(TRUTH[:, 0], scores).bootstrap(n_resamples=64, rng=0)
-    ((_, figure),) = pages.curve_figures({"A": curve}, table)
+    ((_, figure),) = report_figures.curve_figures({"A": curve}, table)
     expected = "A ({value:.3f} [{low:.3f}, {high:.3f}])".format(**table.rows[0])
     assert figure.axes[0].get_legend().texts[0].get_text() == expected
     of_other_data = estimates({"0": 0.6}, model="A")
-    ((_, figure),) = pages.curve_figures({"A": curve}, of_other_data)
+    ((_, figure),) = report_figures.curve_figures({"A": curve}, of_other_data)
     assert "0.550, 0.650" not in figure.axes[0].get_legend().texts[0].get_text()
 
 

@@ -14,7 +14,7 @@ from fastcxr.plot.report_page import check_report, write_report
 from tests.conftest import optional
 from tests.display.examples import AWKWARD_NAMES, estimates, named, threshold_grid
 
-pages = optional("fastcxr.plot.pages")
+pages = optional("fastcxr.plot.report_figures")
 
 
 class Page(HTMLParser):
@@ -97,7 +97,9 @@ def test_examples_are_the_cases_of_median_highest_and_lowest_iou():
     place = {"format": "xywh", "image": list("abc"), "label": "Mass"}
     truth = fx.Boxes([[0, 0, 10, 10]] * 3, **place)
     found = fx.Boxes([[0, 0, 10, height] for height in (9, 1, 4)], **place)
-    figures = optional("fastcxr.plot.cases").overlap_figures(fx.box_overlap(truth, found), None)
+    figures = optional("fastcxr.plot.report_cases").overlap_figures(
+        fx.box_overlap(truth, found), None
+    )
     titles = [panel.get_title() for _, figure in figures for panel in figure.axes]
     assert titles == ["Mass, IoU 0.40\nc", "Mass, IoU 0.90\na", "Mass, IoU 0.10\nb"]
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastcxr as fx
-from fastcxr.stats.formulas import adjusted
+from fastcxr.stats.inference.formulas import adjusted
 from tests.classification.studies import random_study
 
 Y, S, OTHER, PATIENT = random_study()

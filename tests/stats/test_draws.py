@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import fastcxr as fx
-from fastcxr.stats.draws import Drawer
+from fastcxr.stats.engine.draws import Drawer
 from tests.classification.studies import random_study
 from tests.reference import draws
 

@@ -7,7 +7,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr.cli.app import run_app
-from fastcxr.stats.draws import Drawer
+from fastcxr.stats.engine.draws import Drawer
 
 RNG = np.random.default_rng(0)
 TRUTH = (RNG.random((600, 2)) < 0.4).astype(int)

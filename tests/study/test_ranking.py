@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastcxr as fx
-from fastcxr.stats.ranks import Contest
+from fastcxr.stats.inference.rank_intervals import Contest
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=(400, 4))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastcxr as fx
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.conftest import optional
 from tests.reference.text import FIVE, f1_by_example
 from tests.text.support import few_groups, open_i

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fastcxr as fx
-from fastcxr.text import numbering
+from fastcxr.text.inputs import numbering
 from tests.conftest import optional
 from tests.text.support import different_reports, need_meteor_data
 

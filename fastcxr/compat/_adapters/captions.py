@@ -20,7 +20,7 @@ from fastcxr.compat._dispatch import HostFunction, Unusual, beside_host, or_host
 from fastcxr.text import meteor
 from fastcxr.text.bleu_score import ORDERS, bleu_scores
 from fastcxr.text.cider_score import cider_of
-from fastcxr.text.corpus import Corpus
+from fastcxr.text.inputs.corpus import Corpus
 from fastcxr.text.rouge_score import f_scores
 
 BLEU, METEOR, ROUGE, CIDER = (

@@ -12,11 +12,11 @@ from fastcxr.compat._dispatch import Unusual
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.crowding import STEPS_AT_ONCE
 from fastcxr.detection import DetectionProtocol
-from fastcxr.detection import _match_kernels as matcher
-from fastcxr.detection._box_kernels import Coords
-from fastcxr.detection.matching import stable_order
-from fastcxr.detection.numbering import factorize
-from fastcxr.detection.precision import unchecked_precision
+from fastcxr.detection.average_precision import unchecked_precision
+from fastcxr.detection.inputs.factorizing import factorize
+from fastcxr.detection.matcher import kernels as matcher
+from fastcxr.detection.matcher.iou import Coords
+from fastcxr.detection.matcher.matches import stable_order
 from fastcxr.detection.protocols import MAX_THRESHOLDS
 from fastcxr.results.score import Score
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification.auroc import auroc_of_placement
-from fastcxr.classification.average_precision import precision_of_placement
-from fastcxr.classification.codes import NEGATIVE, POSITIVE
-from fastcxr.classification.inputs import prepare
-from fastcxr.classification.placement import Placement, map_placements, reduce_placements
-from fastcxr.classification.sweep import FALSE, TRUE, ThresholdSweep
+from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
+from fastcxr.classification.inputs.prepare import prepare
+from fastcxr.classification.ranking.auroc import auroc_of_placement
+from fastcxr.classification.ranking.average_precision import precision_of_placement
+from fastcxr.classification.ranking.placement import Placement, map_placements, reduce_placements
+from fastcxr.classification.ranking.sweep import FALSE, TRUE, ThresholdSweep
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
 from fastcxr.compat.sklearn._curves import of_both_classes, sweep

@@ -6,7 +6,13 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
-from fastcxr.classification.sweep import FALSE, THRESHOLD, TRUE, ThresholdSweep, sweep_thresholds
+from fastcxr.classification.ranking.sweep import (
+    FALSE,
+    THRESHOLD,
+    TRUE,
+    ThresholdSweep,
+    sweep_thresholds,
+)
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
 from fastcxr.compat.sklearn._host import since, version

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification.inputs import MAX_ROWS
+from fastcxr.classification.inputs.prepare import MAX_ROWS
 from fastcxr.compat._dispatch import Unusual
 
 SHAPES = "shapes that differ or are unusual"

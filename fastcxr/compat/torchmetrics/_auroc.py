@@ -18,9 +18,9 @@ from fastcxr._runtime.errors import (
 )
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
-from fastcxr.classification.auroc import auroc
-from fastcxr.classification.inputs import Uncertain
-from fastcxr.classification.roc_parts import partial_auroc
+from fastcxr.classification.inputs.prepare import Uncertain
+from fastcxr.classification.ranking.auroc import auroc
+from fastcxr.classification.ranking.roc_parts import partial_auroc
 from fastcxr.compat._gathered import (
     NO_BATCHES,
     GatheredRows,

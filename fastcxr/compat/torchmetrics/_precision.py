@@ -10,7 +10,7 @@ from torchmetrics.detection import mean_ap
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.types import Array, ArrayLike
-from fastcxr.classification.average_precision import average_precision
+from fastcxr.classification.ranking.average_precision import average_precision
 from fastcxr.compat._adapters import torch_states as adapters
 from fastcxr.compat._adapters.coco_tables import CocoGrid, coco_score
 from fastcxr.compat._dispatch import needed_for_score

@@ -13,19 +13,19 @@ from fastcxr._runtime.messages import option
 from fastcxr.data.findings import finding_key
 from fastcxr.data.frame import Frame
 from fastcxr.data.image_sizes import check_same_scale
-from fastcxr.detection.no_finding import is_no_finding
-from fastcxr.detection.prepared import PreparedBoxes
-from fastcxr.detection.preparing import prepare
-from fastcxr.detection.slips import check_reading
-from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.boxes.cohort import BoxCohort
-from fastcxr.io.boxes.columns import KNOWN_FINDINGS
-from fastcxr.io.boxes.matching import check_class_ids
+from fastcxr.detection.inputs.mistakes import check_reading
+from fastcxr.detection.inputs.no_finding import is_no_finding
+from fastcxr.detection.inputs.prepared_boxes import PreparedBoxes
+from fastcxr.detection.inputs.preparing import prepare
+from fastcxr.io.boxes.box_file import BoxFile
+from fastcxr.io.boxes.joining import BoxCohort
+from fastcxr.io.boxes.layouts.box_columns import KNOWN_FINDINGS
 from fastcxr.io.boxes.repeats import check_one_model
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import column_option, rename_option
-from fastcxr.io.formats.readings import Reading, undecided
+from fastcxr.io.boxes.spelling import check_class_ids
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.overrides import column_option, rename_option
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _LEAST_REACH = 0.6  # of the other file's, so that 512 against 1024 is noticed
 

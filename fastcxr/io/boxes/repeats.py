@@ -10,10 +10,10 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.data.boxes import Boxes, with_columns
 from fastcxr.data.patients import as_array
+from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.merging import SAME_FINDING, count_repeats
-from fastcxr.detection.numbering import factorize
-from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.formats.readings import Reading, undecided
+from fastcxr.io.boxes.box_file import BoxFile
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _MOST_SOURCES = 50
 _IMAGES = 500  # that are looked at

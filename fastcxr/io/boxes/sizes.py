@@ -8,11 +8,11 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike
 from fastcxr.data.image_sizes import is_whole
-from fastcxr.io.boxes.table import TWO_SIZES
-from fastcxr.io.formats.overrides import column_option
+from fastcxr.io.boxes.layouts.box_rows import TWO_SIZES
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.overrides import column_option
 
 _SIDES = {
     "height": ("height", "image height", "rows", "dim0", "h"),

@@ -17,8 +17,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.cells import RULED_LINE
-from fastcxr.io.formats.header import (
+from fastcxr.io.formats.grids import (
     IMAGE_SUFFIX,
     SAMPLE_ROWS,
     Grid,
@@ -28,6 +27,7 @@ from fastcxr.io.formats.header import (
     is_number,
     skipped_note,
 )
+from fastcxr.io.sheets.cells import RULED_LINE
 
 # A tie goes to the earlier one: commas also turn up inside numbers and sentences.
 _DELIMITERS = "\t;,|"

@@ -8,7 +8,7 @@ import polars as pl
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import id_text
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.header import Grid
+from fastcxr.io.formats.grids import Grid
 
 # pandas is optional, so its types cannot be named.
 DataFrame: TypeAlias = Any

@@ -10,8 +10,8 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.header import is_image_name
+from fastcxr.io.formats.grids import is_image_name
+from fastcxr.io.sheets.id_columns import ID_KEYS
 
 _SPACE = re.compile(r"\s*")
 

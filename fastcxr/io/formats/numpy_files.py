@@ -17,9 +17,9 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.header import Grid
+from fastcxr.io.formats.grids import Grid
 from fastcxr.io.formats.sources import PathLike, opened, pickle_refusal
+from fastcxr.io.sheets.id_columns import ID_KEYS
 
 NPY = b"\x93NUMPY"
 

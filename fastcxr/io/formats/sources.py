@@ -14,7 +14,7 @@ from xopen import xopen
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.io.formats import limits, signatures
-from fastcxr.io.formats.overrides import Overrides
+from fastcxr.io.sheets.overrides import Overrides
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

@@ -12,15 +12,15 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Ints
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, limits
-from fastcxr.io.formats.cells import FENCE, RULED_LINE, stripped, without_missing
-from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.delimited import read_delimited
-from fastcxr.io.formats.header import Grid, Hints, is_image_name, is_number
+from fastcxr.io.formats.grids import Grid, Hints, is_image_name, is_number
 from fastcxr.io.formats.numpy_files import NPY, read_arrays
-from fastcxr.io.formats.overrides import Overrides
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.signatures import foreign
 from fastcxr.io.formats.sources import ZIP, SourceFile, to_utf8
+from fastcxr.io.sheets.cells import FENCE, RULED_LINE, stripped, without_missing
+from fastcxr.io.sheets.id_columns import ID_KEYS
+from fastcxr.io.sheets.overrides import Overrides
+from fastcxr.io.sheets.sheet import InputSheet
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _JSON = (".json", ".jsonl", ".ndjson")

@@ -11,9 +11,9 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.header import SAMPLE_ROWS, Grid, Hints, find_start, skipped_note
+from fastcxr.io.formats.grids import SAMPLE_ROWS, Grid, Hints, find_start, skipped_note
 from fastcxr.io.formats.sources import ZIP
+from fastcxr.io.sheets.id_columns import ID_KEYS
 
 _FILLED_CELL = r"""[<:]c [^>]*\br=["'][A-Z]{1,3}[0-9]{1,9}["'][^>/]*>\s*<(?:\w+:)?[vif]"""
 # A sheet is read as the whole rectangle up to its last cells, however few of them are filled.

@@ -10,13 +10,13 @@ import numpy as np
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats
-from fastcxr.classification.inputs import is_label
+from fastcxr.classification.inputs.prepare import is_label
 from fastcxr.data.findings import name_key, words
-from fastcxr.io.formats.overrides import rename_option
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.label_table import NORMAL_KEYS, LabelTable
-from fastcxr.io.matching.findings import KNOWN_KEYS, NEGATIONS, is_generic
+from fastcxr.io.matching.finding_names import KNOWN_KEYS, NEGATIONS, is_generic
+from fastcxr.io.sheets.overrides import rename_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _ENOUGH_ROWS = 20  # in fewer, columns of 0 and 1 can have one finding in each row by chance
 

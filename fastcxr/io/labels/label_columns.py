@@ -18,14 +18,8 @@ from fastcxr.data.findings import (
     name_key,
     words,
 )
-from fastcxr.io.formats import cells
-from fastcxr.io.formats.columns import ID_KEYS
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import column_option, rename_option
-from fastcxr.io.formats.readings import Reading, only_reading
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels.label_table import NORMAL_KEYS, ListColumn
-from fastcxr.io.matching.findings import (
+from fastcxr.io.matching.finding_names import (
     KNOWN_KEYS,
     NEGATIONS,
     affixes,
@@ -33,6 +27,12 @@ from fastcxr.io.matching.findings import (
     is_generic,
     match_findings,
 )
+from fastcxr.io.sheets import cells
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.id_columns import ID_KEYS
+from fastcxr.io.sheets.overrides import column_option, rename_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, only_reading
 
 FINDING_COLUMNS = (
     *("finding labels", "finding label", "findings", "finding", "label name", "class name"),

@@ -12,16 +12,16 @@ import polars as pl
 
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
-from fastcxr.classification.inputs import Missing, is_label
+from fastcxr.classification.inputs.prepare import Missing, is_label
 from fastcxr.data.cohort import Rule
 from fastcxr.data.findings import CHEXPERT_5, NIH_14, finding_key, name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.cells import NOT_AVAILABLE
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.matching.findings import KNOWN_KEYS, usual_spellings
+from fastcxr.io.matching.finding_names import KNOWN_KEYS, usual_spellings
 from fastcxr.io.matching.ids import positions
-from fastcxr.io.matching.joining import KeyedRows
+from fastcxr.io.matching.links import KeyedRows
+from fastcxr.io.sheets.cells import NOT_AVAILABLE
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
 
 Vote = Literal["majority", "any", "all"]
 

@@ -11,10 +11,6 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Floats, Ints
 from fastcxr.data.findings import NIH_14, SCORE_WORDS, bare_key, name_key, words
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import column_option, rename_option
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
 from fastcxr.io.labels.classes import (
     check_numbering,
@@ -32,7 +28,11 @@ from fastcxr.io.labels.label_table import (
     groups,
 )
 from fastcxr.io.labels.score_cells import with_confidences, with_lists_spread
-from fastcxr.io.matching.findings import KNOWN_KEYS, check_synonyms, is_generic, match_findings
+from fastcxr.io.matching.finding_names import KNOWN_KEYS, check_synonyms, is_generic, match_findings
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.overrides import column_option, rename_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 BY_POSITION = option("by_position", True)
 

@@ -14,17 +14,17 @@ from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.labels.classes import renames_option
-from fastcxr.io.labels.cohort import checked_rules, read_tables
 from fastcxr.io.labels.label_columns import REGION_COLUMNS
 from fastcxr.io.labels.label_table import LabelTable, blank_policy, blank_rule
+from fastcxr.io.labels.read import checked_rules, read_tables
 from fastcxr.io.matching.ids import positions
-from fastcxr.io.matching.joining import KeyedRows
-from fastcxr.io.matching.selection import Join
+from fastcxr.io.matching.join import Join
+from fastcxr.io.matching.links import KeyedRows
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _JOINT = " | "
 

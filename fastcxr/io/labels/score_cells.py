@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.errors import InputError
-from fastcxr.io.formats.cells import split_numbers
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
 from fastcxr.io.labels.label_table import ListColumn
+from fastcxr.io.sheets.cells import split_numbers
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
 
 
 def with_confidences(sheet: InputSheet) -> InputSheet:

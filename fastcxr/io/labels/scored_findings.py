@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
-from fastcxr.classification.inputs import is_label
+from fastcxr.classification.inputs.prepare import is_label
 from fastcxr.data.findings import LABEL_SETS, bare_key, name_key
-from fastcxr.io.formats.overrides import column_option, rename_option
-from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.labels import label_columns as roles
 from fastcxr.io.labels.classes import likely_misspellings, refuse_misspellings
 from fastcxr.io.labels.label_table import LabelTable
 from fastcxr.io.labels.predictions import PredictionFile, is_plain_score_name, no_names
-from fastcxr.io.matching.findings import check_synonyms, is_generic, match_findings, true_names
+from fastcxr.io.matching.finding_names import check_synonyms, is_generic, match_findings, true_names
+from fastcxr.io.sheets.overrides import column_option, rename_option
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 
 def named_truth(

@@ -9,10 +9,6 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.data.findings import TRUTH_WORDS, bare_key, finding_key, name_key, words
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.labels import label_columns as roles
 from fastcxr.io.labels.label_table import (
     LabelRules,
@@ -23,7 +19,11 @@ from fastcxr.io.labels.label_table import (
     from_long,
 )
 from fastcxr.io.matching.conditions import Where, has_value
-from fastcxr.io.matching.findings import KNOWN_KEYS, affixes, bare_name, is_generic
+from fastcxr.io.matching.finding_names import KNOWN_KEYS, affixes, bare_name, is_generic
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 # The first two head the verdicts of Chest ImaGenome.
 _VERDICT_COLUMNS = {"relation", "context", "present"}

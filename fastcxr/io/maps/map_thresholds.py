@@ -7,13 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr.display.files import write_text
-from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.display.saving import write_text
 from fastcxr.io.formats.sources import PathLike
-from fastcxr.io.label_numbers import is_json, numbers_in_json, numbers_in_table, under_true_names
 from fastcxr.io.maps.true_names import LABEL_COLUMNS
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.thresholds.by_label import (
+    is_json,
+    numbers_in_json,
+    numbers_in_table,
+    under_true_names,
+)
 
 _VERSION = 1
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import rename_option
 from fastcxr.io.labels.label_columns import label_column, match_columns, score_column
 from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames, spelled_as
 from fastcxr.io.reader import Reader, TableSource, with_role
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.overrides import rename_option
 
 _VALUE_COLUMNS = ("probability", "prob", "score", "confidence", "prediction", "pred")
 _TWO = "{key} has two probabilities"

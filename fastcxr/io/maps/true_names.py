@@ -7,11 +7,11 @@ import numpy as np
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.boxes import Boxes
-from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.formats.overrides import Overrides, column_option
-from fastcxr.io.formats.readings import Reading, only_reading
-from fastcxr.io.matching.findings import match_findings
+from fastcxr.io.boxes.box_file import BoxFile
+from fastcxr.io.matching.finding_names import match_findings
 from fastcxr.io.matching.ids import match_ids
+from fastcxr.io.sheets.overrides import Overrides, column_option
+from fastcxr.io.sheets.two_readings import Reading, only_reading
 from fastcxr.localization.inputs.masks import Masks
 
 LABEL_COLUMNS = (

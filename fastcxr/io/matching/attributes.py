@@ -17,10 +17,6 @@ from fastcxr._runtime.types import Array, Bools, Ints
 from fastcxr.data.cohort import Provenance, StudySample
 from fastcxr.data.findings import name_key
 from fastcxr.data.patients import as_array
-from fastcxr.io.formats.columns import ID_KEYS, PATIENT_COLUMNS
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import Overrides
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.conditions import (
     Where,
     check_signs,
@@ -30,8 +26,12 @@ from fastcxr.io.matching.conditions import (
     value_keys,
 )
 from fastcxr.io.matching.ids import positions
-from fastcxr.io.matching.joining import KeyedRows
+from fastcxr.io.matching.links import KeyedRows
 from fastcxr.io.matching.patients import find_patients
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.id_columns import ID_KEYS, PATIENT_COLUMNS
+from fastcxr.io.sheets.overrides import Overrides
+from fastcxr.io.sheets.sheet import InputSheet
 
 MAX_SUBGROUPS = 100
 

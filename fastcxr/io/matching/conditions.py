@@ -14,8 +14,8 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.io.formats.cells import NOT_AVAILABLE
-from fastcxr.io.formats.sheet import InputSheet
+from fastcxr.io.sheets.cells import NOT_AVAILABLE
+from fastcxr.io.sheets.sheet import InputSheet
 
 Where: TypeAlias = Mapping[str, str | Sequence[str]] | None
 

@@ -9,7 +9,7 @@ import polars as pl
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.patients import patients_in_texts
-from fastcxr.io.formats.overrides import Overrides
+from fastcxr.io.sheets.overrides import Overrides
 
 EXACT_IDS = option("exact_ids", True)
 

@@ -13,12 +13,12 @@ import polars as pl
 from fastcxr._runtime.errors import listing
 from fastcxr.data.findings import name_key, words
 from fastcxr.data.patients import patients_in_texts
-from fastcxr.io.formats.columns import PATIENT_COLUMNS
-from fastcxr.io.formats.contents import Content
-from fastcxr.io.formats.overrides import NO_COLUMN, column_option
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.matching.ids import EXACT_IDS, positions
+from fastcxr.io.sheets.contents import Content
+from fastcxr.io.sheets.id_columns import PATIENT_COLUMNS
+from fastcxr.io.sheets.overrides import NO_COLUMN, column_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _PATIENT = column_option("patient")
 _ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"  # as a spreadsheet shows a long number

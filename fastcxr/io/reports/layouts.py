@@ -18,16 +18,16 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
 from fastcxr.data.findings import CHEXPERT_14, name_key
 from fastcxr.io.formats import limits
-from fastcxr.io.formats.cells import without_missing
-from fastcxr.io.formats.columns import ID_KEYS
 from fastcxr.io.formats.frames import NamedFrame
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
 from fastcxr.io.reader import Reader, TableSource
-from fastcxr.io.reports.columns import GRAPH_KEY, is_id_and_text, names_text, side_of
+from fastcxr.io.reports.text_columns import GRAPH_KEY, is_id_and_text, names_text, side_of
 from fastcxr.io.reports.texts import with_named_parts, with_objects_opened
+from fastcxr.io.sheets.cells import without_missing
+from fastcxr.io.sheets.id_columns import ID_KEYS
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.text.radgraph import unwrapped
 
 _FINDING_KEYS = frozenset(map(name_key, CHEXPERT_14))

@@ -14,17 +14,12 @@ from fastcxr.data.cohort import StudySample
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.patients import as_array
 from fastcxr.io.formats.frames import NamedFrame, is_frame
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.readings import Reading, undecided
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import PathLike, model_names
-from fastcxr.io.labels.names import given_labels
-from fastcxr.io.matching.joining import Link
-from fastcxr.io.matching.selection import SELECTION_PARAMETERS, Join, Paths, Where
+from fastcxr.io.labels.given_names import given_labels
+from fastcxr.io.matching.join import SELECTION_PARAMETERS, Join, Paths, Where
+from fastcxr.io.matching.links import Link
 from fastcxr.io.reader import Reader, TableSource, reader_with, with_role
-from fastcxr.io.reports.files import ReportFile, is_marked, read_finding_labels, with_labels_named
-from fastcxr.io.reports.layouts import read_sheet
-from fastcxr.io.reports.pairing import (
+from fastcxr.io.reports.joining import (
     check_each_once,
     joins_by_id,
     lined_up,
@@ -32,13 +27,23 @@ from fastcxr.io.reports.pairing import (
     merged_references,
     without_unselected_repeats,
 )
-from fastcxr.io.reports.roles import settle_texts
-from fastcxr.io.reports.scores import ScorePaths, read_score_files, scores_of_models
+from fastcxr.io.reports.layouts import read_sheet
+from fastcxr.io.reports.report_file import (
+    ReportFile,
+    is_marked,
+    read_finding_labels,
+    with_labels_named,
+)
+from fastcxr.io.reports.score_files import ScorePaths, read_score_files, scores_of_models
+from fastcxr.io.reports.sides import settle_texts
 from fastcxr.io.reports.texts import check_is_text, read_hypotheses, read_texts
-from fastcxr.text.findings import ClassCodes
-from fastcxr.text.labels import FINDINGS
-from fastcxr.text.report_set import ReferenceLabels, ReferenceList
-from fastcxr.text.report_set import ReportSet as ReportSet
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.io.sheets.two_readings import Reading, undecided
+from fastcxr.text.finding_f1 import ClassCodes
+from fastcxr.text.inputs.finding_labels import FINDINGS
+from fastcxr.text.inputs.report_set import ReferenceLabels, ReferenceList
+from fastcxr.text.inputs.report_set import ReportSet as ReportSet
 
 # What files can hold, and the metric that scores it by default.
 _METRICS_OF = {"text": "meteor", "labels": "report_f1", "graphs": "radgraph_f1"}

@@ -8,16 +8,16 @@ import polars as pl
 
 from fastcxr._runtime.messages import option
 from fastcxr.data.findings import words
-from fastcxr.io.formats.cells import parsed_list
-from fastcxr.io.formats.overrides import column_option
-from fastcxr.io.formats.sheet import InputSheet
-from fastcxr.io.reports.columns import (
+from fastcxr.io.reports.text_columns import (
     GRAPH_KEY,
     OTHER_SECTIONS,
     SECTIONS,
     holds_paths,
     holds_vectors,
 )
+from fastcxr.io.sheets.cells import parsed_list
+from fastcxr.io.sheets.overrides import column_option
+from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.text.radgraph import unwrapped
 
 NAME_THE_LABELS = (

@@ -18,8 +18,8 @@ from fastcxr.data.cohort import StudySample
 from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions, runs_of
+from fastcxr.localization.inputs.rle import is_rle, read_rle
 from fastcxr.localization.inputs.stacks import Stack, as_stack
-from fastcxr.localization.rle import is_rle, read_rle
 
 # A mask that is drawn in one colour is filled with this plus 0xRRGGBB.
 COLOURED = 1 << 24

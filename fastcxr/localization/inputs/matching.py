@@ -19,9 +19,9 @@ from fastcxr.localization.inputs.names import (
     shared_keys,
     spelled_like,
 )
+from fastcxr.localization.inputs.rle import is_rle
 from fastcxr.localization.inputs.truth import Truth
 from fastcxr.localization.protocols import Missing
-from fastcxr.localization.rle import is_rle
 
 _BOTH = f"{option('images')} and {option('labels')}"
 

@@ -15,7 +15,7 @@ from fastcxr.data.rows import Rows
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.names import column_of, describe_region, key_codes
 from fastcxr.localization.inputs.regions import Regions
-from fastcxr.localization.rle import is_rle
+from fastcxr.localization.inputs.rle import is_rle
 
 TruthUnit = Literal["each", "union"]
 

@@ -32,8 +32,8 @@ from fastcxr.localization.inputs.truth import (
 )
 from fastcxr.localization.maps.alignment import size_settings, unlabelled_ambiguity
 from fastcxr.localization.metrics.candidates import Candidates
+from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.scoring import ScoredRows
-from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.protocols import rules_of
 from fastcxr.localization.wording import TRUTH
 

@@ -32,6 +32,7 @@ from fastcxr.localization.maps.cutting import (
 from fastcxr.localization.maps.pixels import Extremes, Interpolation
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
+from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.scoring import ScoredRows
 from fastcxr.localization.metrics.tuning import (
     CROSS_FITTED,
@@ -39,7 +40,6 @@ from fastcxr.localization.metrics.tuning import (
     has_one_per_map,
     probability_by_row,
 )
-from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.protocols import Missing, ProtocolRules, rules_of
 from fastcxr.localization.wording import MAPS
 

@@ -10,7 +10,7 @@ from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.regions import Regions, box_areas
 from fastcxr.localization.maps.alignment import Enlargement
 from fastcxr.localization.maps.cutting import CutRules
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.measure import ratio
 
 Ratio: TypeAlias = Literal["iou", "iobb", "dice"]
 

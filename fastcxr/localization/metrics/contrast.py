@@ -21,7 +21,7 @@ from fastcxr.localization.metrics.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.protocols import Average, MapProtocol, Missing, rules_of
 from fastcxr.localization.wording import MAPS, SCORING, UNCUT_WORDS, WHOLE_TRUTH
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.measure import ratio
 
 # A variance below this share of the mean square is only the rounding of the sums.
 _ROUNDING = 1e-11

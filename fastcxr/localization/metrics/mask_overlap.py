@@ -21,8 +21,8 @@ from fastcxr.localization.maps.mask_pairing import RunStack, differs_in_size, pa
 from fastcxr.localization.maps.scan import ScanWorkers
 from fastcxr.localization.metrics.cam_overlap import cut_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
+from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.scoring import ScoredRows
-from fastcxr.localization.overlap import Overlap
 from fastcxr.localization.protocols import Missing, rules_of
 from fastcxr.localization.wording import MAPS
 

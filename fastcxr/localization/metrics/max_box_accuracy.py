@@ -26,9 +26,9 @@ from fastcxr.localization.metrics.scoring import ScoredRows, as_fractions, reach
 from fastcxr.localization.protocols import Average, Missing
 from fastcxr.localization.wording import MAPS, OVERLAP_WORDS, SCORING
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import ratio
-from fastcxr.stats.sums import RowSums
-from fastcxr.stats.support import CUBE_ROOT_BIAS
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.sums import RowSums
+from fastcxr.stats.engine.support import CUBE_ROOT_BIAS
 
 _WORDS: Words = {
     **OVERLAP_WORDS,

@@ -32,8 +32,8 @@ from fastcxr.localization.metrics.scoring import EMPTY_TRUTH, ScoredRows
 from fastcxr.localization.protocols import PROTOCOLS, Average, MapProtocol, Missing, rules_of
 from fastcxr.localization.wording import MAPS, SCORING, UNCUT_WORDS, WHOLE_TRUTH
 from fastcxr.results.score import Score
-from fastcxr.stats.measure import ratio
-from fastcxr.stats.sums import RowSums
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.sums import RowSums
 
 MAX_BINS = 10_000
 # By default, the first of these numbers of bins whose worst case is within its error. The worst
@@ -234,7 +234,7 @@ def _ranked_pixels(
                 f"With {bins:,} bins ({option('bins')}), the value of all the rows lies within "
                 f"{math.ceil(error * 1e4 - 1e-6) / 1e4:.4f} of the exact one, overall and by label."
             )
-            return score._changed(notes=(*score._own_notes, Message(note, "binning")))
+            return score._changed(notes=(*score._given_notes, Message(note, "binning")))
     raise InputError(
         f"The maps' values crowd so closely that, with {bins:,} bins, {info.title} could be off by "
         f"{error:.2f}. If they are probabilities, pass their logits. If the pixels really tie, as "
@@ -292,7 +292,7 @@ def _histograms(
 
 
 class PooledPixels(RowSums):
-    def rests_on(self) -> list[list[Ints]]:
+    def deciding_rows(self) -> list[list[Ints]]:
         """Most rows may have only false pixels, and tell little."""
         has_truth = np.split(self.statistics, 2, axis=1)[1].sum(axis=1) > 0
         return [[rows[has_truth[rows]]] for rows in self._members()]

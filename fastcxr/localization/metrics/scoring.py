@@ -20,7 +20,7 @@ from fastcxr.localization.inputs.truth import PlacedTruth, Truth
 from fastcxr.localization.maps.alignment import AlignedMaps
 from fastcxr.localization.protocols import PROTOCOLS, Average, ProtocolRules, Skip
 from fastcxr.results.score import Score
-from fastcxr.stats.sums import RowSums
+from fastcxr.stats.engine.sums import RowSums
 
 EMPTY_TRUTH = "the true region is empty"
 

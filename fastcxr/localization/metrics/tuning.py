@@ -19,7 +19,7 @@ from fastcxr.localization.inputs.frames import is_data_frame, probabilities_in_f
 from fastcxr.localization.inputs.matching import match_rows, named_maps
 from fastcxr.localization.inputs.truth import Truth
 from fastcxr.localization.metrics.scoring import ScoredRows
-from fastcxr.stats.folds import N_FOLDS, deal_folds
+from fastcxr.stats.partitions import N_FOLDS, deal_folds
 
 # From some of the rows to how well each level does on them.
 Objective: TypeAlias = Callable[[Bools], Floats]

@@ -5,13 +5,13 @@ import numpy as np
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Floats
 from fastcxr.data.rows import Design
-from fastcxr.stats.distributions import normal_quantile, student_multiple
-from fastcxr.stats.engine import MeasureOnRows
-from fastcxr.stats.formulas import quantile, standard_error
+from fastcxr.stats.engine.measure import Values
+from fastcxr.stats.engine.resample import MeasureOnRows
+from fastcxr.stats.engine.support import Bounds, Patients, Support
+from fastcxr.stats.inference.distributions import normal_quantile, student_multiple
+from fastcxr.stats.inference.formulas import quantile, standard_error
 from fastcxr.stats.inference.small_sample import FEWEST_DEGREES, OUTWARD, SmallSampleOfLabels
-from fastcxr.stats.measure import Values
 from fastcxr.stats.options import Resampling
-from fastcxr.stats.support import Bounds, Patients, Support
 
 _VALUES_AT_ONCE = 50_000  # so that their copies stay in the cache, and memory follows the result
 

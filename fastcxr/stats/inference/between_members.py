@@ -12,10 +12,10 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.types import Floats
-from fastcxr.stats.combined import MeanOf
-from fastcxr.stats.formulas import deviations, n_defined
-from fastcxr.stats.measure import Values, ratio
-from fastcxr.stats.sample import ExtraVariance
+from fastcxr.stats.engine.combined import MeanOf
+from fastcxr.stats.engine.measure import Values, ratio
+from fastcxr.stats.inference.formulas import deviations, n_defined
+from fastcxr.stats.inference.sample import ExtraVariance
 
 
 def between_members(

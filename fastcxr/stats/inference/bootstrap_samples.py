@@ -9,17 +9,17 @@ import numpy as np
 
 from fastcxr._runtime.types import Floats
 from fastcxr.data.rows import Design, Rows
-from fastcxr.stats.contrast import Contrast
-from fastcxr.stats.draws import random_words
-from fastcxr.stats.engine import MeasureOnRows, SharedDraws, Side
-from fastcxr.stats.formulas import deviations, standard_error
+from fastcxr.stats.engine.draws import random_words
+from fastcxr.stats.engine.measure import Values, ratio
+from fastcxr.stats.engine.resample import MeasureOnRows, SharedDraws, Side
+from fastcxr.stats.engine.support import Bounds, Patients
 from fastcxr.stats.inference.between_members import between_members
+from fastcxr.stats.inference.contrast import Contrast
 from fastcxr.stats.inference.corrections import corrected_replicates
+from fastcxr.stats.inference.formulas import deviations, standard_error
 from fastcxr.stats.inference.proportions import count_trials
-from fastcxr.stats.measure import Values, ratio
+from fastcxr.stats.inference.sample import ExtraVariance, Sample
 from fastcxr.stats.options import Resampling
-from fastcxr.stats.sample import ExtraVariance, Sample
-from fastcxr.stats.support import Bounds, Patients
 
 # A study may be dominated by a patient who has this many rows, and five times the average.
 _MANY_ROWS = 20

@@ -11,16 +11,16 @@ import numpy as np
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.data.rows import Design
-from fastcxr.stats.contrast import Contrast, filled
-from fastcxr.stats.engine import Side
-from fastcxr.stats.formulas import n_defined, standard_error
+from fastcxr.stats.engine.measure import CELLS_AT_ONCE, Values, ratio
+from fastcxr.stats.engine.resample import Side
+from fastcxr.stats.engine.support import FEWEST_FOR_A_TEST, Patients, Support
+from fastcxr.stats.inference.contrast import Contrast, filled
+from fastcxr.stats.inference.formulas import n_defined, standard_error
 from fastcxr.stats.inference.small_sample import (
     SmallSample,
     SmallSampleOfFormula,
     SmallSampleOfLabels,
 )
-from fastcxr.stats.measure import CELLS_AT_ONCE, Values, ratio
-from fastcxr.stats.support import FEWEST_FOR_A_TEST, Patients, Support
 
 
 def corrected_replicates(

@@ -12,16 +12,16 @@ from functools import cached_property
 import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
-from fastcxr.stats.distributions import normal_cdf, student_multiple, t_tail
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
+from fastcxr.stats.inference.distributions import normal_cdf, student_multiple, t_tail
+from fastcxr.stats.inference.sample import Sample
 from fastcxr.stats.inference.small_sample import (
     FEWEST_DEGREES,
     OUTWARD,
     SmallSample,
     SmallSampleOfFormula,
 )
-from fastcxr.stats.measure import ratio
-from fastcxr.stats.sample import Sample
-from fastcxr.stats.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 
 # A comparison's limits are computed at these z and joined by lines, so that its p-value, which is
 # read off the same lines, agrees with them at every level.

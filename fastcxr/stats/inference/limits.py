@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
-from fastcxr.stats import formulas
-from fastcxr.stats.distributions import normal_cdf, normal_quantile, student_multiple
-from fastcxr.stats.inference import proportions
+from fastcxr.stats.inference import formulas, proportions
 from fastcxr.stats.inference.default_limits import DefaultLimits, with_extra_variances
+from fastcxr.stats.inference.distributions import normal_cdf, normal_quantile, student_multiple
+from fastcxr.stats.inference.sample import ROUNDING, Sample
 from fastcxr.stats.options import OF_PROPORTIONS, Alternative, Resampling
-from fastcxr.stats.sample import ROUNDING, Sample
 
 
 class PValues(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastcxr._runtime.types import Floats
 from fastcxr.data.rows import Design
-from fastcxr.stats.distributions import beta_cdf, beta_quantile, normal_cdf
-from fastcxr.stats.engine import Side
-from fastcxr.stats.measure import Attempts, ratio
+from fastcxr.stats.engine.measure import Attempts, ratio
+from fastcxr.stats.engine.resample import Side
+from fastcxr.stats.inference.distributions import beta_cdf, beta_quantile, normal_cdf
 
 
 class Trials(NamedTuple):

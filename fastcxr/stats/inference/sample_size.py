@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcxr._runtime.types import Floats
-from fastcxr.stats.distributions import normal_quantile, t_quantile
-from fastcxr.stats.engine import JACKKNIFE_BLOCKS
-from fastcxr.stats.sample import Sample
+from fastcxr.stats.engine.resample import JACKKNIFE_BLOCKS
+from fastcxr.stats.inference.distributions import normal_quantile, t_quantile
+from fastcxr.stats.inference.sample import Sample
 
 # In simulation, pilots with about 40 positive patients reached the power they aimed at, and
 # pilots with 7 reached half of it.

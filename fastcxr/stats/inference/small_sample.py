@@ -18,10 +18,10 @@ from typing import TypeAlias
 import numpy as np
 
 from fastcxr._runtime.types import Bools, Floats
-from fastcxr.stats.distributions import beta_quantile, normal_cdf, student_multiple
-from fastcxr.stats.formulas import column_parts, deviations, standard_error
-from fastcxr.stats.measure import ratio
-from fastcxr.stats.support import Support, scarcity
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.support import Support, scarcity
+from fastcxr.stats.inference.distributions import beta_quantile, normal_cdf, student_multiple
+from fastcxr.stats.inference.formulas import column_parts, deviations, standard_error
 
 # With fewer events than this, one more would move a value by a third of its standard error.
 FEW_EVENTS = 10

@@ -9,14 +9,14 @@ from fastcxr._runtime.errors import InputError, check_integer, listing
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Floats
 from fastcxr.results.bootstrap import bootstrap_all
+from fastcxr.results.comparability import check_same_labels, check_same_rules, shared_rows
 from fastcxr.results.compare import Difference
 from fastcxr.results.interval import Interval
-from fastcxr.results.pairing import check_same_labels, check_same_rules, shared_rows
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
-from fastcxr.stats.distributions import normal_quantile
+from fastcxr.stats.inference.distributions import normal_quantile
+from fastcxr.stats.inference.rank_intervals import Contest
 from fastcxr.stats.options import Resampling
-from fastcxr.stats.ranks import Contest
 from fastcxr.study.comparisons.label_means import (
     as_frequent_mean,
     frequent_labels,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcxr.results.table import Table
-from fastcxr.stats.formulas import adjusted
+from fastcxr.stats.inference.formulas import adjusted
 from fastcxr.stats.options import Adjustment
 
 

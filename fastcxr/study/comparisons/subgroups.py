@@ -22,8 +22,8 @@ from fastcxr.results.subgroups import (
     subgroups_of,
 )
 from fastcxr.results.table import Table
-from fastcxr.stats.combined import total_weight
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.combined import total_weight
+from fastcxr.stats.engine.measure import ratio
 from fastcxr.study.comparisons.label_means import lacking_values, without_mean
 from fastcxr.study.comparisons.options import Columns, Comparisons
 from fastcxr.study.tasks import Task
@@ -172,7 +172,7 @@ class Subgroups:
                 f"{option('balance')} fewer or wider values, or leave those rows out of all.",
                 kind="unbalanced",
             )
-        notes = list(score._own_notes)
+        notes = list(score._given_notes)
         if not is_value.all():
             text = f"Rows with no {' or '.join(self.balance)} keep their weight in the balancing."
             notes.append(Message(text, "unbalanced"))

@@ -10,7 +10,7 @@ from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Progress
 from fastcxr.data.findings import name_key
-from fastcxr.results.pairing import check_same_labels
+from fastcxr.results.comparability import check_same_labels
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
@@ -38,7 +38,7 @@ def _alike(sites: _Sites) -> dict[str, Score]:
         without, every = _in_no_mean(sites), np.arange(len(labels))
         sites = {site: score._only(every, without) for site, score in sites.items()}
     return {
-        site: score._changed(notes=[*score._own_notes, *notes]) for site, score in sites.items()
+        site: score._changed(notes=[*score._given_notes, *notes]) for site, score in sites.items()
     }
 
 

@@ -134,7 +134,7 @@ def banded_curve_figures(
     **options: Any,
 ) -> Iterable[Figure]:
     """One kind of curve of each model, with bands from the resamples of the table."""
-    from fastcxr.plot.pages import curve_figures, shown_models
+    from fastcxr.plot.report_figures import curve_figures, shown_models
 
     banded = {
         model: curve.bootstrap(

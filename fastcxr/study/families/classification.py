@@ -10,11 +10,11 @@ import polars as pl
 from fastcxr._runtime.errors import InputError, collected_warnings, listing
 from fastcxr._runtime.messages import option
 from fastcxr.data.metrics import metrics_of
-from fastcxr.io.by_model import ModelFiles
-from fastcxr.io.labels.cohort import read_labels
+from fastcxr.io.labels.read import read_labels
 from fastcxr.io.labels.regions import read_regions
-from fastcxr.io.labels.thresholds import read_thresholds
 from fastcxr.io.matching.ids import ranks
+from fastcxr.io.thresholds.by_model import ModelFiles
+from fastcxr.io.thresholds.classifiers import read_thresholds
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases
@@ -193,7 +193,7 @@ class ClassificationData(FileData):
             self._classifiers.chosen[model].save(path, model=self._files.identity(model))
 
     def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
-        from fastcxr.plot.pages import decision_figures
+        from fastcxr.plot.report_figures import decision_figures
 
         yield from decision_figures(self._classifiers.benefits(self._metrics))
         for curves in self._classifiers.curves(self._metrics):

@@ -11,13 +11,13 @@ from fastcxr._runtime.errors import InputError, collected_warnings, message_of
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
-from fastcxr.classification.calibration import reliability_curve
-from fastcxr.classification.choosing import choose_thresholds
-from fastcxr.classification.confusion import Confusion
-from fastcxr.classification.curves import precision_recall_curve, roc_curve
-from fastcxr.classification.inputs import is_label, prepare
-from fastcxr.classification.refits import Folding
-from fastcxr.classification.thresholds import Thresholds
+from fastcxr.classification.calibration.binned import reliability_curve
+from fastcxr.classification.decisions.choose_thresholds import choose_thresholds
+from fastcxr.classification.decisions.confusion import Confusion
+from fastcxr.classification.decisions.threshold_fits import Folding
+from fastcxr.classification.decisions.thresholds import Thresholds
+from fastcxr.classification.inputs.prepare import is_label, prepare
+from fastcxr.classification.ranking.curves import precision_recall_curve, roc_curve
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import metrics_of
 from fastcxr.data.rows import Rows

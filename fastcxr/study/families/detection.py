@@ -13,14 +13,14 @@ from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import metrics_of
 from fastcxr.detection import DetectionProtocol, froc_curve
-from fastcxr.detection.framing import with_visible_truth
-from fastcxr.detection.no_finding import is_no_finding
+from fastcxr.detection.average_precision import Precision
+from fastcxr.detection.inputs.model_frame import with_visible_truth
+from fastcxr.detection.inputs.no_finding import is_no_finding
+from fastcxr.detection.inputs.preparing import prepare
 from fastcxr.detection.pictures import BoxCases, PrecisionSteps, precision_steps, shown_iou
-from fastcxr.detection.precision import Precision
-from fastcxr.detection.preparing import prepare
-from fastcxr.io.boxes.base import BoxFile
+from fastcxr.io.boxes.box_file import BoxFile
 from fastcxr.io.boxes.checks import check_models
-from fastcxr.io.boxes.cohort import join_boxes
+from fastcxr.io.boxes.joining import join_boxes
 from fastcxr.io.boxes.sizes import read_sizes
 from fastcxr.io.formats.sources import model_names
 from fastcxr.io.maps.radiographs import RadiographFolder
@@ -125,8 +125,8 @@ class DetectionData(FileData):
         return _at_thresholds(scores, self.shown_thresholds)
 
     def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
-        from fastcxr.plot.cases import box_figures
-        from fastcxr.plot.pages import precision_figures, shown_models
+        from fastcxr.plot.report_cases import box_figures
+        from fastcxr.plot.report_figures import precision_figures, shown_models
 
         truth = self._truth.boxes
         if curves_at_iou := _precision_curves(self._scores):

@@ -14,10 +14,8 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import Message, option
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import metrics_of
-from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.by_model import ModelFiles
+from fastcxr.io.boxes.box_file import BoxFile
 from fastcxr.io.formats.sources import model_names
-from fastcxr.io.maps.inputs import ArrayHints, LocalizationFiles, Prediction
 from fastcxr.io.maps.map_thresholds import (
     CUTOFFS,
     MAP_THRESHOLDS,
@@ -27,9 +25,11 @@ from fastcxr.io.maps.map_thresholds import (
 )
 from fastcxr.io.maps.probabilities import read_probabilities
 from fastcxr.io.maps.radiographs import RadiographFolder
+from fastcxr.io.maps.study_files import ArrayHints, LocalizationFiles, Prediction
+from fastcxr.io.thresholds.by_model import ModelFiles
 from fastcxr.results.table import Table
-from fastcxr.stats.folds import N_FOLDS
 from fastcxr.stats.options import Resampling
+from fastcxr.stats.partitions import N_FOLDS
 from fastcxr.study.cases import ModelCases
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
@@ -197,7 +197,7 @@ class LocalizationData(FileData):
             save_tuned(kind, path, settings, self._model_files.identity(model))
 
     def figures(self, table: Table, resampling: Resampling) -> Iterator[Figure]:
-        from fastcxr.plot.cases import overlap_figures
+        from fastcxr.plot.report_cases import overlap_figures
 
         for name, overlap, maps in self._localizers.pictured():
             yield from overlap_figures(overlap, maps, name, self._radiographs)

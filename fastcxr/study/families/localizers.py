@@ -12,7 +12,7 @@ from fastcxr._runtime.messages import option
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, frame_settings
 from fastcxr.data.metrics import Metric, metrics_of
-from fastcxr.io.maps.inputs import Prediction
+from fastcxr.io.maps.study_files import Prediction
 from fastcxr.localization import (
     Masks,
     Overlap,
@@ -21,7 +21,7 @@ from fastcxr.localization import (
     mask_overlap,
     point_hit_rate,
 )
-from fastcxr.localization.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
+from fastcxr.localization.metrics.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.localization.protocols import rules_of
 from fastcxr.results.score import Score
 from fastcxr.study.cases import Cases, Coded, ModelCases, of_scores

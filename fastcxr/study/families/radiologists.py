@@ -5,7 +5,7 @@ from typing import Any
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message, option
-from fastcxr.classification.curves import ROC_CURVE
+from fastcxr.classification.ranking.curves import ROC_CURVE
 from fastcxr.data.metrics import metrics_of
 from fastcxr.results.compare import Difference
 from fastcxr.results.curve import Curve

@@ -13,7 +13,7 @@ from fastcxr.data.findings import name_key
 from fastcxr.data.metrics import metrics_of
 from fastcxr.data.rows import Rows
 from fastcxr.io.reports.reading import ReportSet, read_reports
-from fastcxr.results.own_metrics import from_values
+from fastcxr.results.custom_metrics import from_values
 from fastcxr.results.score import Score
 from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases, of_models
@@ -25,9 +25,9 @@ from fastcxr.study.families.base import (
 )
 from fastcxr.study.metrics import ChosenMetrics, MetricRequest, check_option_is_used
 from fastcxr.study.models import ModelSet, errors_about, for_each_model
-from fastcxr.text.corpus import DEFAULT_PROTOCOLS, Corpus
+from fastcxr.text.all_word_scores import OF_WORDS, forms_of, protocols_by_metric, protocols_of
+from fastcxr.text.inputs.corpus import DEFAULT_PROTOCOLS, Corpus
 from fastcxr.text.radgraph import RadGraphVariant, radgraph_scores
-from fastcxr.text.table import OF_WORDS, forms_of, protocols_by_metric, protocols_of
 
 WHOLE_TABLE = "all"
 _USUAL = ("report_f1", "meteor", "radgraph_f1")

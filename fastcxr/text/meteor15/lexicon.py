@@ -13,10 +13,10 @@ import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr.text.inputs.numbering import Ragged, edges_of, owners, take
 from fastcxr.text.meteor15.language import Language
 from fastcxr.text.meteor15.paraphrases import Paraphrases
 from fastcxr.text.meteor15.stemmer import stem
-from fastcxr.text.numbering import Ragged, edges_of, owners, take
 
 EXACT, STEM, SYNONYM, PARAPHRASE = range(4)
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Ints
+from fastcxr.text.inputs.numbering import PairNumbers, Ragged, edges_of, number_spans
+from fastcxr.text.inputs.words import Worded, respelled
 from fastcxr.text.meteor15.language import Language
-from fastcxr.text.numbering import PairNumbers, Ragged, edges_of, number_spans
-from fastcxr.text.words import Worded, respelled
 
 # Latin and Cyrillic. Any other character, such as a Greek or Chinese one, is a word of its own.
 _LETTERS = "A-Za-zÀ-ÖØ-öø-ž\u0400-\u0527\u1d00-\u1d7f\ua640-\ua66e\ua67e-\ua697"

@@ -16,7 +16,7 @@ from fastcxr._runtime.cache import cache_folder, cache_writer, open_cached
 from fastcxr._runtime.errors import InputError, warn
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Ints
-from fastcxr.text.numbering import PairNumbers, Ragged, edges_of
+from fastcxr.text.inputs.numbering import PairNumbers, Ragged, edges_of
 
 MAX_PHRASE_WORDS = 15
 

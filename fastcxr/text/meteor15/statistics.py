@@ -5,7 +5,9 @@ import numpy as np
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.threads import map_threads, slices
 from fastcxr._runtime.types import Floats, Ints
-from fastcxr.stats.measure import ratio
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.text.inputs.numbering import Ragged
+from fastcxr.text.inputs.report_pairs import MAX_WORDS, Batch
 from fastcxr.text.meteor15._beam_kernels import Beam, choose
 from fastcxr.text.meteor15._match_kernels import MAX_MATCHES, WordMatches, find_matches
 from fastcxr.text.meteor15.language import Language
@@ -18,8 +20,6 @@ from fastcxr.text.meteor15.lexicon import (
     stage_of,
 )
 from fastcxr.text.meteor15.normalize import tokenize
-from fastcxr.text.numbering import Ragged
-from fastcxr.text.pairs import MAX_WORDS, Batch
 
 # The published parameters for English.
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75

@@ -1,7 +1,7 @@
 import numpy as np
 
 import fastcxr as fx
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.invariants.case import Case
 from tests.text.support import need_meteor_data, need_nltk
 

@@ -1,6 +1,6 @@
 """Faults in files of reports, of their labels and of other tools' scores."""
 
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.io.remedies import Fault
 
 # The one generated report equals its reference, or shares no word with it.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.conftest import optional
 
 IDS = ["s3", "s1", "s4", "s2"]

@@ -9,7 +9,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr.io import read_reports
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 
 N = 160
 PATIENTS = [f"p{row // 4}" for row in range(N)]

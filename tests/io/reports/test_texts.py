@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import fastcxr as fx
 from fastcxr.io import Reader, read_reports
-from fastcxr.text.labels import FINDINGS
+from fastcxr.text.inputs.finding_labels import FINDINGS
 from tests.io.reports.examples import (
     HYPOTHESES,
     IDS,

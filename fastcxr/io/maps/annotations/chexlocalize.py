@@ -10,15 +10,15 @@ from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import finding_key
 from fastcxr.data.image_sizes import MAX_SIDE
-from fastcxr.detection.coco_records import is_coco
+from fastcxr.detection.inputs.other_libraries import is_coco
 from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json
 from fastcxr.io.maps.true_names import TrueNames, spelled_as
-from fastcxr.io.matching.findings import KNOWN_KEYS
+from fastcxr.io.matching.finding_names import KNOWN_KEYS
 from fastcxr.io.reader import Reader
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.names import describe_region
-from fastcxr.localization.rle import is_rle, read_size
+from fastcxr.localization.inputs.rle import is_rle, read_size
 
 SIZE_KEY = "img_size"
 

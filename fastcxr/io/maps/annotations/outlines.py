@@ -8,14 +8,14 @@ from fastcxr._runtime.errors import InputError, check_choice, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.data.image_sizes import IMAGE_SIZE, MAX_SIDE, image_sizes
-from fastcxr.io.boxes.base import BoxFile
-from fastcxr.io.formats.readings import Reading, undecided
+from fastcxr.io.boxes.box_file import BoxFile
 from fastcxr.io.maps.annotations.run_lengths import rle_of_spans
 from fastcxr.io.maps.true_names import file_names_of
+from fastcxr.io.sheets.two_readings import Reading, undecided
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import MAX_RUNS, ranges
-from fastcxr.localization.rle import is_rle
+from fastcxr.localization.inputs.rle import is_rle
 
 
 def has_outline(file: BoxFile) -> Bools:

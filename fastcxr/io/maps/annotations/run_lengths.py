@@ -15,14 +15,14 @@ from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Ints
 from fastcxr.data.image_sizes import IMAGE_SIZE, image_sizes
-from fastcxr.io.boxes.table import TWO_SIZES, one_spelling
+from fastcxr.io.boxes.layouts.box_rows import TWO_SIZES, one_spelling
 from fastcxr.io.formats.frames import NamedFrame
-from fastcxr.io.formats.sheet import InputSheet
 from fastcxr.io.formats.sources import SourceFile
 from fastcxr.io.formats.tables import holds_json, is_binary
 from fastcxr.io.labels.label_columns import BOX_COLUMNS, label_column
 from fastcxr.io.maps.true_names import LABEL_COLUMNS
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.localization.inputs.masks import Masks
 
 _RUN_LENGTHS = re.compile(rb"encoded[ _.-]?pixels", re.IGNORECASE)

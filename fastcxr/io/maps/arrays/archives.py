@@ -10,12 +10,12 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import finding_key, name_key
-from fastcxr.io.formats.columns import ID_KEYS, PHRASE_COLUMNS
-from fastcxr.io.formats.overrides import Overrides, column_option
-from fastcxr.io.formats.readings import Reading, only_reading, undecided
 from fastcxr.io.maps.arrays.file_names import label_keys
 from fastcxr.io.maps.true_names import LABEL_COLUMNS, TrueNames
 from fastcxr.io.matching.ids import match_ids
+from fastcxr.io.sheets.id_columns import ID_KEYS, PHRASE_COLUMNS
+from fastcxr.io.sheets.overrides import Overrides, column_option
+from fastcxr.io.sheets.two_readings import Reading, only_reading, undecided
 
 # An array under such a name has its role even if it matches nothing, which is then an error.
 _IMAGE_KEYS = {key for key in ID_KEYS if not re.search("patient|subject|study|pid|mrn|access", key)}

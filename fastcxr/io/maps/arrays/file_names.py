@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.data.findings import finding_key
-from fastcxr.io.formats.overrides import Overrides
-from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.maps.arrays.entries import SAMPLE, MapEntry
 from fastcxr.io.maps.arrays.pictures import PICTURE_SUFFIXES
 from fastcxr.io.maps.true_names import TrueNames
+from fastcxr.io.sheets.overrides import Overrides
+from fastcxr.io.sheets.two_readings import Reading, undecided
 
 _SEPARATOR = re.compile(r"[/_ .|-]+")
 # Any other ending may be a finding's name, so the user must say that it is not.

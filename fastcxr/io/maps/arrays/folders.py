@@ -5,12 +5,12 @@ from pathlib import Path
 
 from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.messages import option
-from fastcxr.io.boxes.folders import BOX_SUFFIXES, box_files_in
-from fastcxr.io.formats.readings import Reading, only_reading
+from fastcxr.io.boxes.layouts.folders import BOX_SUFFIXES, box_files_in
 from fastcxr.io.formats.sources import files_in
 from fastcxr.io.maps.arrays.entries import PICKLES, SAMPLE, MapEntry, entries_in
 from fastcxr.io.maps.arrays.file_names import pattern_option
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.two_readings import Reading, only_reading
 
 
 def map_entries(folder: Path) -> list[MapEntry]:

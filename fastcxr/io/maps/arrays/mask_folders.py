@@ -11,7 +11,6 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr.data.findings import finding_key
-from fastcxr.io.formats.readings import Reading, undecided
 from fastcxr.io.maps.arrays.entries import PICKLES, SAMPLE, MapEntry
 from fastcxr.io.maps.arrays.file_names import (
     NamedFile,
@@ -25,8 +24,9 @@ from fastcxr.io.maps.arrays.file_names import (
 )
 from fastcxr.io.maps.arrays.folders import map_entries
 from fastcxr.io.maps.true_names import TrueNames, spelled_as
-from fastcxr.io.matching.findings import KNOWN_KEYS
+from fastcxr.io.matching.finding_names import KNOWN_KEYS
 from fastcxr.io.reader import Reader
+from fastcxr.io.sheets.two_readings import Reading, undecided
 from fastcxr.localization.inputs.masks import Masks
 
 _MOST_PATTERNS = 9  # that an error asks the user to type

@@ -1,0 +1,1 @@
+"""Metrics of predicted probabilities: calibration and net benefit."""

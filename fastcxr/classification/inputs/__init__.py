@@ -1,0 +1,1 @@
+"""From a cohort or arrays to checked labels and scores. Start at `prepare`."""

@@ -1,0 +1,261 @@
+"""Placing every row among the positives' scores, which is all that a ranking metric needs.
+
+Only the positives are sorted. Their distinct scores are the *levels*, and each row falls into a
+*slot*: 2j if its score lies between levels j - 1 and j, and 2j + 1 if it equals level j. A
+look-up table takes a row to within a level or two of its slot, so the work is close to linear.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.threads import map_threads, slices
+from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
+from fastcxr.classification.inputs.prepare import Columns
+from fastcxr.stats.engine.sorted_scan import ABOVE, FOUND, THROUGH, Ranking, Totals
+
+R = TypeVar("R")
+
+_BUCKETS_PER_LEVEL = 6
+_SPARE_BUCKETS = 64
+_PADDING = 3  # infinite levels after the last, so that a search may run past it
+_CELLS_PER_TASK = 2_000_000
+_BATCH = 1024
+
+
+class Placement(NamedTuple):
+    """Some labels' rows, placed. Each array has a row per label, padded to the longest."""
+
+    n_levels: Ints
+    levels: Array  # rising
+    sizes: Array  # (labels, slots, 3): rows in each slot that are negative, positive or dropped
+    slots: Array  # (labels, rows), or scratch space if they were not asked for
+
+
+def map_placements(
+    columns: Columns, task: Callable[[Placement, slice], R], *, slots: bool
+) -> list[R]:
+    """Run `task(placement, labels)` over consecutive slices of the labels, across threads."""
+    threads = columns.threads
+    positives = columns.tally[:, POSITIVE]
+
+    def place_labels(labels: slice) -> R:
+        truth, scores = columns.truth[labels], columns.scores[labels]
+        most = max(positives[labels].tolist())
+        levels = np.empty((len(truth), most + _PADDING), scores.dtype)
+        _collect_positives(truth, scores, levels)
+        levels.sort()
+        placement = Placement(
+            positives[labels].copy(),
+            levels,
+            np.empty((len(truth), 2 * most + 2, 3), np.uint32),
+            np.empty((len(truth), truth.shape[1] if slots else _BATCH), np.uint32),
+        )
+        first_level = np.empty(_BUCKETS_PER_LEVEL * most + _SPARE_BUCKETS + 1, np.uint32)
+        _place(truth, scores, first_level, np.empty(_BATCH, np.int32), *placement)
+        return task(placement, labels)
+
+    parts = threads * -(-columns.truth.size // (_CELLS_PER_TASK * threads))
+    return map_threads(place_labels, slices(len(positives), parts), threads)
+
+
+def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], None]) -> Floats:
+    """Each label's value, from the kernel `reduce(n_levels, sizes, values)`."""
+    values = np.empty(len(columns.truth))
+    map_placements(
+        columns,
+        lambda placed, labels: reduce(placed.n_levels, placed.sizes, values[labels]),
+        slots=False,
+    )
+    return values
+
+
+def totals_once(columns: Columns, weight: Floats | None) -> list[Totals]:
+    """Each label's totals in a single lane, in which a row counts once, or by its weight."""
+
+    def of_labels(placement: Placement, labels: slice) -> list[Totals]:
+        every = []
+        for truth, n_levels, _, counts, slots in zip(
+            columns.truth[labels], *placement, strict=True
+        ):
+            sizes = counts if weight is None else np.zeros((2 * n_levels + 1, 3))
+            if weight is not None:
+                _weigh_slots(truth, slots, weight, sizes)
+            totals = np.empty((3, n_levels + 1, 1))
+            _total_slots(sizes, totals)
+            every.append(Totals(*totals))
+        return every
+
+    parts = map_placements(columns, of_labels, slots=weight is not None)
+    return [totals for part in parts for totals in part]
+
+
+def rank_labels(columns: Columns) -> list[Ranking]:
+    """Each label's rows in order of falling score, by a counting sort of their slots."""
+
+    def rank(placement: Placement, labels: slice) -> list[Ranking]:
+        rankings = []
+        for truth, tally, n_levels, _, sizes, slots in zip(
+            columns.truth[labels], columns.tally[labels].tolist(), *placement, strict=True
+        ):
+            rows, steps = np.empty(len(truth), np.uint32), np.empty((n_levels + 1, 3), np.uint32)
+            _sort_by_slot(truth, slots, sizes, rows, steps)
+            negatives, used = tally[NEGATIVE], tally[NEGATIVE] + tally[POSITIVE]
+            rankings.append(Ranking(rows[:negatives], rows[negatives:used], steps))
+        return rankings
+
+    return [ranking for part in map_placements(columns, rank, slots=True) for ranking in part]
+
+
+@kernel(writes="levels")
+def _collect_positives(truth: Array, scores: Array, levels: Array) -> None:
+    for label in range(len(truth)):
+        codes, of_label, found = truth[label], scores[label], levels[label]
+        count = np.uint64(0)
+        for row in range(len(codes)):
+            found[count] = of_label[row]  # kept only if the count moves on, so there is no branch
+            count += np.uint64(codes[row] == POSITIVE)
+        for spare in range(count, np.uint64(len(found))):
+            found[spare] = np.inf
+
+
+@helper
+def _keep_distinct(levels: Array, count: int) -> int:
+    kept = min(count, 1)
+    for i in range(1, count):
+        if levels[i] != levels[i - 1]:
+            levels[np.uint64(kept)] = levels[i]
+            kept += 1
+    for i in range(kept, count):
+        levels[i] = np.inf
+    return kept
+
+
+@helper
+def _key(score: Any, logarithmic: bool) -> Any:
+    """A float's bits rise with it like a logarithm, which spreads out small probabilities."""
+    narrow = np.float32(score)
+    return np.float32(np.float32(narrow).view(np.int32)) if logarithmic else narrow
+
+
+@helper
+def _bucket(key: Any, low: Any, scale: Any, last: Any) -> Any:
+    """Never falls as the key rises; nothing else about it matters for the result."""
+    position = (key - low) * scale
+    position = position if position > np.float32(0) else np.float32(0)
+    return np.int32(position if position < last else last)
+
+
+@helper
+def _search(levels: Array, score: Any, start: Any, stop: Any) -> Any:
+    while start < stop:
+        middle = (start + stop) >> np.uint64(1)
+        if levels[middle] < score:
+            start = middle + np.uint64(1)
+        else:
+            stop = middle
+    return start
+
+
+@kernel(writes="first_level buckets n_levels levels sizes slots")
+def _place(
+    truth: Array,
+    scores: Array,
+    first_level: Array,
+    buckets: Array,
+    n_levels: Ints,
+    levels: Array,
+    sizes: Array,
+    slots: Array,
+) -> None:
+    """Takes sorted positives in `levels` and their number in `n_levels`, and fills a Placement."""
+    for label in range(len(truth)):
+        rising, size = levels[label], sizes[label].reshape(-1)
+        count = n_levels[label] = _keep_distinct(rising, n_levels[label])
+        for i in range(3 * (2 * count + 2)):
+            size[i] = 0
+
+        # The extreme levels are often outliers (0, or infinite), so they do not set the scale.
+        lowest, highest = rising[min(1, count)], rising[max(count - 2, 0)]
+        logarithmic = lowest > 1e-30 and highest > 8 * lowest
+        n_buckets = min(_BUCKETS_PER_LEVEL * count + _SPARE_BUCKETS, 2**24)
+        low, last = _key(lowest, logarithmic), np.float32(n_buckets - 1)
+        scale = last / (_key(highest, logarithmic) - low)
+        scale = scale if 0 < scale < np.inf else np.float32(0)
+        for bucket in range(n_buckets + 1):
+            first_level[bucket] = 0
+        for i in range(count):
+            first_level[_bucket(_key(rising[i], logarithmic), low, scale, last) + 1] = i + 1
+        passed = np.uint32(0)
+        for bucket in range(n_buckets + 1):
+            passed = first_level[bucket] = max(passed, first_level[bucket])
+
+        for start in range(0, truth.shape[1], _BATCH):
+            batch, codes = scores[label][start : start + _BATCH], truth[label][start:]
+            found = slots[label][start if slots.shape[1] == truth.shape[1] else 0 :]
+            for row in range(len(batch)):
+                buckets[row] = _bucket(_key(batch[row], logarithmic), low, scale, last)
+            for row in range(len(batch)):
+                score, start_at = batch[row], np.uint32(buckets[row])
+                level = np.uint64(first_level[start_at])
+                second = np.uint64(rising[level + np.uint64(1)] < score)
+                level += np.uint64(rising[level] < score) + second
+                if rising[level] < score:
+                    level = _search(rising, score, level, np.uint64(first_level[start_at + 1]))
+                found[row] = level + level + np.uint64(rising[level] == score)
+            # A loop of its own: a store to an address that is slow to compute stalls later loads.
+            for row in range(len(batch)):
+                kind = np.uint64(min(codes[row], np.uint8(2)))
+                size[np.uint64(found[row]) * np.uint64(3) + kind] += np.uint32(1)
+        # An infinite score equals the padding, but belongs above the last level.
+        for cell in range(6 * count, 6 * count + 3):
+            size[cell] += size[cell + 3]
+            size[cell + 3] = 0
+
+
+@kernel(writes="sizes")
+def _weigh_slots(truth: Array, slots: Array, weight: Floats, sizes: Floats) -> None:
+    top = np.uint32(len(sizes) - 1)
+    for row in range(len(truth)):
+        sizes[min(slots[row], top), min(truth[row], np.uint8(2))] += weight[row]
+
+
+@kernel(writes="totals")
+def _total_slots(sizes: Array, totals: Floats) -> None:
+    n_levels = totals.shape[1] - 1
+    negatives = positives = 0.0
+    for step in range(n_levels + 1):
+        slot = 2 * (n_levels - step)
+        negatives += sizes[slot, NEGATIVE]
+        totals[ABOVE, step, 0] = negatives
+        if slot:
+            negatives += sizes[slot - 1, NEGATIVE]
+            positives += sizes[slot - 1, POSITIVE]
+        totals[THROUGH, step, 0], totals[FOUND, step, 0] = negatives, positives
+
+
+@kernel(writes="sizes rows steps")
+def _sort_by_slot(truth: Array, slots: Array, sizes: Array, rows: Array, steps: Array) -> None:
+    """rows: the negatives, the positives, then the dropped rows. `sizes` is used up."""
+    top = 2 * (len(steps) - 1)
+    negatives = positives = 0
+    for slot in range(top, -1, -1):
+        step = (top - slot) // 2
+        if slot % 2:
+            steps[step, ABOVE] = negatives
+        negatives += sizes[slot, NEGATIVE]
+        positives += sizes[slot, POSITIVE]
+        if slot % 2 or slot == 0:
+            steps[step, THROUGH], steps[step, FOUND] = negatives, positives
+    steps[-1, ABOVE] = negatives
+    start = 0
+    for kind in range(3):
+        for slot in range(top, -1, -1):
+            sizes[slot, kind], start = start, start + sizes[slot, kind]
+    for row in range(len(truth)):
+        row_slot, code = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
+        rows[sizes[row_slot, code]] = row
+        sizes[row_slot, code] += np.uint32(1)

@@ -1,0 +1,1 @@
+"""Which predicted box hits which true box, at every IoU threshold."""

@@ -1,0 +1,1 @@
+"""Reading a threshold for each finding, and giving each model its own."""

@@ -1,0 +1,1 @@
+"""Resampling: `resample` evaluates a `measure` on blocks of `draws`. It knows no metric."""

@@ -1,0 +1,224 @@
+"""What a metric gives the engine: from a block of counts, per-label values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest
+
+# Replicates in a block. 64 one-byte counts fill a cache line.
+LANES = 64
+# Many replicates are worked through in parts of about this size, so that temporaries stay small.
+CELLS_AT_ONCE = 500_000
+
+
+class Values(NamedTuple):
+    """A metric in each of several replicates. NaN means undefined."""
+
+    per_label: Floats  # (replicates, labels)
+    weights: Floats | None = None  # the same shape, for a weighted mean over labels
+    pooled: Floats | None = None  # (replicates,), where the overall value is no mean over labels
+    # For a formula of other metrics, whose overall value is that formula of theirs.
+    operands: tuple["Values", ...] = ()
+    formula: Callable[..., Floats] | None = None
+
+    @classmethod
+    def of_formula(cls, formula: Callable[..., Floats], operands: Sequence["Values"]) -> "Values":
+        per_label = formula(*(operand.per_label for operand in operands))
+        values = cls(per_label, operands=tuple(operands), formula=formula)
+        return values._replace(per_label=np.where(values.defined, per_label, np.nan))
+
+    @property
+    def defined(self) -> Bools:
+        """(replicates, labels): the labels that can count toward the overall value."""
+        if not self.operands:
+            return ~np.isnan(self.per_label)
+        defined: Bools = np.logical_and.reduce([operand.defined for operand in self.operands])
+        return defined
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether the overall value loses a label that is undefined."""
+        return (
+            any(operand.is_mean for operand in self.operands)
+            if self.operands
+            else self.pooled is None
+        )
+
+    def overall(self, counted: Bools | None = None) -> Floats:
+        """The pooled value, or the mean over the labels that are defined and `counted`."""
+        if self.pooled is not None:
+            return self.pooled
+        defined = self.defined if counted is None else self.defined & counted
+        if self.formula is not None:
+            return self.formula(*(operand.overall(defined) for operand in self.operands))
+        if self.weights is None and defined.size and defined.all():
+            totals = np.ascontiguousarray(self.per_label).sum(axis=1)
+            return np.asarray(totals, np.float64) / int(defined.shape[-1])
+        weights = defined if self.weights is None else np.where(defined, self.weights, 0.0)
+        # In C order every replicate is summed alike, however many replicates there are.
+        terms = np.ascontiguousarray(np.where(defined, self.per_label, 0.0) * weights)
+        return ratio(terms.sum(axis=1), np.ascontiguousarray(weights).sum(axis=1))
+
+    @property
+    def columns(self) -> Floats:
+        """The first replicate's labels, and then its overall value."""
+        return np.append(self.per_label[0], self.overall()[0])
+
+    def of_rows(self, rows: slice) -> "Values":
+        """Some of the replicates."""
+        weights, pooled = (None if array is None else array[rows] for array in self[1:3])
+        operands = tuple(operand.of_rows(rows) for operand in self.operands)
+        return Values(self.per_label[rows], weights, pooled, operands, self.formula)
+
+    def blank(self, count: int) -> "Values":
+        """Room for `count` replicates like these, which `put` fills.
+
+        `per_label.base` has a spare last column, so that it can become an interval's replicates.
+        """
+        per_label = np.empty((count, self.per_label.shape[1] + 1), order="F")[:, :-1]
+        weights, pooled = (
+            None if array is None else np.empty((count, *array.shape[1:])) for array in self[1:3]
+        )
+        operands = tuple(operand.blank(count) for operand in self.operands)
+        return Values(per_label, weights, pooled, operands, self.formula)
+
+    def put(self, start: int, block: "Values") -> None:
+        """Copy in a block's replicates from `start` on, as far as there is room."""
+        for target, source in zip(self[:3], block[:3], strict=True):
+            if target is not None and source is not None:
+                target[start : start + len(source)] = source[: len(target) - start]
+        for operand, of_block in zip(self.operands, block.operands, strict=True):
+            operand.put(start, of_block)
+
+    @staticmethod
+    def join(blocks: Sequence["Values"], count: int) -> "Values":
+        """The first `count` replicates of consecutive blocks of one size."""
+        joined = blocks[0].blank(count)
+        for number, block in enumerate(blocks):
+            joined.put(number * len(block.per_label), block)
+        return joined
+
+
+# Takes counts (groups + 1, LANES), as uint8 or float64, and is called from several threads at
+# once. The last row is all zeros. A lane's values must not depend on the other lanes.
+Evaluator: TypeAlias = Callable[[Array], Values]
+
+
+class Attempts(NamedTuple):
+    """The rows of a proportion's denominator, and which of them are in its numerator."""
+
+    rows: Ints
+    hit: Bools
+
+
+class Measure(ABC):
+    """What is left of a metric once its costly work is done. It pickles and never changes.
+
+    Weights, subgroups and patients are the engine's business: a measure need only see counts.
+    """
+
+    why_no_value = "no row counts toward it"  # said when only the overall value is undefined
+
+    # For the default interval; `Support` explains them.
+    counts_events = False
+    is_proportion = False
+    bias_factor = 0.0
+
+    @abstractmethod
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        """Prepare to read row i's count from row `group[i]` of a table of `n_groups + 1` rows."""
+
+    @abstractmethod
+    def select(self, labels: Ints) -> "Measure":
+        """The same measure over some of the labels, given by position."""
+
+    @abstractmethod
+    def counts(self, used: Bools | None) -> Mapping[str, Ints]:
+        """Counts to show for each label, `n` first, over the rows `used` (None for all)."""
+
+    def take(self, rows: Ints) -> "Measure | None":
+        """The same measure over some of the rows, if that makes a subgroup cheaper to resample."""
+        return None
+
+    def estimate(self) -> Values | None:
+        """The values with every row counted once, if there is a faster way than `bind`."""
+        return None
+
+    def bind_weighted(self, group: Ints, n_groups: int, weight: Floats) -> Evaluator:
+        """As `bind`, with row i's count multiplied by `weight[i]`. A measure may do it faster."""
+        by_row = self.bind(np.arange(len(group)), len(group))
+        source, factor = np.append(group, n_groups), np.append(weight, 0.0)[:, None]
+        return lambda table: by_row(table[source] * factor)
+
+    def estimate_weighted(self, weight: Floats) -> Values | None:
+        """As `estimate`, with row i counted `weight[i]` times."""
+        return None
+
+    def deciding_rows(self) -> Sequence[Sequence[Ints]] | None:
+        """For each label, the sets of rows that it needs, such as its positives and negatives.
+
+        A row may repeat. The set with the fewest patients decides how the label's interval is
+        made. A measure with no labels gives one entry. None stands for all rows.
+        """
+        return None
+
+    def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
+        """By default, a value moves as a mean over the rows that it rests on would."""
+        values, by_label = estimate.columns, self.deciding_rows()
+        if by_label is None:
+            bases = scarcest(patients, [[np.arange(len(patients.design.group))]])[:1] * len(values)
+        else:
+            bases = scarcest(patients, by_label)[-len(values) :]
+        support = Support.of(bases, values, bounds, self.counts_events, self.is_proportion)
+        return support._replace(bias_factor=self.bias_factor)
+
+    def attempts(self) -> Sequence[Attempts | None] | None:
+        """If its values are proportions, those of each label and then of the overall value."""
+        return None
+
+    @property
+    def n_refits(self) -> int:
+        """How often a setting of it, such as a threshold, was fitted again to resampled data."""
+        return 0
+
+    def refitted(self, number: int) -> "Measure":
+        """The measure with the setting from one of those fits."""
+        return self
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        """Why a label with these counts has no value."""
+        return "no rows" if counts.get("n") == 0 else "nothing to measure"
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """The thresholds that `at` takes."""
+        return ()
+
+    def at(self, position: int) -> "Measure":
+        """The measure at one of its `thresholds`."""
+        raise InputError("This score has no thresholds to choose from.")
+
+
+class NoLabels(Measure):
+    """What remains of a measure when all its labels are left out."""
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        return lambda table: Values(np.empty((LANES, 0)))
+
+    def select(self, labels: Ints) -> Measure:
+        return self
+
+    def counts(self, used: Bools | None) -> Mapping[str, Ints]:
+        return {}
+
+
+def ratio(numerator: Array, denominator: Array, undefined: float = np.nan) -> Floats:
+    """Divide, giving `undefined` where the denominator is 0."""
+    result = np.full(np.broadcast(numerator, denominator).shape, undefined, np.float64)
+    np.divide(numerator, denominator, out=result, where=denominator != 0)
+    return result

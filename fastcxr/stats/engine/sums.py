@@ -1,0 +1,203 @@
+"""The weighted-sums shape: per-row statistics are summed, then a formula makes the value."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.simd import convert, load, splat, store
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.stats.engine.measure import LANES, Attempts, Evaluator, Measure, Values, ratio
+from fastcxr.stats.engine.support import Bounds, Patients, Support
+
+# The rows that add to one sum, and what each adds (None for 1).
+Term: TypeAlias = tuple[Ints, Floats | None]
+
+_HALF = LANES // 2  # as many float64 totals as fit in the registers
+_NEAR_A_BOUND = 0.1  # of the range
+
+
+class SumMeasure(Measure):
+    """A measure that is a function of a fixed list of sums over rows."""
+
+    @abstractmethod
+    def terms(self) -> Iterable[Term]:
+        """One term for each sum."""
+
+    @abstractmethod
+    def formula(self, sums: Floats) -> Values:
+        """The values, from sums (replicates, terms)."""
+
+    def estimate(self) -> Values:
+        sums = [len(rows) if added is None else added.sum() for rows, added in self.terms()]
+        return self.formula(np.array([sums], np.float64))
+
+    def estimate_weighted(self, weight: Floats) -> Values:
+        sums = [_weighted(term, weight).sum() for term in self.terms()]
+        return self.formula(np.array([sums], np.float64))
+
+    def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        return self._bound(self.terms(), group, n_groups)
+
+    def bind_weighted(self, group: Ints, n_groups: int, weight: Floats) -> Evaluator:
+        terms = ((term[0], _weighted(term, weight)) for term in self.terms())
+        return self._bound(terms, group, n_groups)
+
+    def _bound(self, terms: Iterable[Term], group: Ints, n_groups: int) -> Evaluator:
+        # Rows of one group share their count, so they are added up once, here.
+        members: list[Array] = [np.empty(0, np.uint32)]
+        amounts: list[Array] = [np.empty(0)]
+        for rows, added in terms:
+            totals = np.bincount(group.take(rows), added)[:n_groups]
+            members.append((totals != 0).nonzero()[0])
+            amounts.append(totals.take(members[-1]))
+        edges = np.cumsum([len(member) for member in members])
+        member, amount = np.concatenate(members).astype(np.uint32), np.concatenate(amounts)
+
+        def evaluate(table: Array) -> Values:
+            sums = np.empty((len(edges) - 1, LANES))
+            _weighted_sums(table, member, amount, edges, sums)
+            return self.formula(np.ascontiguousarray(sums.T))
+
+        return evaluate
+
+
+def _weighted(term: Term, weight: Floats) -> Floats:
+    rows, added = term
+    return weight.take(rows) if added is None else weight.take(rows) * added
+
+
+@kernel(writes="sums")
+def _weighted_sums(table: Array, member: Ints, amount: Floats, edges: Ints, sums: Floats) -> None:
+    """sums[t] = the sum of amount[i] * table[member[i]] for i from edges[t] to edges[t + 1]."""
+    for term in range(len(sums)):
+        for first_lane in range(0, LANES, _HALF):
+            total = splat(0.0, _HALF)
+            for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
+                counts = load(table, np.int64(member[i]) * LANES + first_lane, _HALF)
+                total += convert(counts, np.float64) * splat(amount[i], _HALF)
+            store(sums, term * LANES + first_lane, total)
+
+
+def mean_of_first(sums: Floats) -> Floats:
+    """The formula of a mean: the first statistic's sum over the second's."""
+    return ratio(sums[..., 0], sums[..., 1])
+
+
+@dataclass(frozen=True, eq=False)
+class RowSums(SumMeasure):
+    """Entries that each belong to one row and one label, and carry a few statistics.
+
+    `value` maps sums (..., statistics) to values (...), and must pickle. The micro average
+    applies it to the sums over all labels. With `n_labels=0` there is only that overall value.
+    """
+
+    statistics: Floats  # (entries, statistics), finite; all zeros in an entry that is skipped
+    value: Callable[[Floats], Floats] = mean_of_first
+    label: Ints | None = None  # (entries,), -1 for none; None puts every entry in the one label
+    n_labels: int = 0
+    average: Literal["micro", "macro"] = "micro"
+    tallies: Mapping[str, Array] = field(default_factory=dict)  # per entry; shown summed by label
+    row: Ints | None = None  # (entries,); None if entry i is row i
+    # If the value is a mean over thresholds, the statistics at each of them alone.
+    by_threshold: Mapping[float, Floats] = field(default_factory=dict)
+    undefined_when: str = ""
+
+    def _members(self) -> list[Ints]:
+        if self.label is None:
+            return [np.arange(len(self.statistics))]
+        order = np.argsort(self.label, kind="stable")
+        edges = np.searchsorted(self.label[order], np.arange(self.n_labels + 1))
+        return [*np.split(order, edges)[1:-1]]
+
+    def _rows(self, entries: Ints) -> Ints:
+        return entries if self.row is None else self.row[entries]
+
+    def terms(self) -> Iterator[Term]:
+        for entries in self._members():
+            rows = self._rows(entries)
+            for added in self.statistics[entries].T:
+                yield rows, added
+
+    def formula(self, sums: Floats) -> Values:
+        by_label = sums.reshape(len(sums), -1, self.statistics.shape[1])
+        is_pooled = self.average == "micro" or not self.n_labels
+        pooled = self.value(by_label.sum(axis=1)) if is_pooled else None
+        per_label = self.value(by_label) if self.n_labels else np.empty((len(sums), 0))
+        return Values(per_label, pooled=pooled)
+
+    def deciding_rows(self) -> list[list[Ints]]:
+        counted = np.asarray(self.statistics.any(axis=1))
+        return [[self._rows(entries[counted[entries]])] for entries in self._members()]
+
+    def _at_an_end(self) -> Bools:
+        """For a mean, whether each entry that counts is a plain miss or hit."""
+        if self.value is not mean_of_first:
+            return np.zeros(1, bool)
+        amount, size = self.statistics[self.statistics[:, 1] != 0, :2].T
+        return np.asarray((amount == 0) | (amount == size))
+
+    @property
+    def counts_events(self) -> bool:  # type: ignore[override]
+        at_an_end = self._at_an_end()
+        return bool(2 * np.count_nonzero(at_an_end) > len(at_an_end))
+
+    @property
+    def is_proportion(self) -> bool:  # type: ignore[override]
+        return bool(self._at_an_end().all() and np.isin(self.statistics[:, 1], (0, 1)).all())
+
+    def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
+        support, span = super().support(patients, estimate, bounds), bounds[1] - bounds[0]
+        support = support._replace(
+            of_row_values=not self._at_an_end().all(),
+            binomial=support.binomial & (bounds == (0, 1)),
+        )
+        if np.isinf(span):
+            return support
+        nearest = np.abs(estimate.columns - np.array(bounds)[:, None]).min(axis=0)
+        return support._replace(lopsided=nearest < _NEAR_A_BOUND * span)
+
+    def attempts(self) -> list[Attempts | None] | None:
+        if not self.is_proportion:
+            return None
+        members = [entries[self.statistics[entries, 1] == 1] for entries in self._members()]
+        pooled = np.concatenate(members) if self.average == "micro" or not self.n_labels else None
+        return [
+            None
+            if entries is None
+            else Attempts(self._rows(entries), self.statistics[entries, 0] == 1)
+            for entries in [*members[: self.n_labels], pooled]
+        ]
+
+    def select(self, labels: Ints) -> Self:
+        if self.label is None:
+            return self
+        renumbered = np.full(self.n_labels + 1, -1)
+        renumbered[labels] = np.arange(len(labels))
+        return replace(self, label=renumbered[self.label], n_labels=len(labels))
+
+    def counts(self, used: Bools | None) -> dict[str, Ints]:
+        members = self._members()[: self.n_labels]
+        members = [
+            entries if used is None else entries[used[self._rows(entries)]] for entries in members
+        ]
+        counts = {"n": [np.count_nonzero(np.bincount(self._rows(entries))) for entries in members]}
+        counts |= {
+            name: [tally[entries].sum() for entries in members]
+            for name, tally in self.tallies.items()
+        }
+        return {name: np.array(by_label, np.int64) for name, by_label in counts.items()}
+
+    def why_undefined(self, counts: Mapping[str, int]) -> str:
+        return self.undefined_when or super().why_undefined(counts)
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return tuple(self.by_threshold)
+
+    def at(self, position: int) -> Self:
+        threshold, statistics = list(self.by_threshold.items())[position]
+        return replace(self, statistics=statistics, by_threshold={threshold: statistics})

@@ -1,0 +1,191 @@
+"""What a value rests on: how many patients, and how far one more of them could move it.
+
+The default interval chooses its method from this. A measure usually only names the rows that
+decide each label (`Measure.deciding_rows`), and the rest follows from the metric's bounds.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data.rows import Design, Rows
+
+Bounds: TypeAlias = tuple[float, float]
+
+# BCa covers from about this many deciding patients. Below that, limits are widened, and fully so at
+# a dozen.
+FEW_PATIENTS = 50
+VERY_FEW_PATIENTS = 12
+# Below five, even a sign test that every patient agrees on cannot reach 0.05.
+FEWEST_FOR_A_TEST = 5
+
+# The `bias_factor` of a maximum along a noisy curve, whose bias falls as n ** (-2 / 3). A resample
+# has twice the noise, as a sample of half the size would.
+CUBE_ROOT_BIAS = 1 / (2 ** (2 / 3) - 1)
+
+
+def scarcity(patients: Floats | float) -> Floats:
+    """1 for very few patients, fading to 0 at `FEW_PATIENTS`."""
+    fading = (FEW_PATIENTS - patients) / (FEW_PATIENTS - VERY_FEW_PATIENTS)
+    return np.asarray(np.minimum(np.maximum(fading, 0), 1))
+
+
+class Basis(NamedTuple):
+    """A set of rows, counted by patient."""
+
+    patients: float
+    total: float  # the rows' weight
+    typical: float  # the weight of one more patient
+    seen_variance: float  # the share of their variance that resampling within strata keeps
+    heavy: float  # how many typical patients a heavy one weighs
+    one_row_each: bool  # and no weights
+
+    @property
+    def share(self) -> float:
+        """Of a mean over these rows, the share that one more typical patient would have."""
+        return self.typical / (self.total + self.typical) if self.total else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Patients:
+    """The groups that are resampled, and what each row weighs in one score."""
+
+    design: Design
+    weight: Floats | None = None
+
+    def within(self, rows: Rows) -> "Patients":
+        """With these rows' weights, and nothing for those that are not in use."""
+        factors = [factor for factor in (self.weight, rows.weight, rows.used) if factor is not None]
+        return Patients(self.design, np.prod(factors, 0, np.float64) if factors else None)
+
+    def totals(self, rows: Ints, amounts: Floats | None = None) -> Floats:
+        """For each group, the weighted sum of `amounts`, which go with `rows` and default to 1."""
+        if self.weight is not None:
+            amounts = self.weight[rows] * (1.0 if amounts is None else amounts)
+        sums = np.bincount(self.design.group[rows], amounts, self.design.n_groups)
+        return sums.astype(np.float64, copy=False)
+
+    @cached_property
+    def _in_use(self) -> tuple[Ints, Ints, Floats]:
+        weight = np.ones(len(self.design.group)) if self.weight is None else self.weight
+        rows = np.flatnonzero(weight > 0)
+        return rows, self.design.group[rows], weight[rows]
+
+    def by_code(self, codes: Array, n_codes: int, amounts: Floats | None = None) -> Floats:
+        """(n_codes, groups): `totals` of the rows with each code. Higher codes are dropped."""
+        rows, group, weight = self._in_use
+        sums = np.zeros((n_codes, self.design.n_groups))
+        _add_by_code(
+            codes, rows, group, weight if amounts is None else weight * amounts[rows], sums
+        )
+        return sums
+
+    @cached_property
+    def _unevenness(self) -> float:
+        """The rows of a random row's patient, over those of a random patient.
+
+        All rows count, since a small subgroup may lack the heavy patients that the study has.
+        """
+        sizes = np.bincount(self.design.group).astype(np.float64)
+        return float(np.count_nonzero(sizes) * (sizes @ sizes) / sizes.sum() ** 2)
+
+    def basis(self, totals: Floats) -> Basis:
+        if not (total := totals.sum()):
+            return Basis(0, 0.0, 0.0, 1.0, 1.0, False)
+        squares, seen = totals * totals, 1.0
+        if self.design.stratified:  # n draws from n patients have (n - 1) / n of the variance
+            by_stratum = np.add.reduceat(squares, self.design.edges[:-1])
+            seen = 1 - (by_stratum / np.diff(self.design.edges)).sum() / by_stratum.sum()
+        # Among few patients, allow for a heavy one: the one that a random row belongs to.
+        patients = int(np.count_nonzero(totals > 0))
+        usual, heavy = total / patients, squares.sum() / total
+        typical = float(usual + (heavy - usual) * scarcity(patients))
+        heavy_anywhere = max(heavy, usual * self._unevenness) / typical
+        return Basis(patients, total, typical, seen, heavy_anywhere, usual == heavy == 1)
+
+
+@kernel(writes="sums")
+def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
+    for i in range(len(rows)):
+        code, patient = np.uint64(codes[np.uint64(rows[i])]), np.uint64(group[i])
+        if code < np.uint64(len(sums)):
+            sums[code, patient] += amounts[i]
+
+
+class Support(NamedTuple):
+    """Each array has an entry for every label, and then one for the pooled value."""
+
+    bounds: Bounds
+    patients: Floats
+    steps: Floats  # (2, columns): how far one more patient could lower it and raise it, or 0
+    seen_variance: Floats
+    heavy: Floats  # how many such patients a heavy one weighs
+    binomial: Bools  # a proportion of independent rows
+    counts_events: bool = False  # each row is a hit or a miss, so a value near a bound is a count
+    # A mean that lies close to one bound, though a single row could be at the other.
+    lopsided: Bools | bool = False
+    # It is taken from a value for each row, as Dice is, and not from hits and misses.
+    of_row_values: bool = False
+    # The estimate may lie above the truth by up to this much, as a sum of noisy gaps does.
+    most_bias: Floats | None = None
+    # Or its bias is from half of this to this multiple of the bias that the resamples show.
+    bias_factor: float = 0.0
+    operands: tuple["Support", ...] = ()  # all that a formula of other scores needs
+
+    @property
+    def strata_correction(self) -> Floats:
+        """The factor that restores the spread that resampling within small strata loses."""
+        return np.asarray(np.where(self.seen_variance > 1e-9, self.seen_variance, 1.0) ** -0.5)
+
+    @classmethod
+    def of(
+        cls,
+        bases: Sequence[Basis],
+        values: Floats,
+        bounds: Bounds,
+        counts_events: bool,
+        is_proportion: bool = False,
+    ) -> "Support":
+        """For a value that behaves like a mean, within its bounds, over the rows of its basis."""
+        if (points := (len(values) - 1) // max(len(bases) - 1, 1)) > 1:  # of each label's curve
+            bases = [basis for basis in bases[:-1] for _ in range(points)] + [bases[-1]]
+        room = np.array([values - bounds[0], bounds[1] - values])
+        # A count has no upper bound, but it still rises by 1 with the next event.
+        room[np.isinf(room)] = float(counts_events and bounds[0] == 0)
+        patients, _, _, seen, heavy, one_row_each = np.array(bases, np.float64).T
+        steps = room * [basis.share for basis in bases]
+        binomial = (one_row_each > 0) & is_proportion
+        return cls(bounds, patients, steps, seen, heavy, binomial, counts_events)
+
+
+def scarcest(patients: Patients, by_label: Iterable[Sequence[Ints]]) -> list[Basis]:
+    """For each label and then for all together, the set of rows that has the fewest patients."""
+    return scarcest_of(patients, (np.array([*map(patients.totals, sets)]) for sets in by_label))
+
+
+def scarcest_of(
+    patients: Patients, by_label: Iterable[Floats], *, mean_over_all: bool = False
+) -> list[Basis]:
+    """The same from each label's totals, (sets, groups).
+
+    With `mean_over_all`, one of that set's patients counts as a part of all the sets' rows.
+    """
+
+    def fewest(totals: Floats) -> Basis:
+        basis = patients.basis(min(totals, key=lambda of_set: np.count_nonzero(of_set > 0)))
+        if not mean_over_all:
+            return basis
+        # Even with no positive yet, the next patient could be one.
+        typical = basis.typical or patients.basis(totals.sum(axis=0)).typical
+        return basis._replace(total=totals.sum(), typical=typical)
+
+    bases, pooled = [], np.zeros((1, patients.design.n_groups))
+    for totals in by_label:
+        bases.append(fewest(totals))
+        pooled = pooled + totals
+    return [*bases, fewest(pooled)]

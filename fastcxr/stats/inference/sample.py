@@ -1,0 +1,135 @@
+"""All that is known of a sampling distribution. Columns are the labels, then the overall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastcxr._runtime.types import Bools, Floats
+from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.inference import formulas
+from fastcxr.stats.inference.distributions import t_series
+from fastcxr.stats.inference.proportions import Trials
+from fastcxr.stats.inference.small_sample import SmallSample
+
+T = TypeVar("T")
+
+ROUNDING = 1e-12
+
+# With fewer replicates than this on one side of the estimate, BCa asks for quantiles far beyond
+# the last replicate, and its limits close in on that one.
+_BIASED_SHARE = 0.05
+
+
+class ExtraVariance(NamedTuple):
+    """Variation that resampling the test patients does not show, as between training runs."""
+
+    source: str  # "runs", "readers" or "thresholds"
+    variance: Floats
+    degrees: Floats | float = np.inf
+    overlap: Floats | float = 0.0  # the part of the replicates' variance that it already holds
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    error: Floats  # (columns,)
+    replicates: Floats  # (resamples, columns); no rows for an analytic interval
+    jackknife: Callable[[], Floats] | None
+    bounds: tuple[float, float]
+    paired: bool = False  # a comparison, which has p-values
+    higher_is_better: bool | None = True
+    degrees: Floats | None = None  # of an analytic `error`, for Student's t
+    extra_variances: tuple[ExtraVariance, ...] = ()
+    # These run when a method first asks for them.
+    correct: "Callable[[], Sample] | None" = None
+    trials: Callable[[], Trials] | None = None
+    # Only the corrected sample has these.
+    small_sample: SmallSample | None = None
+    paired_values: bool = False  # it compares two values of each row, such as two models' Dice
+    effective_patients: float = np.inf  # finite where some patients have very many rows
+
+    @property
+    def resampled(self) -> bool:
+        return len(self.replicates) > 0
+
+    @cached_property
+    def left_out(self) -> Floats:
+        """The jackknife's values, (blocks, columns)."""
+        return self.replicates[:0] if self.jackknife is None else self.jackknife()
+
+    def quantile(self, share: Floats | float) -> Floats:
+        """Of each column. Many replicates are sorted anew each time, so that no copy is kept."""
+        if len(parts := formulas.column_parts(self.replicates)) == 1:
+            return formulas.quantile(self._ordered, share)
+        shares = np.broadcast_to(share, self.replicates.shape[1])
+        ordered = (np.sort(self.replicates[:, part], axis=0) for part in parts)
+        return np.concatenate([*map(formulas.quantile, ordered, (shares[part] for part in parts))])
+
+    @cached_property
+    def _ordered(self) -> Floats:
+        return np.sort(self.replicates, axis=0)
+
+    @cached_property
+    def corrected(self) -> "Sample":
+        """With missing labels filled in, and the variance corrected for small strata."""
+        return self if self.correct is None else self.correct()
+
+    @cached_property
+    def total_error(self) -> Floats:
+        """The standard error with the extra variances."""
+        if not self.extra_variances:
+            return self.error
+        return np.sqrt(
+            self._variance_of_patients + sum(extra.variance for extra in self.extra_variances)
+        )
+
+    @property
+    def _variance_of_patients(self) -> Floats:
+        return np.maximum(self.error**2 - sum(extra.overlap for extra in self.extra_variances), 0)
+
+    def total_degrees(self, of_patients: Floats | float = np.inf) -> Floats:
+        """Satterthwaite's degrees of freedom of `total_error`, given those of `error`."""
+        parts = [(self._variance_of_patients, of_patients)]
+        parts += [(extra.variance, extra.degrees) for extra in self.extra_variances]
+        doubt = sum(variance**2 / degrees for variance, degrees in parts)
+        return ratio(self.total_error**4, np.asarray(doubt), np.inf)
+
+    @cached_property
+    def per_degree(self) -> Floats:
+        return formulas.per_degree(self.left_out)
+
+    @cached_property
+    def acceleration(self) -> Floats:
+        return formulas.acceleration(self.left_out)
+
+    def bca_limit(self, estimates: Floats, z: float, *, expanded: bool = True) -> Floats:
+        quantile = t_series(z, self.per_degree) if expanded else z
+        share = formulas.bca_share(estimates, self.replicates, self.acceleration, quantile)
+        return self.quantile(share)
+
+    def rounding(self, estimates: Floats) -> Floats:
+        """How far apart two equal values may come out, being sums in different orders."""
+        scale = np.abs(estimates) if np.isinf(self.bounds[1]) else np.ones_like(estimates)
+        return ROUNDING * scale
+
+    def is_biased(self, estimates: Floats) -> Bools:
+        """Where nearly all replicates fall on one side of the estimate."""
+        shares = formulas.tail_p_values(self.replicates, estimates, self.rounding(estimates))
+        return (np.minimum(*shares) < _BIASED_SHARE) & ~np.isnan(estimates)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Store what is computed on demand, and not the rows of data that it would need.
+        known = {
+            "jackknife": partial(_same, self.left_out),
+            "correct": self.correct and partial(_same, self.corrected),
+            "trials": self.trials and partial(_same, self.trials()),
+        }
+        return Sample, tuple(
+            known.get(field.name, getattr(self, field.name)) for field in fields(self)
+        )
+
+
+def _same(value: T) -> T:
+    return value
