@@ -350,7 +350,10 @@ class CalibrationError(_Binned):
             biases.append(_chance_gaps(gaps, least, rows))
             pooled, all_least, n_rows = pooled + gaps, all_least + least, n_rows + rows
         most_bias = np.array([*biases, _chance_gaps(pooled, all_least, n_rows)])
-        return super().support(patients, estimate, bounds)._replace(most_bias=most_bias)
+        support = super().support(patients, estimate, bounds)
+        # One more positive can close a gap as far as it can open one.
+        support.steps[0] = np.minimum(support.steps[1], estimate.columns)
+        return support._replace(most_bias=most_bias)
 
 
 def _chance_gaps(gaps: Floats, least_variance: Floats, rows: float) -> float:

@@ -57,7 +57,9 @@ class Formula(NamedTuple):
         _, denominators = self.fraction(Outcomes(*1.0 * ~_MARGINS.T))
         if (denominators == 0).any():
             return np.asarray(_MARGINS[denominators == 0])
-        return np.ones((1, 4), bool) if self.needs_true_negatives else _MARGINS[:1]
+        if self.proportion() is not None:
+            return np.ones((1, 4), bool)
+        return _MARGINS[:2] if self.needs_true_negatives else _MARGINS[:1]
 
     def proportion(self) -> Bools | None:
         """(2, 4): the outcomes in its numerator and in its denominator, if it only counts them."""

@@ -13,7 +13,7 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.cohort import StudySample
-from fastcxr.io.boxes import spelling as box_matching
+from fastcxr.io.boxes import spelling
 from fastcxr.io.boxes.box_file import BoxFile, with_columns
 from fastcxr.io.boxes.joining import join_boxes
 from fastcxr.io.boxes.sizes import read_sizes
@@ -355,7 +355,7 @@ class LocalizationFiles:
             images, labels = spelled_as(self.names, found.image, found.label, name, reader)
             return Prediction("masks", found, name, {"images": images, "labels": labels})
         if isinstance(true_file := self._true_boxes or self._files[self._truth_path], BoxFile):
-            found = box_matching.spelled_as(true_file, found, reader)
+            found = spelling.spelled_as(true_file, found, reader)
         if self._true_boxes is not None:
             known = declares_labels(self._files[self._truth_path], found.boxes)
             return Prediction(
