@@ -197,6 +197,8 @@ def subgroups_down(group: Sequence[Series], style: Style, named: bool) -> Block:
         strands.append(Strand(head, _by_line(lines, column), not (is_apart and estimates)))
     names = [Cell(line.name, indent=line.indent) for line in lines]
     columns = columns_of("Label" if labels_in(group) else "Metric", names, strands, style)
+    if across:
+        columns = _without_confusion_counts(columns)
     by = [str(one.key["by"] or "subgroup") for one in group if one.key["subgroup"] is not None]
     ending = f" by {joined([*by, *[group[0].axis] * (across == ['threshold'])])}"
     title = title_of(estimates or group, style, ending, leaving_out=[*SUBGROUP_COLUMNS, *across])
@@ -217,11 +219,9 @@ def operating_points(group: Sequence[Series], style: Style, named: bool) -> Bloc
     metrics = grouped(group, lambda one: one.place(["metric"]))
     strands = [Strand(column[0].metric, _by_line(lines, column)) for column in metrics]
     names = [Cell(line.name, indent=line.indent) for line in lines]
-    columns = [
-        column
-        for column in with_shared_counts_only(columns_of("Label", names, strands, style))
-        if len(strands) <= 2 or column.kind != "count" or column.head not in _CONFUSION_COUNTS
-    ]
+    columns = with_shared_counts_only(columns_of("Label", names, strands, style))
+    if len(strands) > 2:
+        columns = _without_confusion_counts(columns)
     block = Block(title_of(estimates, style), columns, _ruled(lines), keep_whole=True)
     compared = [
         at for at, strand in enumerate(strands) if _holds(strand, lambda one: one.is_difference)
@@ -295,6 +295,14 @@ def _block(
 def _of_the_mean(difference: Series) -> Series:
     reader = difference.key.get("reader") or "mean"
     return Series(difference.key | {"reader": reader}, difference.rows, difference.settings)
+
+
+def _without_confusion_counts(columns: Sequence[Column]) -> list[Column]:
+    return [
+        column
+        for column in columns
+        if column.kind != "count" or column.head not in _CONFUSION_COUNTS
+    ]
 
 
 def _members(group: Sequence[Series], label: str | None) -> list[Member]:

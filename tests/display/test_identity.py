@@ -179,6 +179,7 @@ def test_models_are_compared_within_each_subgroup_in_one_table():
         ["p (Bonferroni)", "0.040", "0.040", "", ""],
     ]
     assert table.to_latex().count("caption") == 1
+    assert cells(table.with_columns(tp=range(len(table.rows)))) == cells(table)
 
 
 def test_an_operating_point_is_one_table(tmp_path):
