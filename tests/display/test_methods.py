@@ -5,11 +5,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr import Table
-<<<<<<< HEAD
 from fastcxr.stats.options import Method
-=======
-from fastcxr.stats.inference.formulas import Method
->>>>>>> f57b6e8 (Move files into sub-folders by subject)
 from tests.display.examples import estimates, leaderboard
 
 RNG = np.random.default_rng(0)
