@@ -10,6 +10,7 @@ import typer
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.version import __version__
+from fastcxr.cli.help import with_sections
 from fastcxr.cli.messages import say
 from fastcxr.cli.shared import as_command, new_app
 
@@ -46,8 +47,9 @@ def build_app(arguments: list[str]) -> typer.Typer:
     app.callback()(_root)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         module = importlib.import_module(f"fastcxr.cli.{name}")
-        register = app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", None))
-        register(as_command(getattr(module, name), arguments))
+        command, settings = getattr(module, name), getattr(module, "CONTEXT_SETTINGS", None)
+        register = app.command(name, cls=with_sections(command), context_settings=settings)
+        register(as_command(command, arguments))
     return app
 
 

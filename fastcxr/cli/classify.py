@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fastcxr.cli.help import MOST_RUNS, READING_FILES, sections
 from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Labels,
@@ -28,6 +29,18 @@ _METRICS = metric_help(
 )
 
 
+@sections(
+    {
+        MOST_RUNS: "metric labels by threshold output report",
+        "Labels": "uncertain missing min_positives average vote truth_threshold aggregate",
+        "Thresholds": "choose_thresholds target save_thresholds threshold_resamples cut_as_given",
+        "For single metrics": "max_fpr specificity sensitivity bins strategy risk_thresholds "
+        "zero_division protocol",
+        "Comparing models": "readers",
+        "Intervals and tests": "delong",
+        READING_FILES: "by_position",
+    }
+)
 def classify(
     options: SharedOptions,
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of labels.")],

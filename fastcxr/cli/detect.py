@@ -27,6 +27,7 @@ from fastcxr.cli.frame_options import (
     frame_of,
     radiographs_for,
 )
+from fastcxr.cli.help import CHOOSING_CASES, MOST_RUNS, sections
 from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
@@ -53,6 +54,19 @@ _MISSING = (
 )
 
 
+@sections(
+    {
+        MOST_RUNS: "metric protocol labels by output report",
+        "Matching boxes": "iou_thresholds at rule average",
+        "For single metrics": "false_positives hit extra_hits score_thresholds",
+        "Several radiologists' boxes": "merge merge_iou min_votes",
+        "Coordinates and classes": "box_format box_units image_size class_offset class_names "
+        "box_files",
+        "A model that saw resized images": "resize pad crop crop_first min_visible",
+        CHOOSING_CASES: "images missing_predictions",
+        "Output": "radiographs",
+    }
+)
 def detect(
     options: SharedOptions,
     truth: Annotated[Path, Argument(metavar="TRUTH", help="The file of true boxes.")],

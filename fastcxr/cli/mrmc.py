@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from fastcxr.cli.comparing import ComparingOptions
+from fastcxr.cli.help import MOST_RUNS, sections
 from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import Where, kept_values, option, without
 from fastcxr.study.comparisons.options import Comparisons
@@ -17,6 +18,12 @@ _OF_THE_BOOTSTRAP = ("seed", "n_resamples", "method", "undefined", "resample_by"
 
 
 @without(ComparingOptions, *_OF_THE_BOOTSTRAP, "per_row", "rename", "common_ids")
+@sections(
+    {
+        MOST_RUNS: "metric threshold baseline readers output",
+        "Intervals and tests": "covariance",
+    }
+)
 def mrmc(
     options: SharedOptions,
     ratings: Annotated[

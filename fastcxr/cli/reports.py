@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fastcxr.cli.help import MOST_RUNS, READING_FILES, sections
 from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
@@ -28,6 +29,15 @@ _PROTOCOLS = (
 )
 
 
+@sections(
+    {
+        MOST_RUNS: "metric protocol scores by output report",
+        "Text": "prepare empty_references stem keep_case meteor_dir",
+        "Findings in the reports": "labels class_codes uncertain missing zero_division "
+        "precision_recall",
+        READING_FILES: "by_position lines",
+    }
+)
 def reports(
     options: SharedOptions,
     reference: Annotated[

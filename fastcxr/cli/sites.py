@@ -20,6 +20,7 @@ from fastcxr.cli.comparing import (
     PlanPower,
     PlanWidth,
 )
+from fastcxr.cli.help import MOST_RUNS, sections
 from fastcxr.cli.job import Job
 from fastcxr.cli.options import ReadingOptions, option, pairs, without
 from fastcxr.cli.shared import parse
@@ -33,6 +34,11 @@ CONTEXT_SETTINGS = {"ignore_unknown_options": True}
 
 
 @without(ComparingOptions, ReadingOptions, "per_row")
+@sections(
+    {
+        MOST_RUNS: "site baseline relative output report",
+    }
+)
 def sites(
     job: Job,
     command: Annotated[

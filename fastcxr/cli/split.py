@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr.cli.comparing import ComparingOptions
+from fastcxr.cli.help import MOST_RUNS, sections
 from fastcxr.cli.job import Job, writing_errors
 from fastcxr.cli.options import (
     Labels,
@@ -26,6 +27,12 @@ LEAK_FOUND = 1
 
 
 @without(ResamplingOptions, ComparingOptions, "common_ids", "per_row")
+@sections(
+    {
+        MOST_RUNS: "save_split fractions folds check seed",
+        "A new split": "names labels vote truth_threshold",
+    }
+)
 def split(
     job: Job,
     truth: Annotated[Path, Argument(metavar="LABELS", help="A table that names the patients.")],
