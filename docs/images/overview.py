@@ -22,12 +22,12 @@ def main() -> None:
     signal = truth * [1.7, 2.5, 2.3, 1.9, 1.4, 2.2]
     scores = {"Model A": signal + noise, "Model B": 1.3 * signal + noise}
     intervals = {
-        name: fx.auroc(truth, own, labels=FINDINGS).bootstrap(groups=patient, rng=0)
-        for name, own in scores.items()
+        name: fx.auroc(truth, risks, labels=FINDINGS).bootstrap(groups=patient, rng=0)
+        for name, risks in scores.items()
     }
     curves = {
-        name: fx.roc_curve(truth, own, labels=FINDINGS)["Mass"].bootstrap(groups=patient, rng=0)
-        for name, own in scores.items()
+        name: fx.roc_curve(truth, risks, labels=FINDINGS)["Mass"].bootstrap(groups=patient, rng=0)
+        for name, risks in scores.items()
     }
     y, x = np.mgrid[:7, :7]
     cams = np.exp(-((y - 2.6) ** 2 + (x - 4.3) ** 2) / 1.8) + 0.15 * rng.random((1, 7, 7))

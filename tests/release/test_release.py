@@ -1,6 +1,7 @@
-"""A program written for release 0.1.0 keeps working, and its stored files keep opening.
+"""A program written for an earlier release keeps working, and its stored files keep opening.
 
-`stored/` was written by that release (see `record.py`). Anything may be added; nothing may go.
+`stored/` was written by the releases (see `record.py`); `study.json` and `cutoffs.json` by 63fe85b.
+Anything may be added; nothing may go.
 """
 
 import contextlib
@@ -130,3 +131,29 @@ def test_stored_thresholds_open():
     assert_kept(by_row(RESULTS["thresholds"]), by_row(json.loads(loaded.to_table().to_json())))
     assert loaded.labels == tuple(study.LABELS)
     np.testing.assert_array_equal(loaded.apply(study.NEW), loaded.per_label <= study.NEW)
+
+
+def test_a_stored_study_of_subgroups_opens_whole():
+    stored = json.loads((STORED / "study.json").read_text())
+    table = fx.Table.load(STORED / "study.json")
+    saved_again = json.loads(table.to_json())
+    for key in ("rows", "settings", "notes"):
+        assert_kept([stored[key]], [saved_again[key]], key)
+    text = table.to_text(width=400)
+    assert all(f"{row['value']:.4f}" in text for row in stored["rows"])
+
+
+def test_stored_cutoffs_open(inputs):
+    cutoffs = json.loads((STORED / "cutoffs.json").read_text())["cutoff"]
+    chances = zip(study.IMAGE, study.LABEL, np.arange(len(study.IMAGE)) % 10 / 10, strict=True)
+    lines = (",".join(map(str, row)) for row in [("image_id", "label", "probability"), *chances])
+    Path("chances.csv").write_text("\n".join(lines))
+    Path("plain.json").write_text(json.dumps(cutoffs))
+    shutil.copy(STORED / "cutoffs.json", "cutoffs.json")
+    command = f"localize {study.MAPS} --metric mean_iou --n-resamples 0"
+    gated = f"{command} --probabilities chances.csv --cutoff"
+    stored, plain, without = (
+        observe.output(line)["rows"][-1]["value"]
+        for line in (f"{gated} cutoffs.json", f"{gated} plain.json", command)
+    )
+    assert stored == plain < without
