@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Index
 
 A = TypeVar("A", bound=Array)
 
@@ -24,7 +25,7 @@ class Unpacked(NamedTuple):
     values: Array
     mask: Bools | None = None
     columns: tuple[str, ...] | None = None
-    index: Array | None = None  # type: ignore[assignment]  # of a pandas object
+    index: Index | None = None  # type: ignore[assignment]  # of a pandas object
 
 
 def _libraries(value: object) -> set[str]:
@@ -50,7 +51,7 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
     if isinstance(data, list | tuple) and data and not np.isscalar(data[0]):
         if "torch" in _libraries(data[0]):
             data = [unpack(item, name).values for item in data]
-        elif any(isinstance(item, np.ma.MaskedArray) for item in data):
+        elif any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data))):
             return unpack(np.ma.array(data), name)
     try:
         return Unpacked(np.asarray(data))
@@ -64,14 +65,19 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
         ) from None
 
 
-def index_of(data: ArrayLike) -> Array | None:
+def index_of(data: ArrayLike) -> Index | None:
     """The index of a pandas Series or frame."""
-    return np.asarray(data.index) if hasattr(data, "iloc") else None
+    return data.index if hasattr(data, "iloc") else None
 
 
-def counts_rows(index: Array) -> bool:
+def counts_rows(index: Index) -> bool:
     """Whether an index is 0, 1, 2, ..., pandas' stand-in for no names."""
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def holds_texts(index: Index) -> bool:
+    """Whether an index holds text or other objects, and not numbers or dates."""
+    return index.dtype.kind in "OU" and np.asarray(index[:1]).dtype.kind in "OU"
 
 
 def _from_tensor(tensor: Any, name: str) -> Array:
@@ -88,13 +94,10 @@ def _from_tensor(tensor: Any, name: str) -> Array:
 
 
 def _from_frame(data: Any, name: str) -> Unpacked | None:
+    if hasattr(data, "iloc") and (unpacked := _from_pandas_numbers(data, name)):
+        return unpacked
     import narwhals.stable.v2 as nw
 
-    names = (
-        [str(column) for column in data.columns] if hasattr(data, "iloc") and data.ndim == 2 else []
-    )
-    if repeated := sorted({column for column in names if names.count(column) > 1}):
-        raise InputError(f"{name} has several columns named {listing(repeated)}. Keep one of each.")
     frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -109,11 +112,29 @@ def _from_frame(data: Any, name: str) -> Unpacked | None:
     columns = [series.to_numpy() for series in frame.iter_columns()]
     if any(column.dtype.kind not in "biuf" for column in columns):
         columns = [column.astype(object) for column in columns]
-    titles: list[object] = list(frame.columns)
-    numbered = titles == list(range(len(columns)))  # pandas' stand-in for no names
-    return Unpacked(
-        np.stack(columns).T, None, None if numbered else tuple(map(str, frame.columns)), index
-    )
+    return Unpacked(np.stack(columns).T, None, _column_names(frame.columns), index)
+
+
+def _from_pandas_numbers(data: Any, name: str) -> Unpacked | None:
+    """A pandas frame or Series of NumPy's own numbers is read in one piece."""
+    if data.ndim == 1:
+        names = (data.name,) if isinstance(data.name, str) and data.name else None
+        dtypes = {data.dtype}
+    else:
+        names, dtypes = _column_names(data.columns.tolist()), set(data.dtypes.tolist())
+        if names and len(set(names)) < len(names):
+            repeated = sorted(title for title, count in Counter(names).items() if count > 1)
+            raise InputError(
+                f"{name} has several columns named {listing(repeated)}. Keep one of each."
+            )
+    if not dtypes or not all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in dtypes):
+        return None
+    return Unpacked(data.to_numpy(np.result_type(*dtypes)), None, names, data.index)
+
+
+def _column_names(titles: Sequence[object]) -> tuple[str, ...] | None:
+    """None for 0, 1, 2, ..., pandas' stand-in for no names."""
+    return None if titles == list(range(len(titles))) else tuple(map(str, titles))
 
 
 def pick_columns(frame: Unpacked, wanted: Sequence[str], name: str) -> Unpacked:

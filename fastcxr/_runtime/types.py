@@ -14,5 +14,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 # Lists, arrays, frames and tensors share no static type.
 ArrayLike: TypeAlias = Any
 
+# A pandas index, kept as it is, since one of text is slow to turn into an array.
+Index: TypeAlias = Any
+
 # Called as progress(done, total), on the calling thread.
 Progress: TypeAlias = Callable[[int, int], None]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastcxr._runtime import forks
-from fastcxr._runtime.types import Array
+from fastcxr._runtime.texts import ascii_texts
+from fastcxr._runtime.types import Array, Index
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,14 +19,16 @@ _PATIENT_PATTERNS = (
 )
 
 
-def patients_in_ids(ids: Array) -> Array | None:
+def patients_in_ids(ids: Array | Index) -> Array | None:
     """Each row's patient, if every id names one. Other ids cost one look at the first."""
     if ids.dtype.kind not in "OU" or not len(ids) or not _patterns_of(str(ids[0])):
         return None
     import polars as pl
 
     forks.claim_polars()
-    patients = patients_in_texts(pl.Series(list(map(str, ids.tolist())), dtype=pl.String))
+    patients = patients_in_texts(
+        pl.Series(list(map(str, np.asarray(ids).tolist())), dtype=pl.String)
+    )
     return None if patients is None else as_array(patients)
 
 
@@ -48,4 +51,5 @@ def as_array(ids: "pl.Series") -> Array:
     numbers = ids.cast(int, strict=False)
     if not numbers.has_nulls() and (numbers.cast(str) == ids).all():
         return numbers.to_numpy()
-    return np.array(ids.to_list(), dtype=str)
+    texts = ascii_texts(ids)
+    return np.array(ids.to_list(), dtype=str) if texts is None else texts

@@ -4,15 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.arrays import counts_rows, index_of
+from fastcxr._runtime.arrays import counts_rows, holds_texts, index_of
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, first_difference, id_text, locate, shared_index
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr._runtime.texts import ascii_texts, factorize
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Index, Ints
 from fastcxr.data.cohort import Attributes
 from fastcxr.data.patients import patients_in_ids
 
@@ -82,11 +83,11 @@ class Rows:
     """Rows are fixed by the truth, so that any two models on one truth can be compared."""
 
     n: int
-    ids: Array | None = None  # None stands for 0, 1, 2, ...
+    ids: Array | Index | None = None  # None stands for 0, 1, 2, ...
     image: Array | None = None  # each row's image id, so that an image's rows are drawn together
     weight: Floats | None = None
     used: _CompactMask = _CompactMask()  # None for all; other rows count 0 in every replicate
-    index: Array | None = None  # of the truth, if it came from pandas
+    index: Index | None = None  # of the truth, if it came from pandas
     truth: RowTruth | None = None
     fold: Ints | None = None  # in a mean over folds, each row's fold; -1 for none
     # A reader sets the next three through `described`. Read the patients as `known_patients`.
@@ -99,7 +100,7 @@ class Rows:
     def named(
         cls,
         n: int,
-        indexes: Mapping[str, Array | None],
+        indexes: Mapping[str, Index | None],
         row_ids: ArrayLike = None,
         weight: Floats | None = None,
     ) -> "Rows":
@@ -110,7 +111,7 @@ class Rows:
         ids = as_ids(row_ids, "row_ids")
         if len(ids) != n:
             raise InputError(f"row_ids has {len(ids):,} ids for {n:,} rows. Pass one per row.")
-        distinct, codes = encode(ids)
+        distinct, codes = factorize(ids)
         if len(distinct) != n:
             raise InputError(
                 f"row_ids repeats {distinct[np.argmax(np.bincount(codes))]}. Give each row its own "
@@ -147,7 +148,7 @@ class Rows:
         """Two scores can be paired only on the same rows of one truth, in one order."""
         if self.n == other.n and self.ids is other.ids and self.truth is other.truth:
             return  # as for two subgroups of one score
-        ours, theirs = self.names, other.names
+        ours, theirs = self._names_as_given, other._names_as_given
         if len(ours) != len(theirs):
             problem = f"{len(ours):,} and {len(theirs):,} rows"
         elif (row := first_difference(ours, theirs)) is not None:
@@ -196,6 +197,10 @@ class Rows:
 
     @property
     def names(self) -> Array:
+        return np.asarray(self._names_as_given)
+
+    @property
+    def _names_as_given(self) -> Array | Index:
         return np.arange(self.n) if self.ids is None else self.ids
 
     @property
@@ -207,22 +212,25 @@ class Rows:
         used = self.used
         return np.ones(self.n, bool) if used is None else used
 
-    def align(self, given: ArrayLike, name: str, *, to_encode: bool = False) -> Array:
-        """One id per row, from an array in row order or a mapping from image id."""
+    def align(self, given: ArrayLike, name: str, *, blank: str | None = None) -> Array:
+        """One id per row, to `encode`, from an array in row order or a mapping from image id.
+
+        A missing id is an error, unless `blank` names it.
+        """
         self._check_order_is_known(given, name)
         if isinstance(given, Mapping):
-            return self._look_up(list(given), list(given.values()), name, to_encode)
+            return self._look_up(list(given), list(given.values()), name, blank)
         index = index_of(given)
         if index is not None and not (self.in_known_order and self._in_order(index)):
-            if index.dtype.kind in "OU" and self.image is not None:
+            if holds_texts(index) and self.image is not None:
                 values = given if given.ndim == 1 else as_ids(given, name)
-                return self._look_up(index.tolist(), values.tolist(), name, to_encode)
+                return self._look_up(index.tolist(), values.tolist(), name, blank)
             if self.index is not None or self._may_name_images(index):
                 raise InputError(
                     f"The index of {name} differs from the score's rows. Reindex it, or pass "
                     f"{name}.to_numpy() to pair by position or {name}.to_dict() to pair by id."
                 )
-        ids = as_ids(given, name, to_encode=to_encode)
+        ids = as_ids(given, name, to_encode=True, blank=blank)
         if len(ids) != self.n:
             raise InputError(
                 f"{name} has {len(ids):,} values, but the score has {self.n:,} rows. Pass one for "
@@ -234,7 +242,7 @@ class Rows:
         if self.in_known_order:
             return
         index = index_of(given)
-        has_ids = isinstance(given, Mapping) or (index is not None and index.dtype.kind in "OU")
+        has_ids = isinstance(given, Mapping) or (index is not None and holds_texts(index))
         if not (has_ids and self.image is not None):
             raise InputError(
                 f"{name} cannot be matched to these rows: they came in batches, which a data "
@@ -244,32 +252,37 @@ class Rows:
                 kind="unknown_order",
             )
 
-    def _in_order(self, index: Array) -> bool:
+    def _in_order(self, index: Index) -> bool:
         return len(index) == self.n and any(
             names is not None and first_difference(index, names) is None
             for names in (self.index, self.image)
         )
 
-    def _may_name_images(self, index: Array) -> bool:
+    def _may_name_images(self, index: Index) -> bool:
         """Whether the numbers in an index could be image ids as well as leftover row numbers."""
         if self.image is None or counts_rows(index):
             return False
         return set(map(id_text, self.image.tolist())) <= set(map(id_text, index.tolist()))
 
     def _look_up(
-        self, keys: list[object], values: list[object], name: str, to_encode: bool
+        self, keys: list[object], values: list[object], name: str, blank: str | None
     ) -> Array:
-        table: dict[str, object] = {}
-        for key, value in zip(map(id_text, keys), values, strict=True):
-            if id_text(table.setdefault(key, value)) != id_text(value):
-                raise InputError(f"{name} has two different values for {key}. Keep one.")
+        images = ascii_texts(keys)
+        if images is None:
+            images = np.array(list(map(id_text, keys)), str)
+        distinct, codes = factorize(images)
+        entry = np.empty(len(distinct), np.intp)
+        entry[codes] = np.arange(len(keys))
+        for repeat in np.flatnonzero(entry[codes] != np.arange(len(keys))).tolist():
+            if id_text(values[repeat]) != id_text(values[entry[codes[repeat]]]):
+                raise InputError(f"{name} has two different values for {images[repeat]}. Keep one.")
         wanted = as_ids(self.names if self.image is None else self.image, "row_ids")
-        found = locate(wanted, np.array(list(table), dtype=str))
+        found = locate(wanted, distinct)
         if (found < 0).any():
             absent = listing(dict.fromkeys(wanted[found < 0].tolist()))
             raise InputError(f"{name} has no entry for {absent}. Add one for every row.")
-        known = list(table.values())
-        return as_ids([known[position] for position in found.tolist()], name, to_encode=to_encode)
+        in_order = list(map(values.__getitem__, entry[found].tolist()))
+        return as_ids(in_order, name, to_encode=True, blank=blank)
 
 
 def _shared_patients(every: Sequence[Rows]) -> Array | None:
@@ -331,15 +344,13 @@ class Design:
             names, group = encode(rows.image)
         else:
             unit = "row"
-            names, group = rows.names, np.arange(rows.n)
+            names, group = rows._names_as_given, np.arange(rows.n)
         if rows.fold is not None and given is not None:
             _check_folds(rows.fold, group, names)
         if strata is None:
             return cls(group, np.array([0, len(names)]), unit, of_patients=of_patients)
         stratum_names, stratum = encode(
-            rows.attribute(strata)
-            if isinstance(strata, str)
-            else rows.align(strata, "strata", to_encode=True)
+            rows.attribute(strata) if isinstance(strata, str) else rows.align(strata, "strata")
         )
         stratum_of_group = np.empty(len(names), np.intp)
         stratum_of_group[group] = stratum
@@ -359,7 +370,7 @@ class Design:
 def _group_of_each_row(rows: Rows, groups: ArrayLike) -> tuple[Array | None, bool]:
     """None if images are drawn one by one; and whether the groups are the known patients."""
     if groups is not None and not isinstance(groups, str):
-        given = rows.align(groups, "groups", to_encode=True)
+        given = rows.align(groups, "groups")
         return given, rows.patients is not None and np.array_equal(given, rows.patients)
     if groups == "image":
         return None, False
@@ -400,6 +411,12 @@ def _check_folds(fold: Ints, group: Ints, patients: Array) -> None:
         )
 
 
+def _equal(one: Any, other: Any) -> bool:
+    if hasattr(one, "equals") and hasattr(other, "equals"):  # two pandas indexes
+        return bool(one.equals(other))
+    return one is other or np.array_equal(one, other)
+
+
 class Designs:
     """The design of each score in a study. Scores on the same rows get the same object."""
 
@@ -417,8 +434,7 @@ class Designs:
     def _resampled_alike(self, first: Rows, second: Rows) -> bool:
         fields = ["n", "ids", "image", "index", "fold", "patients"]
         fields += ["ids_may_name_patients", "in_known_order"]
-        pairs = ((getattr(first, field), getattr(second, field)) for field in fields)
-        if not all(one is other or np.array_equal(one, other) for one, other in pairs):
+        if not all(_equal(getattr(first, field), getattr(second, field)) for field in fields):
             return False
         return (
             not isinstance(self.strata, str)

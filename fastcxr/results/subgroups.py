@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.arrays import index_of, is_missing
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.ids import encode, id_text
+from fastcxr._runtime.ids import encode
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Ints
 from fastcxr.data.rows import Rows
@@ -75,31 +74,13 @@ def reading_order(key: object) -> list[tuple[bool, float, bool, str]]:
 
 
 def _of_column(rows: Rows, given: ArrayLike, name: str) -> tuple[list[Any], Ints]:
-    distinct, codes = encode(rows.align(_with_blanks_named(given), name))
+    distinct, codes = encode(rows.align(given, name, blank=UNKNOWN))
     _check_count(len(distinct), name)
     keys = distinct.tolist()
     if set(keys) <= {"False", "True"}:  # flags were turned into text, like any other ids
         values = given.values() if isinstance(given, Mapping) else np.ravel(given)[:1].tolist()
         keys = keys if isinstance(next(iter(values)), str) else [key == "True" for key in keys]
     return keys, codes
-
-
-def _with_blanks_named(column: ArrayLike) -> ArrayLike:
-    def named(value: object) -> str:
-        return UNKNOWN if is_missing(value) or value == "" else id_text(value)
-
-    if isinstance(column, Mapping):
-        has_blank = any(is_missing(value) or value == "" for value in column.values())
-        return {key: named(value) for key, value in column.items()} if has_blank else column
-    values = np.asarray(column)
-    if values.ndim != 1 or values.dtype.kind not in "OUf":
-        return column
-    if values.dtype.kind == "U" and isinstance(column, list | tuple):
-        values = np.array(column, object)  # NumPy would spell a NaN among texts
-    if not any(is_missing(value) or value == "" for value in set(values.tolist())):
-        return column
-    texts = list(map(named, values.tolist()))
-    return texts if index_of(column) is None else type(column)(texts, index=column.index)
 
 
 def is_unknown(key: Any) -> bool:

@@ -13,7 +13,7 @@ from fastcxr._runtime.arrays import Unpacked, is_missing, pick_columns, unpack, 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, label_names
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr._runtime.types import ArrayLike, Index, Ints
 from fastcxr.data.findings import closest_spellings, respelled, with_sets_listed
 
 _BLANK = -1
@@ -26,7 +26,7 @@ class RowClasses(NamedTuple):
     names: tuple[str, ...]
     codes: Ints
     are_numbers: bool
-    index: Array | None  # type: ignore[assignment]
+    index: Index | None  # type: ignore[assignment]
 
     @classmethod
     def of(cls, given: Unpacked, name: str) -> "RowClasses":

@@ -12,7 +12,7 @@ from fastcxr._runtime.errors import InputError, check_choice, check_integer, war
 from fastcxr._runtime.ids import shared_index
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.threads import thread_count
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Index, Ints
 from fastcxr.classification.inputs.codes import (
     INVALID,
     MISSING,
@@ -317,7 +317,7 @@ def prepare(
 
 
 def _place_of_cell(rows: Rows, labels: tuple[str, ...], label: int, row: int) -> str:
-    name = f" ({rows.ids[row]})" if rows.ids is not None and rows.ids[row] != row else ""
+    name = f" ({rows.names[row]})" if rows.names[row] != row else ""
     return f"row {row}{name}, label {labels[label]!r}"
 
 
@@ -482,7 +482,7 @@ def first_cell(flags: Bools) -> tuple[int, int]:
 
 def _rows(
     n: int,
-    indexes: dict[str, Array | None],
+    indexes: dict[str, Index | None],
     weight: ArrayLike,
     row_ids: ArrayLike,
     cohort: Cohort | None,
