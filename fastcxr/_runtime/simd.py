@@ -51,6 +51,16 @@ def join(first: Vector, second: Vector) -> Vector:
     return np.concatenate([first, second]).view(_Value)
 
 
+def differing(first: Vector, second: Vector) -> np.uint64:
+    """Bit i is set where lane i of two integer vectors differs. They have at most 64 lanes."""
+    return np.uint64(sum(1 << lane for lane in np.flatnonzero(first != second).tolist()))
+
+
+def count_ones(bits: Any) -> int:
+    """How many bits of a uint64 are set."""
+    return int(bits).bit_count()
+
+
 def prefetch(array: Array, start: Any) -> None:
     """Hint that the flat position `start` will soon be read. It may lie outside the array."""
 

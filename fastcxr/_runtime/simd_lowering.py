@@ -136,6 +136,17 @@ def _interleave(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return _shuffle(builder, args[0], args[1], lanes)
 
 
+@_define(simd.differing, lambda a, b: types.uint64 if a == b else None, VectorType, VectorType)
+def _differing(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    lanes = builder.icmp_unsigned("!=", *args)
+    return builder.zext(builder.bitcast(lanes, ir.IntType(sig.args[0].width)), _I64)
+
+
+@_define(simd.count_ones, lambda bits: types.int64 if bits == types.uint64 else None, types.Integer)
+def _count_ones(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.ctpop(args[0])
+
+
 @_define(simd.prefetch, lambda array, start: types.none, types.Array, types.Integer)
 def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     pointer = builder.bitcast(_address(context, builder, sig, args, 0), _BYTE.as_pointer())
