@@ -18,14 +18,14 @@ def replicates(y=Y, s=S, **options):
 
 @pytest.mark.parametrize("sizes", [[1], [2], [63], [64], [127], [1000], [5, 1, 33], [768, 767]])
 def test_draws_equal_their_definition(sizes):
-    table = Drawer(7, np.cumsum([0, *sizes])).block(2)
+    table = Drawer(7, np.cumsum([0, *sizes])).blocks(range(2, 3))[0]
     for lane in range(64):
         assert table[:, lane].tolist() == [*draws.counts(7, 128 + lane, sizes), 0]
 
 
 @pytest.mark.parametrize("size", [1_299_999, 1_300_000])
 def test_draws_at_the_size_where_the_method_changes(size):
-    table = Drawer(1, np.array([0, size])).block(0)
+    table = Drawer(1, np.array([0, size])).blocks(range(1))[0]
     assert table[:, 63].tolist() == [*draws.counts(1, 63, [size]), 0]
 
 
@@ -36,7 +36,9 @@ def test_the_reference_generator_is_splitmix64():
 
 def test_counts_are_multinomial():
     drawer = Drawer(0, np.array([0, 50]))
-    counts = np.hstack([drawer.block(number)[:-1].astype(int) for number in range(100)])
+    counts = np.hstack(
+        [drawer.blocks(range(number, number + 1))[0][:-1].astype(int) for number in range(100)]
+    )
     assert (counts.sum(axis=0) == 50).all()
     assert stats.chisquare(counts.sum(axis=1)).pvalue > 0.001
     expected = stats.binom(50, 1 / 50).pmf(range(5)) * counts.size
@@ -117,3 +119,10 @@ def test_bad_options(options, message):
 def test_bad_counts(counts):
     with pytest.raises(fx.InputError, match="counts"):
         fx.auroc(Y, S).reweight(counts)
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 63, 500])
+def test_blocks_drawn_together_are_those_drawn_alone(size):
+    edges = np.array([0, size])
+    alone = [Drawer(3, edges).blocks(range(number, number + 1))[0] for number in range(2, 7)]
+    np.testing.assert_array_equal(Drawer(3, edges, 5).blocks(range(2, 7)), alone)

@@ -44,8 +44,8 @@ def test_a_study_equals_its_separate_calls():
 
 
 def test_each_block_is_drawn_once(monkeypatch):
-    drawn, block = [], Drawer.block
-    monkeypatch.setattr(Drawer, "block", lambda self, n: drawn.append(n) or block(self, n))
+    drawn, block = [], Drawer.blocks
+    monkeypatch.setattr(Drawer, "blocks", lambda self, n: drawn.extend(n) or block(self, n))
     fx.evaluate(MODELS, baseline="old", by={"sex": SEX}, **DRAWS)
     assert sorted(drawn) == [0, 1, 2, 3]
 

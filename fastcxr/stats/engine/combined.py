@@ -8,8 +8,8 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Bools, Floats, Ints
-from fastcxr.stats.engine.measure import Evaluator, Measure, Values
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.stats.engine.measure import Evaluator, Measure, Values, built_on, evaluate_blocks
 from fastcxr.stats.engine.resample import MeasureOnRows
 from fastcxr.stats.engine.support import Bounds, Patients, Support
 
@@ -49,9 +49,12 @@ class Combined(Measure):
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
         evaluators = [operand.bind(part, n_groups) for operand, part in self._each_with(group)]
-        return lambda table: Values.of_formula(
-            self.formula, [evaluate(table) for evaluate in evaluators]
-        )
+
+        def of_tables(tables: Array) -> Values:
+            operands = [evaluate_blocks(evaluate, tables) for evaluate in evaluators]
+            return Values.of_formula(self.formula, operands)
+
+        return built_on(evaluators, of_tables)
 
     def estimate(self) -> Values:
         return Values.of_formula(

@@ -50,29 +50,29 @@ def random_words(seed: int, count: int) -> Array:
 
 
 class Drawer:
-    """Fills one table again and again. Each thread has its own."""
+    """Fills the same tables again and again. Each thread has its own."""
 
-    def __init__(self, seed: int, edges: Ints) -> None:
+    def __init__(self, seed: int, edges: Ints, most_blocks: int = 1) -> None:
         self._key = _key_of(seed)
         self._edges = edges.astype(np.uint64)
-        self._n_groups = int(edges[-1])
+        self._height = int(edges[-1]) + 1
         # An odd number of cache lines, so that the 64 rows do not compete for one cache set.
-        width = ((self._n_groups // CACHE_LINE + 1) | 1) * CACHE_LINE
+        width = (((self._height + _TILE) // CACHE_LINE + 1) | 1) * CACHE_LINE
         self._by_replicate = np.empty((LANES, width), np.uint8)
-        self._table = aligned_empty((self._n_groups + _TILE, LANES), np.uint8)
+        self._tables = aligned_empty((most_blocks * self._height + _TILE, LANES), np.uint8)
         self._tile = np.empty(_TILE * LANES, np.uint8)
 
-    def block(self, number: int) -> Array:
-        """Counts (groups + 1, LANES) of replicates `number * LANES` onward, until the next call.
+    def blocks(self, numbers: range) -> Array:
+        """Counts (blocks, groups + 1, LANES), which hold until the next call.
 
-        A count has mean 1, so it reaches 256 with probability below 1/256!, or 1e-506.
+        Block b has the replicates `b * LANES` onward. A count has mean 1, so it reaches 256 with
+        probability below 1/256!, or 1e-506.
         """
-        _draw(self._key, number * LANES, self._edges, self._by_replicate)
-        words = self._table.view(np.uint64)
-        _transpose(
-            self._by_replicate, self._n_groups + 1, self._tile, self._tile.view(np.uint64), words
-        )
-        return self._table[: self._n_groups + 1]
+        tables = self._tables[: len(numbers) * self._height].reshape(len(numbers), -1, LANES)
+        scratch = self._by_replicate, self._tile, self._tile.view(np.uint64)
+        words = self._tables.view(np.uint64)
+        _draw_tables(self._key, numbers.start, len(numbers), self._edges, *scratch, words)
+        return tables
 
 
 @helper
@@ -110,7 +110,7 @@ def _draw_stratum(state: Any, counts: Array, size: Any) -> Any:
     return state
 
 
-@kernel(writes="counts")
+@helper
 def _draw(key: Any, first_replicate: int, edges: Array, counts: Array) -> None:
     """counts (LANES, groups or more): how often each replicate draws each group."""
     for lane in range(LANES):
@@ -130,7 +130,7 @@ def _four_rows(counts: Array, start: int, step: int) -> Any:
     return interleave(even, odd)
 
 
-@kernel(writes="tile table")
+@helper
 def _transpose(counts: Array, n_groups: int, tile: Array, tile_words: Array, table: Array) -> None:
     """counts (LANES, groups) into table (groups, LANES), moved as 8-byte words through `tile`."""
     width = counts.shape[1]
@@ -143,3 +143,21 @@ def _transpose(counts: Array, n_groups: int, tile: Array, tile_words: Array, tab
         for offset in range(_TILE):
             for word in range(LANES // 8):
                 table[np.uint64(group + offset), word] = tile_words[word * _TILE + offset]
+
+
+@kernel(writes="counts tile tables")
+def _draw_tables(
+    key: Any,
+    first_block: int,
+    n_blocks: int,
+    edges: Array,
+    counts: Array,
+    tile: Array,
+    tile_words: Array,
+    tables: Array,
+) -> None:
+    """The tables lie end to end. Each one's last tile spills over, and the next overwrites that."""
+    height = np.int64(edges[-1]) + 1
+    for block in range(n_blocks):
+        _draw(key, (first_block + block) * LANES, edges, counts)
+        _transpose(counts, height, tile, tile_words, tables[block * height :])

@@ -97,16 +97,40 @@ class Values(NamedTuple):
 
     @staticmethod
     def join(blocks: Sequence["Values"], count: int) -> "Values":
-        """The first `count` replicates of consecutive blocks of one size."""
+        """The first `count` replicates of consecutive blocks. Only the last may be shorter."""
         joined = blocks[0].blank(count)
         for number, block in enumerate(blocks):
-            joined.put(number * len(block.per_label), block)
+            joined.put(number * len(blocks[0].per_label), block)
         return joined
 
 
 # Takes counts (groups + 1, LANES), as uint8 or float64, and is called from several threads at
 # once. The last row is all zeros. A lane's values must not depend on the other lanes.
 Evaluator: TypeAlias = Callable[[Array], Values]
+
+
+class ManyBlocks(NamedTuple):
+    """An `Evaluator` that can also serve several blocks in one call, as a small study needs."""
+
+    # From counts (blocks, groups + 1, LANES) to the values of blocks * LANES replicates.
+    of_tables: Callable[[Array], Values]
+
+    def __call__(self, table: Array) -> Values:
+        return self.of_tables(table[None])
+
+
+def evaluate_blocks(evaluate: Evaluator, tables: Array) -> Values:
+    """The values of each of `tables` in turn, from any evaluator."""
+    if isinstance(evaluate, ManyBlocks):
+        return evaluate.of_tables(tables)
+    blocks = [evaluate(table) for table in tables]
+    return blocks[0] if len(blocks) == 1 else Values.join(blocks, len(blocks) * LANES)
+
+
+def built_on(evaluators: Sequence[Evaluator], of_tables: Callable[[Array], Values]) -> Evaluator:
+    """An evaluator that calls others. It asks for many blocks at once if they all do."""
+    many = ManyBlocks(of_tables)
+    return many if all(isinstance(inner, ManyBlocks) for inner in evaluators) else many.__call__
 
 
 class Attempts(NamedTuple):

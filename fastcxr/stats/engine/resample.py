@@ -1,7 +1,7 @@
 """Evaluating measures on blocks of counts: drawn, left out for the jackknife, or the user's own."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +13,26 @@ from fastcxr._runtime.threads import map_threads, per_thread, thread_count
 from fastcxr._runtime.types import Array, Ints, Progress
 from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.engine.draws import Drawer
-from fastcxr.stats.engine.measure import LANES, Evaluator, Measure, Values
+from fastcxr.stats.engine.measure import (
+    LANES,
+    Evaluator,
+    ManyBlocks,
+    Measure,
+    Values,
+    built_on,
+    evaluate_blocks,
+)
 from fastcxr.stats.options import Resampling
 
 # More groups than this are left out in blocks, so that the jackknife stays linear.
 JACKKNIFE_BLOCKS = 128
 
 _MAX_REMOTE_TASKS = 256
+
+# A task has up to this many blocks, as long as their tables stay in the cache and it ends soon.
+_BLOCKS_PER_TASK = 16
+_TABLE_BYTES_PER_TASK = 2**20
+_ROWS_PER_TASK = 2_000_000  # over all its blocks and measures
 
 
 class MeasureOnRows(NamedTuple):
@@ -35,7 +48,9 @@ class MeasureOnRows(NamedTuple):
             part, members = narrowed
             present, renumbered = np.unique(group[members], return_inverse=True)
             evaluate, wanted = part.bind(renumbered, len(present)), np.append(present, n_groups)
-            return lambda table: evaluate(table.take(wanted, axis=0))
+            return built_on(
+                [evaluate], lambda tables: evaluate_blocks(evaluate, tables.take(wanted, axis=1))
+            )
         if rows.used is not None:
             group = np.where(rows.used, group, n_groups)
         if rows.weight is None:
@@ -134,7 +149,7 @@ class _Pass:
 
     def replicates(self, options: Resampling) -> list[Values]:
         n_resamples = options.n_resamples
-        blocks = range(-(-n_resamples // LANES))
+        n_blocks = -(-n_resamples // LANES)
         lock = threading.Lock()
         kept: list[Values] = []
 
@@ -146,35 +161,53 @@ class _Pass:
                 replicates.put(number * LANES, values)
 
         if options.executor is None:
-            report = _in_replicates(options.progress, n_resamples, LANES)
             n_rows = sum(len(design.group) for _, design in self.placed)
-            evaluate = self._of_block()
+            n_groups = max(design.n_groups for _, design in self.placed)
             threads = _threads(options.n_threads, n_rows, n_resamples)
-            map_threads(lambda number: keep(number, evaluate(number)), blocks, threads, report)
+            tasks = _tasks(n_blocks, self.evaluators, n_groups, n_rows, threads)
+            report = _in_replicates(options.progress, n_resamples, LANES * len(tasks[0]))
+            evaluate = self._of_blocks(len(tasks[0]))
+            map_threads(lambda task: keep(task.start, evaluate(task)), tasks, threads, report)
         else:
-            step = -(-len(blocks) // _MAX_REMOTE_TASKS)
-            batches = [blocks[start : start + step] for start in blocks[::step]]
-            report = _in_replicates(options.progress, n_resamples, LANES * step)
+            batches = _cut(n_blocks, -(-n_blocks // _MAX_REMOTE_TASKS))
+            report = _in_replicates(options.progress, n_resamples, LANES * len(batches[0]))
             done = map_executor(_Pass._of_batch, self, batches, options.executor, report)
             for number, block in enumerate(block for batch in done for block in batch):
                 keep(number, block)
         return kept
 
     def _of_batch(self, blocks: range) -> list[list[Values]]:
-        return list(map(self._of_block(), blocks))
+        evaluate = self._of_blocks(1)
+        return [evaluate(range(number, number + 1)) for number in blocks]
 
-    def _of_block(self) -> Callable[[int], list[Values]]:
-        """A function from a block's number to every measure's values, for any thread to call."""
+    def _of_blocks(self, most: int) -> Callable[[range], list[Values]]:
+        """A function from some blocks' numbers to every measure's values, for any thread."""
         evaluators = self.evaluators
         keys = [design.edges.tobytes() for _, design in self.placed]
         edges = {key: design.edges for key, (_, design) in zip(keys, self.placed, strict=True)}
-        drawers = per_thread(lambda: {key: Drawer(self.seed, edges[key]) for key in edges})
+        drawers = per_thread(lambda: {key: Drawer(self.seed, edges[key], most) for key in edges})
 
-        def one_block(number: int) -> list[Values]:
-            tables = {key: drawer.block(number) for key, drawer in drawers().items()}
-            return [evaluate(tables[key]) for evaluate, key in zip(evaluators, keys, strict=True)]
+        def of_blocks(numbers: range) -> list[Values]:
+            tables = {key: drawer.blocks(numbers) for key, drawer in drawers().items()}
+            return list(map(evaluate_blocks, evaluators, map(tables.__getitem__, keys)))
 
-        return one_block
+        return of_blocks
+
+
+def _cut(n_blocks: int, size: int) -> list[range]:
+    return [range(start, min(start + size, n_blocks)) for start in range(0, n_blocks, size)]
+
+
+def _tasks(
+    n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, threads: int
+) -> list[range]:
+    """The blocks of each task: several where that saves calls, and as many for every thread."""
+    if not all(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
+        return _cut(n_blocks, 1)
+    in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
+    most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (n_rows + 1)), 1)
+    rounds = -(-n_blocks // (most * threads))
+    return _cut(n_blocks, -(-n_blocks // (rounds * threads)))
 
 
 def _threads(n_threads: int | None, n_rows: int, n_replicates: int) -> int:
@@ -189,17 +222,19 @@ def jackknife(
     n_groups = design.n_groups
     n_blocks = min(n_groups, most_blocks)
     # Dealing groups out in turn gives each block its share of every stratum.
-    block_of_group = np.arange(n_groups) % n_blocks
+    table_of_group, lane_of_group = np.divmod(np.arange(n_groups) % n_blocks, LANES)
 
-    def one_table(first: int) -> Values:
-        table = np.ones((n_groups + 1, LANES), np.uint8)
-        table[n_groups] = 0
-        left_out = np.flatnonzero((block_of_group >= first) & (block_of_group < first + LANES))
-        table[left_out, block_of_group[left_out] - first] = 0
-        return evaluate(table)
+    def of_tables(numbers: range) -> Values:
+        tables = np.ones((len(numbers), n_groups + 1, LANES), np.uint8)
+        tables[:, n_groups] = 0
+        for table, number in zip(tables, numbers, strict=True):
+            (left_out,) = (table_of_group == number).nonzero()
+            table[left_out, lane_of_group[left_out]] = 0
+        return evaluate_blocks(evaluate, tables)
 
     threads = _threads(n_threads, len(design.group), n_blocks)
-    return Values.join(map_threads(one_table, range(0, n_blocks, LANES), threads), n_blocks)
+    tasks = _tasks(-(-n_blocks // LANES), [evaluate], n_groups, len(design.group), threads)
+    return Values.join(map_threads(of_tables, tasks, threads), n_blocks)
 
 
 def reweighted(

@@ -10,7 +10,15 @@ import numpy as np
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.simd import convert, load, splat, store
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.stats.engine.measure import LANES, Attempts, Evaluator, Measure, Values, ratio
+from fastcxr.stats.engine.measure import (
+    LANES,
+    Attempts,
+    Evaluator,
+    ManyBlocks,
+    Measure,
+    Values,
+    ratio,
+)
 from fastcxr.stats.engine.support import Bounds, Patients, Support
 
 # The rows that add to one sum, and what each adds (None for 1).
@@ -57,12 +65,12 @@ class SumMeasure(Measure):
         edges = np.cumsum([len(member) for member in members])
         member, amount = np.concatenate(members).astype(np.uint32), np.concatenate(amounts)
 
-        def evaluate(table: Array) -> Values:
-            sums = np.empty((len(edges) - 1, LANES))
-            _weighted_sums(table, member, amount, edges, sums)
-            return self.formula(np.ascontiguousarray(sums.T))
+        def of_tables(tables: Array) -> Values:
+            sums = np.empty((len(tables) * LANES, len(edges) - 1))
+            _weighted_sums(tables, member, amount, edges, np.empty(_HALF), sums)
+            return self.formula(sums)
 
-        return evaluate
+        return ManyBlocks(of_tables)
 
 
 def _weighted(term: Term, weight: Floats) -> Floats:
@@ -70,16 +78,22 @@ def _weighted(term: Term, weight: Floats) -> Floats:
     return weight.take(rows) if added is None else weight.take(rows) * added
 
 
-@kernel(writes="sums")
-def _weighted_sums(table: Array, member: Ints, amount: Floats, edges: Ints, sums: Floats) -> None:
-    """sums[t] = the sum of amount[i] * table[member[i]] for i from edges[t] to edges[t + 1]."""
-    for term in range(len(sums)):
-        for first_lane in range(0, LANES, _HALF):
-            total = splat(0.0, _HALF)
-            for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
-                counts = load(table, np.int64(member[i]) * LANES + first_lane, _HALF)
-                total += convert(counts, np.float64) * splat(amount[i], _HALF)
-            store(sums, term * LANES + first_lane, total)
+@kernel(writes="lanes sums")
+def _weighted_sums(
+    tables: Array, member: Ints, amount: Floats, edges: Ints, lanes: Floats, sums: Floats
+) -> None:
+    """sums[:, t] = the sum of amount[i] * the counts of member[i], for the entries i of term t."""
+    for block in range(len(tables)):
+        table = tables[block]
+        for term in range(sums.shape[1]):
+            for first_lane in range(0, LANES, _HALF):
+                total = splat(0.0, _HALF)
+                for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
+                    counts = load(table, np.int64(member[i]) * LANES + first_lane, _HALF)
+                    total += convert(counts, np.float64) * splat(amount[i], _HALF)
+                store(lanes, 0, total)
+                for lane in range(_HALF):
+                    sums[np.uint64(block * LANES + first_lane + lane), term] = lanes[lane]
 
 
 def mean_of_first(sums: Floats) -> Floats:
