@@ -14,7 +14,18 @@ from fastcxr.cli.help import with_sections
 from fastcxr.cli.messages import say
 from fastcxr.cli.shared import as_command, new_app
 
-COMMANDS = ("classify", "localize", "detect", "reports", "sites", "mrmc", "split", "demo", "run")
+COMMANDS = (
+    "classify",
+    "localize",
+    "detect",
+    "reports",
+    "describe",
+    "sites",
+    "mrmc",
+    "split",
+    "demo",
+    "run",
+)
 
 BAD_INPUT = 2
 INTERRUPTED = 130

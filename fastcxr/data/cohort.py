@@ -23,6 +23,16 @@ cuts : list of float, optional
     Cut a column of numbers into ranges at these values.
 """
 
+DESCRIBE_PARAMETERS = """
+by : str or array-like, optional
+    An attribute such as "split" or "site", as in `Score.by`. Each of its values gets a column,
+    after that of the whole sample.
+attributes : str or list of str, optional
+    Further columns to describe, such as "race", or "age=40,60" for ranges. Age, sex and view are
+    always given if the files have them. A column of over 10 different numbers gets its mean and
+    median, and any other the count of each value.
+"""
+
 
 class Attributes(Protocol):
     """The columns that describe the rows, such as sex and age. Each is read when asked for."""

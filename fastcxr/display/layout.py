@@ -8,6 +8,7 @@ from operator import itemgetter
 from fastcxr.data.wording import joined
 from fastcxr.display import blocks
 from fastcxr.display.cells import Block, Display
+from fastcxr.display.description import description_blocks, is_description
 from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
 from fastcxr.display.methods import summary
 from fastcxr.display.series import (
@@ -29,10 +30,11 @@ _CURVE_POINTS = 6
 
 
 def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style: Style) -> Display:
-    rows, remarks = _with_curves_thinned(rows, settings)
+    tables = list(description_blocks([row for row in rows if is_description(row)], style))
+    rows, remarks = _with_curves_thinned([row for row in rows if not is_description(row)], settings)
     series = split(rows, settings)
     unranked, omissions = _with_sweeps_thinned([one for one in series if not one.is_ranked])
-    tables = [blocks.ranking(group, style) for group in leaderboards(series)]
+    tables += [blocks.ranking(group, style) for group in leaderboards(series)]
     planned, explanations = _planned(unranked, style)
     tables += [build(group, style) for group, build in planned]
     remarks += omissions + explanations
