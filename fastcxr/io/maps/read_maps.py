@@ -39,6 +39,7 @@ from fastcxr.io.reader import Reader
 from fastcxr.io.sheets.overrides import column_option, rename_option
 from fastcxr.io.sheets.two_readings import Reading, undecided
 from fastcxr.localization.inputs.masks import Masks
+from fastcxr.localization.inputs.stacks import NO_VOLUMES
 
 
 class MapHints(NamedTuple):
@@ -186,7 +187,9 @@ def _stack(stack: Array, name: str, truth: TrueNames, hints: MapHints, reader: R
     if stack.ndim not in (2, 3, 4) or stack.dtype.kind not in "biuf":
         raise InputError(
             f"{name} holds {stack.dtype} in the shape {stack.shape}. Save numbers as (maps, "
-            "height, width) or (images, classes, height, width).",
+            "height, width) or (images, classes, height, width)."
+            + f" {NO_VOLUMES}."
+            * (stack.ndim > 4),
             kind="array_shape",
         )
     if images is None:

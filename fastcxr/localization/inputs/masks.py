@@ -3,7 +3,8 @@
 import copy
 import itertools
 import shlex
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from fastcxr._runtime.errors import InputError, check_integer, listing
 from fastcxr._runtime.ids import as_ids, id_text, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.cohort import StudySample
 from fastcxr.data.image_sizes import check_sides
+from fastcxr.localization.inputs.mask_pixels import ValueRuns
 from fastcxr.localization.inputs.names import describe_region
-from fastcxr.localization.inputs.regions import Regions, runs_of
+from fastcxr.localization.inputs.regions import Regions
 from fastcxr.localization.inputs.rle import is_rle, read_rle
-from fastcxr.localization.inputs.stacks import Stack, as_stack
+from fastcxr.localization.inputs.stacks import NO_VOLUMES, Stack, as_stack
 
 # A mask that is drawn in one colour is filled with this plus 0xRRGGBB.
 COLOURED = 1 << 24
@@ -33,14 +35,6 @@ _CLASSES = option(
     "classes", python="classes={1: 'Lung', 2: 'Heart'}", flag="--classes 1=Lung,2=Heart"
 )
 
-NOT_BINARY = (
-    f"is not a mask: it has values below 0 or between 0 and 1. Cut it yourself, or {_AS_MAP}"
-)
-SEVERAL_VALUES = (
-    f"has several values besides 0. If they are class indexes, name them, as in {_CLASSES}. If "
-    f"they are predicted probabilities, {_AS_MAP}. Otherwise give it two values"
-)
-
 
 class Masks(Immutable):
     """Masks with what is known about each, kept as runs of pixels.
@@ -48,7 +42,8 @@ class Masks(Immutable):
     Parameters
     ----------
     masks : array-like of shape (n, height, width), or list of arrays and COCO RLE dictionaries
-        An array holds 0 and one other value, such as 1 or 255. RLE is never decoded.
+        An array holds 0 and one other value, such as 1 or 255. RLE is never decoded. With
+        `classes`, it holds class indexes, or is one-hot, as (n, classes, height, width).
     label : array-like of shape (n,), or one value for all masks, optional
         The finding.
     image : array-like of shape (n,), or one value for all masks, optional
@@ -56,7 +51,10 @@ class Masks(Immutable):
     classes : mapping or list, optional
         For arrays of class indexes, in place of `label`: `{1: "Lung", 2: "Heart"}`, or the
         indexes alone. Each array becomes a mask for each class. An index whose name is
-        None is background. Images are numbered by default.
+        None is background, as is 0 unless it is named. In a one-hot array, the index is the
+        channel. Images are numbered by default.
+    n_threads : int, optional
+        How many threads read the arrays.
 
     Attributes
     ----------
@@ -87,6 +85,7 @@ class Masks(Immutable):
         label: ArrayLike = None,
         image: ArrayLike = None,
         classes: Mapping[int, Any] | ArrayLike = None,
+        n_threads: int | None = None,
     ):
         items = [masks] if is_rle(masks) else masks
         if classes is not None and (label is not None or holds_rle(items)):
@@ -94,50 +93,88 @@ class Masks(Immutable):
                 f"{option('classes')} names the labels in arrays of class indexes. Pass no RLE, "
                 f"and leave out {option('label', flag='--labels')}."
             )
-        if not holds_rle(items):
-            items = _OneAtATime(items, classes)
+        stack = None if holds_rle(items) else mask_stack(items, classes)
+        n_items = len(items) if stack is None else stack.shape[0]
         for name, values in {"label": label, "image": image}.items():
-            self._set(**{name: None if values is None else _column(values, name, len(items))})
+            self._set(**{name: None if values is None else _column(values, name, n_items)})
         shared_index({"label": index_of(label), "image": index_of(image)})
-        parts = self._binary(items) if classes is None else self._by_class(items, classes)
-        self._set(_regions=Regions.join([runs for runs, _ in parts]))
-        self._set(image_size=np.array([size for _, size in parts], np.int64).reshape(-1, 2))
+        if stack is None:
+            self._read_encoded(items)
+        elif classes is not None:
+            self._read_classes(stack, class_names(classes), n_threads)
+        elif (channels := n_channels(stack)) > 1:
+            raise unnamed_channels_error(channels)
+        else:
+            self._read_binary(stack, np.arange(n_items), n_threads)
         self._set(_listed=(self.image, self.label))
 
-    def _binary(self, items: Any) -> list[tuple[Ints, tuple[int, ...]]]:
-        parts: list[tuple[Ints, tuple[int, ...]]] = []
-        values = np.zeros(len(items))
+    def _describe(self, position: int) -> str:
+        return describe_region("mask", position, self.image, self.label)
+
+    def _read_encoded(self, items: Any) -> None:
+        """RLE, among which there may be arrays."""
+        parts = []
+        fills = np.zeros(len(items))
         for position, item in enumerate(items):
-            what = describe_region("mask", position, self.image, self.label)
+            what = self._describe(position)
             if is_rle(item):
                 parts.append(read_rle(item, what))
                 continue
-            pixels = _pixels(item, what)
-            inside, values[position] = pixels != 0, (highest := pixels.max())
-            if highest > 1 and np.count_nonzero(inside) != np.count_nonzero(pixels == highest):
-                raise _several_values(what, np.unique(pixels[inside]))
-            parts.append((runs_of(inside), pixels.shape))
-        check_one_value(values, self.image, self.label)
-        return parts
+            if n_channels(stack := mask_stack([item])) > 1 or stack.shape[0] > 1:
+                raise InputError(f"{what} has several layers. Pass it as (height, width).")
+            pixels, which = stack.read(np.arange(1))
+            check_sides(pixels.shape[1], pixels.shape[2], what)
+            runs = ValueRuns.of(pixels, which)
+            fills[position] = _checked_fill(runs.values, what)
+            parts.append((runs.regions.rects, pixels.shape[1:]))
+        check_one_value(fills, self.image, self.label)
+        self._set(_regions=Regions.join([runs for runs, _ in parts]))
+        self._set(image_size=np.array([size for _, size in parts], np.int64))
 
-    def _by_class(self, items: Any, classes: Any) -> list[tuple[Ints, tuple[int, ...]]]:
-        every = class_names(classes)
-        parts = []
+    def _read_binary(
+        self, stack: Stack, positions: Ints, n_threads: int | None, is_one_hot: bool = False
+    ) -> None:
+        def trace(pixels: Array, which: Ints, first: int) -> tuple[Regions, Floats]:
+            check_sides(pixels.shape[1], pixels.shape[2], self._describe(first))
+            runs = ValueRuns.of(pixels, which)
+            if is_one_hot:
+                _check_one_hot(runs, lambda job: self._describe(first + job))
+            return runs.regions, checked_fills(runs, lambda job: self._describe(first + job))
+
+        regions, fills = zip(*stack.in_batches(trace, positions, n_threads), strict=True)
+        check_one_value(np.concatenate(fills), self.image, self.label)
+        self._set(_regions=Regions.chain(regions), image_size=stack.sizes(positions))
+
+    def _read_classes(
+        self, stack: Stack, every: Mapping[int, str | None], n_threads: int | None
+    ) -> None:
+        """A mask for each image and named class."""
         names = {index: name for index, name in every.items() if name is not None}
-        unnamed: dict[float, str] = {}
-        for position, item in enumerate(items):
-            pixels = _pixels(item, what := describe_region("mask", position, self.image, None))
-            others = pixels != 0
-            for index in names:
-                parts.append((runs_of(inside := pixels == index), pixels.shape))
-                others &= ~inside
-            for value in set(np.unique(pixels[others]).tolist()) - every.keys():
-                unnamed.setdefault(value, what)
-        check_all_named(every, unnamed)
-        images = np.arange(len(items)) if self.image is None else self.image
-        self._set(image=np.repeat(images, len(names)))
-        self._set(label=np.tile(as_ids(list(names.values()), "classes"), len(items)))
-        return parts
+        given = self.image
+        positions = np.arange(stack.shape[0])
+        self._set(image=np.repeat(positions if given is None else given, len(names)))
+        self._set(label=np.tile(as_ids(list(names.values()), "classes"), len(positions)))
+        if (channels := n_channels(stack)) > 1:
+            if every.keys() | {0} != set(range(channels)):
+                raise unnamed_channels_error(channels)
+            named = (positions[:, None] * channels + list(names)).ravel()
+            self._read_binary(stack, named, n_threads, is_one_hot=True)
+            return
+
+        def trace(pixels: Array, which: Ints, first: int) -> tuple[Regions, dict[float, str]]:
+            def describe(job: int) -> str:
+                return describe_region("mask", first + job, given, None)
+
+            check_sides(pixels.shape[1], pixels.shape[2], describe(0))
+            runs = ValueRuns.of(pixels, which, with_zeros=0 in names)
+            regions = runs.by_class(list(names))
+            has_others = len(regions.rects) < len(runs.values)
+            return regions, _unnamed_values(runs, every, describe) if has_others else {}
+
+        regions, unnamed = zip(*stack.in_batches(trace, positions, n_threads), strict=True)
+        check_all_named(every, ChainMap(*unnamed))
+        sizes = np.repeat(stack.sizes(positions), len(names), axis=0)
+        self._set(_regions=Regions.chain(regions), image_size=sizes)
 
     def __len__(self) -> int:
         return len(self.image_size)
@@ -228,29 +265,6 @@ def holds_rle(masks: object) -> bool:
     return is_rle(masks) or (isinstance(masks, list | tuple) and any(map(is_rle, masks)))
 
 
-class _OneAtATime:
-    """The masks of a stack, one in memory at a time."""
-
-    def __init__(self, masks: ArrayLike, classes: Any = None) -> None:
-        self._stack = mask_stack(masks, classes)
-        if self._stack.shape[1:] not in ((), (1,)):
-            raise InputError(
-                f"masks has {self._stack.shape[1]} for each image. Reshape it to (n, height, "
-                "width), and give each mask its image and label."
-            )
-
-    def __len__(self) -> int:
-        return self._stack.shape[0]
-
-    def __iter__(self) -> Iterator[Array]:
-        positions = np.arange(len(self))
-        for block in np.split(
-            positions, np.flatnonzero(np.diff(self._stack.blocks(positions))) + 1
-        ):
-            maps, which = self._stack.read(block)
-            yield from (maps[position] for position in which)
-
-
 def _column(values: ArrayLike, name: str, n_masks: int) -> Array:
     ids = as_ids([values] * n_masks if np.isscalar(values) else values, name)
     if len(ids) != n_masks:
@@ -260,15 +274,81 @@ def _column(values: ArrayLike, name: str, n_masks: int) -> Array:
     return ids
 
 
-def _pixels(item: Any, what: str) -> Array:
-    (pixels,) = [item] if type(item) is np.ndarray and item.ndim == 2 else _OneAtATime([item])
-    check_sides(pixels.shape[0], pixels.shape[1], what)
-    if pixels.dtype.kind in "if":
-        if not np.isfinite(pixels).all():
-            raise InputError(f"{what} holds NaN or infinity. Give every pixel a value.")
-        if ((pixels < 1) & (pixels != 0)).any():
-            raise InputError(f"{what} {NOT_BINARY}.")
-    return pixels
+def checked_fills(runs: ValueRuns, describe: Callable[[int], str]) -> Floats:
+    """The one value besides 0 that each mask holds, or 0 for an empty mask."""
+    low, high = runs.extremes()
+    for mask in np.flatnonzero((low != high) | ~is_fill(high)):
+        _checked_fill(runs.values_of(mask), describe(mask))
+    return high
+
+
+def is_fill(values: Floats) -> Bools:
+    """Whether a mask may be filled with each value."""
+    fits: Bools = (values == 0) | ((values >= 1) & (values < np.inf))
+    return fits
+
+
+def _checked_fill(values: Floats, what: str) -> float:
+    """From the values besides 0 of one mask."""
+    _check_values(values, what)
+    if len(distinct := np.unique(values)) > 1:
+        raise _several_values(what, distinct)
+    return float(distinct.sum())
+
+
+def _check_values(values: Floats, what: str) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(f"{what} holds NaN or infinity. Give every pixel a value.")
+    if not is_fill(values).all():
+        raise InputError(
+            f"{what} is not a mask: it has values below 0 or between 0 and 1. Cut it yourself, or "
+            f"{_AS_MAP}."
+        )
+
+
+def _unnamed_values(
+    runs: ValueRuns, classes: Mapping[int, Any], describe: Callable[[int], str]
+) -> dict[float, str]:
+    """For each value that is no class, the first mask that holds it."""
+    unnamed: dict[float, str] = {}
+    is_other = ~np.isin(runs.values, [0, *classes])
+    for mask in np.unique(runs.regions.owner[is_other]):
+        _check_values(values := np.unique(runs.values_of(mask)), describe(mask))
+        for value in set(values.tolist()) - {0, *classes}:
+            unnamed.setdefault(value, describe(mask))
+    return unnamed
+
+
+def n_channels(stack: Stack) -> int:
+    return stack.shape[1] if len(stack.shape) == 2 else 1
+
+
+def unnamed_channels_error(channels: int) -> InputError:
+    """(images, classes, h, w) looks just like (volumes, slices, h, w)."""
+    remedy = f"give {option('classes')} a name for each channel, counted from 0"
+    if channels <= MOST_CLASSES:
+        remedy = (
+            f"{_classes_option(range(1, channels))} if channel 0 is the background, or else "
+            f"{_classes_option(range(channels))}"
+        )
+    return InputError(
+        f"The masks have {channels} layers for each image, which are not named one by one.\n"
+        f"  If they are one-hot, as (images, classes, height, width): {remedy}\n"
+        f"  If they are slices: {NO_VOLUMES.lower()}, only masks of (height, width)",
+        kind="two_readings",
+    )
+
+
+def _check_one_hot(runs: ValueRuns, describe: Callable[[int], str]) -> None:
+    """Layers that hold class indexes are the slices of a volume."""
+    high = runs.extremes()[1]
+    if len(indexed := np.flatnonzero((high >= 2) & (high <= MOST_CLASSES))):
+        raise InputError(
+            f"{describe(indexed[0])} is a layer that holds the value {high[indexed[0]]:g}.\n"
+            "  If the array is one-hot, as (images, classes, height, width): give it 0 and 1\n"
+            f"  If the layers are slices of class indexes: {NO_VOLUMES.lower()}",
+            kind="two_readings",
+        )
 
 
 def mask_stack(masks: ArrayLike, classes: Any = None) -> Stack:
@@ -286,10 +366,13 @@ def check_one_value(values: Floats, image: Array | None, label: Array | None) ->
     for fills in by_label:
         filled = np.flatnonzero(fills)
         if len(other := filled[fills[filled] != fills[filled[:1]]]):
+            found = np.unique(values[values > 0])
+            are_indexes = len(found) <= MOST_CLASSES and found[-1] < COLOURED
+            classes = _classes_option(found) if are_indexes and not (found % 1).any() else _CLASSES
             raise InputError(
                 f"{describe_region('mask', other[0], image, label)} is filled with "
                 f"{_fill(values[other[0]])}, and another with {_fill(values[filled[0]])}. If those "
-                f"are class indexes, name them, as in {_CLASSES}. Otherwise fill every mask with "
+                f"are class indexes, name them, as in {classes}. Otherwise fill every mask with "
                 "one value."
             )
 
@@ -301,15 +384,20 @@ def _several_values(what: str, values: Array) -> InputError:
             f"heat map does. Give a mask 0 and one other value. If it is a prediction, {_AS_MAP}.",
             kind="bad_mask",
         )
-    example = {int(value): f"NAME{number}" for number, value in enumerate(values, 1)}
-    typed = ",".join(f"{value}={name}" for value, name in example.items())
     return InputError(
         f"{what} has several values besides 0. If they are class indexes, name them, as in "
-        f"{option('classes', example, flag=f'--classes {typed}')}. The name "
+        f"{_classes_option(values)}. The name "
         f"{option('classes', python='None', flag='none')} makes one background. Otherwise give "
         "the mask 0 and one other value.",
         kind="bad_mask",
     )
+
+
+def _classes_option(indexes: Iterable[float]) -> str:
+    """The option that names these indexes, for the user to fill in."""
+    example = {int(index): f"NAME{number}" for number, index in enumerate(indexes, 1)}
+    typed = ",".join(f"{index}={name}" for index, name in example.items())
+    return option("classes", example, flag=f"--classes {typed}")
 
 
 def _fill(value: float) -> str:

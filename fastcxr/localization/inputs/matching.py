@@ -20,6 +20,7 @@ from fastcxr.localization.inputs.names import (
     spelled_like,
 )
 from fastcxr.localization.inputs.rle import is_rle
+from fastcxr.localization.inputs.stacks import NO_VOLUMES
 from fastcxr.localization.inputs.truth import Truth
 from fastcxr.localization.protocols import Missing
 
@@ -122,7 +123,7 @@ def match_rows(
     if classes > 1 and names.labels is None:
         raise InputError(
             f"The stack has {classes} {what}s for each image. Name them, in order, with "
-            f"{option('labels')}."
+            f"{option('labels')}." + f" {NO_VOLUMES}, if those are slices." * (what == "mask")
         )
     on_second_axis = classes > 1 or (names.labels is not None and len(names.labels) == 1)
     for name, ids, length in [

@@ -37,6 +37,12 @@ class Regions(NamedTuple):
         rects = np.concatenate([np.empty((0, 4), np.int32), *parts])
         return cls(np.ascontiguousarray(rects), np.cumsum([0, *map(len, parts)]))
 
+    @classmethod
+    def chain(cls, parts: Sequence["Regions"]) -> "Regions":
+        """The regions of all the parts, in order."""
+        rects = np.concatenate([np.empty((0, 4), np.int32), *(part.rects for part in parts)])
+        return cls(rects, np.cumsum(np.concatenate([[0], *(np.diff(p.starts) for p in parts)])))
+
     @property
     def n(self) -> int:
         return len(self.starts) - 1
@@ -50,16 +56,20 @@ class Regions(NamedTuple):
         return self.rects[self.starts[region] : self.starts[region + 1]]
 
     def take(self, regions: Ints) -> "Regions":
+        if len(regions) and (np.diff(regions) == 1).all():
+            return self.part(slice(regions[0], regions[-1] + 1))
         lengths = self.starts[regions + 1] - self.starts[regions]
         picked = ranges(self.starts[regions], lengths)
-        return Regions(self.rects[picked], np.concatenate([[0], np.cumsum(lengths)]))
+        return Regions(self.rects.take(picked, axis=0), np.append(0, np.cumsum(lengths)))
 
     def part(self, regions: slice) -> "Regions":
         starts = self.starts[regions.start : regions.stop + 1]
         return Regions(self.rects[starts[0] : starts[-1]], starts - starts[0])
 
     def areas(self) -> Floats:
-        return np.bincount(self.owner, box_areas(self.rects), self.n).astype(np.float64)
+        areas = np.empty(self.n)
+        _sum_areas(self.rects, self.starts, areas)
+        return areas
 
     def shared(self, ours: Ints, other: "Regions", theirs: Ints) -> Floats:
         """The area that region `ours[i]` has in common with the other's region `theirs[i]`."""
@@ -117,6 +127,15 @@ def shared_area(rects: Array, r: int, others: Array, o: int) -> float:
     width = min(rects[r, 2], others[o, 2]) - max(rects[r, 0], others[o, 0])
     height = min(rects[r, 3], others[o, 3]) - max(rects[r, 1], others[o, 1])
     return float(max(width, 0) * max(height, 0))
+
+
+@kernel(writes="areas")
+def _sum_areas(rects: Array, starts: Ints, areas: Floats) -> None:
+    for region in range(len(areas)):
+        of_region, total = rects[starts[region] : starts[region + 1]], 0.0
+        for r in range(len(of_region)):
+            total += (of_region[r, 2] - of_region[r, 0]) * (of_region[r, 3] - of_region[r, 1])
+        areas[region] = total
 
 
 @kernel(writes="areas")

@@ -1,21 +1,31 @@
 """Maps wherever they are kept, read a few at a time."""
 
+import itertools
 import math
 import mmap
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fastcxr._runtime.arrays import unpack_numbers
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Ints
 
 # Neighbours in an unchunked file are fetched together up to this size.
 _FETCH_BYTES = 1 << 20
+
+# Work is measured in pixels read. A task this large takes milliseconds and copies little.
+TASK_PIXELS = 4_000_000
+TASK_PIXELS_IN_PLACE = 32_000_000
+
+NO_VOLUMES = "Three-dimensional volumes are not scored"
+
+R = TypeVar("R")
 
 
 class Stack(ABC):
@@ -37,10 +47,43 @@ class Stack(ABC):
         """A number for each map, the same for those that are stored, and so read, together."""
         return positions
 
+    def in_batches(
+        self, task: Callable[[Array, Ints, int], R], positions: Ints, n_threads: int | None
+    ) -> list[R]:
+        """`task(maps, which, first)` for each batch that is read, from `positions[first]` on."""
+        heights, widths = self.sizes(positions).T
+        work = heights * widths
+        threads = thread_count(n_threads, elements=int(work.sum()) // 16)
+        limit = TASK_PIXELS_IN_PLACE if self.in_place else TASK_PIXELS
+        edges = task_edges(work, (heights << 32) + widths, self.blocks(positions), limit, threads)
+        batches = [slice(*ends) for ends in itertools.pairwise(edges)]
+        return map_threads(
+            lambda batch: task(*self.read(positions[batch]), batch.start), batches, threads
+        )
+
     def excerpt(self, positions: Ints) -> "Stack":
         """These maps alone, to be sent to a worker."""
         maps, which = self.read(positions)
         return MapList([maps[position] for position in which], (len(which),))
+
+
+def task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -> list[int]:
+    """Where tasks begin: at every new kind, and never within a block.
+
+    Tasks shrink toward the end, so that the threads finish together.
+    """
+    firsts = np.flatnonzero(np.diff(block, prepend=-1) | np.diff(kind, prepend=-1))
+    before = np.cumsum(work) - work
+    total = int(work.sum())
+    ahead = before[firsts]
+    edges = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}
+    task = 0
+    while task < len(firsts):
+        edges.add(int(firsts[task]))
+        left = total - int(ahead[task])
+        size = limit if threads == 1 else min(limit, max(left // (2 * threads), limit // 8))
+        task = int(np.searchsorted(ahead, ahead[task] + size))
+    return sorted(edges)
 
 
 def library_of(value: object) -> str:
@@ -72,7 +115,7 @@ def as_stack(maps: ArrayLike, name: str) -> Stack:
     if len(maps.shape) not in (3, 4) or not all(side > 0 for side in maps.shape):
         raise InputError(
             f"{name} has shape {tuple(maps.shape)}. Pass (maps, height, width), (images, classes, "
-            "height, width) or a list of maps."
+            "height, width) or a list of maps." + f" {NO_VOLUMES}." * (len(maps.shape) > 4)
         )
     return MapArray(maps, name)
 
@@ -94,10 +137,13 @@ class MapList(Stack):
         shapes = [shape_of(item, name) for item in items]
         classes = math.prod(shapes[0][:-2])
         for position, shape in enumerate(shapes):
-            if len(shape) < 2 or 0 in shape or math.prod(shape[:-2]) != classes:
+            has_depth = sum(side > 1 for side in shape[:-2]) > 1
+            if len(shape) < 2 or 0 in shape or math.prod(shape[:-2]) != classes or has_depth:
                 raise InputError(
                     f"Item {position} of {name} has shape {shape}. Pass (height, width) for every "
                     "item, or (classes, height, width) with the same classes."
+                    + f" {NO_VOLUMES}."
+                    * (len(shape) > 2)
                 )
         if classes == 1:
             return cls(items, (len(items),))

@@ -49,7 +49,14 @@ class PlacedTruth(NamedTuple):
 class Truth:
     """A row is one box or mask (an item), or all those of one image, label and phrase."""
 
-    def __init__(self, items: Any, unit: TruthUnit, *, merge_if_named: bool = False) -> None:
+    def __init__(
+        self,
+        items: Any,
+        unit: TruthUnit,
+        *,
+        merge_if_named: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
         check_choice("truth_unit", unit, get_args(TruthUnit))
         self._sizes_in_file = None
         if is_box_file(items):
@@ -62,7 +69,7 @@ class Truth:
                     "The truth is a mapping. Pass fx.Masks(masks, image=, label=), or read its "
                     "file with fastcxr.io.read_masks."
                 )
-            items = Masks(items)
+            items = Masks(items, n_threads=n_threads)
         if not len(items):
             raise InputError("The truth is empty. Pass at least one box or mask.")
         self.items: Boxes | Masks = items

@@ -123,6 +123,7 @@ def align_maps(
     missing_truth: MissingTruth = "raise",
     as_boxes: bool = False,
     argument: str = "maps",
+    n_threads: int | None = None,
 ) -> AlignedMaps:
     """`align`, from the public arguments. With `as_boxes`, boxes will be made of the maps."""
     protocol_rules = PROTOCOLS[protocol]
@@ -134,7 +135,8 @@ def align_maps(
         frame = replace(frame, crop_first=not isinstance(frame.resize, tuple))  # as hi-ml places it
     names = named_maps(maps, images, labels)
     merges = protocol_rules.merges_truth or (truth_unit is None and names.images is not None)
-    rows = Truth(truth, "each" if truth_unit is None else truth_unit, merge_if_named=merges)
+    unit = "each" if truth_unit is None else truth_unit
+    rows = Truth(truth, unit, merge_if_named=merges, n_threads=n_threads)
     aligned = align(
         rows,
         names,

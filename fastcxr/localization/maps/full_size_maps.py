@@ -29,8 +29,8 @@ class FullSizePixels(MapPixels):
             maps = maps[which].astype(np.float64)
             which = np.arange(len(which))
         self.sizes = sizes
-        self._maps = maps
-        self._which = which
+        self.maps = maps
+        self.which = which
         self._floating = maps.dtype.kind == "f"
         self._bits = maps.view(f"i{maps.itemsize}") if self._floating else maps
         self._flip = self._bits.dtype.type(
@@ -42,7 +42,7 @@ class FullSizePixels(MapPixels):
         if not self._floating:
             return np.array(np.floor(cuts.clip(-(2.0**62), 2.0**62)), np.int64, order="C")
         with np.errstate(over="ignore", under="ignore"):
-            nearest = (cuts + 0.0).astype(self._maps.dtype, order="C")  # -0.0 + 0.0 is 0.0
+            nearest = (cuts + 0.0).astype(self.maps.dtype, order="C")  # -0.0 + 0.0 is 0.0
         keys: Ints = self._flipped(nearest.view(self._bits.dtype)).astype(np.int64)
         keys -= nearest > cuts
         return keys
@@ -58,36 +58,36 @@ class FullSizePixels(MapPixels):
         counts = np.zeros((jobs, 2, n_cuts), np.int64)
         counter = np.empty(0, f"u{max(2, bits.itemsize)}" if bits.itemsize < 8 else np.int64)
         keys = self._keys(cuts)
-        _survey(bits, self._flip, self._which, keys, rects, starts, counter, found, counts)
-        ends = self._flipped(found[:, :2].astype(bits.dtype)).view(self._maps.dtype)
+        _survey(bits, self._flip, self.which, keys, rects, starts, counter, found, counts)
+        ends = self._flipped(found[:, :2].astype(bits.dtype)).view(self.maps.dtype)
         with np.errstate(invalid="ignore"):  # a signalling NaN
             low, high = ends.T.astype(np.float64, order="C")
         return Extremes(low, high, found[:, 2:]), counts
 
     def extremes(self) -> Extremes:
-        return self.survey(np.empty((len(self._which), 0)), self.no_regions())[0]
+        return self.survey(np.empty((len(self.which), 0)), self.no_regions())[0]
 
     def count(self, cuts: Floats, regions: Regions) -> Ints:
         return self.survey(cuts, regions)[1]
 
     def _numbers(self, which: Ints) -> tuple[Array, Ints]:
         """The maps in a dtype that kernels can compute with."""
-        if self._maps.dtype != np.float16:
-            return self._maps, which
-        return self._maps[which].astype(np.float32), np.arange(len(which))
+        if self.maps.dtype != np.float16:
+            return self.maps, which
+        return self.maps[which].astype(np.float32), np.arange(len(which))
 
     def histograms(self, extremes: Extremes, bins: int, regions: Regions) -> Ints:
-        counts = np.zeros((len(self._which), 2, 4, bins + 2), np.int64)
-        levels = np.empty(self._maps.shape[2], np.uint16)
+        counts = np.zeros((len(self.which), 2, 4, bins + 2), np.int64)
+        levels = np.empty(self.maps.shape[2], np.uint16)
         for job, (low, high) in enumerate(zip(extremes.low, extremes.high, strict=True)):
-            maps, (position,) = self._numbers(self._which[job : job + 1])
+            maps, (position,) = self._numbers(self.which[job : job + 1])
             span = float(high - low) or 1.0
             _bin_pixels(maps[position], low, span, regions.one(job), levels, counts[job])
         totals: Ints = counts.sum(axis=2)
         return totals
 
     def moments(self, regions: Regions) -> Floats:
-        maps, which = self._numbers(self._which)
+        maps, which = self._numbers(self.which)
         lanes = np.zeros((len(which), 2, 2, LANES))
         _sum_moments(maps, which, middle_values(maps, which), *regions, lanes)
         sums: Floats = lanes.sum(axis=3)
@@ -95,8 +95,8 @@ class FullSizePixels(MapPixels):
 
     def cuts_for_area(self, pixels: Ints, extremes: Extremes) -> Floats:
         cuts = np.empty(pixels.shape)
-        for job, position in enumerate(self._which):
-            image = self._maps[position]
+        for job, position in enumerate(self.which):
+            image = self.maps[position]
             # NumPy partitions with vectors from 32 bits up, and then one rank at a time.
             values = image.astype(np.promote_types(image.dtype, np.float32)).ravel()
             for k, wanted in enumerate(pixels[job]):
@@ -106,12 +106,12 @@ class FullSizePixels(MapPixels):
         return cuts
 
     def runs(self, job: int, cut: float) -> Ints:
-        image = self._bits[self._which[job]]
+        image = self._bits[self.which[job]]
         key = int(self._keys(np.array([cut]))[0])
         return collect_runs(lambda runs: trace_runs(image, self._flip, key, runs))
 
     def values(self, job: int) -> Floats:
-        return np.array(self._maps[self._which[job]], np.float64)
+        return np.array(self.maps[self.which[job]], np.float64)
 
 
 @helper

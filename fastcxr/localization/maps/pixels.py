@@ -67,6 +67,8 @@ class MapPixels(ABC):
     are predicted.
     """
 
+    maps: Array
+    which: Ints
     sizes: Ints
 
     @abstractmethod

@@ -16,13 +16,10 @@ from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Ints, Progress
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions, sides_of
-from fastcxr.localization.inputs.stacks import Stack
+from fastcxr.localization.inputs.stacks import TASK_PIXELS, TASK_PIXELS_IN_PLACE, Stack, task_edges
 from fastcxr.localization.maps.alignment import AlignedMaps, Enlargement, in_image
 from fastcxr.localization.maps.pixels import Extremes, MapPixels
 
-# Work is measured in pixels read. A task this large takes milliseconds and copies little.
-_TASK_PIXELS = 4_000_000
-_TASK_PIXELS_IN_PLACE = 32_000_000
 _REMOTE_TASK_FACTOR = 4
 
 _LARGEST_VALUE = 1e300  # differences must not overflow
@@ -45,20 +42,24 @@ class MapBatch(NamedTuple):
     regions: Regions  # what is true there, measured from that part's corner
     names: tuple[Array | None, Array | None]  # the image and label of every row, for messages
 
+    def describe(self, what: str, job: int) -> str:
+        return describe_region(what, int(self.rows[job]), *self.names)
+
     def require(self, valid: Bools, what: str, complaint: str) -> None:
         if not valid.all():
-            row = int(self.rows[np.argmin(valid)])
-            raise InputError(f"{describe_region(what, row, *self.names)} {complaint}.")
+            raise InputError(f"{self.describe(what, int(np.argmin(valid)))} {complaint}.")
 
-    def require_finite(self, values: Array, what: str = "map") -> None:
+    def require_finite(self, values: Array) -> None:
         """`values` (rows, ...) are not finite if any pixel is not."""
         finite = (np.abs(values) < _LARGEST_VALUE).reshape(len(self.rows), -1).all(axis=1)
-        border = f". For NaN in a border around the map, pass {option('nan', 'outside')}"
-        complaint = "holds NaN or infinity. Check the model's output for that image"
-        self.require(np.asarray(finite), what, complaint + border * (what == "map"))
+        complaint = (
+            "holds NaN or infinity. Check the model's output for that image. For NaN in a border "
+            f"around the map, pass {option('nan', 'outside')}"
+        )
+        self.require(np.asarray(finite), "map", complaint)
 
-    def checked(self, extremes: Extremes, what: str = "map") -> Extremes:
-        self.require_finite(np.maximum(np.abs(extremes.low), np.abs(extremes.high)), what)
+    def checked(self, extremes: Extremes) -> Extremes:
+        self.require_finite(np.maximum(np.abs(extremes.low), np.abs(extremes.high)))
         return extremes
 
 
@@ -126,9 +127,9 @@ def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: ScanWorkers) -
     work = summary.passes * np.where(full_size, nodes, 20 * (nodes + sizes.sum(axis=1)))[order]
     threads = thread_count(workers.n_threads, elements=int(work.sum()) // 16)
     read_once = stack.in_place and (summary.reads_once or not full_size.any())
-    limit = _TASK_PIXELS_IN_PLACE if read_once else _TASK_PIXELS
+    limit = TASK_PIXELS_IN_PLACE if read_once else TASK_PIXELS
     limit *= 1 if executor is None else _REMOTE_TASK_FACTOR
-    edges = _task_edges(work, kind[order], block[order], limit, threads)
+    edges = task_edges(work, kind[order], block[order], limit, threads)
     every = _Jobs(
         np.arange(truth.n),
         aligned.positions,
@@ -156,25 +157,6 @@ def scan_maps(aligned: AlignedMaps, summary: MapSummary, workers: ScanWorkers) -
 
 def _report_rows(progress: Progress, edges: list[int], done: int, _: int) -> None:
     progress(edges[done], edges[-1])
-
-
-def _task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -> list[int]:
-    """Where tasks begin: at every new kind, and never within a block.
-
-    Tasks shrink toward the end, so that the threads finish together.
-    """
-    firsts = np.flatnonzero(np.diff(block, prepend=-1) | np.diff(kind, prepend=-1))
-    before = np.cumsum(work) - work
-    total = int(work.sum())
-    ahead = before[firsts]
-    edges = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}
-    task = 0
-    while task < len(firsts):
-        edges.add(int(firsts[task]))
-        left = total - int(ahead[task])
-        size = limit if threads == 1 else min(limit, max(left // (2 * threads), _TASK_PIXELS // 2))
-        task = int(np.searchsorted(ahead, ahead[task] + size))
-    return sorted(edges)
 
 
 def _packed(stack: Stack, jobs: _Jobs) -> tuple[_Jobs, Stack]:

@@ -47,8 +47,8 @@ class EnlargedPixels(MapPixels):
             maps = maps[which]
             which = np.arange(len(which))
         self.sizes = sides_of(seen)
-        self._maps = np.ascontiguousarray(maps, np.float64)
-        self._which = which
+        self.maps = np.ascontiguousarray(maps, np.float64)
+        self.which = which
         self._axes = _axes(np.array(maps.shape[1:]), sides_of(windows), method, align_corners)
         padding = (seen - windows)[:, 1::-1]
         self._axes[..., OFFSET] -= padding * self._axes[..., DIVISOR]
@@ -56,10 +56,10 @@ class EnlargedPixels(MapPixels):
         self._ys, self._xs = map(Cells.empty, maps.shape[1:])
 
     def extremes(self) -> Extremes:
-        jobs = len(self._which)
-        spread = np.empty((2, self._maps.shape[1]))
+        jobs = len(self.which)
+        spread = np.empty((2, self.maps.shape[1]))
         found = Extremes(np.empty(jobs), np.empty(jobs), np.zeros((jobs, 2), np.int64))
-        _find_extremes(self._maps, self._which, self._axes, self._ys, self._xs, spread, *found)
+        _find_extremes(self.maps, self.which, self._axes, self._ys, self._xs, spread, *found)
         return found
 
     def count(self, cuts: Floats, regions: Regions, *, many: bool = False) -> Ints:
@@ -68,7 +68,7 @@ class EnlargedPixels(MapPixels):
         scratch = self._ys, self._xs, np.empty(cuts.shape[1] + 1, np.int64), lines
         cuts = np.ascontiguousarray(cuts)
         rects, starts = regions
-        _count_above(self._maps, self._which, self._axes, cuts, rects, starts, *scratch, counts)
+        _count_above(self.maps, self.which, self._axes, cuts, rects, starts, *scratch, counts)
         return counts
 
     def histograms(self, extremes: Extremes, bins: int, regions: Regions) -> Ints:
@@ -79,9 +79,9 @@ class EnlargedPixels(MapPixels):
         return -np.diff(above, prepend=pixels[..., None], append=0)
 
     def moments(self, regions: Regions) -> Floats:
-        maps = self._maps
-        which = self._which
-        sums = np.zeros((len(self._which), 2, 2))
+        maps = self.maps
+        which = self.which
+        sums = np.zeros((len(self.which), 2, 2))
         scratch = self._ys, self._xs, np.empty((3, maps.shape[2]))
         origins = middle_values(maps, which)
         rects, starts = regions
@@ -109,14 +109,14 @@ class EnlargedPixels(MapPixels):
         return np.maximum.accumulate(cuts, axis=1)
 
     def runs(self, job: int, cut: float) -> Ints:
-        nodes = self._maps[self._which[job]]
+        nodes = self.maps[self.which[job]]
         axes = self._axes[job]
         scratch = self._ys, self._xs, np.empty(nodes.shape[1] + 1, np.int64)
         return collect_runs(lambda runs: _trace_enlarged(nodes, axes, float(cut), *scratch, runs))
 
     def values(self, job: int) -> Floats:
         image = np.empty(self.sizes[job])
-        _paint(self._maps[self._which[job]], self._axes[job], self._ys, self._xs, image)
+        _paint(self.maps[self.which[job]], self._axes[job], self._ys, self._xs, image)
         return image
 
 

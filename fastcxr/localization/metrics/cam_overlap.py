@@ -13,7 +13,7 @@ from fastcxr.data.boxes import Boxes
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.per_label import names_labels
-from fastcxr.localization.inputs.masks import NOT_BINARY, SEVERAL_VALUES, Masks, check_one_value
+from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import MissingTruth
 from fastcxr.localization.inputs.names import key_codes
 from fastcxr.localization.inputs.regions import Regions
@@ -29,7 +29,7 @@ from fastcxr.localization.maps.cutting import (
     by_label,
     levels_of,
 )
-from fastcxr.localization.maps.pixels import Extremes, Interpolation
+from fastcxr.localization.maps.pixels import Interpolation
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
 from fastcxr.localization.metrics.overlap import Overlap
@@ -44,7 +44,6 @@ from fastcxr.localization.protocols import Missing, ProtocolRules, rules_of
 from fastcxr.localization.wording import MAPS
 
 _FEW_GREYS = 32  # whole numbers up to this may be votes or class indexes
-_MASK_CUTS = (0.0, float(np.nextafter(1, 0)))
 _RANGE_SLACK = 0.01  # of a probability or a cosine in float16
 
 
@@ -146,6 +145,7 @@ def cam_overlap(
         missing_truth=missing_truth,
         as_boxes=region != "mask",
         argument="cams",
+        n_threads=n_threads,
     )
     scale, levels, settings = _levels(
         threshold, top_share, normalize, protocol_rules, aligned.truth
@@ -168,7 +168,7 @@ def cam_overlap(
         gated = unlikely if gated is None else gated | unlikely
     workers = ScanWorkers(n_threads, executor, progress)
     expected = protocol_rules.raw_range if threshold is None else None
-    return cut_maps(aligned, rules, levels, settings, workers, gated, expected_range=expected)
+    return _cut_maps(aligned, rules, levels, settings, workers, gated, expected_range=expected)
 
 
 def _frame(frame: Frame | None, resize: Any, crop: Any) -> Frame | None:
@@ -229,21 +229,19 @@ def _cutoffs(probabilities: ArrayLike, cutoff: Any, truth: Truth) -> tuple[Float
     return least, cutoff
 
 
-def cut_maps(
+def _cut_maps(
     aligned: AlignedMaps,
     rules: CutRules,
     levels: CutLevels,
     settings: Mapping[str, Any],
     workers: ScanWorkers,
     gated: Bools | None = None,
-    masks: Masks | None = None,
     expected_range: tuple[float, float] | None = None,
 ) -> Overlap:
     scanned = scan_maps(aligned, _Cutting(rules, levels.by_row), workers)
     map_cuts, counts, map_peaks, low, high, boxes = scanned.summary
     rows = ScoredRows.of_maps(aligned, scanned.seen, {**settings, **rules.settings()})
     protocol = rows.settings["protocol"]
-    is_mask = rules.scale == "mask"
     if rules.region == "mask":
         area, shared = counts.transpose(1, 2, 0)
         candidates = [
@@ -253,24 +251,20 @@ def cut_maps(
         candidates = _of_boxes(boxes, aligned.positions, levels.by_row, rows.placed.regions)
     cuts = scanned.by_row(map_cuts, np.inf)
     peak = scanned.by_row(map_peaks, -1)
-    if is_mask:
-        check_one_value(scanned.by_row(high), aligned.truth.image, aligned.truth.label)
-    else:
-        constant = scanned.by_row(low == high)
-        notes = _constant_notes(constant, rules)
-        if expected_range is not None:
-            _check_range(protocol, expected_range, low.min(), high.max())
-        if rules.scale == "raw":
-            _check_not_grey_levels(aligned, scanned.by_row(high, -np.inf), levels.by_row)
-        rows = rows.adding(tallies={"constant": constant}, notes=notes)
-        if protocol != "chexlocalize":  # which takes the top left pixel
-            peak[constant] = -1
+    constant = scanned.by_row(low == high)
+    if expected_range is not None:
+        _check_range(protocol, expected_range, low.min(), high.max())
+    if rules.scale == "raw":
+        _check_not_grey_levels(aligned, scanned.by_row(high, -np.inf), levels.by_row)
+    rows = rows.adding(tallies={"constant": constant}, notes=_constant_notes(constant, rules))
+    if protocol != "chexlocalize":  # which takes the top left pixel
+        peak[constant] = -1
     if gated is not None:
         rows = rows.adding(tallies={"gated": gated})
         cuts[gated] = np.inf
         candidates = [found.where(~gated[found.row]) for found in candidates]
     where = aligned.stack.shape, aligned.positions, aligned.windows
-    origin = MapOrigin(rules, aligned.enlargement, *where, cuts, None if is_mask else peak, masks)
+    origin = MapOrigin(rules, aligned.enlargement, *where, cuts, peak)
     if protocol == "wang":  # which pools the boxes of its two cuts
         return Overlap(rows, [Candidates.join(candidates)], origin=origin)
     return Overlap(rows, candidates, thresholds=levels.names, origin=origin)
@@ -354,9 +348,7 @@ class _Cutting(MapSummary):
         levels = self.levels[batch.rows]
         counts = None
         boxes: Ints = np.empty((0, 6), np.int64)
-        if rules.scale == "mask":
-            extremes, counts = _survey_of_masks(batch)
-        elif rules.is_relative or rules.needs_runs:
+        if rules.is_relative or rules.needs_runs:
             extremes = batch.checked(map_pixels.extremes())
         else:
             extremes, counts = map_pixels.survey(levels, batch.regions)
@@ -388,16 +380,3 @@ class _Cutting(MapSummary):
         counts[:, 0] = shapes.areas().reshape(n_jobs, k)
         counts[:, 1] = shapes.shared(each, batch.regions, each // k).reshape(n_jobs, k)
         return counts, np.empty((0, 6), np.int64)
-
-
-def _survey_of_masks(batch: MapBatch) -> tuple[Extremes, Ints]:
-    map_pixels = batch.map_pixels
-    extremes, counts = map_pixels.survey(np.tile(_MASK_CUTS, (len(batch.rows), 1)), batch.regions)
-    high = batch.checked(extremes, "mask").high
-    filled = counts[:, 0, 0]
-    batch.require((extremes.low >= 0) & (filled == counts[:, 0, 1]), "mask", NOT_BINARY)
-    if (high > 1).any():
-        just_below = np.maximum(high * (1 - 1e-9), 0)[:, None]
-        at_high = map_pixels.count(just_below, map_pixels.no_regions())[:, 0, 0]
-        batch.require(at_high == filled, "mask", SEVERAL_VALUES)
-    return extremes, counts[:, :, :1]

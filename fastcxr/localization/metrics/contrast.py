@@ -105,6 +105,7 @@ def cnr(
         pixel_rule=pixel_rule,
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
+        n_threads=n_threads,
     )
     scanned = scan_maps(aligned, _RegionContrast(), ScanWorkers(n_threads, executor, progress))
     values, one_sided, constant = map(scanned.by_row, scanned.summary)

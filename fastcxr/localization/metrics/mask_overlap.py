@@ -15,11 +15,15 @@ from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import MissingTruth
 from fastcxr.localization.inputs.regions import Regions
 from fastcxr.localization.inputs.truth import PixelRule, TruthUnit
-from fastcxr.localization.maps.alignment import CONTINUOUS_NEEDS_BOXES, AlignedMaps
-from fastcxr.localization.maps.cutting import CutLevels, CutRules, Region
-from fastcxr.localization.maps.mask_pairing import RunStack, differs_in_size, pair_masks
+from fastcxr.localization.maps.alignment import CONTINUOUS_NEEDS_BOXES
+from fastcxr.localization.maps.cutting import CutRules, Region
+from fastcxr.localization.maps.mask_pairing import (
+    RunStack,
+    overlap_counts,
+    pair_masks,
+    predicted_regions,
+)
 from fastcxr.localization.maps.scan import ScanWorkers
-from fastcxr.localization.metrics.cam_overlap import cut_maps
 from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
 from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.scoring import ScoredRows
@@ -59,7 +63,9 @@ def mask_overlap(
         nearest pixel.
     classes : mapping or list, optional
         The arrays, of the truth too, hold class indexes: `{1: "Lung", 2: "Heart"}`, or the
-        indexes alone. Each class is a label, but one whose name is None is background.
+        indexes alone. Each class is a label, but one whose name is None is background, as is 0
+        unless it is named. Either side may be one-hot instead, as (images, classes, h, w), and the
+        index is then the channel. Three-dimensional volumes are refused.
     protocol : {"chexlocalize", "siim"}, optional
         Score as that paper or challenge does.
     region : {"mask", "largest_box", "enclosing_box", "component_boxes"}, default "mask"
@@ -95,33 +101,26 @@ def mask_overlap(
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
         missing_truth=missing_truth,
+        n_threads=n_threads,
     )
-    runs = aligned.stack.masks if isinstance(aligned.stack, RunStack) else None
-    if runs is not None and frame is None and not differs_in_size(aligned).any():
-        return _overlap_of_runs(aligned, runs, rules)
-    levels = CutLevels(np.zeros((aligned.truth.n, 1)), (), None)
-    return cut_maps(
-        aligned, rules, levels, {}, ScanWorkers(n_threads, executor, progress), masks=runs
-    )
-
-
-def _overlap_of_runs(aligned: AlignedMaps, masks: Masks, rules: CutRules) -> Overlap:
-    """Without painting a pixel."""
+    workers = ScanWorkers(n_threads, executor, progress)
     positions = aligned.positions
-    true = aligned.placed.regions
-    rows = np.flatnonzero(positions >= 0)
-    paired = positions[rows]
-    if rules.region == "mask":
-        shared = masks._regions.shared(paired, true, rows)
-        candidates = Candidates.of_masks(rows, shared, masks._regions.areas()[paired])
+    if region == "mask":
+        seen, area, shared = overlap_counts(aligned, workers)
+        rows = ScoredRows.of_maps(aligned, seen, rules.settings())
+        paired = np.flatnonzero(positions >= 0)
+        candidates = Candidates.of_masks(paired, shared[paired], area[paired])
     else:
+        seen, runs = predicted_regions(aligned, workers)
+        rows = ScoredRows.of_maps(aligned, seen, rules.settings())
         boxes = Regions.join(
-            [rules.shape(masks._regions.one(p), masks.image_size[p]) for p in paired]
+            [rules.shape(runs.one(row), size) for row, size in enumerate(aligned.sizes)]
         )
-        candidates = Candidates.of_map_boxes(rows[boxes.owner], boxes.rects, positions, true)
-    where = (aligned.stack.shape, positions, aligned.windows)
+        candidates = Candidates.of_map_boxes(
+            boxes.owner, boxes.rects, positions, rows.placed.regions
+        )
+    encoded = aligned.stack.masks if isinstance(aligned.stack, RunStack) else None
+    where = aligned.stack.shape, positions, aligned.windows
     cuts = np.zeros((len(positions), 1))
-    origin = MapOrigin(rules, aligned.enlargement, *where, cuts, None, masks)
-    return Overlap(
-        ScoredRows.of_maps(aligned, aligned.windows, rules.settings()), [candidates], origin=origin
-    )
+    origin = MapOrigin(rules, aligned.enlargement, *where, cuts, None, encoded)
+    return Overlap(rows, [candidates], origin=origin)

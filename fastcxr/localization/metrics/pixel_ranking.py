@@ -128,6 +128,7 @@ def pixel_auroc(
         pixel_rule=pixel_rule,
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
+        n_threads=n_threads,
     )
     workers = ScanWorkers(n_threads, executor, progress)
     return _ranked_pixels(PIXEL_AUROC, _auroc, aligned, workers, by_image, normalize, bins, average)
@@ -193,6 +194,7 @@ def pixel_average_precision(
         pixel_rule=pixel_rule,
         truth_unit=truth_unit,
         missing_predictions=missing_predictions,
+        n_threads=n_threads,
     )
     workers = ScanWorkers(n_threads, executor, progress)
     return _ranked_pixels(

@@ -1,0 +1,235 @@
+"""Reading the pixels of masks at the speed of memory: into runs, or straight into counts.
+
+The kernels only ask whether two pixels are equal, so they take any dtype as unsigned integers of
+its width, and compare `LANES` pixels at a time into the bits of one number.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.simd import count_ones, differing, load, splat
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.localization.inputs.regions import Regions
+
+LANES = 64
+
+_USUAL_RUNS_PER_ROW = 12
+
+
+class ValueRuns(NamedTuple):
+    """For each mask, the runs of pixels that hold one value."""
+
+    regions: Regions
+    values: Floats  # (runs,)
+
+    @classmethod
+    def of(cls, masks: Array, which: Ints, *, with_zeros: bool = False) -> "ValueRuns":
+        """The runs of `masks[which]`, which is contiguous and (masks, h, w)."""
+        masks, bits = _with_bits(masks)
+        starts = np.zeros(len(which) + 1, np.int64)
+        height, width = masks.shape[1:]
+        room = _USUAL_RUNS_PER_ROW * len(which) * height + width
+        while room:
+            rects, held = np.empty((room, 4), np.int32), np.empty(room, bits.dtype)
+            room = _trace_values(bits, width, which, with_zeros, rects, held, starts)
+        n_runs = starts[-1]
+        runs = cls(Regions(rects[:n_runs].copy(), starts), _as_numbers(held[:n_runs], masks))
+        if masks.dtype.kind == "f" and not (with_zeros or runs.values.all()):
+            return runs._where(runs.values != 0)  # -0.0 has other bits than 0.0
+        return runs
+
+    def _where(self, kept: Bools) -> "ValueRuns":
+        rects, starts = self.regions
+        regions = Regions(rects[kept], np.append(0, np.cumsum(kept))[starts])
+        return ValueRuns(regions, self.values[kept])
+
+    def values_of(self, mask: int) -> Floats:
+        return self.values[self.regions.starts[mask] : self.regions.starts[mask + 1]]
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value of each mask's runs; 0 if it has none."""
+        low, high = np.zeros((2, self.regions.n))
+        filled = np.diff(self.regions.starts) > 0
+        firsts = self.regions.starts[:-1][filled]
+        low[filled] = np.minimum.reduceat(self.values, firsts)
+        high[filled] = np.maximum.reduceat(self.values, firsts)
+        return low, high
+
+    def by_class(self, indexes: Sequence[int]) -> Regions:
+        """A region for each mask and, within that, for each of the class `indexes`."""
+        rects = np.empty_like(self.regions.rects)
+        starts = np.zeros(self.regions.n * len(indexes) + 1, np.int64)
+        _sort_by_class(*self.regions, self.values, np.array(indexes, np.float64), rects, starts)
+        return Regions(rects[: starts[-1]], starts)
+
+
+class FilledCounts(NamedTuple):
+    """For each mask, its pixels that are not 0, counted without finding their runs."""
+
+    fill: Floats  # the value of the first such pixel, or 0
+    filled: Ints
+    shared: Ints  # those that lie in the mask's region
+    is_uniform: Bools  # whether all of them hold `fill`
+
+    @classmethod
+    def of(cls, masks: Array, which: Ints, regions: Regions) -> "FilledCounts":
+        masks, bits = _with_bits(masks)
+        fills = np.zeros(len(which), bits.dtype)
+        counts = np.zeros((3, len(which)), np.int64)
+        _count_filled(bits, masks.shape[2], which, *regions, fills, counts)
+        return cls(_as_numbers(fills, masks), counts[0], counts[1], counts[0] == counts[2])
+
+
+def _with_bits(masks: Array) -> tuple[Array, Array]:
+    """The masks, and their bits as (masks, pixels)."""
+    masks = masks.astype(np.float64) if masks.itemsize > 8 else masks
+    return masks, masks.view(f"u{masks.itemsize}").reshape(len(masks), -1)
+
+
+def _as_numbers(bits: Array, masks: Array) -> Floats:
+    values = bits != 0 if masks.dtype == bool else bits.view(masks.dtype)
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        numbers: Floats = values.astype(np.float64)
+    return numbers
+
+
+@helper
+def _changes(pixels: Array, start: int, stop: int) -> Any:
+    """Bit i says whether the pixel at `start + i`, short of `stop`, differs from the one before."""
+    if start + LANES <= len(pixels):
+        bits = differing(load(pixels, start, LANES), load(pixels, start - 1, LANES))
+        return _first_bits(bits, stop - start)
+    bits = np.uint64(0)
+    for lane in range(stop - start):
+        bits |= np.uint64(pixels[start + lane] != pixels[start + lane - 1]) << np.uint64(lane)
+    return bits
+
+
+@helper
+def _first_bits(bits: Any, n: int) -> Any:
+    return bits if n >= LANES else bits & ((np.uint64(1) << np.uint64(n)) - np.uint64(1))
+
+
+@helper
+def _lowest_bit(bits: Any) -> int:
+    return count_ones(~bits & (bits - np.uint64(1)))
+
+
+@kernel(writes="rects values starts")
+def _trace_values(
+    masks: Array,
+    width: int,
+    which: Ints,
+    with_zeros: bool,
+    rects: Ints,
+    values: Array,
+    starts: Ints,
+) -> int:
+    """Write the runs of each `masks[which[j]]` from `starts[j]` on, and return 0.
+
+    Once the room is used up, the rest are only counted, and the room that is needed is returned.
+    """
+    n_runs, is_full = 0, False
+    for job in range(len(which)):
+        pixels = masks[which[job]]
+        for y in range(len(pixels) // width):
+            begin, end = y * width, (y + 1) * width
+            is_full = n_runs + width > len(rects)
+            first = begin
+            for start in range(begin + 1, end, LANES):
+                changes = _changes(pixels, start, end)
+                while changes:
+                    if is_full:
+                        n_runs += count_ones(changes)
+                        break
+                    stop = start + _lowest_bit(changes)
+                    _set_run(rects, values, n_runs, first - begin, y, stop - begin, pixels[first])
+                    n_runs += with_zeros | (pixels[first] != 0)
+                    first = stop
+                    changes &= changes - np.uint64(1)
+            if not is_full:
+                _set_run(rects, values, n_runs, first - begin, y, width, pixels[first])
+            n_runs += is_full | with_zeros | (pixels[first] != 0)
+        starts[job + 1] = n_runs
+    return n_runs + width if is_full else 0
+
+
+@helper
+def _set_run(rects: Ints, values: Array, run: int, x0: int, y: int, x1: int, value: Any) -> None:
+    at = np.uint64(run)
+    rects[at, 0], rects[at, 1], rects[at, 2], rects[at, 3] = x0, y, x1, y + 1
+    values[at] = value
+
+
+@kernel(writes="sorted_rects sorted_starts")
+def _sort_by_class(
+    rects: Ints,
+    starts: Ints,
+    values: Floats,
+    indexes: Floats,
+    sorted_rects: Ints,
+    sorted_starts: Ints,
+) -> None:
+    n_runs = 0
+    for mask in range(len(starts) - 1):
+        for k in range(len(indexes)):
+            for run in range(starts[mask], starts[mask + 1]):
+                if values[run] == indexes[k]:
+                    for corner in range(4):
+                        sorted_rects[n_runs, corner] = rects[run, corner]
+                    n_runs += 1
+            sorted_starts[mask * len(indexes) + k + 1] = n_runs
+
+
+@helper
+def _count_unlike(pixels: Array, start: int, stop: int, value: Any) -> int:
+    """How many pixels from `start` to `stop` differ from `value`."""
+    total, copies = 0, splat(value, LANES)
+    while start < stop and start + LANES <= len(pixels):
+        total += count_ones(
+            _first_bits(differing(load(pixels, start, LANES), copies), stop - start)
+        )
+        start += LANES
+    for at in range(start, stop):
+        total += pixels[at] != value
+    return total
+
+
+@kernel(writes="fills counts")
+def _count_filled(
+    masks: Array, width: int, which: Ints, rects: Ints, starts: Ints, fills: Array, counts: Ints
+) -> None:
+    """`counts` (3, jobs) gets the pixels that are not 0, those of them in the job's rectangles,
+    and those that equal `fills[job]`, which gets the first that is not 0.
+    """
+    zero = masks.dtype.type(0)
+    zeros = splat(zero, LANES)
+    for job in range(len(which)):
+        pixels = masks[which[job]]
+        whole = len(pixels) - len(pixels) % LANES
+        first = 0
+        while first < whole and not differing(load(pixels, first, LANES), zeros):
+            first += LANES
+        at = first
+        while at < len(pixels) and pixels[at] == 0:
+            at += 1
+        if at == len(pixels):
+            continue
+        fills[job] = fill = pixels[at]
+        copies = splat(fill, LANES)
+        filled = _count_unlike(pixels, whole, len(pixels), zero)
+        unlike_fill = _count_unlike(pixels, whole, len(pixels), fill)
+        for start in range(first, whole, LANES):
+            some = load(pixels, start, LANES)
+            filled += count_ones(differing(some, zeros))
+            unlike_fill += count_ones(differing(some, copies))
+        shared = 0
+        for r in range(starts[job], starts[job + 1]):
+            for y in range(rects[r, 1], rects[r, 3]):
+                begin = y * width
+                shared += _count_unlike(pixels, begin + rects[r, 0], begin + rects[r, 2], zero)
+        counts[0, job], counts[1, job] = filled, shared
+        counts[2, job] = len(pixels) - first - unlike_fill
