@@ -27,7 +27,7 @@ from fastcxr.classification.inputs.prepare import (
     LabelMeasure,
     prepare,
 )
-from fastcxr.classification.ranking.placement import rank_labels
+from fastcxr.classification.ranking.placement import place_labels, rank_labels
 from fastcxr.classification.ranking.ranked_measure import check_scores_rank
 from fastcxr.classification.ranking.sweep import ThresholdSweep, sweep_labels
 from fastcxr.data.cohort import Cohort
@@ -159,7 +159,8 @@ class _Chosen(LabelMeasure):
     target: float
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
-        scan = Scanner(rank_labels(self.columns), group, None)
+        rankings = [ranking for part in place_labels(self.columns) for ranking in rank_labels(part)]
+        scan = Scanner(rankings, group, None)
         levels = [
             np.concatenate([[np.inf], np.unique(scores[truth == POSITIVE])[::-1], [-np.inf]])
             for truth, scores in zip(self.columns.truth, self.columns.scores, strict=True)

@@ -3,33 +3,29 @@
 One pass checks and copies them, so that later changes to the user's arrays change no result.
 """
 
+import math
+
 import numpy as np
 
 from fastcxr._runtime.arrays import Unpacked
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.threads import map_threads, slices, thread_count
-from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
 
 NEGATIVE, POSITIVE, UNCERTAIN, MISSING, INVALID = range(5)
 N_CODES = 5
 
-# Rows read at once: few enough to stay in cache while each label takes its column.
-BLOCK = 256
-
-
+# Cells read at once: few enough to stay in the cache while each label takes its column.
+_CELLS_AT_ONCE = 80_000
 _CELLS_PER_TASK = 10_000_000
+_LONG_ROW = 2000  # from here on, a call for each label is quicker than a sum along an axis
 
 
 def label_values(truth: Unpacked) -> Array:
-    """Labels in a type that the kernels take, with NaN for masked cells."""
+    """The labels, with NaN for masked cells."""
     values = truth.values
     if truth.mask is not None:
         return np.where(truth.mask, np.nan, values.astype(np.float64))
-    if values.dtype == np.bool_:
-        return values.astype(np.uint8)  # not a view: True may be stored as 255
-    if values.dtype.char in "eg" or values.dtype == np.uint64:
-        return values.astype(np.float64)
     return values
 
 
@@ -65,89 +61,48 @@ def snapshot(
     """The labels' codes and their tally, then the scores and whether one is NaN."""
     codes = np.empty(labels.shape[::-1], np.uint8)
     copied = np.empty(0) if scores is None else np.empty(codes.shape, scores.dtype)
-    threads = thread_count(n_threads, elements=labels.size)
+    threads = thread_count(n_threads, elements=labels.size // 4)
 
-    def copy(rows: slice) -> tuple[Ints, bool]:
-        tally = np.empty((len(codes), N_CODES), np.int64)
-        tile = np.empty((BLOCK, len(codes)), np.uint8)
-        copy_labels(labels[rows], rows.start, tile, codes, tally)
-        return tally, scores is not None and copy_scores(scores[rows], rows.start, copied)
+    def copy(rows: slice) -> bool:
+        any_nan = False
+        for part in slices(
+            rows.stop - rows.start, (rows.stop - rows.start) * len(codes) // _CELLS_AT_ONCE
+        ):
+            block = slice(rows.start + part.start, rows.start + part.stop)
+            codes[:, block] = _coded(labels[block]).T
+            if scores is not None:
+                any_nan |= math.isnan(scores[block].min())
+                copied[:, block] = scores[block].T
+        return any_nan
 
     parts = slices(len(labels), max(threads, labels.size // _CELLS_PER_TASK))
-    tallies, any_nan = zip(*map_threads(copy, parts, threads), strict=True)
-    return codes, sum(tallies[1:], tallies[0]), copied, any(any_nan)
+    any_nan = any(map_threads(copy, parts, threads))
+    return codes, count_codes(codes), copied, any_nan
+
+
+def _coded(values: Array) -> Array:
+    if values.dtype == np.bool_:
+        return values.astype(np.uint8)  # not a view: True may be stored as 255
+    positive, nonzero = values == 1, values != 0
+    codes: Array = positive.view(np.uint8)
+    if np.count_nonzero(nonzero) != np.count_nonzero(positive):
+        codes = codes + (nonzero ^ positive) * np.uint8(INVALID)
+        codes -= (values == np.int8(-1)) * np.uint8(INVALID - UNCERTAIN)
+        codes -= (values != values) * np.uint8(INVALID - MISSING)
+    return codes
 
 
 def count_codes(codes: Array) -> Ints:
-    tally = np.empty((len(codes), N_CODES), np.int64)
-    _count_codes(np.ascontiguousarray(codes), tally)
+    """The tally (labels, N_CODES) of codes (labels, rows)."""
+    tally = np.zeros((len(codes), N_CODES), np.int64)
+    highest = int(codes.max(initial=0))
+    for code in range(POSITIVE, highest + 1):
+        tally[:, code] = _count_in_rows(codes if highest == POSITIVE else codes == code)
+    tally[:, NEGATIVE] = codes.shape[1] - tally.sum(axis=1)
     return tally
 
 
-@helper
-def _count(codes: Array, tally: Ints) -> None:
-    positives = others = np.uint32(0)
-    for i in range(len(codes)):
-        positives = np.uint32(positives + np.uint32(codes[i] == POSITIVE))
-        others = np.uint32(others + np.uint32(codes[i] > POSITIVE))
-    for code in range(N_CODES):
-        tally[code] = 0
-    if others:
-        for i in range(len(codes)):
-            tally[codes[i]] += 1
-    else:
-        tally[NEGATIVE], tally[POSITIVE] = len(codes) - np.int64(positives), positives
-
-
-@kernel(writes="tally")
-def _count_codes(codes: Array, tally: Ints) -> None:
-    """tally (labels, N_CODES) of codes (labels, rows)."""
-    for label in range(len(codes)):
-        _count(codes[label], tally[label])
-
-
-@helper
-def _copy_column(block: Array, label: int, target: Array) -> None:
-    # Four at a time keeps LLVM from emitting gathers, which are slower than plain loads.
-    whole = len(block) // 4
-    for quad in range(whole):
-        row = np.uint64(4 * quad)
-        for i in range(4):
-            target[row + np.uint64(i)] = block[row + np.uint64(i), label]
-    for rest in range(4 * whole, len(block)):
-        target[rest] = block[rest, label]
-
-
-@kernel(writes="tile codes tally")
-def copy_labels(values: Array, first_row: int, tile: Array, codes: Array, tally: Ints) -> None:
-    """Code values (rows, labels) into codes (labels, all rows) from `first_row`, and count them.
-
-    `tile` is scratch of shape (BLOCK, labels).
-    """
-    n_rows, n_labels = values.shape
-    coded = tile.reshape(-1)
-    for start in range(0, n_rows, BLOCK):
-        block = values[start : start + BLOCK]
-        cell = np.uint64(0)
-        for value in block.flat:
-            unusual = UNCERTAIN if value == -1 else MISSING if value != value else INVALID
-            coded[cell] = np.uint8(value == 1) + np.uint8((value != 0) & (value != 1)) * unusual
-            cell += np.uint64(1)
-        for label in range(n_labels):
-            _copy_column(tile[: len(block)], label, codes[label][first_row + start :])
-    for label in range(n_labels):
-        _count(codes[label][first_row : first_row + n_rows], tally[label])
-
-
-@kernel(writes="scores")
-def copy_scores(values: Array, first_row: int, scores: Array) -> bool:
-    """Copy values (rows, labels) into scores (labels, all rows); True if one is NaN."""
-    any_nan = False
-    for start in range(0, len(values), BLOCK):
-        block = values[start : start + BLOCK]
-        for label in range(values.shape[1]):
-            column = scores[label][first_row + start :]
-            _copy_column(block, label, column)
-            for row in range(len(block)):
-                any_nan |= column[row] != column[row]
-    return any_nan
+def _count_in_rows(flags: Array) -> ArrayLike:
+    if flags.shape[1] < _LONG_ROW:
+        return flags.sum(axis=1, dtype=np.uint16)
+    return list(map(np.count_nonzero, flags))

@@ -7,6 +7,7 @@ interval asks it for 64 resamples at a time, from a table of how often each pati
 """
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple, Unpack
 
@@ -16,7 +17,7 @@ from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.simd import convert, join, load, prefetch, splat, store
-from fastcxr._runtime.threads import per_thread
+from fastcxr._runtime.threads import map_threads, per_thread
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.keywords import with_input_options
@@ -25,19 +26,20 @@ from fastcxr.classification.inputs.prepare import (
     InputOptions,
     prepare,
 )
-from fastcxr.classification.ranking.placement import reduce_placements
+from fastcxr.classification.ranking.placement import PlacedLabels, reduce_placements
 from fastcxr.classification.ranking.ranked_measure import (
     Average,
     RankedMeasure,
     check_scores_rank,
+    for_cells,
     has_both_classes,
 )
 from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
-from fastcxr.stats.engine.measure import LANES, Evaluator, Values
-from fastcxr.stats.engine.sorted_scan import ABOVE, FOUND, THROUGH, Ranking, Totals
+from fastcxr.stats.engine.measure import LANES, Evaluator, ManyBlocks, Values
+from fastcxr.stats.engine.sorted_scan import Totals
 
 # An area under the first number is suspect if it is the second many standard errors from chance.
 _SUSPECT = ((0.4, 4), (0.1, 2))
@@ -100,6 +102,9 @@ class Auroc(RankedMeasure):
     def estimate_by_placement(self, columns: Columns) -> Floats:
         return reduce_placements(columns, auroc_of_placement)
 
+    def estimate(self) -> Values:
+        return self.estimate_by(auroc_of_placement)
+
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:
         values = np.empty(totals.found.shape[1])
         whole_area(*totals, values)
@@ -109,19 +114,19 @@ class Auroc(RankedMeasure):
         general = functools.cache(functools.partial(super().bind, group, n_groups))
         if self.columns.truth.size > MAX_ENTRIES:
             return general()
-        walk = _walk(self.rankings, group.astype(np.uint32), n_groups)
+        walk = _walk(self.placed, group.astype(np.uint32), n_groups, self.columns.threads)
         scratch = per_thread(lambda: scratch_for(n_groups + 1))
 
-        def evaluate(table: Array) -> Values:
-            packed, bits, in_run, before_run = scratch()
-            assert len(table) == len(packed)
-            if table.dtype != np.uint8 or pack(table, packed, bits) > MAX_COUNT:
-                return general()(table)
-            values, positives = np.empty((2, len(self.rankings), LANES))
-            auroc_of_counts(packed, walk, in_run, before_run, values, positives)
-            return self._averaged(values.T, positives.T)
+        def evaluate(tables: Array) -> Values:
+            assert tables.shape[1] == n_groups + 1
+            values, positives = np.empty((2, len(walk.bounds), len(tables) * LANES))
+            if tables.dtype == np.uint8 and auroc_of_counts(
+                tables, walk, *scratch(), values, positives
+            ):
+                return self._averaged(values.T, positives.T)
+            return Values.join(list(map(general(), tables)), len(tables) * LANES)
 
-        return evaluate
+        return ManyBlocks(evaluate)
 
 
 @kernel(writes="values")
@@ -166,6 +171,7 @@ _RUN = 16
 CHUNK = 128
 _MAX_QUERIES = 2048
 
+_ABOVE_SLOT = 2  # beside where a slot's next negative and positive go: the negatives above it
 LOOKAHEAD = 48  # how far ahead a table's rows are requested from memory
 
 
@@ -174,73 +180,103 @@ class Walk(NamedTuple):
 
     negatives: Array  # groups; each label is padded with the empty group to whole chunks
     queries: Array  # (n, 3): a position in `negatives`, a positive's group, and 1 or 2
-    starts: Ints  # (labels + 1, 2): where each label begins in the two arrays
+    bounds: Ints  # (labels, 4): where each label begins and ends in `negatives`, then in `queries`
 
 
-def _walk(rankings: list[Ranking], group: Array, n_groups: int) -> Walk:
+def _walk(parts: list[PlacedLabels], group: Array, n_groups: int, threads: int) -> Walk:
+    tally = np.concatenate([part.tally for part in parts])
     # At least one spare position, for the positives below every negative.
-    lengths = [(len(ranking.negatives) // CHUNK + 1) * CHUNK for ranking in rankings]
-    negatives = np.full(sum(lengths) + LOOKAHEAD, n_groups, np.uint32)
-    n_positives = sum(len(ranking.positives) for ranking in rankings)
-    queries = np.zeros((2 * n_positives + LOOKAHEAD, 3), np.uint32)
-    starts = [(0, 0)]
-    for ranking, length in zip(rankings, lengths, strict=True):
-        first, first_query = starts[-1]
-        written = lay_out(*ranking, group, first, negatives, queries[first_query:])
-        starts.append((first + length, first_query + written))
-    return Walk(negatives, queries, np.array(starts))
+    room = np.array([(tally[:, NEGATIVE] // CHUNK + 1) * CHUNK, 2 * tally[:, POSITIVE]]).T
+    ends = room.cumsum(axis=0)
+    bounds = np.empty((len(tally), 4), np.int64)
+    bounds[:, 0::2], bounds[:, 1::2] = ends - room, ends
+    negatives = np.full(ends[-1, 0] + LOOKAHEAD, n_groups, np.uint32)
+    queries = np.zeros((ends[-1, 1] + LOOKAHEAD, 3), np.uint32)
+    firsts = [0, *itertools.accumulate(len(part.truth) for part in parts)]
+
+    def lay_out_part(number: int) -> None:
+        part, labels = parts[number], slice(*firsts[number : number + 2])
+        n_levels, _, sizes, slots = part.placement
+        cursors = np.empty((sizes.shape[1], 3), np.uint32)
+        lay_out(
+            part.truth,
+            n_levels,
+            sizes,
+            slots,
+            for_cells(group, part),
+            cursors,
+            negatives,
+            queries,
+            bounds[labels],
+        )
+
+    map_threads(lay_out_part, range(len(parts)), threads)
+    return Walk(negatives, queries, bounds)
 
 
-@kernel(writes="negatives queries")
+@kernel(writes="cursors negatives queries bounds")
 def lay_out(
-    rows: Array,
-    positives: Array,
-    steps: Array,
+    truth: Array,
+    n_levels: Ints,
+    sizes: Array,
+    slots: Array,
     group: Array,
-    first: int,
+    cursors: Array,
     negatives: Array,
     queries: Array,
-) -> int:
-    """Write one ranking into a Walk, its negatives from `first`; returns the queries written.
+    bounds: Ints,
+) -> None:
+    """Write some labels into a Walk, by a counting sort of their slots, and end their queries.
 
     A positive counts the negatives above it twice, or those above and those through it once each.
     """
-    groups_of_negatives = negatives[first:]
-    for i in range(len(rows)):
-        groups_of_negatives[i] = group[rows[i]]
-    count, found = 0, 0
-    for step in steps:
-        tied = step[THROUGH] > step[ABOVE]
-        for side in range(2 if tied else 1):
-            for i in range(found, step[FOUND]):
-                queries[count, 0] = first + step[THROUGH if side else ABOVE]
-                queries[count, 1], queries[count, 2] = group[positives[i]], 1 if tied else 2
-                count += 1
-        found = step[FOUND]
-    return count
+    for label in range(len(truth)):
+        position, query = bounds[label, 0], bounds[label, 2]
+        top = np.uint32(2 * n_levels[label])
+        for from_top in range(top + 1):
+            slot = np.uint64(top - from_top)
+            cursors[slot, NEGATIVE] = cursors[slot, _ABOVE_SLOT] = position
+            cursors[slot, POSITIVE] = query
+            position += sizes[label, slot, NEGATIVE]
+            query += sizes[label, slot, POSITIVE] * (2 if sizes[label, slot, NEGATIVE] else 1)
+        bounds[label, 3] = query
+        for row in range(truth.shape[1]):
+            slot = np.uint64(slots[label, row] if slots[label, row] < top else top)
+            if truth[label, row] == NEGATIVE:
+                negatives[cursors[slot, NEGATIVE]] = group[row]
+                cursors[slot, NEGATIVE] += np.uint32(1)
+            elif truth[label, row] == POSITIVE:
+                at, tied = cursors[slot, POSITIVE], sizes[label, slot, NEGATIVE]
+                cursors[slot, POSITIVE] += np.uint32(1)
+                above = cursors[slot, _ABOVE_SLOT]
+                queries[at, 0], queries[at, 1], queries[at, 2] = above, group[row], 1 if tied else 2
+                if tied:
+                    at += sizes[label, slot, POSITIVE]
+                    queries[at, 0], queries[at, 1], queries[at, 2] = above + tied, group[row], 1
 
 
 def scratch_for(n_table_rows: int) -> tuple[Array, Array, Array, Array]:
-    """The arguments `packed` and `bits` of `pack`, then `in_run` and `before_run`."""
+    """The arguments `packed`, `bits`, `in_run` and `before_run` of `auroc_of_counts`."""
     space = aligned_empty((2 * CHUNK * LANES + (n_table_rows + 1) * PACKED,), np.uint8)
     in_run, before_run = space[: 2 * CHUNK * LANES].reshape(2, -1)
     rows = space[2 * CHUNK * LANES :].reshape(-1, PACKED)
     return rows[:-1], rows[-1], in_run, before_run.view(np.uint16)
 
 
-@kernel(writes="packed bits")
-def pack(table: Array, packed: Array, bits: Array) -> int:
-    """table (groups, LANES) into packed (groups, PACKED). Returns a bound on the counts."""
+@helper
+def _pack(tables: Array, block: int, packed: Array, bits: Array) -> bool:
+    """One table (groups, LANES) into packed (groups, PACKED); False if a count is too large."""
     seen = splat(np.uint8(0), PACKED)
-    for group in range(len(table)):
-        low, high = load(table, group * LANES, PACKED), load(table, group * LANES + PACKED, PACKED)
+    for group in range(len(packed)):
+        start = (block * len(packed) + group) * LANES
+        low, high = load(tables, start, PACKED), load(tables, start + PACKED, PACKED)
         store(packed, group * PACKED, low | high * splat(np.uint8(MAX_COUNT + 1), PACKED))
         seen = seen | low | high
     store(bits, 0, seen)
-    bound = 0
+    fits = True
     for lane in range(PACKED):
-        bound |= int(bits[lane])
-    return bound
+        fits &= bits[lane] <= MAX_COUNT
+    return fits
 
 
 @helper
@@ -249,21 +285,31 @@ def _counts(packed: Array, group: Any) -> Any:
     return join(both & splat(np.uint8(MAX_COUNT), PACKED), both >> splat(np.uint8(4), PACKED))
 
 
-@kernel(writes="in_run before_run values weights")
+@kernel(writes="packed bits in_run before_run values weights")
 def auroc_of_counts(
-    packed: Array, walk: Walk, in_run: Array, before_run: Array, values: Floats, weights: Floats
-) -> None:
-    """Each label's AUROC and weight of positives in every lane, as (labels, LANES).
+    tables: Array,
+    walk: Walk,
+    packed: Array,
+    bits: Array,
+    in_run: Array,
+    before_run: Array,
+    values: Floats,
+    weights: Floats,
+) -> bool:
+    """Each label's AUROC and weight of positives, as (labels, replicates); False if it gave up.
 
     For a chunk of negatives, running sums are stored without a branch; then the positives that
     lie in the chunk look theirs up. Scratch: in_run (CHUNK, LANES) uint8, before_run uint16.
     """
-    negatives, queries, starts = walk
-    for label in range(len(values)):
+    negatives, queries, bounds = walk
+    for task in range(len(tables) * len(values)):
+        block, label = task // len(values), task % len(values)
+        if label == 0 and not _pack(tables, block, packed, bits):
+            return False
         passed = twice_found = splat(np.uint32(0), LANES)
         twice_lost = splat(np.uint64(0), LANES)
-        query, last_query = np.uint64(starts[label, 1]), np.uint64(starts[label + 1, 1])
-        for chunk in range(starts[label, 0], starts[label + 1, 0], CHUNK):
+        query, last_query = np.uint64(bounds[label, 2]), np.uint64(bounds[label, 3])
+        for chunk in range(bounds[label, 0], bounds[label, 1], CHUNK):
             in_chunk = splat(np.uint16(0), LANES)
             for run in range(CHUNK // _RUN):
                 store(before_run, run * LANES, in_chunk)
@@ -277,7 +323,8 @@ def auroc_of_counts(
 
             while query < last_query and queries[query, 0] < chunk + CHUNK:
                 found, lost = splat(np.uint16(0), LANES), splat(np.uint32(0), LANES)
-                pause = min(last_query, query + np.uint64(_MAX_QUERIES))
+                pause = query + np.uint64(_MAX_QUERIES)
+                pause = pause if pause < last_query else last_query
                 while query < pause and queries[query, 0] < chunk + CHUNK:
                     prefetch(packed, np.int64(queries[query + np.uint64(LOOKAHEAD), 1]) * PACKED)
                     offset = np.int64(queries[query, 0]) - chunk
@@ -295,5 +342,7 @@ def auroc_of_counts(
 
         twice_pairs = convert(twice_found, np.uint64) * convert(passed, np.uint64)
         twice_won = convert(twice_pairs - twice_lost, np.float64)
-        store(values, label * LANES, twice_won / convert(twice_pairs, np.float64))
-        store(weights, label * LANES, convert(twice_found, np.float64) / splat(2.0, LANES))
+        first_lane = (label * len(tables) + block) * LANES
+        store(values, first_lane, twice_won / convert(twice_pairs, np.float64))
+        store(weights, first_lane, convert(twice_found, np.float64) / splat(2.0, LANES))
+    return True

@@ -9,11 +9,9 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.keywords import with_input_options
 from fastcxr.classification.inputs.prepare import (
-    Columns,
     InputOptions,
     prepare,
 )
-from fastcxr.classification.ranking.placement import reduce_placements
 from fastcxr.classification.ranking.ranked_measure import (
     Average,
     RankedMeasure,
@@ -24,6 +22,7 @@ from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
+from fastcxr.stats.engine.measure import Values
 from fastcxr.stats.engine.sorted_scan import Totals
 
 AVERAGE_PRECISION = fraction("average_precision", "Average precision", words=LABEL_WORDS)
@@ -59,8 +58,8 @@ def average_precision(
 
 
 class AveragePrecision(RankedMeasure):
-    def estimate_by_placement(self, columns: Columns) -> Floats:
-        return reduce_placements(columns, precision_of_placement)
+    def estimate(self) -> Values:
+        return self.estimate_by(precision_of_placement)
 
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:
         values = np.empty(totals.found.shape[1])

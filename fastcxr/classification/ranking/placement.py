@@ -42,7 +42,7 @@ def map_placements(
     threads = columns.threads
     positives = columns.tally[:, POSITIVE]
 
-    def place_labels(labels: slice) -> R:
+    def place(labels: slice) -> R:
         truth, scores = columns.truth[labels], columns.scores[labels]
         most = max(positives[labels].tolist())
         levels = np.empty((len(truth), most + _PADDING), scores.dtype)
@@ -51,7 +51,7 @@ def map_placements(
         placement = Placement(
             positives[labels].copy(),
             levels,
-            np.empty((len(truth), 2 * most + 2, 3), np.uint32),
+            np.zeros((len(truth), 2 * most + 2, 3), np.uint32),
             np.empty((len(truth), truth.shape[1] if slots else _BATCH), np.uint32),
         )
         first_level = np.empty(_BUCKETS_PER_LEVEL * most + _SPARE_BUCKETS + 1, np.uint32)
@@ -59,7 +59,7 @@ def map_placements(
         return task(placement, labels)
 
     parts = threads * -(-columns.truth.size // (_CELLS_PER_TASK * threads))
-    return map_threads(place_labels, slices(len(positives), parts), threads)
+    return map_threads(place, slices(len(positives), parts), threads)
 
 
 def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], None]) -> Floats:
@@ -73,41 +73,50 @@ def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], 
     return values
 
 
-def totals_once(columns: Columns, weight: Floats | None) -> list[Totals]:
+class PlacedLabels(NamedTuple):
+    """Some consecutive labels, with the slot of every row."""
+
+    truth: Array
+    tally: Ints
+    placement: Placement
+
+
+def place_labels(columns: Columns) -> list[PlacedLabels]:
+    """All the labels, in parts that threads can work on."""
+    return map_placements(
+        columns,
+        lambda placed, labels: PlacedLabels(columns.truth[labels], columns.tally[labels], placed),
+        slots=True,
+    )
+
+
+def totals_once(placed: PlacedLabels, weight: Floats | None) -> list[Totals]:
     """Each label's totals in a single lane, in which a row counts once, or by its weight."""
-
-    def of_labels(placement: Placement, labels: slice) -> list[Totals]:
-        every = []
-        for truth, n_levels, _, counts, slots in zip(
-            columns.truth[labels], *placement, strict=True
-        ):
-            sizes = counts if weight is None else np.zeros((2 * n_levels + 1, 3))
-            if weight is not None:
-                _weigh_slots(truth, slots, weight, sizes)
-            totals = np.empty((3, n_levels + 1, 1))
-            _total_slots(sizes, totals)
-            every.append(Totals(*totals))
-        return every
-
-    parts = map_placements(columns, of_labels, slots=weight is not None)
-    return [totals for part in parts for totals in part]
+    every = []
+    for truth, n_levels, _, sizes, slots in zip(placed.truth, *placed.placement, strict=True):
+        if weight is not None:
+            sizes = np.zeros((2 * n_levels + 1, 3))
+            _weigh_slots(truth, slots, weight, sizes)
+        totals = np.empty((3, n_levels + 1, 1))
+        _total_slots(sizes, totals)
+        every.append(Totals(*totals))
+    return every
 
 
-def rank_labels(columns: Columns) -> list[Ranking]:
+def rank_labels(placed: PlacedLabels) -> list[Ranking]:
     """Each label's rows in order of falling score, by a counting sort of their slots."""
-
-    def rank(placement: Placement, labels: slice) -> list[Ranking]:
-        rankings = []
-        for truth, tally, n_levels, _, sizes, slots in zip(
-            columns.truth[labels], columns.tally[labels].tolist(), *placement, strict=True
-        ):
-            rows, steps = np.empty(len(truth), np.uint32), np.empty((n_levels + 1, 3), np.uint32)
-            _sort_by_slot(truth, slots, sizes, rows, steps)
-            negatives, used = tally[NEGATIVE], tally[NEGATIVE] + tally[POSITIVE]
-            rankings.append(Ranking(rows[:negatives], rows[negatives:used], steps))
-        return rankings
-
-    return [ranking for part in map_placements(columns, rank, slots=True) for ranking in part]
+    n_levels, _, sizes, slots = placed.placement
+    rows = np.empty(slots.shape, np.uint32)
+    steps = np.empty((len(rows), sizes.shape[1] // 2, 3), np.uint32)
+    _sort_by_slot(placed.truth, n_levels, slots, sizes.copy(), rows, steps)
+    return [
+        Ranking(
+            rows[label, :negatives],
+            rows[label, negatives : negatives + positives],
+            steps[label, : n_levels[label] + 1],
+        )
+        for label, (negatives, positives, *_) in enumerate(placed.tally.tolist())
+    ]
 
 
 @kernel(writes="levels")
@@ -173,10 +182,8 @@ def _place(
 ) -> None:
     """Takes sorted positives in `levels` and their number in `n_levels`, and fills a Placement."""
     for label in range(len(truth)):
-        rising, size = levels[label], sizes[label].reshape(-1)
+        rising, size = levels[label], sizes[label]
         count = n_levels[label] = _keep_distinct(rising, n_levels[label])
-        for i in range(3 * (2 * count + 2)):
-            size[i] = 0
 
         # The extreme levels are often outliers (0, or infinite), so they do not set the scale.
         lowest, highest = rising[min(1, count)], rising[max(count - 2, 0)]
@@ -208,12 +215,11 @@ def _place(
                 found[row] = level + level + np.uint64(rising[level] == score)
             # A loop of its own: a store to an address that is slow to compute stalls later loads.
             for row in range(len(batch)):
-                kind = np.uint64(min(codes[row], np.uint8(2)))
-                size[np.uint64(found[row]) * np.uint64(3) + kind] += np.uint32(1)
+                size[found[row], codes[row] if codes[row] < 2 else np.uint8(2)] += np.uint32(1)
         # An infinite score equals the padding, but belongs above the last level.
-        for cell in range(6 * count, 6 * count + 3):
-            size[cell] += size[cell + 3]
-            size[cell + 3] = 0
+        for kind in range(3):
+            size[2 * count, kind] += size[2 * count + 1, kind]
+            size[2 * count + 1, kind] = 0
 
 
 @kernel(writes="sizes")
@@ -238,24 +244,28 @@ def _total_slots(sizes: Array, totals: Floats) -> None:
 
 
 @kernel(writes="sizes rows steps")
-def _sort_by_slot(truth: Array, slots: Array, sizes: Array, rows: Array, steps: Array) -> None:
-    """rows: the negatives, the positives, then the dropped rows. `sizes` is used up."""
-    top = 2 * (len(steps) - 1)
-    negatives = positives = 0
-    for slot in range(top, -1, -1):
-        step = (top - slot) // 2
-        if slot % 2:
-            steps[step, ABOVE] = negatives
-        negatives += sizes[slot, NEGATIVE]
-        positives += sizes[slot, POSITIVE]
-        if slot % 2 or slot == 0:
-            steps[step, THROUGH], steps[step, FOUND] = negatives, positives
-    steps[-1, ABOVE] = negatives
-    start = 0
-    for kind in range(3):
+def _sort_by_slot(
+    truth: Array, n_levels: Ints, slots: Array, sizes: Array, rows: Array, steps: Array
+) -> None:
+    """rows: each label's negatives, its positives, then its dropped rows. `sizes` is used up."""
+    for label in range(len(truth)):
+        top, size = 2 * n_levels[label], sizes[label]
+        negatives = positives = 0
         for slot in range(top, -1, -1):
-            sizes[slot, kind], start = start, start + sizes[slot, kind]
-    for row in range(len(truth)):
-        row_slot, code = min(slots[row], np.uint32(top)), min(truth[row], np.uint8(2))
-        rows[sizes[row_slot, code]] = row
-        sizes[row_slot, code] += np.uint32(1)
+            step = steps[label, (top - slot) // 2]
+            if slot % 2:
+                step[ABOVE] = negatives
+            negatives += size[slot, NEGATIVE]
+            positives += size[slot, POSITIVE]
+            if slot % 2 or slot == 0:
+                step[THROUGH], step[FOUND] = negatives, positives
+        steps[label, n_levels[label], ABOVE] = negatives
+        start = 0
+        for kind in range(3):
+            for slot in range(top, -1, -1):
+                size[slot, kind], start = start, start + size[slot, kind]
+        for row in range(truth.shape[1]):
+            row_slot = min(slots[label, row], np.uint32(top))
+            code = min(truth[label, row], np.uint8(2))
+            rows[label, size[row_slot, code]] = row
+            size[row_slot, code] += np.uint32(1)

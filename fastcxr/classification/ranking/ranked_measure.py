@@ -1,22 +1,28 @@
 """What the ranking metrics share: one sort per label, and the three averages."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.jit import helper
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs.codes import (
     POSITIVE,
 )
-from fastcxr.classification.inputs.prepare import Columns, LabelInputs, LabelMeasure
-from fastcxr.classification.ranking.placement import rank_labels, totals_once
+from fastcxr.classification.inputs.prepare import LabelInputs, LabelMeasure
+from fastcxr.classification.ranking.placement import (
+    PlacedLabels,
+    place_labels,
+    rank_labels,
+    totals_once,
+)
 from fastcxr.stats.engine.measure import Evaluator, Values
 from fastcxr.stats.engine.sorted_scan import Ranking, Scanner, Totals
 
@@ -25,6 +31,7 @@ Average = Literal["macro", "weighted", "micro"]
 
 # A rate this close to its target has reached it, so that rounding cannot decide.
 TOLERANCE = 1e-12
+_FIRST_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +49,25 @@ class RankedMeasure(LabelMeasure):
     def reduce(self, totals: Totals, *setting: Floats) -> Floats:
         """One ranking's value in each lane; for a curve, a row of values."""
 
-    def estimate_by_placement(self, columns: Columns) -> Floats | None:
-        """Each label's value with every row counted once, if it can be had without its totals."""
-        return None
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def placed(self) -> list[PlacedLabels]:
+        """The labels, and for the micro average all cells as one more."""
+        # Until Python 3.12, a cached_property would make other threads' measures wait for this one.
+        if (parts := self.__dict__.get("_placed")) is None:
+            pooled = place_labels(self.columns.pooled()) if self.average == "micro" else []
+            parts = self.__dict__["_placed"] = place_labels(self.columns) + pooled
+        return parts
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        """One for each label, and for the micro average one more over all cells."""
-        rankings = rank_labels(self.columns)
+        parts = map_threads(rank_labels, self.placed, self.columns.threads)
+        rankings = [ranking for part in parts for ranking in part]
         if self.average == "micro":
-            cells, n_rows = rank_labels(self.columns.pooled())[0], self.columns.truth.shape[1]
-            rankings.append(
-                Ranking(cells.negatives % n_rows, cells.positives % n_rows, cells.steps)
-            )
+            cells, n_rows = rankings[-1], self.columns.truth.shape[1]
+            rankings[-1] = Ranking(cells.negatives % n_rows, cells.positives % n_rows, cells.steps)
         return rankings
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
@@ -65,24 +78,25 @@ class RankedMeasure(LabelMeasure):
         return lambda table: self._reduced(scan(table))
 
     def estimate(self) -> Values:
-        values = self.estimate_by_placement(self.columns)
-        if values is None:
-            return self.estimate_weighted(None)
-        if self.average == "micro":
-            values = np.append(
-                values, np.asarray(self.estimate_by_placement(self.columns.pooled()))
-            )
+        return self.estimate_weighted(None)
+
+    def estimate_by(self, reduce: Callable[[Ints, Array, Floats], None]) -> Values:
+        """A quicker `estimate`, from a kernel `reduce(n_levels, sizes, values)` of placements."""
+        values, done = np.empty(len(self.columns.truth) + (self.average == "micro")), 0
+        for truth, _, placement in self.placed:
+            reduce(placement.n_levels, placement.sizes, values[done : done + len(truth)])
+            done += len(truth)
         return self._averaged(values[None], self.columns.tally[None, :, POSITIVE].astype(float))
 
     def estimate_weighted(self, weight: Floats | None) -> Values:
         return self._reduced(self._totals_once(weight))
 
     def _totals_once(self, weight: Floats | None) -> list[Totals]:
-        every = totals_once(self.columns, weight)
-        if self.average == "micro":
-            of_cells = None if weight is None else np.tile(weight, len(every))
-            every += totals_once(self.columns.pooled(), of_cells)
-        return every
+        def of_part(part: PlacedLabels) -> list[Totals]:
+            return totals_once(part, None if weight is None else for_cells(weight, part))
+
+        parts = map_threads(of_part, self.placed, self.columns.threads)
+        return [totals for part in parts for totals in part]
 
     def _reduced(self, every: Iterable[Totals], *settings: Floats) -> Values:
         """From each ranking's totals. Each of `settings` is (rankings, lanes)."""
@@ -105,10 +119,15 @@ class RankedMeasure(LabelMeasure):
         return "only one class has any weight"
 
 
+def for_cells(of_rows: Array, part: PlacedLabels) -> Array:
+    """A value for each row, repeated for each label if `part` holds all cells as one label."""
+    repeats = part.truth.shape[1] // len(of_rows)
+    return of_rows if repeats == 1 else np.tile(of_rows, repeats)
+
+
 def check_scores_rank(inputs: LabelInputs) -> LabelInputs:
     """Warn of scores that cannot rank: a constant, or decisions passed in their place."""
-    kinds = np.empty(len(inputs.labels), np.uint8)
-    _score_kinds(inputs.columns.truth, inputs.columns.scores, kinds)
+    kinds = _score_kinds(inputs.columns.truth, inputs.columns.scores)
     if not np.count_nonzero(kinds):
         return inputs
     if inputs.one_class and (kinds == 2).any() and kinds.all():
@@ -130,21 +149,19 @@ def check_scores_rank(inputs: LabelInputs) -> LabelInputs:
     return inputs
 
 
-@kernel(writes="kinds")
-def _score_kinds(truth: Array, scores: Array, kinds: Array) -> None:
+def _score_kinds(truth: Array, scores: Array) -> Ints:
     """For each label, over its rows: 1 if the scores are constant, 2 if all 0 or 1, else 0."""
-    for label in range(len(scores)):
-        seen, first, constant, binary = 0, 0.0, True, True
-        for row in range(scores.shape[1]):
-            if truth[label, row] <= POSITIVE:
-                score = np.float64(scores[label, row])
-                first = first if seen else score
-                seen += 1
-                constant &= score == first
-                binary &= (score == 0) | (score == 1)
-                if not (constant or binary):
-                    break
-        kinds[label] = 0 if seen < 2 else 1 if constant else 2 if binary else 0
+    kinds = np.zeros(len(truth), np.intp)
+    # Three different scores among the first rows clear a label.
+    first = np.where(truth[:, :_FIRST_ROWS] <= POSITIVE, scores[:, :_FIRST_ROWS], np.nan)
+    first.sort()
+    for label in ((first[:, 1:] > first[:, :-1]).sum(axis=1) < 2).nonzero()[0]:
+        used = scores[label][truth[label] <= POSITIVE]
+        if len(used) > 1 and (used == used[0]).all():
+            kinds[label] = 1
+        elif len(used) > 1 and ((used == 0) | (used == 1)).all():
+            kinds[label] = 2
+    return kinds
 
 
 @helper
