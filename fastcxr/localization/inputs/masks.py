@@ -4,7 +4,7 @@ import copy
 import itertools
 import shlex
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,16 @@ from fastcxr._runtime.ids import as_ids, id_text, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.data.cohort import StudySample
+from fastcxr.data.cohort import DESCRIBE_PARAMETERS, StudySample
+from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.image_sizes import check_sides
 from fastcxr.localization.inputs.mask_pixels import ValueRuns
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions
 from fastcxr.localization.inputs.rle import is_rle, read_rle
 from fastcxr.localization.inputs.stacks import NO_VOLUMES, Stack, as_stack
+from fastcxr.results.description import describe_regions
+from fastcxr.results.table import Table
 
 # A mask that is drawn in one colour is filled with this plus 0xRRGGBB.
 COLOURED = 1 << 24
@@ -189,6 +192,25 @@ class Masks(Immutable):
         part._set(_regions=self._regions.take(kept))
         part._set(_listed=self._listed, _file_names=self._file_names, cohort=self.cohort)
         return part
+
+    @with_parameters(DESCRIBE_PARAMETERS)
+    def describe(self, by: ArrayLike = None, *, attributes: str | Sequence[str] = ()) -> Table:
+        """Make a paper's Table 1 of the images that `read_masks` read, as `Cohort.describe` does.
+
+        Returns
+        -------
+        Table
+            An image has a finding if its mask of that label is not empty.
+
+        Examples
+        --------
+        >>> import fastcxr as fx, polars as pl
+        >>> table = pl.DataFrame({"ImageId": ["a", "b"], "EncodedPixels": ["-1", "5000 3 1020 4"]})
+        >>> [(row["label"], row["count"]) for row in fx.io.read_masks(table).describe().rows]
+        [('Images', 2), ('Any finding', 1)]
+        """
+        drawn = self[self._regions.areas() > 0]
+        return describe_regions(self.cohort, drawn.image, drawn.label, by, attributes)
 
     def _with_cohort(self, cohort: StudySample | None) -> "Masks":
         """The same masks, knowing the patients and attributes of their images."""
