@@ -58,7 +58,7 @@ def takes(function, parameter):
     return parameter in inspect.signature(function).parameters
 
 
-def with_interval(name, function, *arguments, **keywords):
+def with_interval(name, function, /, *arguments, **keywords):
     def run():
         found = function(*arguments, **keywords)
         for result in found.values() if isinstance(found, dict) else [found]:
@@ -83,7 +83,7 @@ def drawn(function, *arguments):
 
 def labels_and_scores(size):
     """Truth, two models' probabilities and patients, which are also written to files."""
-    rng, n_rows = np.random.default_rng(1), 400 if size == "small" else 30_000
+    rng, n_rows = np.random.default_rng(1), 400 if size == "small" else 20_000
     shape = n_rows, len(FINDINGS)
     truth = (rng.random(shape) < np.linspace(0.05, 0.3, shape[1])).astype(np.int64)
     models = [1 / (1 + np.exp(1.5 - gain * truth - rng.normal(size=shape))) for gain in (1.4, 1.6)]
@@ -255,7 +255,7 @@ def numpy_cnr(truth, maps):
 
 
 def localization(size):
-    rng, (n_maps, side) = np.random.default_rng(2), (12, 128) if size == "small" else (100, 384)
+    rng, (n_maps, side) = np.random.default_rng(2), (12, 128) if size == "small" else (60, 320)
     true, found = corners(rng, n_maps, side), corners(rng, n_maps, side)
     images, axis = ids("image", range(n_maps)), np.arange(side, dtype=np.float32)
     truth = np.zeros((n_maps, side, side), bool)
@@ -397,8 +397,9 @@ def public_names():
 
 
 def milliseconds(call):
+    """The best of at least two calls, since the first may load kernels."""
     times = []
-    while sum(times) < SECONDS_PER_CALL:
+    while len(times) < 2 or sum(times) < SECONDS_PER_CALL:
         start = time.process_time()
         call()
         times.append(time.process_time() - start)
@@ -407,8 +408,6 @@ def milliseconds(call):
 
 def line_of(call, size, first_times):
     """A call's time, against that of its first container and that of NumPy."""
-    if size == "small":
-        call.run()  # loads the kernels and modules, for the large call too
     ours = milliseconds(call.run)
     first_given, first = first_times.setdefault(call.name, (call.given, ours))
     line = f"{call.name:30}{call.given:18}{size:6}{ours:10.2f} ms"

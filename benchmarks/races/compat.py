@@ -3,7 +3,11 @@
 import contextlib
 import io
 import os
+import subprocess
+import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -21,7 +25,7 @@ from tests.text.support import different_reports
 
 DECISIONS = (
     *("confusion_matrix", "multilabel_confusion_matrix", "accuracy_score"),
-    *("balanced_accuracy_score", "matthews_corrcoef", "cohen_kappa_score"),
+    *("balanced_accuracy_score", "matthews_corrcoef", "cohen_kappa_score", "recall_score"),
 )
 LOSSES = ("brier_score_loss", "log_loss")
 
@@ -113,6 +117,38 @@ def chexzero():
     return Race(lambda n_threads: calls(compat, 200), [peer])
 
 
+def nested_lists():
+    """As LLaVA-Rad's evaluator holds the findings of its reports."""
+    sides = [side[:2000].tolist() for side in all_decisions()]
+
+    def run(module):
+        return [module.f1_score(*sides, average="micro"), module.accuracy_score(*sides)]
+
+    peer = Peer("scikit-learn", partial(run, metrics), same_first_values, 5)
+    return Race(lambda n_threads: run(compat), [peer])
+
+
+SHORT_SCRIPT = """
+from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
+truth, scores = [0, 1, 0, 1] * 100, [0.2, 0.3, 0.6, 0.9] * 100
+print(roc_auc_score(truth, scores), average_precision_score(truth, scores))
+print(recall_score(truth, [score > 0.5 for score in scores]))
+"""
+
+
+def short_script():
+    """The goal is to lose at most 0.2 s, of about a second."""
+    folder = tempfile.TemporaryDirectory()
+    Path(folder.name, "evaluate.py").write_text(SHORT_SCRIPT)
+
+    def run(*before):
+        command = [sys.executable, *before, str(Path(folder.name, "evaluate.py"))]
+        return list(map(float, subprocess.check_output(command).split()))
+
+    peer = Peer("python", run, same_first_values, 0.85)
+    return Race(lambda n_threads: run("-m", "fastcxr", "run", "--quiet"), [peer])
+
+
 def coco_evaluation():
     """All 12 figures, from pycocotools' own objects, on a fifth of the detection races' images."""
     from pycocotools import coco, cocoeval
@@ -195,6 +231,8 @@ RACES = [
         for n_rows, goal in ((500, 25), (22_433, 15))
     ),
     Entry("Metric calls of a CheXzero-style bootstrap, 200 rounds of 500 pandas rows", chexzero),
+    Entry("`f1_score` and `accuracy_score` of nested lists, 2,000 x 14", nested_lists),
+    Entry("`fastcxr run` of a script with three small calls", short_script),
     Entry("`COCOeval`, 600 images and 30,000 detections", coco_evaluation),
     Entry("`Bleu`, `Rouge` and `Cider`, 600 reports", captions),
     Entry("`RougeScorer.score` with stems, 600 pairs", rouge_pairs),

@@ -2,9 +2,10 @@
 
 import importlib.util
 import os
-import runpy
 import sys
-from typing import Annotated
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Annotated, Any
 
 import typer
 
@@ -26,9 +27,9 @@ def run(
 ) -> None:
     """Run a Python script with its metrics on fastcxr's kernels.
 
-    It patches scikit-learn, pycocotools, pycocoevalcap, rouge-score and torchmetrics as the
-    script imports them. The exit status is the script's. At the end, standard error tells how
-    many calls were fast, why the others were not, and how long those took.
+    It patches scikit-learn, pycocotools, pycocoevalcap, rouge-score, torchmetrics and MedPy as
+    the script imports them, in joblib's workers too. The exit status is the script's. At the end,
+    standard error tells how many calls were fast, why the others were not, and how long those took.
 
     \b
     Examples:
@@ -48,15 +49,38 @@ def run(
         raise InputError(f"There is no module {script}. Name one that python -m finds.")
     try:
         if module:
-            runpy.run_module(script, run_name="__main__", alter_sys=True)
+            _run_module(script)
         else:
-            runpy.run_path(os.path.abspath(script), run_name="__main__")
+            _run_file(os.path.abspath(script))
     except Exception as error:
         _print_traceback(error)
         sys.exit(1)
     finally:
         if not quiet:
             print(summary(), file=sys.stderr)
+
+
+def _run_file(path: str) -> None:
+    main = ModuleType("__main__")
+    main.__file__ = path
+    _run_as_main(main, compile(Path(path).read_bytes(), path, "exec"))
+
+
+def _run_module(name: str) -> None:
+    spec: Any = importlib.util.find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = importlib.util.find_spec(name := f"{name}.__main__")
+    if spec is None:
+        raise ModuleNotFoundError(f"No module named {name}")
+    main = importlib.util.module_from_spec(spec)
+    main.__name__, sys.argv[0] = "__main__", spec.origin
+    _run_as_main(main, spec.loader.get_code(name))
+
+
+def _run_as_main(main: ModuleType, code: CodeType) -> None:
+    """It stays `__main__` afterwards, unlike with `runpy`, so its classes still pickle at exit."""
+    sys.modules["__main__"] = main
+    exec(code, vars(main))
 
 
 def _is_module(name: str) -> bool:
@@ -66,6 +90,6 @@ def _is_module(name: str) -> bool:
 def _print_traceback(error: Exception) -> None:
     """As Python would for the script alone: without our frames."""
     trace = error.__traceback__
-    while trace and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy", "pkgutil"):
+    while trace and trace.tb_frame.f_globals.get("__name__") == __name__:
         trace = trace.tb_next
     sys.excepthook(type(error), error.with_traceback(trace), trace)

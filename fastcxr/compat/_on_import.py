@@ -12,18 +12,20 @@ from types import ModuleType
 from typing import Any
 
 from fastcxr.compat._dispatch import ADAPTERS, HostFunction, watched
+from fastcxr.compat._loading import put_off_loading
 from fastcxr.compat._patching import patch_sklearn, replace_in_sklearn
 from fastcxr.compat._report import PACKAGES
 
-# Once one of these modules has run, the adapters in a file of `_adapters` are put in place.
+# Once one of these modules has run, the adapters in this module of `compat` are put in place.
 _ADAPTERS_OF = {
-    "pycocotools.cocoeval": "cocoeval",
+    "pycocotools.cocoeval": "_adapters.cocoeval",
     **{
-        f"pycocoevalcap.{scorer}.{scorer}": "captions"
+        f"pycocoevalcap.{scorer}.{scorer}": "_adapters.captions"
         for scorer in ("bleu", "meteor", "rouge", "cider")
     },
-    "rouge_score.rouge_scorer": "rouge_pair",
-    "torchmetrics": "torch_states",
+    "rouge_score.rouge_scorer": "_adapters.rouge_pair",
+    "torchmetrics": "_adapters.torch_states",
+    "medpy.metric.binary": "medpy",
 }
 # Costly calls that we do not take, so that the report can tell of them.
 _WATCHED = {
@@ -35,11 +37,15 @@ _SKLEARN = "sklearn.metrics"
 _SKLEARN_WATCHED = tuple(
     f"{_SKLEARN}._{kind}" for kind in ("classification", "ranking", "regression")
 )
+# These leave their counting to functions that we have, which the report names in their place.
+_COUNTED_BY_OURS = ("classification_report", "fbeta_score", "jaccard_score", "zero_one_loss")
+_JOBLIB_SPAWN = "joblib.externals.loky.backend.spawn"
 
 
 def patch_on_import() -> None:
     """For the rest of the process. No host is imported that the script does not import."""
     if not any(isinstance(finder, _PatchingFinder) for finder in sys.meta_path):
+        put_off_loading()
         finder = _PatchingFinder()
         sys.meta_path.insert(0, finder)
         for name in finder.names & sys.modules.keys():
@@ -47,7 +53,7 @@ def patch_on_import() -> None:
 
 
 class _PatchingFinder(MetaPathFinder):
-    names = frozenset({_SKLEARN, *_ADAPTERS_OF, *_WATCHED})
+    names = frozenset({_SKLEARN, _JOBLIB_SPAWN, *_ADAPTERS_OF, *_WATCHED})
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -78,10 +84,12 @@ def _patch(module: ModuleType) -> None:
     name = module.__name__
     if name == _SKLEARN:
         return _patch_sklearn(module)
+    if name == _JOBLIB_SPAWN:
+        return _reach_workers(module)
     replacements = {}
     # Only pycocoevalcap's adapters try out a copy that an evaluator carries, and may have edited.
     if name in _ADAPTERS_OF and (name.startswith("pycocoevalcap.") or _is_installed(module)):
-        importlib.import_module(f"fastcxr.compat._adapters.{_ADAPTERS_OF[name]}")
+        importlib.import_module(f"fastcxr.compat.{_ADAPTERS_OF[name]}")
         loaded = {imported for imported in sys.modules if f"{imported}.".startswith(f"{name}.")}
         replacements = {
             theirs: ours for theirs, ours in ADAPTERS.items() if theirs.module in loaded
@@ -121,9 +129,25 @@ def _computes(base: type) -> Iterator[HostFunction]:
         yield from _computes(subclass)
 
 
+class _PatchWhenUnpickled:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return patch_on_import, ()
+
+
+def _reach_workers(spawn: Any) -> None:
+    """A worker of joblib's first unpickles a dict of its parent's settings, so ours goes along."""
+    settings_of = spawn.get_preparation_data
+
+    def with_patch(*args: Any, **kwargs: Any) -> Any:
+        return settings_of(*args, **kwargs) | {"fastcxr": _PatchWhenUnpickled()}
+
+    spawn.get_preparation_data = with_patch
+
+
 def _patch_sklearn(metrics: ModuleType) -> None:
     patch_sklearn(verbose=False)
     for name, function in list(vars(metrics).items()):
-        if inspect.isfunction(function) and function.__module__ in _SKLEARN_WATCHED:
+        is_metric = inspect.isfunction(function) and function.__module__ in _SKLEARN_WATCHED
+        if is_metric and name not in _COUNTED_BY_OURS:
             theirs = HostFunction(function.__module__, name)
             replace_in_sklearn(theirs, function, watched(theirs))

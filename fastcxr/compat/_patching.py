@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from fastcxr._runtime.errors import check_choice
 from fastcxr.compat._dispatch import ADAPTERS, HostFunction
+from fastcxr.compat._loading import put_off_loading
 
 Names: TypeAlias = str | Iterable[str] | None
 
@@ -20,6 +21,8 @@ def patch_sklearn(name: Names = None, *, verbose: bool = True) -> AbstractContex
     """Make `sklearn.metrics` and its named scorers use `fastcxr.compat.sklearn`.
 
     Call it before `from sklearn.metrics import ...`: a name imported earlier is the original.
+    The first small calls for areas and curves stay with scikit-learn, until they have cost as much
+    as loading fastcxr's kernels does.
 
     Parameters
     ----------
@@ -43,6 +46,7 @@ def patch_sklearn(name: Names = None, *, verbose: bool = True) -> AbstractContex
     added = [function for function in _chosen(name) if function not in _patched]
     for function in added:
         _install(function, ours=True)
+    put_off_loading()
     if verbose and added:
         print(f"fastcxr has patched sklearn.metrics: {', '.join(added)}.", file=sys.stderr)
     return _Undo(added)

@@ -11,6 +11,7 @@ PACKAGES = {
     "pycocoevalcap": "pycocoevalcap",
     "rouge_score": "rouge-score",
     "torchmetrics": "torchmetrics",
+    "medpy": "medpy",
 }
 
 # By host, function, and the reason why the host answered, which is None for a fast call.

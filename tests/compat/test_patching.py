@@ -23,6 +23,7 @@ ORIGINALS = {name: getattr(metrics, name) for name in ours.__all__}
 
 @pytest.fixture(autouse=True)
 def clean():
+    fx.auroc(Y, S)  # once kernels are loaded, small calls are ours too
     fx.sklearn_report(reset=True)
     yield
     fx.unpatch_sklearn()
@@ -73,12 +74,13 @@ def test_named_scorers_are_reached(scoring):
     assert fx.sklearn_report().n_fast == 3
 
 
-def test_classification_report_is_reached():
-    truth, decided = np.random.default_rng(0).integers(3, size=(2, 90))
-    expected = metrics.classification_report(truth, decided, digits=10)
+@pytest.mark.parametrize(("n_classes", "shape", "n_calls"), [(3, (90,), 4), (2, (90, 5), 5)])
+def test_classification_report_is_reached(n_classes, shape, n_calls):
+    sides = np.random.default_rng(0).integers(n_classes, size=(2, *shape)).tolist()
+    expected = metrics.classification_report(*sides, digits=10, zero_division=0)
     with fx.patch_sklearn():
-        assert metrics.classification_report(truth, decided, digits=10) == expected
-    assert fx.sklearn_report().fast == {"precision_recall_fscore_support": 4}
+        assert metrics.classification_report(*sides, digits=10, zero_division=0) == expected
+    assert fx.sklearn_report().fast == {"precision_recall_fscore_support": n_calls}
 
 
 def test_scorers_pickle_into_a_parallel_search():
@@ -151,6 +153,21 @@ except ModuleNotFoundError as error:
     loaded, value, message = python(code).splitlines()
     assert (loaded, value) == ("[]", "0.75")
     assert "pip install scikit-learn" in message
+
+
+def test_kernels_are_loaded_only_once_the_calls_pay_for_it():
+    code = """
+import sys, numpy as np, fastcxr as fx
+fx.patch_sklearn()
+from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
+rows = [0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9]
+values = {roc_auc_score(*rows)}
+average_precision_score(*rows), roc_curve(*rows)
+assert "numba" not in sys.modules
+values |= {roc_auc_score(*rows) for _ in range(300)}
+print(values, 100 < fx.sklearn_report().n_fast < 300)
+"""
+    assert python(code) == "{0.75} True"
 
 
 def test_assigning_our_function_by_hand_does_not_recurse():

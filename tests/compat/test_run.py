@@ -26,6 +26,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "neighbour.py").write_text("TRUTH = [0, 1, 0, 1]")
     monkeypatch.setattr(sys, "argv", list(sys.argv))
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     # Its patches last as long as the process, so only those that run in a new one get them.
     monkeypatch.setattr("fastcxr.compat._on_import.patch_on_import", lambda: None)
     yield tmp_path
@@ -45,20 +46,21 @@ def run(*arguments):
 def test_a_script_keeps_its_arguments_imports_and_exit_status(folder):
     done = run(folder / "evaluate.py", "--help", "-q", "--", "a")
     assert done.stdout == "0.75 ['--help', '-q', '--', 'a']\n"
-    assert "1 of 1 scikit-learn calls" in done.stderr
+    assert "of 1 scikit-learn calls" in done.stderr
     assert done.returncode == 7
 
 
 EVERY_HOST = """
 import pickle, sys
+import numba  # with which even small calls are ours
 hosts = {"sklearn", "pycocotools", "pycocoevalcap", "rouge_score", "torch", "torchmetrics"}
 assert not hosts & set(sys.modules)
 
 from fastcxr.compat.sklearn import auc
 assert auc([0, 1], [1, 1]) == 1  # handed over, which imports scikit-learn
-from sklearn.metrics import hamming_loss, precision_score
+from sklearn.metrics import fbeta_score, hamming_loss, recall_score
 assert pickle.loads(pickle.dumps(hamming_loss))([0, 1], [1, 1]) == 0.5
-assert precision_score([0, 1], [1, 1]) == 0.5
+assert recall_score([0, 1], [1, 1]) == 1 and fbeta_score([0, 1], [0, 1], beta=2) == 1
 
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -83,7 +85,7 @@ def test_hosts_are_patched_as_they_are_imported_and_other_calls_are_timed(folder
     done = run(folder / "hosts.py")
     assert done.returncode == 0, done.stderr
     for share in (
-        "0 of 3 scikit-learn",
+        "2 of 4 scikit-learn",
         "2 of 3 pycocotools",
         "1 of 1 pycocoevalcap",
         "1 of 1 rouge-",
@@ -102,11 +104,43 @@ def test_an_evaluators_own_copy_of_a_host_keeps_its_edits(folder):
         (folder / name).write_text(f"class {source}")
         (folder / name.split("/")[0] / "__init__.py").touch()
     (folder / "edited.py").write_text(
+        "import numba\n"
         "from pycocoevalcap.rouge.rouge import Rouge\n"
         "from pycocotools.cocoeval import COCOeval\n"
         "print(Rouge().compute_score({1: ['a']}, {1: ['a']}), COCOeval().evaluate())"
     )
     assert run(folder / "edited.py").stdout == "(7, [7]) 8\n"
+
+
+AT_EXIT_AND_IN_WORKERS = """
+import atexit, pickle, sys
+from joblib import Parallel, delayed
+
+class Result:
+    pass
+
+def maker_of_metric():
+    from sklearn.metrics import f1_score
+    return f1_score.__module__
+
+print(*Parallel(n_jobs=2)([delayed(maker_of_metric)()]))
+atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Result()))) is Result, sys.argv[1]))
+"""
+
+
+def test_workers_are_patched_and_a_script_pickles_its_classes_at_exit(folder):
+    (folder / "parallel.py").write_text(AT_EXIT_AND_IN_WORKERS)
+    done = run(folder / "parallel.py", "x")
+    assert done.stdout == "fastcxr.compat.sklearn\nTrue x\n", done.stderr
+
+
+def test_a_package_runs_its_main_module(folder, monkeypatch, capsys):
+    (folder / "scoring").mkdir()
+    (folder / "scoring/__init__.py").write_text("NAME = 'scoring'")
+    (folder / "scoring/__main__.py").write_text("from . import NAME\nprint(NAME, __name__)")
+    monkeypatch.chdir(folder)
+    assert run_app(["run", "-q", "-m", "scoring"]) == 0
+    assert capsys.readouterr().out == "scoring __main__\n"
 
 
 def test_a_module_quietly(folder, monkeypatch, capsys):

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn import metrics as theirs
 
 from fastcxr.compat import sklearn as ours
@@ -178,6 +179,8 @@ class Calls:
             "zero_division": self.pick(["warn", 0, 1.0, np.nan], [2, "nan", float("nan"), True]),
         }
 
+    precision_score = recall_score = f1_score
+
     def precision_recall_fscore_support(self):
         args, options = self.f1_score()
         warn_for = self.pick([("precision", "recall", "f-score"), ["recall"]], ["recall", set()])
@@ -291,6 +294,31 @@ def test_same_signature(name):
         assert described(getattr(ours, name)) == described(getattr(theirs, name))
     assert not check(name, [0, 1], [0, 1], no_such_option=1)
     assert not check(name, [0, 1])
+
+
+@pytest.mark.parametrize("odd", [1, 2, 256, -1, True, 0.5, 1.0, "1", None, [1], np.int8(1)])
+def test_lists_of_integers_with_one_odd_cell(odd):
+    truth, decided = [[0, 1, 1], [1, 0, odd]], [[1, 1, 0], [1, 0, 1]]
+    fast = check("f1_score", truth, decided, average="macro")
+    assert fast == (odd == 1)
+    check("accuracy_score", truth[1], decided[1])
+    check("precision_recall_curve", decided[1], truth[1])
+    assert not check("accuracy_score", [[0, 1, 1], [1], [0, 1]], [[0, 1]] * 3)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csr_array])
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int64, np.float32])
+def test_sparse_matrices_of_labels(kind, dtype):
+    truth, decided = (np.random.default_rng(0).random((2, 300, 4)) < 0.7).astype(dtype)
+    calls = [("accuracy_score", {}), ("multilabel_confusion_matrix", {})]
+    for average in (None, "micro", "samples"):
+        calls.append(("precision_recall_fscore_support", {"average": average, "zero_division": 0}))
+    for name, options in calls:
+        assert check(name, kind(truth), kind(decided), **options)
+        assert check(name, kind(truth), decided, **options)
+        assert not check(name, kind(truth[:, :1]), kind(decided[:, :1]), **options)
+        assert not check(name, kind(truth) * 2, kind(decided), **options)
+        assert not check(name, kind(truth) * 0, kind(decided), **options)
 
 
 @pytest.fixture(scope="module", params=[300, 20_000])

@@ -17,6 +17,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import FastcxrWarning, InputError
 from fastcxr.compat._dispatch import HostFunction, Unusual, beside_host, or_host
+from fastcxr.compat._loading import check_worth_loading
 from fastcxr.text import meteor
 from fastcxr.text.bleu_score import ORDERS, bleu_scores
 from fastcxr.text.cider_score import cider_of
@@ -26,6 +27,8 @@ from fastcxr.text.rouge_score import f_scores
 BLEU, METEOR, ROUGE, CIDER = (
     f"pycocoevalcap.{name}.{name}" for name in ("bleu", "meteor", "rouge", "cider")
 )
+
+_HOST_SECONDS_PER_REPORT = 5e-4
 
 _EDITED = "settings, or a copy of pycocoevalcap, that give other results"
 
@@ -215,6 +218,8 @@ def _as_host(
             _agree(ours.result, result) and printed in ("", ours.printed), printed != ""
         )
 
+    if isinstance(gts, dict):
+        check_worth_loading(_HOST_SECONDS_PER_REPORT * len(gts))
     verdict = _tried_out(scorer, gts, res, options, attempt)
     answer = _computed(compute, gts, res)
     if verdict.prints:

@@ -9,6 +9,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.compat._dispatch import Unusual
+from fastcxr.compat._loading import check_worth_loading
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.crowding import STEPS_AT_ONCE
 from fastcxr.detection import DetectionProtocol
@@ -21,6 +22,7 @@ from fastcxr.detection.protocols import MAX_THRESHOLDS
 from fastcxr.results.score import Score
 
 _EPSILON = float(np.spacing(1))  # which pycocotools adds to the denominator of precision
+_HOST_SECONDS_PER_BOX = 1e-4
 
 
 class CocoGrid(NamedTuple):
@@ -94,6 +96,7 @@ def coco_tables(
     truth: Any, found: Any, n_labels: int, grid: CocoGrid, given: Sequence[GivenMatches] = ()
 ) -> CocoTables:
     """Both are `Boxes` with areas, whose labels and images are numbered from 0 in COCO's order."""
+    check_worth_loading(_HOST_SECONDS_PER_BOX * (len(truth) + len(found)))
     keys = [side.image.astype(np.int64) * n_labels + side.label for side in (truth, found)]
     samples, codes = factorize(np.concatenate(keys))
     true_sample, sample = codes[: len(truth)], codes[len(truth) :]

@@ -27,6 +27,8 @@ __all__ = [
     "multilabel_confusion_matrix",
     "precision_recall_curve",
     "precision_recall_fscore_support",
+    "precision_score",
+    "recall_score",
     "roc_auc_score",
     "roc_curve",
 ]
@@ -110,6 +112,38 @@ def f1_score(
     """F1, as `sklearn.metrics.f1_score` gives it."""
     counts = _fscore.count(y_true, y_pred, labels, pos_label, average, sample_weight)
     return counts.f_score(1.0, zero_division, warns=True)
+
+
+@or_sklearn(CLASSIFICATION)
+def precision_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """Precision, as `sklearn.metrics.precision_score` gives it."""
+    counts = _fscore.count(y_true, y_pred, labels, pos_label, average, sample_weight)
+    return counts.precision(zero_division, warns=True)
+
+
+@or_sklearn(CLASSIFICATION)
+def recall_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike = None,
+    pos_label: Any = 1,
+    average: str | None = "binary",
+    sample_weight: ArrayLike = None,
+    zero_division: str | float = "warn",
+) -> Any:
+    """Recall, as `sklearn.metrics.recall_score` gives it."""
+    counts = _fscore.count(y_true, y_pred, labels, pos_label, average, sample_weight)
+    return counts.recall(zero_division, warns=True)
 
 
 @or_sklearn(CLASSIFICATION)

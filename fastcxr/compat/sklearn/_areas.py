@@ -16,7 +16,7 @@ from fastcxr.classification.ranking.placement import Placement, map_placements, 
 from fastcxr.classification.ranking.sweep import FALSE, TRUE, ThresholdSweep
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
-from fastcxr.compat.sklearn._curves import of_both_classes, sweep
+from fastcxr.compat.sklearn._curves import check_worth_ranking, of_both_classes, plain_sweep, sweep
 from fastcxr.compat.sklearn._inputs import is_text, numbered
 
 _AVERAGES = ("macro", None, "micro", "weighted", "samples")
@@ -24,6 +24,7 @@ _AVERAGES = ("macro", None, "micro", "weighted", "samples")
 # Placing rows among the positives costs less per row than sorting them, but more per call.
 # These are the fixed costs, as the number of rows on which placing would save as much.
 _SWEEP_CALL, _PLACING_CALL = 1500, 16_000
+_MOST_SWEPT = _PLACING_CALL - _SWEEP_CALL  # rows of one label
 
 
 class Area(NamedTuple):
@@ -47,6 +48,9 @@ def under_roc(
         _, y_true, labels = numbered(None, y_true, labels)
     truth, scores = inputs.numbers(y_true, "y_true"), inputs.numbers(y_score, "y_score")
     listed = None if labels is None else inputs.numbers(labels, "labels")
+    is_short = truth.shape == scores.shape == (len(truth),) and len(truth) < _MOST_SWEPT
+    if is_short and sample_weight is None and (swept := plain_sweep(truth, scores)):
+        return area.of_sweep(*swept)
     if truth.ndim == scores.ndim:
         positive = inputs.positives(truth, None) if truth.ndim == 1 else inputs.indicator(truth)
     else:
@@ -114,6 +118,7 @@ def averaged(
 ) -> Any:
     if positive.shape != scores.shape:
         raise Unusual(inputs.SHAPES)
+    check_worth_ranking(scores.T if average == "samples" else scores)
     scores, weight = inputs.as_scores(scores), inputs.as_weights(sample_weight, len(scores))
     if positive.ndim == 1:
         return _one_label(area, positive, scores, weight)
@@ -134,7 +139,7 @@ def averaged(
 
 
 def _one_label(area: Area, positive: Bools, scores: Array, weight: Floats | None) -> float:
-    if len(scores) + _SWEEP_CALL > _PLACING_CALL:
+    if len(scores) > _MOST_SWEPT:
         return float(_placed(area, positive, scores, weight)[0])
     return area.of_sweep(*sweep(positive, scores, weight))
 

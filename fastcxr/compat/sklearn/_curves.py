@@ -14,6 +14,7 @@ from fastcxr.classification.ranking.sweep import (
     sweep_thresholds,
 )
 from fastcxr.compat._dispatch import Unusual
+from fastcxr.compat._loading import check_worth_loading, loading_waits
 from fastcxr.compat.sklearn import _inputs as inputs
 from fastcxr.compat.sklearn._host import since, version
 from fastcxr.compat.sklearn._inputs import NOT_FINITE, ONE_CLASS, is_text, numbered
@@ -55,10 +56,13 @@ def _swept(
     truth, scores = inputs.numbers(y_true, "y_true"), inputs.numbers(y_score, "y_score")
     if truth.ndim != 1 or truth.shape != scores.shape:
         raise Unusual(inputs.SHAPES)
+    if pos_label is None and sample_weight is None and (swept := plain_sweep(truth, scores)):
+        return swept, scores.dtype
     positive = _positives(truth, pos_label)
     weight = inputs.as_weights(sample_weight, len(truth))
     if weight is not None:
         since(1, 8, "a weighted curve")  # whose tied rows were summed in another order
+    check_worth_ranking(scores)
     return sweep(positive, inputs.as_scores(scores), weight, exact=True), scores.dtype
 
 
@@ -89,6 +93,35 @@ def trapezoids(x: ArrayLike, y: ArrayLike) -> float:
     if widths.max() <= 0:
         return -area
     raise Unusual("x neither rises nor falls")
+
+
+def check_worth_ranking(scores: Array) -> None:
+    """A host takes about 2 ms for each label, and 0.3 microseconds for each score."""
+    check_worth_loading(2e-3 * (scores.size // len(scores)) + 3e-7 * scores.size)
+
+
+def plain_sweep(truth: Array, scores: Array) -> ThresholdSweep | None:
+    """For vectors of 0 and 1 and of finite floats, as in most loops; otherwise None.
+
+    On a few hundred rows, checking them with NumPy would take a fifth of the time.
+    """
+    if truth.dtype.char not in "lqfd" or scores.dtype.char not in "fd" or loading_waits():
+        return None
+    codes, scores = np.empty(len(truth), np.uint8), np.ascontiguousarray(scores)
+    if _code_if_plain(np.ascontiguousarray(truth), scores, codes):
+        return sweep_thresholds(codes, scores, None)
+    return None
+
+
+@kernel(writes="codes")
+def _code_if_plain(truth: Array, scores: Array, codes: Array) -> bool:
+    n_positives = n_plain = 0
+    for row in range(len(truth)):
+        positive = truth[row] == 1
+        codes[row] = positive
+        n_positives += int(positive)
+        n_plain += int((positive | (truth[row] == 0)) & (abs(scores[row]) < np.inf))
+    return n_plain == len(truth) and 0 < n_positives < len(truth)
 
 
 def sweep(

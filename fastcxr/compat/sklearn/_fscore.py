@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat.sklearn import _inputs as inputs
@@ -29,11 +28,17 @@ class LabelCounts(NamedTuple):
         if type(beta) not in (int, float, np.float64) or not 1e-6 < beta < 1e6:
             raise Unusual("an unusual value of beta")
         return (
-            self._ratio(self.hits, self.predicted, zero_division, "precision" in warn_for),
-            self._ratio(self.hits, self.actual, zero_division, "recall" in warn_for),
+            self.precision(zero_division, warns="precision" in warn_for),
+            self.recall(zero_division, warns="recall" in warn_for),
             self.f_score(beta, zero_division, warns="f-score" in warn_for),
             self.actual if self.average is None else None,
         )
+
+    def precision(self, zero_division: Any, *, warns: bool) -> Any:
+        return self._ratio(self.hits, self.predicted, zero_division, warns)
+
+    def recall(self, zero_division: Any, *, warns: bool) -> Any:
+        return self._ratio(self.hits, self.actual, zero_division, warns)
 
     def f_score(self, beta: float, zero_division: Any, *, warns: bool) -> Any:
         squared = float(beta**2)
@@ -152,13 +157,11 @@ def _of_labels(
             raise Unusual("labels= that names no columns")
         cells = [flags[:, listed] for flags in cells]
     actual, predicted = (np.ascontiguousarray(flags) for flags in cells)
+    counted = actual & predicted, predicted, actual
     if by_row:
         if weight is not None and not weight.all():
             raise Unusual("an average over samples of no weight")
-        table = np.empty((3, len(actual)), np.int64)
-        _count_by_row(actual, predicted, table)
-        return table
-    counted = actual & predicted, predicted, actual
+        return np.array([np.einsum("ij->i", flags, dtype=np.int64) for flags in counted])
     table = np.array(
         [_column_counts(flags) if weight is None else weight @ flags for flags in counted]
     )
@@ -173,14 +176,3 @@ def _column_counts(cells: Bools) -> Array:
     folded = cells[:whole].view(np.uint8).reshape(128, -1).sum(axis=0, dtype=np.uint8)
     counts: Array = np.vstack([folded.reshape(-1, cells.shape[1]), cells[whole:]]).sum(0, np.int64)
     return counts
-
-
-@kernel(writes="table")
-def _count_by_row(actual: Bools, predicted: Bools, table: Array) -> None:
-    for row in range(len(actual)):
-        hits = n_predicted = n_actual = 0
-        for label in range(actual.shape[1]):
-            hits += int(actual[row, label] & predicted[row, label])
-            n_predicted += int(predicted[row, label])
-            n_actual += int(actual[row, label])
-        table[0, row], table[1, row], table[2, row] = hits, n_predicted, n_actual

@@ -23,6 +23,8 @@ _PLAIN_FLOATS_FROM = {
     "accuracy_score": (1, 4),
     "log_loss": (1, 4),
     "f1_score": (1, 6),
+    "precision_score": (1, 6),
+    "recall_score": (1, 6),
     "precision_recall_fscore_support": (1, 6),
 }
 _ALL_PLAIN_FLOATS_FROM = (1, 7)

@@ -1,5 +1,6 @@
 """Recognising ordinary inputs. Each function raises `Unusual` for everything else."""
 
+import math
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -36,6 +37,8 @@ def _converted(data: Any, name: str) -> Array:
         if type(values := data.values) is np.ndarray:
             return values
         raise Unusual(f"{name} is an unusual Series")
+    if kind is list and (small := _small_integers(data)) is not None:
+        return small
     library = kind.__module__.partition(".")[0]
     if library == "pandas" and kind.__name__ == "DataFrame":
         plain = all(isinstance(dtype, np.dtype) for dtype in data.dtypes.tolist())
@@ -51,6 +54,21 @@ def _converted(data: Any, name: str) -> Array:
         except (ValueError, TypeError, RuntimeError):  # ragged; on a GPU; with a gradient
             pass
     raise Unusual(f"{name} is an unusual {kind.__name__}")
+
+
+def _small_integers(values: list[Any]) -> Array | None:
+    """A list, or a list of lists, of integers from 0 to 255. `bytes` reads it faster than NumPy."""
+    nested = bool(values) and type(values[0]) is list
+    rows = values if nested else [values]
+    if not rows[0] or type(rows[0][0]) is not int:
+        return None
+    if set(map(type, rows)) != {list} or set(map(len, rows)) != {len(rows[0])}:
+        return None
+    try:
+        cells = np.frombuffer(b"".join(map(bytes, rows)), np.uint8).astype(np.int64)
+    except (TypeError, ValueError):
+        return None
+    return cells.reshape(len(rows), -1) if nested else cells
 
 
 def as_scores(values: Array) -> Array:
@@ -95,7 +113,7 @@ def decisions(
     """The same four as numbers: true and predicted classes of one shape, and distinct labels."""
     if is_text(y_true):
         pos_label, y_true, y_pred, labels = numbered(pos_label, y_true, y_pred, labels)
-    truth, decided = numbers(y_true, "y_true"), numbers(y_pred, "y_pred")
+    truth, decided = numbers(_dense(y_true), "y_true"), numbers(_dense(y_pred), "y_pred")
     if truth.shape != decided.shape:
         raise Unusual(SHAPES)
     if truth.ndim == 2 and (
@@ -103,6 +121,17 @@ def decisions(
     ):
         raise Unusual("a matrix that is a tuple or float16")  # which it cannot make sparse
     return truth, decided, None if labels is None else class_list(labels), pos_label
+
+
+def _dense(data: ArrayLike) -> ArrayLike:
+    """`classification_report` passes a matrix of labels on as a sparse one, five times."""
+    if type(data).__name__ not in ("csr_matrix", "csr_array"):
+        return data
+    if len(data.shape) != 2 or data.shape[1] < 2 or math.prod(data.shape) > 200 * data.nnz:
+        raise Unusual("a sparse matrix of one column, or nearly empty")
+    if not (data.has_canonical_format and data.data.all()):
+        raise Unusual("a sparse matrix that stores zeros, or a cell twice")
+    return data.toarray()
 
 
 def class_list(labels: ArrayLike) -> Array:
