@@ -22,7 +22,7 @@ _OF_A_MODEL = {
 # The second say how one test set's truth is read, and may differ from test set to test set.
 _OF_A_TEST_SET = {
     *("uncertain", "missing", "min_positives", "sample_weight", "n_readers", "merge_boxes"),
-    *("min_visible", "matched_by", "document_frequencies"),
+    *("min_visible", "matched_by", "document_frequencies", "spacing"),
 }
 # A score records these only if they were asked for.
 _ON_REQUEST = ("at", "protocol", "balance", "min_patients")

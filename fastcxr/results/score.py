@@ -29,6 +29,7 @@ from fastcxr.stats.engine.measure import Measure, NoLabels
 from fastcxr.stats.engine.resample import MeasureOnRows, Side, reweighted
 from fastcxr.stats.engine.support import Patients
 from fastcxr.stats.inference.between_members import standard_deviations
+from fastcxr.stats.inference.between_rows import row_deviations
 from fastcxr.stats.inference.contrast import Contrast
 from fastcxr.stats.options import (
     DEFAULT_METHOD,
@@ -103,7 +104,10 @@ class Score(Estimate):
         side = Side(measured, measured.estimate(), kept, len(self.labels), metric.bounds)
         self._set(_side=side, _sides=(side,), value=float(side.estimate.overall()[0]))
         self._set(per_label=side.with_all_labels(side.estimate.per_label)[0])
-        if (sd := standard_deviations(side.estimate)) is not None:
+        sd = standard_deviations(side.estimate)
+        if sd is None and "sd_over" in self.settings:
+            sd = row_deviations(measure, rows)
+        if sd is not None:
             self._set(_sd=np.append(side.with_all_labels(sd[None, :-1]), sd[-1]))
 
         problems = self._problems()
@@ -236,6 +240,31 @@ class Score(Estimate):
             )
         chosen = self._only(frequent)
         return chosen._changed(settings={**self.settings, "min_patients": int(min_patients)})
+
+    def with_sd(self) -> Self:
+        """The same score, whose tables show the mean ± the standard deviation over images.
+
+        It is for a mean of one value for each image and label, such as Dice or HD95. The SD says
+        how much images differ; an interval says how well their mean is known.
+
+        Returns
+        -------
+        Score
+            Its table has the column `sd`, and so have those of its intervals and subgroups.
+
+        Examples
+        --------
+        >>> import fastcxr as fx
+        >>> fx.from_values([1, 2, 3], name="HD95").with_sd().to_table().rows[-1]["sd"]
+        1.0
+        """
+        if row_deviations(self._measure, self._rows) is None:
+            raise InputError(
+                f"{self.metric} is no plain mean over images, so it has no SD over them. Leave "
+                f"out {option('sd', python='with_sd()', flag='--sd')}.",
+                kind="option",
+            )
+        return self._changed(settings={**self.settings, "sd_over": "images"})
 
     @with_parameters(RESAMPLING)
     def bootstrap(
