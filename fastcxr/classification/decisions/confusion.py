@@ -16,7 +16,7 @@ from fastcxr.classification.inputs.codes import POSITIVE
 from fastcxr.classification.inputs.prepare import Columns, LabelMeasure
 from fastcxr.stats.engine.measure import Attempts, Values, ratio
 from fastcxr.stats.engine.sums import SumMeasure, Term
-from fastcxr.stats.engine.support import Basis, Bounds, Patients, Support
+from fastcxr.stats.engine.support import Bounds, Patients, Support
 
 ConfusionAverage = Literal["macro", "weighted", "micro", "samples"]
 
@@ -135,26 +135,23 @@ class Confusion(LabelMeasure, SumMeasure):
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         """The formula itself shows what one more patient with each outcome would do."""
         margins, n_labels = self.metric.margins(), len(self.columns.truth)
-        cells, sizes = np.zeros((2, 4, n_labels + 1))
-        bases: list[Basis] = []
-        pooled = np.zeros((4, patients.design.n_groups))
-        for column in range(n_labels + 1):
-            totals = pooled
-            if column < n_labels:
-                totals = patients.by_code(self._outcomes(column), 4)
-                pooled += totals
-            bases.append(min(patients.basis(totals[margin].sum(axis=0)) for margin in margins))
-            kinds = totals[FP], totals[FN] + totals[TP], totals.sum(axis=0)
-            false, positive, anyone = (patients.basis(kind).typical for kind in kinds)
-            cells[:, column] = totals.sum(axis=1)
-            sizes[:, column] = np.repeat([false or anyone, positive or anyone], 2)
+        each = np.eye(4, dtype=bool)
+        sets = np.vstack([each, each[FN] | each[TP], np.ones(4, bool), margins])
+        every = patients.bases(self.columns.truth * np.uint8(2) + self.columns.scores, sets)
+        cells, (positive, anyone) = every.total[:4], every.typical[4:6]
+        sizes = np.array([every.typical[FP]] * 2 + [positive] * 2)
+        sizes = np.where(sizes > 0, sizes, anyone)
+        by_size = np.lexsort([field[-len(margins) :] for field in reversed(every)], axis=0)
+        bases = every.of_sets(len(sets) - len(margins) + by_size[0])
         now = self._value(Outcomes(*cells))
         moves = np.nan_to_num(
             self._value(Outcomes(*cells[:, None] + np.eye(4)[..., None] * sizes)) - now
         )
         steps = np.array([-moves.min(axis=0), moves.max(axis=0)]).clip(0)
         if self.average == "samples":
-            bases[-1] = patients.basis(patients.totals(self._example_terms()[1][0]))
+            overall = patients.basis(patients.totals(self._example_terms()[1][0]))
+            for field, value in zip(bases, overall, strict=True):
+                field[-1] = value
         support = Support.of(
             bases, estimate.columns, bounds, True, self.metric.proportion() is not None
         )

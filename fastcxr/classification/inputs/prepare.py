@@ -38,7 +38,7 @@ from fastcxr.data.rows import Rows, RowTruth
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
 from fastcxr.stats.engine.measure import Measure, Values
-from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest_of
+from fastcxr.stats.engine.support import Bounds, Patients, Support
 
 Uncertain = Literal["drop", "positive", "negative"]
 Missing = Literal["drop", "negative"]
@@ -156,8 +156,12 @@ class LabelMeasure(Measure):
         return replace(self, columns=self.columns.take(rows))
 
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
-        by_class = (patients.by_code(truth, 2) for truth in self.columns.truth)
-        bases = scarcest_of(patients, by_class, mean_over_all=self.is_mean_over_rows)
+        classes_and_both = np.array([[True, False], [False, True], [True, True]])
+        every = patients.bases(self.columns.truth, classes_and_both)
+        bases, both = every.of_sets(every.patients[:2].argmin(axis=0)), every.of_sets(2)
+        if self.is_mean_over_rows:  # even with no positive yet, the next patient could be one
+            typical = np.where(bases.typical > 0, bases.typical, both.typical)
+            bases = bases._replace(total=both.total, typical=typical)
         return Support.of(bases, estimate.columns, bounds, self.counts_events)
 
     def counts(self, used: Bools | None) -> dict[str, Ints]:

@@ -7,11 +7,11 @@ decide each label (`Measure.deciding_rows`), and the rest follows from the metri
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.rows import Design, Rows
 
@@ -36,19 +36,23 @@ def scarcity(patients: Floats | float) -> Floats:
 
 
 class Basis(NamedTuple):
-    """A set of rows, counted by patient."""
+    """A set of rows, counted by patient. For several sets, each field is an array."""
 
-    patients: float
-    total: float  # the rows' weight
-    typical: float  # the weight of one more patient
-    seen_variance: float  # the share of their variance that resampling within strata keeps
-    heavy: float  # how many typical patients a heavy one weighs
-    one_row_each: bool  # and no weights
+    patients: Any
+    total: Any  # the rows' weight
+    typical: Any  # the weight of one more patient
+    seen_variance: Any  # the share of their variance that resampling within strata keeps
+    heavy: Any  # how many typical patients a heavy one weighs
+    one_row_each: Any  # and no weights
 
-    @property
-    def share(self) -> float:
-        """Of a mean over these rows, the share that one more typical patient would have."""
-        return self.typical / (self.total + self.typical) if self.total else 0.0
+    @classmethod
+    def of_each(cls, bases: "Sequence[Basis]") -> "Basis":
+        return cls(*np.array(bases, np.float64).T)
+
+    def of_sets(self, chosen: Ints | int) -> "Basis":
+        """From fields of (sets, columns), one set for each column."""
+        columns = np.arange(self.total.shape[1])
+        return Basis(*(field[chosen, columns] for field in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,27 +98,97 @@ class Patients:
         sizes = np.bincount(self.design.group).astype(np.float64)
         return float(np.count_nonzero(sizes) * (sizes @ sizes) / sizes.sum() ** 2)
 
+    @cached_property
+    def _lost_share(self) -> Floats:
+        """For each group: n draws from a stratum of n patients lose 1 / n of the variance."""
+        sizes = np.diff(self.design.edges)
+        return np.repeat(self.design.stratified / np.maximum(sizes, 1), sizes)
+
     def basis(self, totals: Floats) -> Basis:
-        if not (total := totals.sum()):
-            return Basis(0, 0.0, 0.0, 1.0, 1.0, False)
-        squares, seen = totals * totals, 1.0
-        if self.design.stratified:  # n draws from n patients have (n - 1) / n of the variance
-            by_stratum = np.add.reduceat(squares, self.design.edges[:-1])
-            seen = 1 - (by_stratum / np.diff(self.design.edges)).sum() / by_stratum.sum()
+        """Of the rows that have these `totals`, along whose last axis the groups lie."""
+        squares = totals * totals
+        lost = (squares * self._lost_share).sum(axis=-1) if self.design.stratified else 0.0
+        return self._basis(
+            (totals > 0).sum(axis=-1), totals.sum(axis=-1), squares.sum(axis=-1), lost
+        )
+
+    def bases(self, codes: Array, sets: Bools) -> Basis:
+        """(sets, labels + 1): of each label's rows whose code is in a set, then of all labels'.
+
+        `codes` is (labels, rows), and `sets` is (sets, codes). Higher codes are in no set.
+        """
+        rows, group, weight = self._in_use
+        lost_share = self._lost_share
+        if len(rows) < self.design.n_groups:  # a subgroup need not visit the other patients
+            present, group = np.unique(group, return_inverse=True)
+            lost_share = lost_share[present]
+        scratch = np.zeros((2 * sets.shape[1] + 1, len(lost_share)))
+        sums = np.empty((4, len(sets), len(codes) + 1))
+        _sums_of_sets(
+            codes, np.ascontiguousarray(sets), rows, group, weight, lost_share, scratch, sums
+        )
+        return self._basis(*sums)
+
+    def _basis(self, patients: Any, total: Any, squares: Any, lost: Any) -> Basis:
+        empty = squares == 0  # which gives no patients, and all their variance
         # Among few patients, allow for a heavy one: the one that a random row belongs to.
-        patients = int(np.count_nonzero(totals > 0))
-        usual, heavy = total / patients, squares.sum() / total
-        typical = float(usual + (heavy - usual) * scarcity(patients))
-        heavy_anywhere = max(heavy, usual * self._unevenness) / typical
-        return Basis(patients, total, typical, seen, heavy_anywhere, usual == heavy == 1)
+        usual, heavy = total / (patients + empty), squares / (total + empty)
+        typical = usual + (heavy - usual) * scarcity(patients)
+        heavy_anywhere = (np.maximum(heavy, usual * self._unevenness) + empty) / (typical + empty)
+        seen = 1 - lost / (squares + empty)
+        return Basis(patients, total, typical, seen, heavy_anywhere, (usual == 1) & (heavy == 1))
 
 
-@kernel(writes="sums")
-def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
+@helper
+def _add_rows(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
     for i in range(len(rows)):
         code, patient = np.uint64(codes[np.uint64(rows[i])]), np.uint64(group[i])
         if code < np.uint64(len(sums)):
             sums[code, patient] += amounts[i]
+
+
+@kernel(writes="sums")
+def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
+    _add_rows(codes, rows, group, amounts, sums)
+
+
+@kernel(writes="scratch sums")
+def _sums_of_sets(
+    codes: Array,
+    sets: Bools,
+    rows: Ints,
+    group: Ints,
+    weight: Floats,
+    lost_share: Floats,
+    scratch: Floats,
+    sums: Floats,
+) -> None:
+    """sums (4, sets, labels + 1) gets the arguments of `Patients._basis`. `scratch` starts at 0."""
+    n_codes, n_groups = sets.shape[1], len(lost_share)
+    of_label, pooled, in_set = scratch[:n_codes], scratch[n_codes:-1], scratch[-1]
+    for column in range(len(codes) + 1):
+        by_code = pooled
+        if column < len(codes):
+            by_code = of_label
+            _add_rows(codes[column], rows, group, weight, of_label)
+        for number in range(len(sets)):
+            for code in range(n_codes):
+                if sets[number, code]:
+                    for patient in range(n_groups):
+                        in_set[patient] += by_code[code, patient]
+            patients = total = squares = lost = 0.0
+            for patient in range(n_groups):
+                amount, in_set[patient] = in_set[patient], 0.0
+                patients += amount > 0
+                total += amount
+                squares += amount * amount
+                lost += amount * amount * lost_share[patient]
+            sums[0, number, column], sums[1, number, column] = patients, total
+            sums[2, number, column], sums[3, number, column] = squares, lost
+        for code in range(n_codes):
+            for patient in range(n_groups):
+                pooled[code, patient] += of_label[code, patient]
+                of_label[code, patient] = 0.0
 
 
 class Support(NamedTuple):
@@ -145,20 +219,23 @@ class Support(NamedTuple):
     @classmethod
     def of(
         cls,
-        bases: Sequence[Basis],
+        bases: Basis | Sequence[Basis],
         values: Floats,
         bounds: Bounds,
         counts_events: bool,
         is_proportion: bool = False,
     ) -> "Support":
         """For a value that behaves like a mean, within its bounds, over the rows of its basis."""
-        if (points := (len(values) - 1) // max(len(bases) - 1, 1)) > 1:  # of each label's curve
-            bases = [basis for basis in bases[:-1] for _ in range(points)] + [bases[-1]]
+        each = bases if isinstance(bases, Basis) else Basis.of_each(bases)
+        n_labels = len(each.total) - 1
+        if (points := (len(values) - 1) // max(n_labels, 1)) > 1:  # of each label's curve
+            each = Basis(*np.repeat(each, [points] * n_labels + [1], axis=1))
         room = np.array([values - bounds[0], bounds[1] - values])
         # A count has no upper bound, but it still rises by 1 with the next event.
         room[np.isinf(room)] = float(counts_events and bounds[0] == 0)
-        patients, _, _, seen, heavy, one_row_each = np.array(bases, np.float64).T
-        steps = room * [basis.share for basis in bases]
+        patients, total, typical, seen, heavy, one_row_each = each
+        # Of a mean over these rows, one more typical patient would have this share.
+        steps = room * np.where(total > 0, typical / (total + typical + (total == 0)), 0.0)
         binomial = (one_row_each > 0) & is_proportion
         return cls(bounds, patients, steps, seen, heavy, binomial, counts_events)
 
@@ -168,21 +245,11 @@ def scarcest(patients: Patients, by_label: Iterable[Sequence[Ints]]) -> list[Bas
     return scarcest_of(patients, (np.array([*map(patients.totals, sets)]) for sets in by_label))
 
 
-def scarcest_of(
-    patients: Patients, by_label: Iterable[Floats], *, mean_over_all: bool = False
-) -> list[Basis]:
-    """The same from each label's totals, (sets, groups).
-
-    With `mean_over_all`, one of that set's patients counts as a part of all the sets' rows.
-    """
+def scarcest_of(patients: Patients, by_label: Iterable[Floats]) -> list[Basis]:
+    """The same from each label's totals, (sets, groups)."""
 
     def fewest(totals: Floats) -> Basis:
-        basis = patients.basis(min(totals, key=lambda of_set: np.count_nonzero(of_set > 0)))
-        if not mean_over_all:
-            return basis
-        # Even with no positive yet, the next patient could be one.
-        typical = basis.typical or patients.basis(totals.sum(axis=0)).typical
-        return basis._replace(total=totals.sum(), typical=typical)
+        return patients.basis(min(totals, key=lambda of_set: np.count_nonzero(of_set > 0)))
 
     bases, pooled = [], np.zeros((1, patients.design.n_groups))
     for totals in by_label:
