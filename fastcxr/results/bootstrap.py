@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
 from fastcxr._runtime.errors import warn
@@ -10,7 +11,7 @@ from fastcxr.data.rows import Design, Designs
 from fastcxr.results.cautions import design_problems, undefined_note
 from fastcxr.results.interval import Interval, interval_from
 from fastcxr.stats.inference.bootstrap_samples import SampleRequest, draw_samples
-from fastcxr.stats.inference.sample import Sample
+from fastcxr.stats.inference.limits import Inference
 from fastcxr.stats.options import Resampling
 
 if TYPE_CHECKING:
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
 
 ScoreOrDifference: TypeAlias = "Score | Difference"
 
-# More results than this, or more stored values, start another pass, so that memory stays bounded.
-_RESULTS_AT_ONCE = 128
+# More scores than this, or more stored values, start another pass, so that memory stays bounded.
+_SCORES_AT_ONCE = 128
 _VALUES_AT_ONCE = 50_000_000
+_LIMITS_AT_ONCE = 128  # results whose limits are computed together
 
 
 def bootstrap_all(
@@ -50,14 +52,32 @@ def bootstrap_all(
         for head, design in zip(heads, designs, strict=True)
     ]
 
-    fitting = _VALUES_AT_ONCE // (options.n_resamples * most_stored)
-    at_once = min(max(fitting, 1), _RESULTS_AT_ONCE)
-    passes = [slice(start, start + at_once) for start in range(0, len(heads), at_once)]
+    passes = _passes(heads, max(_VALUES_AT_ONCE // (options.n_resamples * most_stored), 1))
     for number, part in enumerate(passes):
         progress = _progress_of_pass(options.progress, number, len(passes))
-        samples = draw_samples(requests[part], replace(options, progress=progress))
-        for head, request, sample in zip(heads[part], requests[part], samples, strict=True):
-            yield _interval(head, request, sample, suited[len(head._sides)])
+        samples = draw_samples([requests[k] for k in part], replace(options, progress=progress))
+        for start in range(0, len(part), _LIMITS_AT_ONCE):
+            batch = part[start : start + _LIMITS_AT_ONCE]
+            inferences = Inference.of_each(
+                [heads[k]._estimates for k in batch],
+                list(islice(samples, len(batch))),
+                [suited[len(heads[k]._sides)] for k in batch],
+            )
+            for k, inference in zip(batch, inferences, strict=True):
+                yield _interval(heads[k], requests[k], inference)
+
+
+def _passes(heads: Sequence[ScoreOrDifference], most_results: int) -> list[list[int]]:
+    """The positions of the results in each pass. A score that several of them hold counts once."""
+    passes: list[list[int]] = []
+    scores: set[int] = set()
+    for position, head in enumerate(heads):
+        scores.update(map(id, head._sides))
+        if not passes or len(passes[-1]) == most_results or len(scores) > _SCORES_AT_ONCE:
+            passes.append([])
+            scores = set(map(id, head._sides))
+        passes[-1].append(position)
+    return passes
 
 
 def _progress_of_pass(progress: Progress | None, number: int, n_passes: int) -> Progress | None:
@@ -66,14 +86,12 @@ def _progress_of_pass(progress: Progress | None, number: int, n_passes: int) -> 
     return lambda done, total: progress((number * total + done) // n_passes, total)
 
 
-def _interval(
-    head: ScoreOrDifference, request: SampleRequest, sample: Sample, options: Resampling
-) -> Interval:
-    designs = request.designs
+def _interval(head: ScoreOrDifference, request: SampleRequest, inference: Inference) -> Interval:
+    designs, sample, options = request.designs, inference.drawn, inference.options
     notes = list(dict.fromkeys(note for design in designs for note in design_problems(design)))
     warned = list(notes)
     by_default = options.method == "auto"  # which allows for undefined resamples
-    if found := undefined_note(head, sample.replicates, options.undefined, kept_in_mean=by_default):
+    if found := undefined_note(head, sample, options.undefined, kept_in_mean=by_default):
         note, are_many = found
         notes.append(note)
         if are_many and not by_default:
@@ -87,7 +105,7 @@ def _interval(
             settings["resampled_by"] = "group"
         if not designs[1].of_patients:
             settings.pop("group_name", None)
-    return interval_from(head, sample, options, settings, notes)
+    return interval_from(head, inference, settings, notes)
 
 
 def resampling_settings(options: Resampling, design: Design) -> dict[str, object]:

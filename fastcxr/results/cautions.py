@@ -6,12 +6,13 @@ import numpy as np
 
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import Bools, Floats
+from fastcxr._runtime.types import Bools
 from fastcxr.data.rows import Design
 from fastcxr.results.estimate import Estimate
 from fastcxr.stats.engine.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
 from fastcxr.stats.inference.default_limits import DefaultLimits
 from fastcxr.stats.inference.limits import Inference
+from fastcxr.stats.inference.sample import Sample
 from fastcxr.stats.options import OF_PROPORTIONS, Undefined
 
 TOLERATED_UNDEFINED = 0.01
@@ -36,7 +37,7 @@ def _named(labels: Sequence[str], columns: Bools) -> str:
 
 
 def design_problems(design: Design) -> Iterator[Message]:
-    n_groups, sizes = design.n_groups, np.diff(design.edges)
+    n_groups, sizes = design.n_groups, design.edges[1:] - design.edges[:-1]
     few = design.unit == "group" and n_groups < FEWEST_GROUPS and n_groups < len(design.group)
     if few and design.of_patients:
         yield Message(
@@ -87,21 +88,19 @@ def _remarks_on_the_default(default: DefaultLimits, labels: Sequence[str]) -> It
         yield Message(text, "identical")
     elif (widened := default.is_small & ~default.withheld).any():
         yield Message(_why_widened(default, labels, widened), "small_sample")
-    patients, shares = default.small_sample.patients[:-1], default.small_sample.shares
     if default.sample.paired and default.joins_labels:
-        assert shares is not None
-        frequent = patients[shares > 0] >= FREQUENT_LABEL
+        frequent = default.patients[:-1][default.averaged] >= FREQUENT_LABEL
         plain = 2 * 1.96 * default.sample.total_error[-1]
         if 0 < frequent.mean() < 1 and default.distances(1.96)[:, -1].sum() > _LOST_POWER * plain:
             yield _FREQUENT_LABELS_ADVICE
 
 
 def _why_widened(default: DefaultLimits, labels: Sequence[str], widened: Bools) -> str:
-    if default.has_dominant_patients:
+    if default.sample.has_dominant_patients:
         return "A few patients have a large share of the rows, so the intervals are widened."
     names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
     columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
-    counts = default.small_sample.patients[columns].astype(int)
+    counts = default.patients[columns].astype(int)
     basis = [
         f"{count} patient{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
         for count in counts.tolist()
@@ -191,11 +190,11 @@ def method_problems(inference: Inference, labels: Sequence[str]) -> Iterator[Mes
 
 
 def undefined_note(
-    head: Estimate, replicates: Floats, undefined: Undefined, *, kept_in_mean: bool
+    head: Estimate, sample: Sample, undefined: Undefined, *, kept_in_mean: bool
 ) -> tuple[Message, bool] | None:
     """The note on undefined resamples, and whether they are enough for a warning."""
-    estimates = np.append(head.per_label, head.value)
-    missing = np.where(np.isnan(estimates), 0, np.isnan(replicates).sum(axis=0))
+    n_resamples = len(sample.replicates)
+    missing = np.where(np.isnan(head._estimates), 0, n_resamples - sample.n_defined).astype(int)
     if len(head.labels) == 1:
         missing[-1] = 0  # it is that label again
     if not missing.any():
@@ -203,7 +202,7 @@ def undefined_note(
     names = [*map(repr, head.labels), "the overall value"]
     worst_first = np.argsort(-missing, kind="stable")[: np.count_nonzero(missing)]
     text = (
-        f"Of {len(replicates):,} resamples, {head.metric} is undefined in "
+        f"Of {n_resamples:,} resamples, {head.metric} is undefined in "
         + listing((f"{missing[column]:,} for {names[column]}" for column in worst_first), 14)
         + ", as when no positive patient is drawn. The intervals use the other resamples."
     )
@@ -211,5 +210,5 @@ def undefined_note(
         text += (
             f" {option('undefined', 'skip_replicate')} drops such resamples from the average too."
         )
-    are_many = missing.max() > TOLERATED_UNDEFINED * len(replicates)
+    are_many = missing.max() > TOLERATED_UNDEFINED * n_resamples
     return Message(text, "undefined_resamples"), are_many

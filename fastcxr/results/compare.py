@@ -213,7 +213,8 @@ class Difference(Estimate):
 def _counts_over(rows: Rows, first: Score, second: Score) -> dict[str, Ints]:
     """The counts on which both agree, over the rows that either uses."""
     if first._measure is second._measure and first.n_rows + second.n_rows == rows.n_used:
-        return {name: count + second.counts[name] for name, count in first.counts.items()}
+        in_both = (name for name in first.counts if name in second.counts)
+        return {name: first.counts[name] + second.counts[name] for name in in_both}
     used = rows.used
     return shared_counts([first._measure.counts(used), second._measure.counts(used)])
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.immutable import FrozenDict
@@ -61,6 +63,11 @@ class Estimate(Tabular):
         options.check_applies(
             self._bounds, self._info.higher_is_better, resampled=resampled, paired=paired
         )
+
+    @property
+    def _estimates(self) -> Floats:
+        """Each label's value, and then the overall one."""
+        return np.concatenate([self.per_label, [self.value]])
 
     @property
     def _n_stored(self) -> int:

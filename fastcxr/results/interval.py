@@ -149,12 +149,7 @@ class Interval(Estimate):
         options: dict[str, Any] = {name: value for name, value in given if value is not ...}
         if self._whole is not None:  # adjustments and simultaneous limits need every label
             return self._whole.with_options(**options)[self.labels[0]]
-        changed = replace(self._options, **options)
-        sample = self._sample
-        changed.check_applies(
-            sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
-        )
-        return interval_from(self, sample, changed, {})
+        return with_options([self], **options)[0]
 
     @with_parameters(PLANNING)
     def plan(
@@ -181,7 +176,7 @@ class Interval(Estimate):
         names += ["non_inferior", "degrees_of_freedom"]
         names += [*(["n_undefined"] if self._sample.resampled else [])]
         columns = {
-            name: [*getattr(self, f"per_label_{name}"), getattr(self, name)]
+            name: [*getattr(self, f"per_label_{name}").tolist(), getattr(self, name)]
             for name in names
             if getattr(self, name) is not None
         }
@@ -197,15 +192,27 @@ def _column(values: Array, position: int) -> Any:
     return column if column.ndim else column.item()
 
 
+def with_options(intervals: Sequence[Interval], **changes: Any) -> list[Interval]:
+    """`Interval.with_options` for many intervals at once, each with all its labels."""
+    changed = {old: replace(old, **changes) for old in {each._options for each in intervals}}
+    options = [changed[interval._options] for interval in intervals]
+    samples = [interval._sample for interval in intervals]
+    for chosen, sample in zip(options, samples, strict=True):
+        chosen.check_applies(
+            sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
+        )
+    estimates = [interval._estimates for interval in intervals]
+    return list(map(interval_from, intervals, Inference.of_each(estimates, samples, options)))
+
+
 def interval_from(
     head: Estimate,
-    sample: Sample,
-    options: Resampling,
-    settings: Mapping[str, Any],
+    inference: Inference,
+    settings: Mapping[str, Any] | None = None,
     notes: Sequence[Message] = (),
 ) -> Interval:
-    """Compute the limits and tests of an estimate, and warn of what is doubtful in them."""
-    inference = Inference(np.append(head.per_label, head.value), sample, options)
+    """The limits and tests of an estimate, with a warning of what is doubtful in them."""
+    sample, options = inference.drawn, inference.options
     if options.method in OF_PROPORTIONS:
         _check_proportions(head, inference)
 
@@ -216,7 +223,7 @@ def interval_from(
         "standard_error": inference.sample.total_error,
         "method": inference.methods,
         "replicates": sample.replicates,
-        "n_undefined": np.isnan(sample.replicates).sum(axis=0),
+        "n_undefined": len(sample.replicates) - sample.n_defined.astype(np.intp),
     }
     if sample.degrees is not None:
         columns["degrees_of_freedom"] = sample.degrees
@@ -230,7 +237,7 @@ def interval_from(
     problems = list(method_problems(inference, head.labels))
     if problems:
         warn(*problems)
-    settings = _with_method({**head.settings, **settings}, inference)
+    settings = _with_method({**head.settings, **(settings or {})}, inference)
     return Interval(
         head,
         columns,
@@ -240,7 +247,7 @@ def interval_from(
         notes=(*data_notes, *remarks(inference, head.labels), *problems),
         _data_notes=data_notes,
         _sample=sample,
-        _options=options.without_inputs(),
+        _options=options.without_inputs,
         _at_floor={name: test.is_bound for name, test in tests.items()},
     )
 
@@ -263,7 +270,8 @@ def analytic_interval(
         higher_is_better=head._info.higher_is_better,
         degrees=degrees,
     )
-    return interval_from(head, sample, options, settings, notes)
+    (inference,) = Inference.of_each([head._estimates], [sample], [options])
+    return interval_from(head, inference, settings, notes)
 
 
 def _check_proportions(head: Estimate, inference: Inference) -> None:
@@ -300,7 +308,7 @@ def _with_method(settings: Mapping[str, Any], inference: Inference) -> dict[str,
     applied = {
         "normal_where_biased": "bca" in options.method and inference.biased.any(),
         "allows_for_bias": default and default.allows_for_bias,
-        "binomial_limits": "binomial" in methods,
+        "binomial_limits": "binomial" in methods.tolist(),
         "joined_limits": default and default.joins_labels,
         "paired_t": default and default.sample.paired_values and not default.identical,
         "overall_by_auto": options.method in OF_PROPORTIONS and methods[-1] != options.method,

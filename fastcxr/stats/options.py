@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal, cast, get_args
 
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
@@ -133,6 +134,7 @@ class Resampling:
         names = ("confidence_level", "method", "alternative", "simultaneous", "adjust", "margin")
         return {name: getattr(self, name) for name in names}
 
+    @cached_property
     def without_inputs(self) -> "Resampling":
         """Without the user's arrays, executor and callback, so that a result can keep it."""
         return replace(self, groups=None, strata=None, executor=None, progress=None)

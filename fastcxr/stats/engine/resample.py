@@ -202,7 +202,7 @@ def _tasks(
     n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, threads: int
 ) -> list[range]:
     """The blocks of each task: several where that saves calls, and as many for every thread."""
-    if not all(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
+    if not any(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
         return _cut(n_blocks, 1)
     in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
     most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (n_rows + 1)), 1)

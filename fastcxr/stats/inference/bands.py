@@ -9,7 +9,7 @@ from fastcxr.stats.engine.measure import Values
 from fastcxr.stats.engine.resample import MeasureOnRows
 from fastcxr.stats.engine.support import Bounds, Patients, Support
 from fastcxr.stats.inference.distributions import normal_quantile, student_multiple
-from fastcxr.stats.inference.formulas import quantile, standard_error
+from fastcxr.stats.inference.formulas import moments, quantile
 from fastcxr.stats.inference.small_sample import FEWEST_DEGREES, OUTWARD, SmallSampleOfLabels
 from fastcxr.stats.options import Resampling
 
@@ -29,9 +29,9 @@ def pointwise_band(
     for points in slices(len(heights), replicates.size // _VALUES_AT_ONCE):
         ordered = np.array(replicates[:, points], order="F")
         ordered.sort(axis=0)
-        band[:, points] = [quantile(ordered, share) for share in (options.tail, 1 - options.tail)]
-        if options.method == "auto":
-            errors[points] = standard_error(ordered)
+        count, _, errors[points] = moments(ordered)
+        shares = options.tail, 1 - options.tail
+        band[:, points] = [quantile(ordered, count, share) for share in shares]
     if options.method == "auto":
         patients = Patients(design).within(measured.rows)
         support = measured.measure.support(patients, Values(heights[None]), bounds)

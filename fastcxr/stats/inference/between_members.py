@@ -6,7 +6,8 @@ Obuchowski and Rockette (1995).
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, repeat
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,10 +31,7 @@ def between_members(
     for mean in means:
         on_data, resampled = (
             np.stack(
-                [
-                    contrast([_without(side, mean, member) for side in sides])
-                    for member in range(len(mean.members))
-                ]
+                [*map(contrast, zip(*(_without_each(side, mean) for side in sides), strict=True))]
             )
             for sides in (estimates, replicates)
         )
@@ -78,13 +76,41 @@ def _check_pairing(means: Sequence[MeanOf]) -> None:
             )
 
 
-def _without(values: Values, mean: MeanOf, member: int) -> Values:
-    if values.formula is None:
-        return values
-    operands = [_without(operand, mean, member) for operand in values.operands]
-    if values.formula == mean:
-        del operands[member]
-    return Values.of_formula(values.formula, operands)
+def _without_each(values: Values, mean: MeanOf) -> Iterator[Values]:
+    """The values with each member of the mean left out in turn."""
+    count, formula = len(mean.members), values.formula
+    if formula is None or mean not in _random_means(values):
+        yield from repeat(values, count)
+    elif formula == mean and _differ_only_in_value(members := values.operands):
+        # Their mean then stands for them, so the cost does not grow with the square of the count.
+        per_label = _means_of_the_others([member.per_label for member in members])
+        pooled = [member.pooled for member in members if member.pooled is not None]
+        overall = _means_of_the_others(pooled) if pooled else repeat(None, count)
+        yield from map(Values, per_label, repeat(members[0].weights), overall)
+    else:
+        each = zip(*(_without_each(operand, mean) for operand in values.operands), strict=True)
+        for member, operands in enumerate(each):
+            others = operands[:member] + operands[member + 1 :] if formula == mean else operands
+            yield Values.of_formula(formula, others)
+
+
+def _differ_only_in_value(members: Sequence[Values]) -> bool:
+    """Whether the overall value of every member comes from its labels in the same linear way."""
+    first: Any = members[0]
+    return all(
+        member.formula is None
+        and (member.pooled is None) == (first.pooled is None)
+        and np.array_equal(cast(Any, member.weights), first.weights)
+        for member in members
+    )
+
+
+def _means_of_the_others(members: Sequence[Floats]) -> Iterator[Floats]:
+    gaps = [~np.isfinite(member) for member in members]
+    known = [np.where(gap, 0.0, member) for gap, member in zip(gaps, members, strict=True)]
+    total, n_gaps = sum(known), sum(gaps)
+    for gap, member in zip(gaps, known, strict=True):
+        yield np.where(n_gaps > gap, np.nan, (total - member) / (len(members) - 1))
 
 
 def _jackknife_variance(left_out: Floats) -> Floats:

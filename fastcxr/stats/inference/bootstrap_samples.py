@@ -15,7 +15,7 @@ from fastcxr.stats.engine.resample import MeasureOnRows, SharedDraws, Side
 from fastcxr.stats.engine.support import Bounds, Patients
 from fastcxr.stats.inference.between_members import between_members
 from fastcxr.stats.inference.contrast import Contrast
-from fastcxr.stats.inference.corrections import corrected_replicates
+from fastcxr.stats.inference.corrections import Corrections
 from fastcxr.stats.inference.formulas import deviations, standard_error
 from fastcxr.stats.inference.proportions import count_trials
 from fastcxr.stats.inference.sample import ExtraVariance, Sample
@@ -57,8 +57,10 @@ def draw_samples(requests: Sequence[SampleRequest], options: Resampling) -> Iter
     if 1 in wanted:
         second_seed = int(random_words(options.seed, 1)[0])
         draws.append(SharedDraws(wanted[1], replace(options, rng=second_seed)))
+    corrections = Corrections()
     for request in requests:
-        yield _DrawnRequest(request, [draws[stream] for stream in request.streams]).sample()
+        of_sides = [draws[stream] for stream in request.streams]
+        yield _DrawnRequest(request, of_sides, corrections).sample()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,7 @@ class _DrawnRequest:
 
     request: SampleRequest
     draws: Sequence[SharedDraws]
+    corrections: Corrections
 
     def sample(self) -> Sample:
         contrast = self.request.contrast
@@ -105,13 +108,13 @@ class _DrawnRequest:
 
     def _corrected(self, sample: Sample) -> Sample:
         contrast, designs = self.request.contrast, self.request.designs
-        small_sample, replicates, paired_values = corrected_replicates(
+        small_sample, replicates, paired_values = self.corrections.of(
             contrast, designs, self._replicates(), sample.replicates
         )
         rows = (side.measured.rows for side in contrast.sides)
         return replace(
             sample,
-            error=standard_error(replicates),
+            error=sample.error if replicates is sample.replicates else standard_error(replicates),
             replicates=replicates,
             jackknife=partial(self._jackknife, contrast.filled_columns),
             effective_patients=min(map(_effective_patients, designs, rows)),

@@ -4,7 +4,7 @@ A label that a resample lacks stays in the mean over labels, at its estimate. Th
 resampling within small strata loses is given back (Rao and Wu 1988).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastcxr.stats.engine.measure import CELLS_AT_ONCE, Values, ratio
 from fastcxr.stats.engine.resample import Side
 from fastcxr.stats.engine.support import FEWEST_FOR_A_TEST, Patients, Support
 from fastcxr.stats.inference.contrast import Contrast, filled
-from fastcxr.stats.inference.formulas import n_defined, standard_error
+from fastcxr.stats.inference.formulas import moments
 from fastcxr.stats.inference.small_sample import (
     SmallSample,
     SmallSampleOfFormula,
@@ -23,41 +23,54 @@ from fastcxr.stats.inference.small_sample import (
 )
 
 
-def corrected_replicates(
-    contrast: Contrast, designs: Sequence[Design], values: Sequence[Values], drawn: Floats
-) -> tuple[SmallSample, Floats, bool]:
-    """The small-sample model, the replicates, and whether two values of each row are compared.
+class Corrections:
+    """For the results of one pass of draws. A score is corrected once for all its differences."""
 
-    `drawn` holds the columns that each side's values give as they are.
-    """
-    corrected = []
-    supports = [*map(_support, contrast.sides, designs)]
-    paired_values = _on_the_same_rows(contrast.sides, designs) and all(
-        support.of_row_values for support in supports
-    )
-    for side, support, drawn_values in zip(contrast.sides, supports, values, strict=True):
-        support = _for_pairs(support) if paired_values else support
-        counted = contrast.averaged[side.kept]
-        unchanged = drawn if contrast.is_one_whole_score else None
-        corrected.append(_corrected(side, support, side.estimate, drawn_values, counted, unchanged))
-    if contrast.sides[0] is contrast.sides[-1] and designs[0] is designs[-1]:
-        corrected[-1] = corrected[
-            0
-        ]  # which tells the default method that a score is compared with itself
-    small_sample, replicates = (
-        corrected[0] if len(corrected) == 1 else _of_formula(contrast.between, corrected)
-    )
-    if replicates is drawn:
-        return small_sample, drawn, paired_values
-    undefined = np.isnan(drawn)
-    undefined[:, -1] &= contrast.undefined == "skip_replicate" or contrast.averaged.sum() < 2
-    replicates[undefined] = np.nan
-    return small_sample, drawn if np.array_equal(replicates, drawn) else replicates, paired_values
+    def __init__(self) -> None:
+        # The keys hold ids of sides, designs and values, which were all alive in that pass.
+        self._supports: dict[Hashable, Support] = {}
+        self._sides: dict[Hashable, tuple[SmallSample, Floats]] = {}
 
+    def of(
+        self, contrast: Contrast, designs: Sequence[Design], values: Sequence[Values], drawn: Floats
+    ) -> tuple[SmallSample, Floats, bool]:
+        """The small-sample model, the replicates, and whether two values of each row are compared.
 
-def _support(side: Side, design: Design) -> Support:
-    patients = Patients(design).within(side.measured.rows)
-    return side.measured.measure.support(patients, side.estimate, side.bounds)
+        `drawn` holds the columns that each side's values give as they are.
+        """
+        supports = [*map(self._support, contrast.sides, designs)]
+        of_row_values = all(support.of_row_values for support in supports)
+        paired_values = of_row_values and _on_the_same_rows(contrast.sides, designs)
+        corrected = []
+        for side, support, drawn_values in zip(contrast.sides, supports, values, strict=True):
+            counted = contrast.averaged[side.kept]
+            key = id(support), id(drawn_values), counted.tobytes(), paired_values
+            if key not in self._sides:
+                chosen = _for_pairs(support) if paired_values else support
+                unchanged = drawn if contrast.is_one_whole_score else None
+                self._sides[key] = _corrected(
+                    side, chosen, side.estimate, drawn_values, counted, unchanged
+                )
+            corrected.append(self._sides[key])
+        small_sample, replicates = (
+            corrected[0] if len(corrected) == 1 else _of_formula(contrast.between, corrected)
+        )
+        if replicates is drawn:
+            return small_sample, drawn, paired_values
+        undefined = np.isnan(drawn)
+        undefined[:, -1] &= contrast.undefined == "skip_replicate" or contrast.averaged.sum() < 2
+        if (undefined & ~np.isnan(replicates)).any():
+            replicates = np.where(undefined, np.nan, replicates)
+        unchanged_by_all = not undefined.any() and np.array_equal(replicates, drawn)
+        return small_sample, drawn if unchanged_by_all else replicates, paired_values
+
+    def _support(self, side: Side, design: Design) -> Support:
+        if (key := (id(side), id(design))) not in self._supports:
+            patients = Patients(design).within(side.measured.rows)
+            self._supports[key] = side.measured.measure.support(
+                patients, side.estimate, side.bounds
+            )
+        return self._supports[key]
 
 
 def _on_the_same_rows(sides: Sequence[Side], designs: Sequence[Design]) -> bool:
@@ -86,7 +99,8 @@ def _of_formula(
     formula: Callable[..., Floats], corrected: Sequence[tuple[SmallSample, Floats]]
 ) -> tuple[SmallSample, Floats]:
     parts, replicates = zip(*corrected, strict=True)
-    return SmallSampleOfFormula.of(formula, parts, replicates), formula(*replicates)
+    of_formula = formula(*replicates)
+    return SmallSampleOfFormula.of(formula, parts, replicates, of_formula), of_formula
 
 
 def _corrected(
@@ -106,6 +120,8 @@ def _corrected(
 
     def with_all_labels(kept: Array, filler: float = np.nan) -> Floats:
         """With a column for each label that the score leaves out."""
+        if len(side.kept) == side.n_labels:
+            return np.asarray(kept, np.float64)
         every = np.full((*kept.shape[:-1], side.n_labels + 1), filler)
         every[..., np.append(side.kept, -1)] = kept
         return every
@@ -120,7 +136,7 @@ def _corrected(
     shares = None
     if estimate.pooled is None:
         weights = counted * (1.0 if estimate.weights is None else estimate.weights[0])
-        shares = with_all_labels(np.append(ratio(weights, weights.sum(), 0.0), 0), 0.0)[:-1]
+        shares = with_all_labels(np.append(ratio(weights, weights.sum(), 0.0), 0), 0.0)[None, :-1]
     support = support._replace(
         patients=with_all_labels(support.patients, 0.0),
         heavy=with_all_labels(support.heavy, 1.0),
@@ -130,10 +146,8 @@ def _corrected(
         > 0,
         most_bias=None if support.most_bias is None else with_all_labels(support.most_bias),
     )
-    shift = ratio(replicates.sum(0, where=~np.isnan(replicates)), n_defined(replicates)) - on_data
-    return SmallSampleOfLabels(
-        on_data, standard_error(replicates), support, shift, shares
-    ), replicates
+    _, mean, error = moments(replicates)
+    return SmallSampleOfLabels(on_data, error, support, mean - on_data, shares), replicates
 
 
 def _columns(side: Side, estimate: Values, values: Values, counted: Bools) -> Floats:

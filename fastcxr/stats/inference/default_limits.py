@@ -4,16 +4,20 @@ With enough patients, a score has expanded BCa limits and a comparison has Stude
 patients or events, the tails of the replicates are a matter of chance, so only their standard
 error is used: each limit is the wider of Student's and that of `small_sample.py`. A proportion of
 independent rows has the latter alone. Where a bias is known, the limits allow for it.
+
+`default_limits` lays alike samples side by side, so that a study's arithmetic is done for many
+results at once. No column's figures depend on the other results.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
-from fastcxr.stats.engine.measure import ratio
-from fastcxr.stats.engine.support import FEW_PATIENTS, FEWEST_FOR_A_TEST
+from fastcxr.stats.engine.measure import CELLS_AT_ONCE, ratio
+from fastcxr.stats.engine.support import FEWEST_FOR_A_TEST
 from fastcxr.stats.inference.distributions import normal_cdf, student_multiple, t_tail
 from fastcxr.stats.inference.sample import Sample
 from fastcxr.stats.inference.small_sample import (
@@ -31,12 +35,92 @@ _GRID = np.array([0, 0.7, 1.2816, 1.6449, 1.959964, 2.5758, 3.2905, 4.2, 5.5, 8]
 _UNSEEN_EVENTS = 0.78 * _GRID**2
 
 
-@dataclass(frozen=True, eq=False)
+def default_limits(estimates: Sequence[Floats], samples: Sequence[Sample]) -> "list[DefaultLimits]":
+    """For each of some corrected samples, with its estimates."""
+    kinds: dict[tuple[bool, Hashable], list[int]] = {}
+    for position, sample in enumerate(samples):
+        kind = _is_identical(estimates[position], sample), len(samples) > 1 and sample.kind
+        kinds.setdefault(kind, []).append(position)
+    found = {}
+    for (identical, _), positions in kinds.items():
+        n_resamples, width = samples[positions[0]].replicates.shape
+        at_once = max(2 * CELLS_AT_ONCE // (n_resamples * width + 1), 1)
+        for start in range(0, len(positions), at_once):
+            batch = positions[start : start + at_once]
+            method = _DefaultMethod(
+                np.concatenate([estimates[position] for position in batch]),
+                Sample.side_by_side([samples[position] for position in batch]),
+                len(batch),
+                identical,
+            )
+            for number, position in enumerate(batch):
+                columns = slice(number * width, (number + 1) * width)
+                found[position] = DefaultLimits(method, columns, samples[position])
+    return [found[position] for position in range(len(samples))]
+
+
+def _is_identical(estimates: Floats, sample: Sample) -> bool:
+    """Whether this is a score against itself, or against one that varies just as it does.
+
+    Hits and misses can all agree by chance, so two scores of those are never taken for one.
+    """
+    if not (
+        sample.paired and isinstance(small_sample := sample.small_sample, SmallSampleOfFormula)
+    ):
+        return False
+    rounding = sample.rounding(estimates)
+    if ((sample.total_error > rounding) | (np.abs(estimates) > rounding)).any():
+        return False
+    first, second = small_sample.parts
+    return first is second or bool(
+        (first.error > rounding).any() and not small_sample.event_size.any()
+    )
+
+
 class DefaultLimits:
-    """The method "auto", for one sample."""
+    """What the method "auto" finds for one sample. `_DefaultMethod` explains each finding."""
+
+    def __init__(self, method: "_DefaultMethod", columns: slice, sample: Sample) -> None:
+        self._method, self._columns, self.sample = method, columns, sample
+        self.identical, self.allows_for_bias = method.identical, method.allows_for_bias
+        self.methods, self.patients = method.methods[columns], method.small_sample.patients[columns]
+        self.is_small, self.biased = method.is_small[columns], method.biased[columns]
+        self.no_variation, self.untestable = (
+            method.no_variation[columns],
+            method.untestable[columns],
+        )
+        self.withheld = method.withheld[columns]
+
+    @property
+    def averaged(self) -> Bools:
+        """The labels that the overall value is a mean of."""
+        assert self.sample.small_sample is not None
+        shares = self.sample.small_sample.shares
+        return np.zeros(len(self.methods) - 1, bool) if shares is None else shares[0] > 0
+
+    @cached_property
+    def joins_labels(self) -> bool:
+        """Whether the overall value is a mean whose limits are joined from its labels'."""
+        return bool(self.is_small[-1] and np.count_nonzero(self.averaged) > 1)
+
+    def distances(self, z: float, *, jointly: bool = False) -> Floats:
+        return self._method.distances(z, jointly=jointly)[:, self._columns]
+
+    def tails(self, null: float) -> Floats:
+        return self._method.tails(null)[:, self._columns]
+
+
+@dataclass(frozen=True, eq=False)
+class _DefaultMethod:
+    """The method "auto", for the columns of some results that lie side by side."""
 
     estimates: Floats
     sample: Sample  # the corrected one
+    n_results: int
+    identical: bool
+    # Every result asks for the same levels and tests.
+    _distances: dict[tuple[float, bool], Floats] = field(default_factory=dict)
+    _tails: dict[float, Floats] = field(default_factory=dict)
 
     @property
     def small_sample(self) -> SmallSample:
@@ -61,23 +145,14 @@ class DefaultLimits:
         allowed = self.is_small | self.small_sample.binomial | self._bias_allowance.any(axis=0)
         return self.sample.is_biased(self.estimates) & ~allowed & (not self.allows_for_bias)
 
-    @property
-    def has_dominant_patients(self) -> bool:
-        """Whether a few patients have so many rows that the study weighs as a small one."""
-        return self.sample.effective_patients < FEW_PATIENTS
-
     @cached_property
     def is_small(self) -> Bools:
         """Where the limits are widened for few patients or few events."""
         if self.identical:
             return np.zeros(len(self.estimates), bool)
-        return (self.small_sample.is_small | self.has_dominant_patients) & ~np.isnan(self.estimates)
-
-    @property
-    def joins_labels(self) -> bool:
-        """Whether the overall value is a mean whose limits are joined from its labels'."""
-        shares = self.small_sample.shares
-        return bool(self.is_small[-1] and shares is not None and np.count_nonzero(shares) > 1)
+        return (self.small_sample.is_small | self.sample.has_dominant_patients) & ~np.isnan(
+            self.estimates
+        )
 
     @cached_property
     def _by_bca(self) -> Bools:
@@ -86,7 +161,7 @@ class DefaultLimits:
             return np.zeros(len(self.estimates), bool)
         return ~(self.is_small | self.small_sample.binomial | self._bias_allowance.any(axis=0))
 
-    @property
+    @cached_property
     def methods(self) -> Array:
         """The name of the method that each column gets."""
         reasons = {
@@ -108,27 +183,15 @@ class DefaultLimits:
         return self.sample.total_degrees(of_patients)
 
     @cached_property
-    def identical(self) -> bool:
-        """Whether this is a score against itself, or against one that varies just as it does.
-
-        Hits and misses can all agree by chance, so two scores of those are never taken for one.
-        """
-        if not (self.sample.paired and isinstance(self.small_sample, SmallSampleOfFormula)):
-            return False
-        rounding = self.sample.rounding(self.estimates)
-        first, second = self.small_sample.parts
-        differs = (self.sample.total_error > rounding) | (np.abs(self.estimates) > rounding)
-        alike = (first.error > rounding).any() and not self.small_sample.event_size.any()
-        return not differs.any() and (first is second or bool(alike))
-
-    @cached_property
     def _distances_on_grid(self) -> Floats:
         """(2, grid, columns): a comparison's small-sample distances, or 0 where it needs none."""
         lines = np.zeros((2, len(_GRID), len(self.estimates)))
         if self.identical:
             return lines
         if self.is_small.any():
-            widths = self.small_sample.half_widths(_GRID[1:], heavy=self.has_dominant_patients)
+            widths = self.small_sample.half_widths(
+                _GRID[1:], heavy=self.sample.has_dominant_patients
+            )
             lines[:, 1:] = np.where(
                 self.is_small, with_extra_variances(self.sample, widths, _GRID[1:, None]), 0.0
             )
@@ -170,19 +233,25 @@ class DefaultLimits:
         if z <= 0 or not small.any():
             return distances
         widths = self.small_sample.half_widths(
-            np.array([z]), heavy=jointly or self.has_dominant_patients
+            np.array([z]), heavy=jointly or self.sample.has_dominant_patients
         )[:, 0]
         widths = with_extra_variances(self.sample, widths, z)
         exact = self.small_sample.binomial & (not self.sample.extra_variances)
-        return np.where(exact, widths, np.maximum(distances, widths * small))
+        in_small_result = small.reshape(self.n_results, -1).any(axis=1, keepdims=True)
+        in_small_result = in_small_result.repeat(len(small) // self.n_results)
+        widest = np.where(in_small_result, np.maximum(distances, widths * small), distances)
+        return np.where(exact, widths, widest)
 
     def distances(self, z: float, *, jointly: bool = False) -> Floats:
         """(2, columns): from the estimate down and up to the limits that leave out z's tail.
 
         `jointly` is for the far tails of simultaneous limits, which one heavy patient can decide.
         """
-        distances = self._of_comparison(z) if self.sample.paired else self._of_score(z, jointly)
-        return distances if z <= 0 else np.asarray(np.maximum(distances + self._bias_allowance, 0))
+        if (z, jointly) not in self._distances:
+            found = self._of_comparison(z) if self.sample.paired else self._of_score(z, jointly)
+            found = found if z <= 0 else np.maximum(found + self._bias_allowance, 0)
+            self._distances[z, jointly] = found
+        return self._distances[z, jointly]
 
     @cached_property
     def no_variation(self) -> Bools:
@@ -195,35 +264,45 @@ class DefaultLimits:
             (flat | self.small_sample.unknowable) & ~np.isnan(self.estimates) & (not self.identical)
         )
 
-    @property
+    @cached_property
     def withheld(self) -> Bools:
         """Where limits would not cover, so that there are none."""
         return self.no_variation | self.biased
 
-    @property
+    @cached_property
     def untestable(self) -> Bools:
         """Where a comparison rests on too few patients for a test."""
         if self.identical:
             return np.zeros(len(self.estimates), bool)
         return (self.small_sample.patients < FEWEST_FOR_A_TEST) & ~np.isnan(self.estimates)
 
-    def tails(self, null: float) -> tuple[Floats, Floats]:
-        """The p-values for a difference below `null`, and above it."""
+    def tails(self, null: float) -> Floats:
+        """(2, columns): the p-values for a difference below `null`, and above it."""
+        if null not in self._tails:
+            self._tails[null] = self._find_tails(null)
+        return self._tails[null]
+
+    def _z_on_grid(self, gaps: Floats) -> Floats:
+        """(2, columns): the z at which each small-sample distance equals its gap."""
+        lines = self._distances_on_grid
+        below = ((lines <= gaps[:, None]).sum(axis=1) - 1).clip(0, len(_GRID) - 2)
+        low, high = (np.take_along_axis(lines, at[:, None], 1)[:, 0] for at in (below, below + 1))
+        z = _GRID[below] + ratio(gaps - low, high - low) * np.diff(_GRID)[below]
+        ends = [gaps < lines[:, 0], gaps == lines[:, -1], gaps > lines[:, -1]]
+        return np.select(ends, [0.0, _GRID[-1], np.inf], z)
+
+    def _find_tails(self, null: float) -> Floats:
         away = self.estimates - null
         gaps = np.array([away, -away]) - self._bias_allowance
         by_student = t_tail(ratio(gaps, self.sample.total_error, np.inf), self.degrees)
-        z = [
-            [np.interp(gap, line, _GRID, right=np.inf) for gap, line in zip(*side, strict=True)]
-            for side in zip(gaps, self._distances_on_grid.transpose(0, 2, 1), strict=True)
-        ]
-        tails = np.maximum(by_student, normal_cdf(-np.array(z)))
+        tails = np.maximum(by_student, normal_cdf(-self._z_on_grid(gaps)))
         rounding = self.sample.rounding(self.estimates)
         # An estimate that is not beyond the null is no evidence, however little it varies.
         tails = np.where((gaps <= rounding) & (self.sample.total_error <= rounding), 1.0, tails)
         at_null = (np.abs(away) <= rounding) & (null == 0)
         no_spread = (self.withheld | self.identical) & ~at_null
         tails[:, self.untestable | no_spread | np.isnan(self.sample.error)] = np.nan
-        return tails[1], tails[0]
+        return tails[::-1]
 
 
 def with_extra_variances(sample: Sample, distances: Floats | float, z: Floats | float) -> Floats:

@@ -1,47 +1,115 @@
 """Confidence limits and p-values from replicates. Every function works column by column."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.threads import slices
-from fastcxr._runtime.types import Floats
+from fastcxr._runtime.types import Array, Floats
 from fastcxr.stats.engine.measure import CELLS_AT_ONCE, ratio
 from fastcxr.stats.inference.distributions import normal_cdf, normal_quantile, t_tail
 from fastcxr.stats.options import Adjustment, Alternative
 
+_PARTIAL_SUMS = 64  # a sum is kept in this many parts, which vector instructions add at once
+
+
+class Moments(NamedTuple):
+    """Of each column, over the replicates that are not NaN."""
+
+    count: Floats
+    mean: Floats
+    error: Floats  # the standard deviation
+
+
+def moments(replicates: Floats) -> Moments:
+    return _moments(replicates, np.empty((0, 0)))
+
 
 def n_defined(replicates: Floats) -> Floats:
-    gaps = np.isnan(replicates)
-    counts = np.full(replicates.shape[1:], float(len(gaps)))
-    return np.asarray(counts - gaps.sum(axis=0)) if gaps.any() else counts
+    return moments(replicates).count
+
+
+def standard_error(replicates: Floats) -> Floats:
+    return moments(replicates).error
+
+
+def deviations(replicates: Floats) -> Floats:
+    """Distances from the column's mean, with 0 for NaN."""
+    centred = np.empty(replicates.shape[::-1])
+    _moments(replicates, centred)
+    return centred.T
+
+
+def _moments(replicates: Floats, centred: Floats) -> Moments:
+    found = np.empty((3, replicates.shape[1]))
+    _find_moments(_by_column(replicates), np.empty((3, _PARTIAL_SUMS)), found, centred)
+    return Moments(*found)
+
+
+def _by_column(replicates: Floats) -> Floats:
+    return np.ascontiguousarray(replicates.T, np.float64)
+
+
+@kernel(writes="partial found centred")
+def _find_moments(columns: Floats, partial: Floats, found: Floats, centred: Floats) -> None:
+    """found (3, columns) gets the `Moments`, and `centred` the deviations, unless it is empty."""
+    counts, sums, squares = partial[0], partial[1], partial[2]
+    for column in range(len(columns)):
+        values, origin = columns[column], np.nan
+        for value in values:  # measured from a replicate, a constant column varies by exactly 0
+            origin = value
+            if origin == origin:
+                break
+        for part in range(_PARTIAL_SUMS):
+            counts[part] = sums[part] = squares[part] = 0.0
+        for start in range(0, len(values), _PARTIAL_SUMS):
+            run = values[start : start + _PARTIAL_SUMS]
+            for part in range(len(run)):
+                defined = run[part] == run[part]
+                distance = run[part] - origin if defined else 0.0
+                counts[part] += 1.0 if defined else 0.0
+                sums[part] += distance
+                squares[part] += distance * distance
+        count = total = square = 0.0
+        for part in range(_PARTIAL_SUMS):
+            count, total, square = count + counts[part], total + sums[part], square + squares[part]
+        offset = total / count
+        found[0, column], found[1, column] = count, origin + offset
+        found[2, column] = ((square - total * offset) / (count - 1)) ** 0.5 if count > 1 else np.nan
+        if len(centred):
+            distances = centred[column]
+            for i in range(len(values)):
+                distances[i] = values[i] - origin - offset if values[i] == values[i] else 0.0
+
+
+def _tally(replicates: Floats, low: Floats | float, high: Floats | float) -> Array:
+    """(3, columns): how many replicates are defined, at least `low`, and at most `high`."""
+    found = np.empty((3, replicates.shape[1]))
+    found[1], found[2] = low, high
+    _count_within(_by_column(replicates), found)
+    return found
+
+
+@kernel(writes="found")
+def _count_within(columns: Floats, found: Floats) -> None:
+    for column in range(len(columns)):
+        values, low, high = columns[column], found[1, column], found[2, column]
+        defined = at_least = at_most = 0
+        for i in range(len(values)):
+            defined += values[i] == values[i]
+            at_least += values[i] >= low
+            at_most += values[i] <= high
+        found[0, column], found[1, column], found[2, column] = defined, at_least, at_most
 
 
 def column_parts(replicates: Floats) -> list[slice]:
     return slices(replicates.shape[1], replicates.size // CELLS_AT_ONCE)
 
 
-def deviations(replicates: Floats) -> Floats:
-    """Distances from the column's mean, with 0 for NaN."""
-    if not len(replicates):
-        return replicates.copy()
-    # Measured from a replicate, a constant column has deviations of exactly 0.
-    if not np.isnan(replicates).any():
-        shifted = replicates - replicates[0]
-        shifted -= shifted.mean(axis=0)
-        return np.asarray(shifted)
-    shifted = replicates - np.fmax.reduce(replicates, axis=0)
-    centred = shifted - ratio(np.nansum(shifted, axis=0), n_defined(replicates))
-    return np.where(np.isnan(centred), 0.0, centred)
-
-
-def standard_error(replicates: Floats) -> Floats:
-    parts = (deviations(replicates[:, columns]) for columns in column_parts(replicates))
-    squares = np.concatenate([np.square(part, out=part).sum(axis=0) for part in parts])
-    return np.sqrt(ratio(squares, np.maximum(n_defined(replicates) - 1, 0)))
-
-
-def quantile(ordered: Floats, share: Floats | float) -> Floats:
-    """Linearly interpolated quantiles of sorted columns whose NaNs come last."""
-    last = np.maximum(n_defined(ordered) - 1, 0)
+def quantile(ordered: Floats, count: Floats, share: Floats | float) -> Floats:
+    """Linearly interpolated quantiles of sorted columns, each with `count` values before NaNs."""
+    last = np.maximum(count - 1, 0)
     position = np.fmax(share, 0) * last  # a NaN share is dealt with at the end
     below = np.floor(position)
     columns = np.arange(ordered.shape[1])
@@ -53,7 +121,8 @@ def quantile(ordered: Floats, share: Floats | float) -> Floats:
 def acceleration(jackknife: Floats) -> Floats:
     """Efron and Tibshirani 1993, equation 14.15."""
     influence = -deviations(jackknife)
-    return ratio((influence**3).sum(axis=0), 6 * (influence**2).sum(axis=0) ** 1.5, 0.0)
+    squares = influence * influence
+    return ratio((squares * influence).sum(axis=0), 6 * squares.sum(axis=0) ** 1.5, 0.0)
 
 
 def per_degree(jackknife: Floats) -> Floats:
@@ -68,8 +137,8 @@ def per_degree(jackknife: Floats) -> Floats:
 
 def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: Floats | float) -> Floats:
     """The share of replicates below the BCa limit (Efron and Tibshirani 1993, 14.10 and 14.14)."""
-    count = n_defined(replicates)
-    below = ((replicates < estimate).sum(axis=0) + (replicates <= estimate).sum(axis=0)) / 2
+    count, at_least, at_most = _tally(replicates, estimate, estimate)
+    below = np.where(np.isnan(estimate), 0, count - at_least + at_most) / 2
     # An estimate beyond every replicate counts as half a replicate inside, not as infinite bias.
     shares = ratio(np.minimum(np.maximum(below, 0.5), count - 0.5), count)
     bias = normal_quantile(shares)
@@ -98,10 +167,8 @@ def tail_p_values(
 
     A replicate within `rounding` of `null` is at it, and counts against both.
     """
-    count = n_defined(replicates)
+    count, at_least, at_most = _tally(replicates, null - rounding, null + rounding)
     total = np.where(count > 0, count + 1, np.nan)
-    at_least = (replicates >= null - rounding).sum(axis=0)
-    at_most = (replicates <= null + rounding).sum(axis=0)
     return (at_least + 1) / total, (at_most + 1) / total
 
 

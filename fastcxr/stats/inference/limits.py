@@ -1,5 +1,6 @@
 """Applying the chosen interval method to every column: each label, then the overall value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,11 @@ import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.stats.inference import formulas, proportions
-from fastcxr.stats.inference.default_limits import DefaultLimits, with_extra_variances
+from fastcxr.stats.inference.default_limits import (
+    DefaultLimits,
+    default_limits,
+    with_extra_variances,
+)
 from fastcxr.stats.inference.distributions import normal_cdf, normal_quantile, student_multiple
 from fastcxr.stats.inference.sample import ROUNDING, Sample
 from fastcxr.stats.options import OF_PROPORTIONS, Alternative, Resampling
@@ -29,12 +34,22 @@ class Inference:
     estimates: Floats
     drawn: Sample
     options: Resampling
+    # The default method, which also stands in where a method for proportions has no figure.
+    default: DefaultLimits | None
 
-    @cached_property
-    def default(self) -> DefaultLimits | None:
-        """The default method, which also stands in where a method for proportions has no figure."""
-        needed = self.options.method in ("auto", *OF_PROPORTIONS)
-        return DefaultLimits(self.estimates, self.drawn.corrected) if needed else None
+    @classmethod
+    def of_each(
+        cls, estimates: Sequence[Floats], samples: Sequence[Sample], options: Sequence[Resampling]
+    ) -> list["Inference"]:
+        """For any number of results, which is far quicker than one at a time."""
+        needed = [
+            k for k, chosen in enumerate(options) if chosen.method in ("auto", *OF_PROPORTIONS)
+        ]
+        limits = default_limits(
+            [estimates[k] for k in needed], [samples[k].corrected for k in needed]
+        )
+        defaults = dict(zip(needed, limits, strict=True))
+        return list(map(cls, estimates, samples, options, map(defaults.get, range(len(samples)))))
 
     @property
     def sample(self) -> Sample:
@@ -72,7 +87,7 @@ class Inference:
     def no_simultaneous_limits(self) -> bool:
         """Where a few patients dominate, the default's would all hold in only 90% of studies."""
         asked = self.options.simultaneous and self._n_labels > 1
-        return asked and self.default is not None and self.default.has_dominant_patients
+        return asked and self.default is not None and self.sample.has_dominant_patients
 
     def limits(self) -> tuple[Floats, Floats]:
         """Lower and upper limits, inside the metric's range. An open side is that range's end."""
@@ -91,7 +106,7 @@ class Inference:
             low = np.where(np.isnan(high), np.nan, -np.inf)
         elif options.alternative == "greater":
             high = np.where(np.isnan(low), np.nan, np.inf)
-        return np.clip(low, *sample.bounds), np.clip(high, *sample.bounds)
+        return low.clip(*sample.bounds), high.clip(*sample.bounds)
 
     def _limits_at(self, z: float, *, jointly: bool = False) -> Floats:
         """(2, columns)."""
@@ -145,10 +160,14 @@ class Inference:
 
     def _test(self, null: float, alternative: Alternative) -> PValues:
         def adjust(p_values: Floats) -> Floats:
+            if self.options.adjust is None:
+                return p_values
             return np.append(formulas.adjusted(p_values[:-1], self.options.adjust), p_values[-1])
 
         unadjusted = self._p_values(null, alternative)
         adjusted = adjust(unadjusted)
+        if not self.counts_replicates:
+            return PValues(unadjusted, adjusted, np.zeros(len(adjusted), bool))
         least_possible = adjust(unadjusted * ~self._at_floor(unadjusted, alternative))
         return PValues(unadjusted, adjusted, least_possible < adjusted)
 
@@ -170,5 +189,5 @@ class Inference:
 
     def _at_floor(self, p_values: Floats, alternative: Alternative) -> Bools:
         """Where no replicate lies beyond the null, so that the p-value is only an upper bound."""
-        floor = (1 + (alternative == "two-sided")) / (formulas.n_defined(self.drawn.replicates) + 1)
-        return (p_values <= floor * (1 + ROUNDING)) & self.counts_replicates
+        floor = (1 + (alternative == "two-sided")) / (self.drawn.n_defined + 1)
+        return p_values <= floor * (1 + ROUNDING)

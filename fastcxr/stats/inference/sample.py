@@ -1,7 +1,7 @@
 """All that is known of a sampling distribution. Columns are the labels, then the overall."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.support import FEW_PATIENTS
 from fastcxr.stats.inference import formulas
 from fastcxr.stats.inference.distributions import t_series
 from fastcxr.stats.inference.proportions import Trials
-from fastcxr.stats.inference.small_sample import SmallSample
+from fastcxr.stats.inference.small_sample import SmallSample, side_by_side
 
 T = TypeVar("T")
 
@@ -50,6 +51,38 @@ class Sample:
     paired_values: bool = False  # it compares two values of each row, such as two models' Dice
     effective_patients: float = np.inf  # finite where some patients have very many rows
 
+    @classmethod
+    def side_by_side(cls, samples: Sequence["Sample"]) -> "Sample":
+        """Corrected samples of one `kind` as one, with each one's columns in turn."""
+        if len(samples) == 1:
+            return samples[0]
+        left_out = np.concatenate([sample.left_out.T for sample in samples]).T
+        return replace(
+            samples[0],
+            error=np.concatenate([sample.error for sample in samples]),
+            replicates=np.concatenate([sample.replicates.T for sample in samples]).T,
+            jackknife=partial(_same, left_out),
+            small_sample=side_by_side([s.small_sample for s in samples if s.small_sample]),
+        )
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for corrected samples that differ only in their columns' figures."""
+        if self.extra_variances or self.small_sample is None:
+            return self
+        sizes = self.replicates.shape, len(self.left_out)
+        patients = self.effective_patients == np.inf, self.has_dominant_patients
+        return sizes, patients, self.bounds, self.paired, self.paired_values, self.small_sample.kind
+
+    @property
+    def has_dominant_patients(self) -> bool:
+        """Whether a few patients have so many rows that the study weighs as a small one."""
+        return self.effective_patients < FEW_PATIENTS
+
+    @cached_property
+    def n_defined(self) -> Floats:
+        return formulas.n_defined(self.replicates)
+
     @property
     def resampled(self) -> bool:
         return len(self.replicates) > 0
@@ -62,10 +95,12 @@ class Sample:
     def quantile(self, share: Floats | float) -> Floats:
         """Of each column. Many replicates are sorted anew each time, so that no copy is kept."""
         if len(parts := formulas.column_parts(self.replicates)) == 1:
-            return formulas.quantile(self._ordered, share)
+            return formulas.quantile(self._ordered, self.n_defined, share)
         shares = np.broadcast_to(share, self.replicates.shape[1])
-        ordered = (np.sort(self.replicates[:, part], axis=0) for part in parts)
-        return np.concatenate([*map(formulas.quantile, ordered, (shares[part] for part in parts))])
+        ordered = ((np.sort(self.replicates[:, part], axis=0), part) for part in parts)
+        return np.concatenate(
+            [formulas.quantile(values, self.n_defined[at], shares[at]) for values, at in ordered]
+        )
 
     @cached_property
     def _ordered(self) -> Floats:

@@ -7,17 +7,19 @@ For a proportion that is close to the mid-p interval. Means over labels, formula
 add up their parts' distances to their limits as variances add up (MOVER; Zou and Donner 2008).
 
 The constants were set by simulation, with `python -m benchmarks.coverage --tuning`.
-Every array has a last axis of columns: the labels, and then the overall value.
+Every array has a last axis of columns: the labels, and then the overall value. Several results may
+lie `side_by_side` along it.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.types import Bools, Floats
+from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr.stats.engine.combined import MeanOf
 from fastcxr.stats.engine.measure import ratio
 from fastcxr.stats.engine.support import Support, scarcity
 from fastcxr.stats.inference.distributions import beta_quantile, normal_cdf, student_multiple
@@ -51,7 +53,37 @@ class SmallSampleOfLabels:
     error: Floats
     support: Support
     shift: Floats  # the replicates' mean less the estimate
-    shares: Floats | None  # (labels,): each one's weight in the overall value; None if pooled
+    shares: Floats | None  # (results, labels): the weights in the overall value; None if pooled
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for those that can lie side by side."""
+        support = self.support
+        rules = support.bounds, support.counts_events, support.bias_factor
+        return rules, support.most_bias is None, self.shares is None
+
+    def _by_result(self, by_column: Array) -> Array:
+        """A view whose last two axes are the results and each one's columns."""
+        assert self.shares is not None
+        return by_column.reshape(*by_column.shape[:-1], len(self.shares), -1)
+
+    def _of_labels(self, by_column: Array) -> Array:
+        """(..., results, labels), with 0 for a label that the overall value does not average."""
+        assert self.shares is not None
+        return np.where(self.shares > 0, self._by_result(by_column)[..., :-1], 0)
+
+    def _of_means(self, by_column: Array) -> Array:
+        return self._by_result(by_column)[..., -1]
+
+    def _with_means(self, by_column: Array, of_means: Array) -> Array:
+        changed = by_column.copy()
+        self._by_result(changed)[..., -1] = of_means
+        return changed
+
+    @cached_property
+    def _n_averaged(self) -> Array:
+        assert self.shares is not None
+        return np.asarray((self.shares > 0).sum(axis=1))
 
     @cached_property
     def _unseen_patient(self) -> Floats:
@@ -66,45 +98,47 @@ class SmallSampleOfLabels:
         part = np.where(half, _HALF_A_PATIENT, _QUARTER_PATIENT * smooth)
         return np.where(np.isnan(self.estimate + self.error), 0.0, part)
 
-    def _for_the_mean(self, by_column: Floats, summary: Callable[..., Floats]) -> Floats:
-        """With the overall value's entry taken from those of the labels that it averages."""
+    def _most_for_the_mean(self, by_column: Array) -> Array:
+        """With the overall value's entry the largest of the labels that it averages."""
         if self.shares is None:
             return by_column
-        return np.append(by_column[:-1], summary(by_column[:-1][self.shares > 0], initial=0))
+        return self._with_means(by_column, self._of_labels(by_column).max(axis=1, initial=0))
 
     @cached_property
     def is_small(self) -> Bools:
         """Where the value rests on few patients or few events."""
-        return self._for_the_mean(self._unseen_patient, np.max) > 0
+        return self._most_for_the_mean(self._unseen_patient) > 0
 
     @cached_property
     def binomial(self) -> Bools:
         """Where the value is a proportion of independent rows, whose variance is known."""
         binomial = self.support.binomial & ~np.isnan(self.estimate)
-        if self.shares is not None:
-            binomial[-1] = np.count_nonzero(self.shares) == 1 and binomial[self.shares.argmax()]
-        return np.asarray(binomial)
+        if self.shares is None:
+            return np.asarray(binomial)
+        alone = self._n_averaged == 1
+        return self._with_means(binomial, alone & self._of_labels(binomial).any(axis=1))
 
-    @property
+    @cached_property
     def patients(self) -> Floats:
-        return self._for_the_mean(self.support.patients, np.max)
+        return self._most_for_the_mean(self.support.patients)
 
     @property
     def unknowable(self) -> Bools:
         """Where nothing shows how far off a value may be: one patient, and no bounds."""
         alone = (self.support.patients == 1) & (self.support.steps.max(axis=0) == 0)
-        return self._for_the_mean(alone * 1.0, np.max) > 0
+        return self._most_for_the_mean(alone)
 
-    @property
+    @cached_property
     def event_size(self) -> Floats:
         """What one row's change from a miss to a hit is worth, or 0 for a smooth metric."""
         worth = self.support.steps.sum(axis=0) * self.support.counts_events
         if self.shares is None:
             return np.asarray(worth)
         # Three such changes cannot move a label by more than its whole range.
-        in_mean = np.minimum(worth[:-1], 1 / 3) * self.shares * _ALLOWANCE_IN_A_MEAN
-        alone = np.count_nonzero(self.shares) == 1
-        return np.append(worth[:-1], worth[:-1] @ self.shares if alone else in_mean.max(initial=0))
+        by_label = self._of_labels(worth)
+        in_mean = np.minimum(by_label, 1 / 3) * self.shares * _ALLOWANCE_IN_A_MEAN
+        of_means = np.where((self._n_averaged == 1)[:, None], by_label, in_mean)
+        return self._with_means(worth, of_means.max(axis=1, initial=0))
 
     @property
     def states_bias(self) -> bool:
@@ -117,13 +151,16 @@ class SmallSampleOfLabels:
         bias = np.sort(np.outer([0.5, 1], self.support.bias_factor * shift), axis=0)
         if self.support.most_bias is not None:
             bias[1] = np.nan_to_num(self.support.most_bias)
-        if self.shares is not None and self.states_bias:
-            bias[:, -1] = (bias[:, :-1] * self.shares).sum(axis=1)
-        elif self.shares is not None and np.count_nonzero(self.shares) > 1:
-            in_mean = shift[:-1] @ self.shares
-            if self.is_small[-1] or abs(in_mean) > _NEGLIGIBLE_SHIFT * self.error[-1]:
-                bias[:, -1] = sorted([0.0, _BIAS_PER_SHIFT * float(in_mean)])
-        return bias
+        if self.shares is None:
+            return bias
+        if self.states_bias:
+            return self._with_means(bias, (self._of_labels(bias) * self.shares).sum(axis=-1))
+        in_mean = (self._of_labels(shift) * self.shares).sum(axis=-1)
+        large = np.abs(in_mean) > _NEGLIGIBLE_SHIFT * self._of_means(self.error)
+        in_mean *= _BIAS_PER_SHIFT * (
+            (self._of_means(self.is_small) | large) & (self._n_averaged > 1)
+        )
+        return self._with_means(bias, np.array([np.minimum(in_mean, 0), np.maximum(in_mean, 0)]))
 
     def half_widths(self, z: Floats, *, heavy: bool = False) -> Floats:
         """(2, len(z), columns): the distances to the limits that leave out the tails beyond z.
@@ -145,9 +182,9 @@ class SmallSampleOfLabels:
             degrees = np.maximum(support.patients - 1, 1)
             student = student_multiple(z[:, None], degrees) * np.sqrt(1 + 1 / degrees) * self.error
             widths = np.where(stepless[:, None], np.minimum(student, self._room), widths)
-        if self.shares is not None and len(self.shares):
-            widths[..., -1] = self._widths_of_the_mean(z, widths[..., :-1], stepless[:, :-1])
-        return widths
+        if self.shares is None or not self.shares.size:
+            return widths
+        return self._with_means(widths, self._widths_of_the_mean(z, widths, stepless))
 
     @cached_property
     def _room(self) -> Floats:
@@ -172,28 +209,28 @@ class SmallSampleOfLabels:
         mean = ratio(room[::-1] + part * room, span)
         variance = (1 - part) ** 2 * variance + room**2 * part * (1 - part) / (others + unseen + 1)
         size = np.maximum(ratio(mean * (1 - mean) * span**2, variance, np.inf) - 1, 1).clip(max=1e9)
-        shapes = ((mean * size)[:, None], ((1 - mean) * size)[:, None])
-        limit = beta_quantile(normal_cdf(z)[:, None], *shapes) * span - room[::-1, None]
+        # The quantiles are slow, and a score that is in many differences repeats its shapes.
+        shapes, position = np.unique(mean * size + 1j * ((1 - mean) * size), return_inverse=True)
+        quantiles = beta_quantile(normal_cdf(z)[:, None], shapes.real, shapes.imag)
+        limit = quantiles[:, position.reshape(mean.shape)].swapaxes(0, 1) * span - room[::-1, None]
         return np.asarray(np.where(span == 0, 0.0, limit.clip(0)))
 
-    def _widths_of_the_mean(self, z: Floats, by_label: Floats, stepless: Bools) -> Floats:
-        """(2, len(z)): the replicates' variance, and what each label's own limits add to it."""
-        assert self.shares is not None
-        averaged = self.shares > 0
-        shares, patients = self.shares[averaged], self.support.patients[:-1][averaged]
-        if len(shares) == 1:
-            return np.asarray(by_label[..., averaged][..., 0])
-        seen = np.nan_to_num(shares * self.error[:-1][averaged]) ** 2
-        stepless, degrees = stepless[:, None, averaged], np.maximum(patients - 1, 1)
-        beyond = np.nan_to_num(shares * by_label[..., averaged]) ** 2 - z[:, None] ** 2 * seen
+    def _widths_of_the_mean(self, z: Floats, widths: Floats, stepless: Bools) -> Floats:
+        """(2, len(z), results): the replicates' variance, and what the labels' limits add to it."""
+        by_label, patients = self._of_labels(widths), self._of_labels(self.support.patients)
+        seen = np.nan_to_num(self.shares * self._of_labels(self.error)) ** 2
+        stepless, degrees = self._of_labels(stepless)[:, None] > 0, np.maximum(patients - 1, 1)
+        beyond = np.nan_to_num(self.shares * by_label) ** 2 - z[:, None, None] ** 2 * seen
         allowance = np.where(patients > 1, _ALLOWANCE_IN_A_MEAN, 1) * beyond.clip(0) * ~stepless
         # Where labels vary together, so do their unseen patients.
-        allowance *= max(float(ratio(self.error[-1] ** 2, seen.sum(), 1.0)), 1)
+        variance = self._of_means(self.error) ** 2
+        allowance *= np.maximum(ratio(variance, seen.sum(axis=-1), 1.0), 1)[:, None]
         # Labels with Student's limits pool their degrees of freedom (Satterthwaite).
-        variance = self.error[-1] ** 2 + (stepless * seen / degrees).sum(axis=-1)
+        variance = variance + (stepless * seen / degrees).sum(axis=-1)
         doubt = (stepless * (seen * (1 + 1 / degrees)) ** 2 / degrees).sum(axis=-1)
-        student = student_multiple(z, np.maximum(ratio(variance**2, doubt, np.inf), 1))
-        return np.asarray(np.sqrt(student**2 * variance + allowance.sum(axis=-1)))
+        student = student_multiple(z[:, None], np.maximum(ratio(variance**2, doubt, np.inf), 1))
+        joined = np.sqrt(student**2 * variance + allowance.sum(axis=-1))
+        return np.where(self._n_averaged == 1, by_label.sum(axis=-1), joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,22 +249,23 @@ class SmallSampleOfFormula:
         formula: Callable[..., Floats],
         parts: "Sequence[SmallSample]",
         replicates: Sequence[Floats],
+        of_formula: Floats,
     ) -> "SmallSampleOfFormula":
-        """From the parts and their replicates."""
+        """From the parts, their replicates, and the formula of those."""
         products = np.empty((len(parts), len(parts), replicates[0].shape[1]))
         for columns in column_parts(replicates[0]):
-            centred = np.array([deviations(drawn[:, columns]) for drawn in replicates])
-            products[..., columns] = np.einsum("irc,jrc->ijc", centred, centred)
-        scale = np.sqrt(np.einsum("iic->ic", products))
+            centred = np.stack([deviations(drawn[:, columns]).T for drawn in replicates], axis=1)
+            products[..., columns] = (centred @ centred.swapaxes(1, 2)).T
+        diagonal = np.arange(len(parts))
+        scale = np.sqrt(products[diagonal, diagonal])
         correlation = ratio(products, scale[:, None] * scale, 0.0)
-        correlation[np.diag_indices(len(parts))] = 1
-        return cls(
-            formula(*(part.estimate for part in parts)),
-            standard_error(formula(*replicates)),
-            tuple(parts),
-            formula,
-            correlation,
-        )
+        correlation[diagonal, diagonal] = 1
+        estimate = formula(*(part.estimate for part in parts))
+        return cls(estimate, standard_error(of_formula), tuple(parts), formula, correlation)
+
+    @property
+    def kind(self) -> Hashable:
+        return id(self.formula), *(part.kind for part in self.parts)
 
     @cached_property
     def is_small(self) -> Bools:
@@ -238,7 +276,7 @@ class SmallSampleOfFormula:
     def binomial(self) -> Bools:
         return np.zeros(len(self.estimate), bool)
 
-    @property
+    @cached_property
     def patients(self) -> Floats:
         return np.asarray(np.min([part.patients for part in self.parts], axis=0))
 
@@ -251,7 +289,7 @@ class SmallSampleOfFormula:
         moves = [np.array([-part.event_size, part.event_size])[:, None] for part in self.parts]
         return np.asarray(np.nan_to_num(np.abs(self._effects(moves))).min(axis=(1, 2)).max(axis=0))
 
-    @property
+    @cached_property
     def shares(self) -> Floats | None:
         every = [part.shares for part in self.parts if part.shares is not None]
         return np.mean(every, axis=0) if every else None
@@ -271,6 +309,8 @@ class SmallSampleOfFormula:
 
     def _effects(self, moves: Sequence[Floats]) -> Floats:
         """(parts, *a move's shape): the change in the value when one part moves alone."""
+        if isinstance(self.formula, MeanOf):  # which spares a mean of all for each of many members
+            return np.where(np.isnan(self.estimate), np.nan, np.array(moves) / len(moves))
         at_rest = [np.broadcast_to(part.estimate, moves[0].shape) for part in self.parts]
         moved = (
             self.formula(*at_rest[:k], at_rest[k] + move, *at_rest[k + 1 :])
@@ -307,3 +347,25 @@ class SmallSampleOfFormula:
 
 
 SmallSample: TypeAlias = SmallSampleOfLabels | SmallSampleOfFormula
+
+
+def side_by_side(every: Sequence[SmallSample]) -> SmallSample:
+    """Several of one `kind` as one, with each one's columns in turn."""
+
+    def joined(records: Sequence[Any], names: str, axis: int = -1) -> dict[str, Any]:
+        return {
+            name: np.concatenate([getattr(record, name) for record in records], axis)
+            for name in names.split()
+            if getattr(records[0], name) is not None
+        }
+
+    alike: Sequence[Any] = every
+    if isinstance(first := every[0], SmallSampleOfFormula):
+        parts = tuple(map(side_by_side, zip(*(one.parts for one in alike), strict=True)))
+        return replace(first, parts=parts, **joined(every, "estimate error correlation"))
+    supports = [one.support for one in alike]
+    support = first.support._replace(
+        **joined(supports, "patients steps heavy binomial lopsided most_bias")
+    )
+    arrays = joined(every, "estimate error shift") | joined(every, "shares", axis=0)
+    return replace(first, support=support, **arrays)

@@ -13,6 +13,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.data.cohort import Attributes
 from fastcxr.results.compare import Difference
+from fastcxr.results.interval import with_options
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import (
     is_unknown,
@@ -252,9 +253,10 @@ def _worst_gap(pairs: Sequence[Any]) -> Table:
     columns = {"value": np.fmax.reduce(np.abs(gaps))}
     if level := first.settings.get("confidence_level"):
         plain = {"alternative": "two-sided", "adjust": None, "margin": None}
-        single = [pair.with_options(**plain) for pair in pairs]
+        is_plain = all(first.settings.get(name) == value for name, value in plain.items())
+        single = pairs if is_plain else with_options(pairs, **plain)
         with collected_warnings() as warned:
-            joint = [gap.with_options(confidence_level=1 - (1 - level) / count) for gap in single]
+            joint = with_options(single, confidence_level=1 - (1 - level) / count)
         if warned and first.settings["method"] != "auto":  # whose far limits need no more resamples
             warn(*warned)
         surely = np.fmax(each(joint, "low"), -each(joint, "high"))
@@ -268,7 +270,7 @@ def _worst_gap(pairs: Sequence[Any]) -> Table:
         p_values = each(single, "p_value")
         least = np.fmin.reduce(p_values)
         columns["p_value"] = np.minimum(least * count, 1)
-        bounds = [[row.get("p_value_is_bound") for row in gap.to_table().rows] for gap in single]
+        bounds = [gap._at_floor["p_value"] for gap in single]
         if (is_bound := (np.array(bounds, bool) & (p_values == least)).any(axis=0)).any():
             columns["p_value_is_bound"] = is_bound.tolist()
         first = single[0]
