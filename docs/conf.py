@@ -1,9 +1,13 @@
 """Build the manual as a site: sphinx-build -W docs build/manual"""
 
 import re
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import fastcxr
+from fastcxr.cli.app import COMMANDS
 
 project, release = "fastcxr", fastcxr.__version__
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
@@ -33,6 +37,18 @@ def hide_private_constructors(app, kind, name, member, options, signature, retur
     return ("", None) if is_private else None
 
 
+def add_help_of_commands(app, page, source):
+    if page != "commands":
+        return
+    for name in COMMANDS:
+        text = subprocess.check_output(
+            [sys.executable, "-m", "fastcxr", name, "--help"], encoding="utf-8"
+        )
+        heading = f"{name}\n{'-' * len(name)}"
+        source[0] += f"\n{heading}\n\n.. code-block:: text\n\n{textwrap.indent(text, '   ')}"
+
+
 def setup(app):
+    app.connect("source-read", add_help_of_commands)
     app.connect("autodoc-skip-member", skip_private_names)
     app.connect("autodoc-process-signature", hide_private_constructors, priority=400)
