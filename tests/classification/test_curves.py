@@ -8,7 +8,6 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import fastcxr as fx
-from fastcxr.classification.ranking.sweep import sorted_scores
 from tests.classification.studies import SMALL_Y, random_study, studies
 from tests.classification.test_ranking import close, coarse_scores
 from tests.reference.classification import calibration_error
@@ -89,16 +88,6 @@ def test_a_curve_stays_immutable_through_a_pickle():
     curve = pickle.loads(pickle.dumps(fx.roc_curve([0, 1, 0, 1], [0.2, 0.3, 0.6, 0.9])))
     with pytest.raises(ValueError, match="read-only"):
         curve.x[0] = 1
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_scores_of_every_sign_and_size_are_sorted(dtype):
-    rng, limits = np.random.default_rng(0), np.finfo(dtype)
-    any_bits = np.frombuffer(rng.bytes(40_000), dtype)
-    ends = np.array([0, np.inf, limits.max, limits.smallest_subnormal], dtype)
-    neighbours = 1 + limits.eps * rng.integers(3000, size=3000).astype(dtype)
-    scores = np.concatenate([any_bits[~np.isnan(any_bits)], ends, -ends, neighbours, -neighbours])
-    assert np.array_equal(sorted_scores(scores.copy()), np.sort(scores))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -12,7 +12,7 @@ from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.classification.inputs.codes import POSITIVE
+from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.inputs.prepare import (
     InputOptions,
@@ -29,7 +29,6 @@ from fastcxr.data.wording import Words, amount, filled, is_number
 from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
 from fastcxr.stats.engine.measure import Values, ratio
-from fastcxr.stats.engine.resample import MeasureOnRows
 from fastcxr.stats.engine.sums import SumMeasure, Term
 from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest_of
 from fastcxr.stats.inference.distributions import normal_cdf
@@ -37,6 +36,7 @@ from fastcxr.stats.inference.distributions import normal_cdf
 BinStrategy = Literal["uniform", "quantile"]
 
 _MAX_BINS = 1000
+_FEW_BINS = 50  # up to here, comparing with every edge is quicker than a search
 
 
 _BINS = """
@@ -171,21 +171,16 @@ def reliability_curve(
     """
     inputs = probabilities(y_true, y_score, options).without_left_out()
     edges, shown = _binning(inputs, bins, strategy)
-    observed, predicted = (
-        MeasureOnRows(Reliability(inputs.columns, edges, "macro", part), inputs.rows)
-        .estimate()
-        .per_label.reshape(len(inputs.labels), -1)
-        for part in (POSITIVES, AMOUNT)
-    )
+    measure = Reliability(inputs.columns, edges, "macro")
+    sums = measure.sums(inputs.rows.weight)
+    observed, predicted = (ratio(sums[..., part], sums[..., ROWS]) for part in (POSITIVES, AMOUNT))
+    sizes = (sums if inputs.rows.weight is None else measure.sums(None))[..., ROWS].copy()
     points = [
         Points(x[~np.isnan(x)], y[~np.isnan(x)], bin_edges[:-1][~np.isnan(x)])
         for x, y, bin_edges in zip(predicted, observed, edges, strict=True)
     ]
-    measure = Reliability(inputs.columns, edges, "macro", POSITIVES)
     axes = ("predicted probability", "observed frequency")
-    return inputs.curve(
-        RELIABILITY_CURVE, measure, axes, points, predicted, measure.sizes(), **shown
-    )
+    return inputs.curve(RELIABILITY_CURVE, measure, axes, points, predicted, sizes, **shown)
 
 
 def probabilities(y_true: ArrayLike, y_score: ArrayLike, options: InputOptions) -> LabelInputs:
@@ -286,14 +281,19 @@ class _Binned(LabelMeasure, SumMeasure):
                 yield order[positives:end], None
                 yield order[negatives:end], amounts[negatives:end]
 
-    def estimate(self) -> Values:
-        return self.estimate_weighted(np.ones(self.columns.truth.shape[1]))
-
-    def estimate_weighted(self, weight: Floats) -> Values:
+    def sums(self, weight: Floats | None) -> Floats:
+        """(labels, bins, 3), with each row counted once or by its weight."""
+        weight = np.ones(self.columns.truth.shape[1]) if weight is None else weight
         sums = np.zeros((len(self.columns.truth), self.n_bins + 1, 3))  # a last bin for the dropped
         for label, of_label in enumerate(sums):
             _add_to_bins(self._cells(label), self._amounts(label), weight, of_label)
-        return self.formula(sums[:, :-1].reshape(1, -1))
+        return sums[:, :-1]
+
+    def estimate(self) -> Values:
+        return self.estimate_weighted(None)
+
+    def estimate_weighted(self, weight: Floats | None) -> Values:
+        return self.formula(self.sums(weight).reshape(1, -1))
 
     def formula(self, sums: Floats) -> Values:
         binned = sums.reshape(len(sums), len(self.columns.truth), -1, 3)
@@ -308,6 +308,11 @@ def _find_cells(truth: Array, scores: Array, edges: Array, cells: Array) -> None
     for row in range(len(scores)):
         cells[row] = 0
     left = n_bins
+    if n_bins <= _FEW_BINS:
+        for edge in edges[1:n_bins]:
+            for row in range(len(scores)):
+                cells[row] += np.uint16(edge < scores[row])
+        left = 1
     while left > 1:  # a binary search, of all rows side by side
         half = left >> 1
         for row in range(len(scores)):
@@ -329,6 +334,25 @@ def _add_to_bins(cells: Array, amounts: Floats, weight: Floats, sums: Floats) ->
 class Brier(_Binned):
     def amount(self, probability: Floats, positive: Bools) -> Floats:
         return np.square(probability - positive)
+
+    def sums(self, weight: Floats | None) -> Floats:
+        if weight is not None:
+            return super().sums(weight)
+        columns, sums = self.columns, np.empty((len(self.edges), 1, 3))
+        sums[:, 0, ROWS] = columns.tally[:, NEGATIVE] + columns.tally[:, POSITIVE]
+        sums[:, 0, POSITIVES] = columns.tally[:, POSITIVE]
+        errors = np.empty(columns.truth.shape[1])
+        for label, (truth, scores) in enumerate(zip(columns.truth, columns.scores, strict=True)):
+            _squared_errors(truth, scores, errors)
+            sums[label, 0, AMOUNT] = errors.sum()
+        return sums
+
+
+@kernel(writes="errors")
+def _squared_errors(truth: Array, scores: Array, errors: Floats) -> None:
+    for row in range(len(errors)):
+        error = np.float64(scores[row]) - np.float64(truth[row])
+        errors[row] = error * error if truth[row] <= POSITIVE else 0.0
 
 
 class CalibrationError(_Binned):
@@ -366,17 +390,7 @@ def _chance_gaps(gaps: Floats, least_variance: Floats, rows: float) -> float:
     return float(ratio((noise * excess).sum(), np.asarray(rows)))
 
 
-@dataclass(frozen=True, eq=False)
 class Reliability(_Binned):
-    part: int
-
-    def sizes(self) -> Floats:
-        """(labels, bins): the rows in each."""
-        bins = (self._cells(label) >> 1 for label in range(len(self.edges)))
-        return np.array(
-            [np.bincount(of_rows, minlength=self.n_bins + 1)[:-1] for of_rows in bins], float
-        )
-
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         """Each point is a proportion of its bin's rows."""
         bins = (self._cells(label) >> 1 for label in range(len(self.edges)))
@@ -385,4 +399,4 @@ class Reliability(_Binned):
         return Support.of(bases, estimate.columns, bounds, counts_events=True)
 
     def value(self, sums: Floats) -> Floats:
-        return ratio(sums[..., self.part], sums[..., ROWS]).reshape(len(sums), -1)
+        return ratio(sums[..., POSITIVES], sums[..., ROWS]).reshape(len(sums), -1)

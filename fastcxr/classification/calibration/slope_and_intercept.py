@@ -13,6 +13,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.ids import encode
 from fastcxr._runtime.jit import helper, kernel
@@ -143,7 +144,7 @@ class _LogOdds(NamedTuple):
         terms = ~self.positive, self.positive, self.positive * self.x
         totals = np.column_stack([(masses * term).sum(axis=1) for term in terms])
         lines = _cautious_start(totals, free_slope)
-        fit_lines(self.x, masses, totals, free_slope, lines)
+        fit_lines(self.x, np.zeros(1), masses, totals, free_slope, np.empty(len(self.x)), lines)
         return lines
 
 
@@ -171,7 +172,7 @@ class _OnNodes:
         self._amounts = shared_out(within, data.x, data.positive, data.weight, entry, len(entries))
         self._member = entries % stride
         self._edges = np.searchsorted(entries, np.arange(len(pieces) + 1) * stride)
-        self._nodes = (centre + self._half * (2 * pieces[:, None] + NODES)).ravel()
+        self._nodes, self._shifts = centre + self._half * NODES, 2 * self._half * pieces
 
     def fitted(self, table: Array, free_slope: bool, start: Floats | None = None) -> Floats:
         """As `_LogOdds.fitted`. A table of one lane counts a single group once."""
@@ -179,11 +180,12 @@ class _OnNodes:
             sums = self._amounts[..., None]
         else:
             sums = np.zeros((len(self._edges) - 1, WIDTH, LANES))
-            add_up(table, self._member, self._amounts, self._edges, sums)
-        masses = sums[:, :N_NODES].reshape(len(self._nodes), -1).T.copy()
+            counts = aligned_empty((_CHUNK, LANES), np.float64)
+            add_up(table, self._member, self._amounts, self._edges, counts, sums)
+        masses = sums[:, :N_NODES].reshape(-1, sums.shape[2]).T.copy()
         totals = sums[:, N_NODES:].sum(axis=0).T.copy()
         lines = _cautious_start(totals, free_slope) if start is None else np.tile(start, (LANES, 1))
-        fit_lines(self._nodes, masses, totals, free_slope, lines)
+        fit_lines(self._nodes, self._shifts, masses, totals, free_slope, np.empty(N_NODES), lines)
         is_exact = np.abs(lines[:, 1]) * self._half <= _HALF_PIECE_LIMIT
         if (again := ~is_exact & (totals[:, :2] > 0).all(axis=1)).any():
             lines[again] = self._data.fitted(table[:, again], free_slope)
@@ -251,8 +253,8 @@ _BARYCENTRIC = np.sin(_ANGLES) * (-1.0) ** np.arange(N_NODES)  # Berrut and Tref
 # After the nodes' shares come the weights of negatives and positives, and the positives' sum of x.
 WIDTH = N_NODES + 3
 
-_HALF = LANES // 2
-_CHUNK = 64  # entries that stay in the cache while all their sums are taken
+_TILE = 8  # lanes of which four columns' sums fit in the registers of any processor
+_CHUNK = 32  # entries that stay in the cache while all their sums are taken
 _MAX_STEPS = 300
 _CONVERGED = 1e-7  # Newton's last step then leaves an error near its square
 _NO_INFORMATION = 1e-10
@@ -294,23 +296,28 @@ def _share_out(
         amounts[entry[row], N_NODES + 2] += weight[row] * x[row] * positive[row]
 
 
-@kernel(writes="sums")
-def add_up(table: Array, member: Ints, amounts: Floats, edges: Ints, sums: Floats) -> None:
+@kernel(writes="counts sums")
+def add_up(
+    table: Array, member: Ints, amounts: Floats, edges: Ints, counts: Floats, sums: Floats
+) -> None:
     """Add to sums (pieces, WIDTH, LANES) each piece's amounts, times their members' counts."""
     for piece in range(len(sums)):
         for start in range(edges[piece], edges[piece + 1], _CHUNK):
-            stop = min(start + _CHUNK, edges[piece + 1])
+            chunk = amounts[start : min(start + _CHUNK, edges[piece + 1])]
+            for i in range(len(chunk)):
+                drawn = load(table, member[start + i] * LANES, LANES)
+                store(counts, i * LANES, convert(drawn, np.float64))
             for column in range(0, WIDTH, 4):
-                for lane in range(0, LANES, _HALF):
+                for lane in range(0, LANES, _TILE):
                     at = (piece * WIDTH + column) * LANES + lane
-                    a, b = load(sums, at, _HALF), load(sums, at + LANES, _HALF)
-                    c, d = load(sums, at + 2 * LANES, _HALF), load(sums, at + 3 * LANES, _HALF)
-                    for i in range(np.uint64(start), np.uint64(stop)):
-                        counts = convert(load(table, member[i] * LANES + lane, _HALF), np.float64)
-                        a += counts * splat(amounts[i, column], _HALF)
-                        b += counts * splat(amounts[i, column + 1], _HALF)
-                        c += counts * splat(amounts[i, column + 2], _HALF)
-                        d += counts * splat(amounts[i, column + 3], _HALF)
+                    a, b = load(sums, at, _TILE), load(sums, at + LANES, _TILE)
+                    c, d = load(sums, at + 2 * LANES, _TILE), load(sums, at + 3 * LANES, _TILE)
+                    for i in range(len(chunk)):
+                        count, first = load(counts, i * LANES + lane, _TILE), np.uint64(column)
+                        a += count * splat(chunk[i, first], _TILE)
+                        b += count * splat(chunk[i, first + np.uint64(1)], _TILE)
+                        c += count * splat(chunk[i, first + np.uint64(2)], _TILE)
+                        d += count * splat(chunk[i, first + np.uint64(3)], _TILE)
                     store(sums, at, a)
                     store(sums, at + LANES, b)
                     store(sums, at + 2 * LANES, c)
@@ -318,21 +325,34 @@ def add_up(table: Array, member: Ints, amounts: Floats, edges: Ints, sums: Float
 
 
 @helper
-def _newton(x: Floats, mass: Floats, totals: Floats, free_slope: bool, line: Floats) -> bool:
+def _newton(
+    points: Floats,
+    shifts: Floats,
+    mass: Floats,
+    totals: Floats,
+    free_slope: bool,
+    odds_against: Floats,
+    line: Floats,
+) -> bool:
     """Climb the likelihood from `line`; False if it has no top, as when the classes lie apart."""
     reach = 0.0
-    for i in range(len(x)):
-        reach = max(reach, abs(x[i]))
+    for point in points:
+        reach = max(reach, abs(shifts[0] + point), abs(shifts[-1] + point))
     rise = turn = 0.0  # the last step, of the intercept and of the slope
     for _ in range(_MAX_STEPS):
         pull, pull_x, spread, spread_x, spread_xx = totals[1], totals[2], 0.0, 0.0, 0.0
-        for i in range(len(x)):
-            risk = 1 / (1 + math.exp(min(-line[0] - line[1] * x[i], 700.0)))
-            expected = mass[i] * risk
-            variance = expected * (1 - risk)
-            pull, pull_x = pull - expected, pull_x - expected * x[i]
-            spread += variance
-            spread_x, spread_xx = spread_x + variance * x[i], spread_xx + variance * x[i] * x[i]
+        for i in range(len(points)):
+            odds_against[i] = math.exp(min(-line[0] - line[1] * points[i], 700.0))
+        for piece in range(len(shifts)):
+            # A shift multiplies all the odds alike, which spares an exponential for each point.
+            factor = math.exp(min(-line[1] * shifts[piece], 700.0))
+            for i in range(len(points)):
+                x, risk = points[i] + shifts[piece], 1 / (1 + odds_against[i] * factor)
+                expected = mass[np.uint64(piece * len(points) + i)] * risk
+                variance = expected * (1 - risk)
+                pull, pull_x = pull - expected, pull_x - expected * x
+                spread += variance
+                spread_x, spread_xx = spread_x + variance * x, spread_xx + variance * x * x
         # A step that moves no log-odds by more than 1 always climbs. A longer one may overshoot.
         if abs(rise) + abs(turn) * reach > 1 and pull * rise + pull_x * turn < 0:
             rise, turn = rise / 2, turn / 2
@@ -352,13 +372,25 @@ def _newton(x: Floats, mass: Floats, totals: Floats, free_slope: bool, line: Flo
     return False
 
 
-@kernel(writes="lines")
-def fit_lines(x: Floats, masses: Floats, totals: Floats, free_slope: bool, lines: Floats) -> None:
+@kernel(writes="scratch lines")
+def fit_lines(
+    points: Floats,
+    shifts: Floats,
+    masses: Floats,
+    totals: Floats,
+    free_slope: bool,
+    scratch: Floats,
+    lines: Floats,
+) -> None:
     """Replace each start in lines (fits, 2) by the best intercept and slope, or by NaN.
 
-    masses (fits, points) lie at `x`. totals (fits, 3) are as in the last columns of `WIDTH`.
+    masses (fits, shifts * points) lie at the `points`, moved by each of the rising `shifts`.
+    totals (fits, 3) are as in the last columns of `WIDTH`.
     """
     for i in range(len(lines)):
         both_classes = totals[i, 0] > 0 and totals[i, 1] > 0
-        if not (both_classes and _newton(x, masses[i], totals[i], free_slope, lines[i])):
+        if not (
+            both_classes
+            and _newton(points, shifts, masses[i], totals[i], free_slope, scratch, lines[i])
+        ):
             lines[i, 0] = lines[i, 1] = np.nan

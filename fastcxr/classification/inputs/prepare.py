@@ -115,10 +115,10 @@ class Columns:
         return Columns(truth, self.scores[labels], as_given, *tallies, self.n_threads, refits)
 
     def take(self, rows: Ints) -> "Columns":
-        truth, scores, as_given = (
-            array.take(rows, axis=1) for array in (self.truth, self.scores, self.as_given)
-        )
-        tallies = count_codes(truth), count_codes(as_given)
+        truth, scores = self.truth.take(rows, axis=1), self.scores.take(rows, axis=1)
+        as_given = truth if self.as_given is self.truth else self.as_given.take(rows, axis=1)
+        tally = count_codes(truth)
+        tallies = tally, tally if as_given is truth else count_codes(as_given)
         refits = self.refits and self.refits.take(rows)
         return Columns(truth, scores, as_given, *tallies, self.n_threads, refits)
 

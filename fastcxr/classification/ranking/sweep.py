@@ -1,11 +1,11 @@
 """True and false positives at every threshold, for drawing curves and choosing thresholds."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
@@ -47,13 +47,10 @@ def sweep_thresholds(
     weight: Floats | None,
     *,
     ties_in_row_order: bool = False,
-    radix_sort: bool = False,
 ) -> ThresholdSweep:
     """For one label's codes and scores, none of them NaN. The first threshold is infinite.
 
     `ties_in_row_order` fixes the order in which tied rows' weights add up, and so the last bit.
-    `radix_sort` takes about the same time on every processor. NumPy's sort is quicker on those for
-    which it has vector code, and takes several times as long on the others.
     """
     points = np.empty((3, len(scores) + 1))
     if weight is not None:
@@ -63,11 +60,8 @@ def sweep_thresholds(
     by_class = np.empty(len(scores), scores.dtype)
     n_positives, first_negative = _split_by_class(truth, scores, by_class)
     positives, negatives = by_class[:n_positives], by_class[first_negative:]
-    if radix_sort:
-        positives, negatives = sorted_scores(positives), sorted_scores(negatives)
-    else:
-        positives.sort()
-        negatives.sort()
+    positives.sort()
+    negatives.sort()
     return ThresholdSweep(points, _merge_classes(positives, negatives, points))
 
 
@@ -76,9 +70,7 @@ def sweep_labels(inputs: LabelInputs, read: Callable[[ThresholdSweep], R]) -> li
     columns, score_type = inputs.columns, inputs.columns.scores.dtype.type
 
     def of_label(label: int) -> R:
-        sweep = sweep_thresholds(
-            columns.truth[label], columns.scores[label], inputs.rows.weight, radix_sort=True
-        )
+        sweep = sweep_thresholds(columns.truth[label], columns.scores[label], inputs.rows.weight)
         if sweep.n_points > 1:
             with np.errstate(over="ignore"):
                 highest = score_type(sweep.thresholds[1])
@@ -139,44 +131,3 @@ def _add_up_weights(
             at = np.uint64(point)
             points[FALSE, at], points[TRUE, at], points[THRESHOLD, at] = false, true, previous
     return point + 1
-
-
-_DIGIT_BITS = 11
-_N_DIGITS = 2**_DIGIT_BITS
-
-
-def sorted_scores(scores: Array) -> Array:
-    """A radix sort of floats with no NaN, into rising order. `scores` is used as scratch space."""
-    if len(scores) < _N_DIGITS:  # clearing the counts would take longer than sorting
-        scores.sort()
-        return scores
-    source = scores.view(f"i{scores.itemsize}")
-    target, starts = np.empty_like(source), np.empty(_N_DIGITS, np.uint32)
-    for shift in range(0, 8 * scores.itemsize, _DIGIT_BITS):
-        _sort_by_digit(source, shift, starts, target)
-        source, target = target, source
-    return source.view(scores.dtype)
-
-
-@helper
-def _digit(bits: Any, sign_bit: Any, shift: int) -> Any:
-    """A digit of an integer that rises with the float whose `bits` these are."""
-    wide = np.int64(bits)
-    key = np.int64(wide ^ (wide >> 63 | sign_bit)).view(np.uint64)
-    return (key >> np.uint64(shift)) & np.uint64(_N_DIGITS - 1)
-
-
-@kernel(writes="starts target")
-def _sort_by_digit(source: Array, shift: int, starts: Array, target: Array) -> None:
-    sign_bit = np.int64(1) << (8 * source.itemsize - 1)
-    for digit in range(_N_DIGITS):
-        starts[digit] = 0
-    for i in range(len(source)):
-        starts[_digit(source[i], sign_bit, shift)] += np.uint32(1)
-    passed = 0
-    for digit in range(_N_DIGITS):
-        starts[digit], passed = passed, passed + starts[digit]
-    for i in range(len(source)):
-        digit = _digit(source[i], sign_bit, shift)
-        target[starts[digit]] = source[i]
-        starts[digit] += np.uint32(1)
