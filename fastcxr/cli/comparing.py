@@ -6,18 +6,25 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from fastcxr._runtime.errors import InputError
-from fastcxr.cli.options import option, pairs
+from fastcxr.cli.options import comma_list, option, pairs
 from fastcxr.io.formats.sources import model_names
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.models import ModelSet
 
+if TYPE_CHECKING:
+    from fastcxr.io.reader import Reader
+
 _Texts = list[str] | None
 
+LabelGroups = Annotated[
+    _Texts,
+    option("NAME=A,B", "Also give the mean over these findings, or a file of them: tail=tail.txt."),
+]
 MinPatients = Annotated[
     int | None, option("N", "Also give the mean over labels with N positive patients, such as 20.")
 ]
@@ -63,6 +70,7 @@ class ComparingOptions:
     adjust_across: Annotated[
         str, option("WHAT", "For --adjust: labels, or all (models and subgroups too).")
     ] = "labels"
+    label_group: LabelGroups = None
     min_patients: MinPatients = None
     plan_width: PlanWidth = None
     plan_difference: PlanDifference = None
@@ -97,7 +105,7 @@ class ComparingOptions:
         patterns = [text for text in texts if Path(text) not in paths]
         return ModelSet(paths, by_model, [name_of[path] for path in reads], patterns)
 
-    def comparisons(self) -> Comparisons:
+    def comparisons(self, reader: "Reader") -> Comparisons:
         if self.rank:
             self.refuse_beside("--rank", "model", "folds", "rank", "min_patients")
         adjust_across: Any = self.adjust_across
@@ -112,6 +120,7 @@ class ComparingOptions:
             worst_gap=self.worst_gap,
             balance=self.balance or (),
             adjust_across=adjust_across,
+            label_groups=label_groups(self.label_group, reader),
             min_patients=self.min_patients,
             plan_width=self.plan_width,
             plan_difference=self.plan_difference,
@@ -131,6 +140,16 @@ class ComparingOptions:
             column: " & ".join(map(str.strip, value.split("&"))) if "*" in column else value
             for column, value in pairs("--reference-group", self.reference_group, "COLUMN=VALUE")
         }
+
+
+def label_groups(given: _Texts, reader: "Reader") -> dict[str, list[str]]:
+    """The findings of each --label-group. Those of a name that is repeated add up."""
+    from fastcxr.io.labels.given_names import given_labels
+
+    groups: dict[str, list[str]] = {}
+    for name, labels in pairs("--label-group", given, "NAME=A,B"):
+        groups.setdefault(name, []).extend(given_labels(comma_list(labels), reader))
+    return groups
 
 
 def refuse_flags(flag: str, others: Iterable[str]) -> None:

@@ -85,7 +85,7 @@ class SharedOptions:
             data=data,
             models=models,
             metrics=metrics,
-            comparisons=replace(self.comparing.comparisons(), delong=delong),
+            comparisons=replace(self.comparing.comparisons(self.reader), delong=delong),
             resampling=self.resampling.checked(has_no_patients=self.reader.has_no_patients),
             progress=self.progress,
         )

@@ -15,10 +15,12 @@ from fastcxr._runtime.errors import (
 )
 from fastcxr.cli.comparing import (
     ComparingOptions,
+    LabelGroups,
     MinPatients,
     PlanDifference,
     PlanPower,
     PlanWidth,
+    label_groups,
 )
 from fastcxr.cli.help import MOST_RUNS, sections
 from fastcxr.cli.job import Job
@@ -58,6 +60,7 @@ def sites(
     relative: Annotated[
         bool, Option("--relative", help="Give differences as shares of the baseline's value.")
     ] = False,
+    label_group: LabelGroups = None,
     min_patients: MinPatients = None,
     plan_width: PlanWidth = None,
     plan_difference: PlanDifference = None,
@@ -90,6 +93,7 @@ def sites(
         first_is_baseline=True,
         delong=first.comparisons.delong,
         relative=relative,
+        label_groups=label_groups(label_group, job.reader),
         min_patients=min_patients,
         plan_width=plan_width,
         plan_difference=plan_difference,

@@ -111,7 +111,11 @@ class Metric(NamedTuple):
 
     @property
     def family(self) -> str:
-        return "" if self.function is None else self.function.__module__.split(".")[1]
+        return (
+            ""
+            if self.function is None
+            else self.function.__module__.removeprefix("fastcxr.").partition(".")[0]
+        )
 
     def takes(self, keyword: str) -> bool:
         assert self.function is not None

@@ -149,7 +149,8 @@ def with_differences(group: Sequence[Series], style: Style, named: bool) -> Bloc
     style = _with_digits(style, group)
     group = sorted(group, key=lambda one: one.is_difference)
     estimates = [one for one in group if not one.is_difference]
-    title = title_of(estimates, style, leaving_out=MODEL_COLUMNS)
+    ending = " by group of labels" * ("label_group" in varying(group))
+    title = title_of(estimates, style, ending, leaving_out=MODEL_COLUMNS)
     down = [name for name in varying(group) if name not in MODEL_COLUMNS]
     if group[0].labels:
         corner, lines = "Label", section_lines(group, down)

@@ -21,6 +21,7 @@ _NESTED = (dict, tuple)
 _PLACES = {
     "task": "",
     "model": "",
+    "label_group": "group ",
     "subgroup": "subgroup ",
     "map_threshold": "map threshold ",
     "top_share": "top share ",

@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from operator import itemgetter
 
+from fastcxr._runtime.messages import Message
 from fastcxr.data.wording import joined
 from fastcxr.display import blocks
 from fastcxr.display.cells import Block, Display
 from fastcxr.display.description import description_blocks, is_description
 from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
-from fastcxr.display.methods import summary
+from fastcxr.display.methods import summary, threshold_rule
 from fastcxr.display.series import (
     MODEL_COLUMNS,
     SUBGROUP_COLUMNS,
@@ -47,15 +48,24 @@ def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style
         )
     if style.caption:
         tables = [_captioned(table, style.caption, alone=len(tables) == 1) for table in tables]
-    under_tables = list(dict.fromkeys([*remarks, *summary(series), *notes]))
+    under_tables = list(dict.fromkeys([*remarks, *_notes_on(series, notes)]))
     return Display(tables, under_tables, str(settings.get("command") or ""))
 
 
 def record_of(rows: Sequence[Row], settings: Settings, notes: Sequence[str]) -> Display:
     """What a format that has no layout must still say."""
     series = split(_with_curves_thinned(rows, settings)[0], settings)
-    said = list(dict.fromkeys([*summary(series), *notes]))
-    return Display([], said, str(settings.get("command") or ""))
+    return Display([], _notes_on(series, notes), str(settings.get("command") or ""))
+
+
+def _notes_on(series: Sequence[Series], notes: Sequence[str]) -> list[str]:
+    """The summary of the settings, and then the notes that say something else."""
+    states_folds = any(
+        threshold_rule(one) and "folds" in (one.settings.get("choose_thresholds") or ())
+        for one in series
+    )
+    others = (note for note in notes if not (states_folds and Message(note).kind == "cross_fitted"))
+    return list(dict.fromkeys([*summary(series), *others]))
 
 
 def _captioned(block: Block, caption: str, alone: bool) -> Block:

@@ -85,7 +85,7 @@ _PLANNING = (
 )
 _MEMBERS_METHOD = " (Obuchowski-Rockette variance, Satterthwaite degrees of freedom)"
 _MODELS_NAMED = 10
-_WHOSE = (*MODEL_COLUMNS, *SUBGROUP_COLUMNS, "task")
+_WHOSE = (*MODEL_COLUMNS, *SUBGROUP_COLUMNS, "task", "label_group")
 # The kinds of note that say what was scored. Others comment on the results.
 _NOTES_ON_METHODS = ("excluded", "left_out", "reading_rule", "coverage", "methods")
 _CROSSED = "obuchowski_rockette"  # the variance of a fully crossed reader study
@@ -258,6 +258,7 @@ def methods_paragraph(rows: Sequence[Row], settings: Settings, notes: Sequence[M
         estimates = [one for one in computed if not one.is_difference]
         sentences += _definitions(_without_single_readers(estimates or computed), tool)
     sentences += [note for note in notes if note.kind in _NOTES_ON_METHODS]
+    sentences += settings.get("unscored", ())
     spelled_out = set()
     for which, (one, *_) in _intervals(series, _interval_in_full):
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
@@ -275,13 +276,19 @@ def methods_paragraph(rows: Sequence[Row], settings: Settings, notes: Sequence[M
     tested = [one for one in series if one.has("p_value")]
     worst = [one for one in tested if one.is_worst_gap]
     tested = [one for one in tested if one not in worst]
-    sentences += map(_test, tested)
+    # A further mean, over some of the labels, is tested as the overall value is.
+    sentences += [_test(one) for one in tested if not _is_further_mean(one)] or map(_test, tested)
     sentences += [_UNTESTED for one in tested if _is_partly_untested(one)]
     sentences += [_WORST_GAP] * bool(worst)
     sentences += [_BY_CHANCE for one in worst if one.has("gap_by_chance")]
     sentences += map(plan_sentence, series)
     sentences += [_PLANNING] * any("plan" in one.settings for one in series)
     return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _is_further_mean(one: Series) -> bool:
+    is_further = "group_labels" in one.settings or "frequent_labels" in one.settings
+    return is_further and not one.settings.get("adjust")
 
 
 def _without_single_readers(series: Sequence[Series]) -> list[Series]:
@@ -452,7 +459,13 @@ def _family(one: Series) -> str:
     """The tests that are adjusted together, if they are more than one comparison's labels."""
     if "adjust_across" not in one.settings:
         return ""
-    others = f"subgroups of {one.key['by'] or 'a column'}" if one.is_gap else "models"
+    subgroups = f"subgroups of {one.key['by'] or 'a column'}"
+    if one.is_gap:
+        others = subgroups
+    elif one.key["subgroup"] is not None:
+        others = f"models within the {subgroups}"
+    else:
+        others = "models and groups of labels" if one.key.get("label_group") else "models"
     return f" across {'labels and ' * (len(one.labels) > 1)}{others}"
 
 
@@ -548,7 +561,7 @@ def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]
     settings, found = one.settings, []
     for name, words in one.info.words.items():
         is_average = one.is_ranked or (len(one.labels) > 1 and None in one.rows)
-        is_average |= len(settings.get("frequent_labels", ())) > 1
+        is_average |= len(settings.get("frequent_labels", ())) > 1 or "group_labels" in settings
         if name == "average" and not is_average:
             continue
         if name == "average" and one.info.words_of and not one.is_difference:

@@ -25,7 +25,7 @@ UNNAMED_LABEL = "0"  # that of a bare vector
 _METRICS_WITHOUT_OVERVIEW = 3
 _METRICS_SIDE_BY_SIDE = 6
 _RELATIVE = "relative difference"
-_SHOWN_BARE = ("model", "task", "split", "label")
+_SHOWN_BARE = ("model", "task", "split", "label_group", "label")
 _COLUMN_NAMES = {
     "degrees_of_freedom": "df",
     "non_inferior": "non-inferior",
@@ -195,7 +195,9 @@ def split(rows: Sequence[Row], settings: Settings) -> list[Series]:
 
 def naming_columns(rows: Iterable[Row]) -> list[str]:
     """The columns that say which result a row is of: the usual ones, and any that holds text."""
-    texts = (name for row in rows for name, value in row.items() if isinstance(value, str))
+    shapes = dict.fromkeys((tuple(row), tuple(map(type, row.values()))) for row in rows)
+    typed = (pair for names, types in shapes for pair in zip(names, types, strict=True))
+    texts = (name for name, kind in typed if issubclass(kind, str))
     columns = dict.fromkeys(chain(["metric", "task", *MODEL_COLUMNS, *SUBGROUP_COLUMNS], texts))
     return [name for name in columns if name not in ("label", "threshold")]
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, ValuesView
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from fastcxr.display.migration import identified
 from fastcxr.display.outputs import Outputs
 
 _ALREADY_PLAIN = {str, int, bool, type(None)}
+_SCALARS = {*_ALREADY_PLAIN, float}
 _FLOATS = {float, np.float64}
 _SEVERAL = (list, tuple, ValuesView)
 
@@ -80,8 +81,8 @@ class Table(Tabular):
         settings: Mapping[str, Any] | None = None,
         notes: Iterable[str] = (),
     ) -> None:
-        plain = [_plain(row) for row in rows]
-        empty = dict.fromkeys([*records.FIRST_COLUMNS, *(name for row in plain for name in row)])
+        plain = list(map(_plain_items, rows))
+        empty = dict.fromkeys(chain(records.FIRST_COLUMNS, *plain))
         settings = _plain(settings or {})
         complete = identified([empty | row for row in plain], settings)
         self._fill(map(FrozenDict, complete), settings, notes)
@@ -301,6 +302,14 @@ def as_table(result: object) -> Table:
     return result.to_table()
 
 
+def _plain_items(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    """Most values need no call: NaN is the only float that differs from itself."""
+    return {
+        str(name): value if type(value) in _SCALARS and value == value else _plain(value)
+        for name, value in mapping.items()
+    }
+
+
 def _plain(value: Any) -> Any:
     """Only what JSON can hold, so that a table loads back as it was saved. It is frozen too."""
     if type(value) in _ALREADY_PLAIN:
@@ -319,5 +328,5 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _plain(value.tolist())
     if isinstance(value, Mapping):
-        return FrozenDict(zip(map(str, value), map(_plain, value.values()), strict=True))
+        return FrozenDict(_plain_items(value))
     return value if isinstance(value, str | int) else str(value)

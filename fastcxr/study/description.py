@@ -40,7 +40,7 @@ def describe_files(
     if kind == "reports":
         reports = read_reports(truth, *models or [truth], **selection, reader=reader)
         if not models:  # the references stood in for a model, and notes on that would mislead
-            about_a_model = ("remark", "implausible", "not_scored")
+            about_a_model = ("remark", "implausible", "not_scored", "matched_rows")
             reader.notes[:] = [n for n in reader.notes if Message(n).kind not in about_a_model]
         true_labels = reports.reference_labels
         return describe_reports(reports.sample, reports.labels, true_labels, by, attributes)
@@ -72,5 +72,4 @@ def _describe_masks(
             )
             images = replace(images, patients=dict(patients))
         sample = join_boxes(images, [], reader, **selection).cohort
-    drawn = masks[masks._regions.areas() > 0]
-    return describe_regions(sample, drawn.image, drawn.label, by, attributes)
+    return masks._with_cohort(sample).describe(by, attributes=attributes)

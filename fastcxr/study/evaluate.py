@@ -1,6 +1,6 @@
 """From several models' scores to one table of intervals, differences and subgroup gaps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -38,6 +38,7 @@ def evaluate(
     balance: Columns | None = None,
     folds: ArrayLike = None,
     relative: bool = False,
+    label_groups: Mapping[str, Sequence[str]] | None = None,
     min_patients: int | None = None,
     plan_width: float | None = None,
     plan_difference: float | None = None,
@@ -77,9 +78,10 @@ def evaluate(
         one for each.
     by : str, list of str or dict, optional
         Attributes that the Scores carry from their reader, spelled as in `--by`: "sex",
-        "age=40,60" or "sex*view". Each subgroup is scored, and compared with the reference. A dict
-        goes from a name to each row's value, given as `groups` is. For intersections, its value is
-        a dict of columns: `{"sex and age": {"sex": sex, "age": band}}`.
+        "age=40,60" or "sex*view". Each subgroup is scored and compared with the reference, and
+        within it each model is compared with the baseline. A dict goes from a name to each row's
+        value, given as `groups` is. For intersections, its value is a dict of columns:
+        `{"sex and age": {"sex": sex, "age": band}}`.
     reference : dict, optional
         From a name in `by` to the subgroup that the others are compared with. By default it is
         the largest. Rows with a blank value form the subgroup "unknown", which is not the default
@@ -94,6 +96,9 @@ def evaluate(
         Each score is then the mean over the folds, as from `mean`.
     relative : bool, default False
         Give each difference as a share of the baseline's or the reference's value.
+    label_groups : dict, optional
+        From a name to some labels, such as a long-tail challenge's "head", "medium" and "tail".
+        Also give the mean over each group, for each model and each difference from the baseline.
     min_patients : int, optional
         Also give the mean over the labels that have this many positive patients, such as 20, for
         each model and each difference from the baseline. See `Score.frequent_labels`.
@@ -105,7 +110,7 @@ def evaluate(
         power (0.8 by default).
     adjust_across : {"labels", "all"}, default "labels"
         What `adjust` allows for: the labels of one comparison, or also all the models that are
-        compared with the baseline, and all the subgroups of one column.
+        compared with the baseline, all the subgroups of one column, and all the groups of labels.
     n_resamples : int, default 2000
         The number of bootstrap resamples; 0 gives the estimates alone.
     method : str, optional
@@ -116,8 +121,8 @@ def evaluate(
     Returns
     -------
     Table
-        With the columns `model`, `task`, `baseline`, `by`, `subgroup`, `baseline_subgroup` and
-        `worst_gap` where they apply.
+        With the columns `model`, `task`, `baseline`, `by`, `subgroup`, `baseline_subgroup`,
+        `worst_gap` and `label_group` where they apply. With `by`, it counts the `patients` too.
 
     Examples
     --------
@@ -141,6 +146,7 @@ def evaluate(
         worst_gap=worst_gap,
         balance=() if balance is None else balance,
         adjust_across=adjust_across,
+        label_groups={} if label_groups is None else label_groups,
         min_patients=min_patients,
         plan_width=plan_width,
         plan_difference=plan_difference,

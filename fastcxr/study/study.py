@@ -8,10 +8,12 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
+from pathlib import Path
 
 from fastcxr._runtime.errors import InputError, collected_warnings
-from fastcxr._runtime.messages import option
+from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Progress
+from fastcxr.data.rows import Designs
 from fastcxr.results.comparability import check_same_labels, check_same_rules
 from fastcxr.results.compare import Difference
 from fastcxr.results.score import Score
@@ -19,12 +21,18 @@ from fastcxr.results.subgroups import UNKNOWN
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
 from fastcxr.study.comparisons.baseline import model_tasks
+from fastcxr.study.comparisons.label_groups import (
+    check_label_groups,
+    label_group_notes,
+    label_group_tasks,
+)
 from fastcxr.study.comparisons.label_means import check_some_mean, frequent_labels, has_mean
 from fastcxr.study.comparisons.leaderboard import RANKING_NOTE, leaderboard
 from fastcxr.study.comparisons.multiplicity import adjusted_together
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.comparisons.subgroups import Subgroups
 from fastcxr.study.comparisons.unpaired import made_alike, one_each, tables_by_site
+from fastcxr.study.comparisons.within_subgroups import differences_within, with_patients
 from fastcxr.study.families.base import FileData, ProgressBars, Scored, StudyData, no_progress
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.models import ModelSet, by_metric
@@ -103,7 +111,9 @@ class Study:
         """What the table records beside the settings of its scores."""
         if not isinstance(self.data, FileData):
             return {}
-        return {**self.data.settings, "row_name": self.data.row_name}
+        settings = {**self.data.settings, "row_name": self.data.row_name}
+        unscored = [note for note in self.data.reader.notes if Message(note).kind == "unscored"]
+        return settings | ({"unscored": [*map(_for_methods, unscored)]} if unscored else {})
 
     @property
     def notes(self) -> list[str]:
@@ -133,6 +143,7 @@ class Study:
     def _table_of(self, scored: Scored) -> Table:
         scores, comparisons = self.model_scores(scored), self.comparisons
         check_some_mean(scores, comparisons.min_patients)
+        check_label_groups(comparisons.label_groups, by_metric(scores))
         with self.progress("Resampling") as report, collected_warnings() as warned:
             make_tables = self._ranked if comparisons.rank else self._compared
             tables = make_tables(scores, scored.names or repeat(None), self._reporting(report))
@@ -141,6 +152,8 @@ class Study:
             table = table.with_columns(**scored.columns)
         if comparisons.rank:
             return table.with_settings(ranked=True).with_notes(RANKING_NOTE)
+        if comparisons.label_groups:
+            table = table.with_notes(*label_group_notes(table))
         first_score = next(iter(scores.values()))[0]
         return table.with_notes(*self._subgroups.notes(first_score))
 
@@ -164,6 +177,10 @@ class Study:
             for of_metric, name in zip(metrics, names, strict=False)
             for tasks in self._task_sets(of_metric, baseline)
         ]
+        if self._subgroups.by:
+            by_image = isinstance(resampling.groups, str) and resampling.groups == "image"
+            designs = Designs(None if by_image else resampling.groups)
+            task_sets = [[with_patients(task, designs) for task in tasks] for tasks in task_sets]
         tasks = [task for task_set in task_sets for task in task_set]
         self._check_there_is_a_comparison(tasks, baseline is not None and len(models) > 1)
 
@@ -200,9 +217,15 @@ class Study:
                 groups |= one_each("groups", self.resampling.groups, list(scores))
             frequent = frequent_labels(balanced, comparisons.min_patients, groups)
         yield from model_tasks(balanced, frequent, baseline, comparisons)
+        yield from label_group_tasks(balanced, baseline, comparisons)
+        by_column: dict[str, list[Task]] = {column: [] for column in subgroups.by}
         for model, score in scores.items():
             for column in subgroups.by:
-                yield list(subgroups.tasks(score, model, column))
+                yield (tasks := list(subgroups.tasks(score, model, column)))
+                by_column[column] += tasks
+        if baseline is not None:
+            for tasks in by_column.values():
+                yield list(differences_within(tasks, baseline, comparisons.relative))
 
     def _check_there_is_a_comparison(self, tasks: Sequence[Task], compares_models: bool) -> None:
         comparisons, resampling = self.comparisons, self.resampling
@@ -220,3 +243,9 @@ class Study:
                 f"{option('relative')}, {option('adjust')} and {option('margin')} need a "
                 f"comparison. Pass {second_model}."
             )
+
+
+def _for_methods(note: str) -> str:
+    """A reader's note, such as "maps: left out 2 of 9 maps.", as a sentence without a path."""
+    path, _, deed = note.partition(": ")
+    return f"In {Path(path).name}, we {deed}"

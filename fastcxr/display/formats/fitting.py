@@ -1,4 +1,4 @@
-"""Cuts tables to the width of a terminal or a page."""
+"""Fits tables to the width of a terminal or a page."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,35 +35,83 @@ def panels(
 
 
 def fitted(display: Display, limit: float, limits_size: float) -> Iterator[tuple[Block, bool]]:
-    """Each table cut to a page's width, and whether its limits go under their values.
-
-    There they are set in type that is `limits_size` times as large.
-    """
+    """The `bands` of each table."""
     for block in display.blocks:
+        yield from bands(block, limit, limits_size)
+
+
+def bands(
+    block: Block, limit: float, limits_size: float, *, broken: bool = False
+) -> list[tuple[Block, bool]]:
+    """A table fitted to a page's width, and whether its limits go under their values.
+
+    There they are set in type that is `limits_size` times as large, and if `broken` those of
+    differences take two lines. A table that is too wide grows downward: first its tests go under
+    their values, and then its columns are set in several bands, of which the first has the title.
+    """
+
+    def cut(block: Block) -> list[tuple[Block, bool]]:
         stacked = sum(any(cell.limits for cell in column.cells) for column in block.columns) > 3
         if block.keep_whole and not stacked:
             stacked = sum(map(column_width, block.columns)) > limit
-        widths = [
-            column_width(column, limits_size if stacked else None) for column in block.columns
+        size = limits_size if stacked else None
+        widths = [column_width(column, size, broken=broken) for column in block.columns]
+        parts = ([block.columns[at] for at in panel] for panel in panels(block, widths, limit))
+        return [
+            (block._replace(title="" if number else block.title, columns=columns), stacked)
+            for number, columns in enumerate(parts)
         ]
-        for number, panel in enumerate(panels(block, widths, limit)):
-            title = block.title + (" (continued)" if number else "")
-            columns = [block.columns[index] for index in panel]
-            yield block._replace(title=title, columns=columns), stacked
+
+    as_it_is = cut(block)
+    if len(as_it_is) == 1:
+        return as_it_is
+    return min(as_it_is, cut(with_tests_on_lines(block)), key=len)
+
+
+def with_tests_on_lines(block: Block) -> Block:
+    """Each estimate's p-values and other numbers take further lines, not further columns."""
+    estimated = {column.strand for column in block.columns if column.kind == "estimate"}
+    moved = [
+        column
+        for column in block.columns
+        if column.kind in ("test", "count") and column.strand in estimated - {None}
+    ]
+    kept = [column for column in block.columns if not any(column is other for other in moved)]
+    names, *columns = (column._replace(cells=[]) for column in kept)
+    rules = set()
+    for line, name in enumerate(kept[0].cells):
+        if line in block.rules:
+            rules.add(len(names.cells))
+        for column, source in zip([names, *columns], kept, strict=True):
+            column.cells.append(source.cells[line])
+        for alike in grouped((one for one in moved if one.cells[line].text), lambda one: one.head):
+            by_strand = {column.strand: column.cells[line] for column in alike}
+            names.cells.append(Cell(alike[0].head, indent=name.indent + 1))
+            for column in columns:
+                column.cells.append(by_strand.get(column.strand, Cell()))
+    return block._replace(columns=[names, *columns], rules=rules, keep_whole=True)
+
+
+def interval_lines(cell: Cell, broken: bool) -> list[str]:
+    """The limits of a difference, which have signs, are the ones that may be `broken`."""
+    has_signs = cell.limits and any(limit[0] in "+-" for limit in cell.limits)
+    return cell.interval.split(" ") if broken and has_signs else [cell.interval]
 
 
 def text_width(text: str) -> float:
     return sum(_UNEVEN.get(letter, 1.5 if letter.isupper() else 1) for letter in text)
 
 
-def column_width(column: Column, stacked_size: float | None = None) -> float:
+def column_width(
+    column: Column, stacked_size: float | None = None, *, broken: bool = False
+) -> float:
     """With the gap to the next column. `stacked_size` is that of limits under their values."""
     bold = 1.15 if any(cell.is_best for cell in column.cells) else 1
 
     def width(cell: Cell) -> float:
         value = text_width(cell.text) * bold + cell.indent * INDENT_WIDTH
         if stacked_size:
-            return max(value, text_width(cell.interval) * stacked_size)
+            return max(value, max(map(text_width, interval_lines(cell, broken))) * stacked_size)
         return value + text_width(f" {cell.interval}")
 
     widest = max(*map(width, column.cells), min(text_width(column.head), HEAD_WIDTH))

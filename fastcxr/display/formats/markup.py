@@ -85,7 +85,8 @@ def _html_table(block: Block, stacked: bool) -> str:
             + "</tr>"
         )
     table = '<table class="stacked">' if stacked else "<table>"
-    start = f'<div class="scroll">{table}<caption>{escape.html(block.title)}</caption>'
+    caption = f"<caption>{escape.html(block.title)}</caption>" if block.title else ""
+    start = f'<div class="scroll">{table}{caption}'
     head = f"<thead><tr>{heads}</tr></thead><tbody>"
     return "\n".join([start, head, *lines, "</tbody></table></div>"])
 

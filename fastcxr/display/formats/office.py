@@ -135,9 +135,10 @@ def to_docx(display: Display) -> bytes:
         section.orientation = docx.enum.section.WD_ORIENTATION.LANDSCAPE
         section.page_width, section.page_height = section.page_height, section.page_width
     for block, stacked in panels:
-        title = document.add_paragraph()
-        title.add_run(visible(block.title)).bold = True
-        title.paragraph_format.keep_with_next = True
+        if block.title:
+            title = document.add_paragraph()
+            title.add_run(visible(block.title)).bold = True
+            title.paragraph_format.keep_with_next = True
         _word_table(docx, document, block, stacked)
         document.add_paragraph()
     for note in display.notes_and_command:

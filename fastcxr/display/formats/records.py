@@ -23,11 +23,21 @@ def columns_of_rows(rows: Sequence[Row]) -> dict[str, list[Any]]:
     names = dict.fromkeys(rows[0] if rows else FIRST_COLUMNS)
     for name in ("part", RESULT_ID):  # which serve to load a table, and only JSON is loaded
         names.pop(name, None)
-    return {name: [_flat(row.get(name)) for row in rows] for name in names}
+    return {name: _flat([row.get(name) for row in rows]) for name in names}
 
 
-def _flat(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, tuple | Mapping) else value
+def _flat(column: list[Any]) -> list[Any]:
+    """With JSON for the values that hold others."""
+    nested = tuple(kind for kind in set(map(type, column)) if issubclass(kind, tuple | Mapping))
+    if not nested:
+        return column
+    return [json.dumps(value) if isinstance(value, nested) else value for value in column]
+
+
+def _as_text(cells: Sequence[Any]) -> Sequence[Any]:
+    """No spreadsheet will take one for a formula."""
+    safe = {cell: escape.spreadsheet(cell) for cell in set(cells) if isinstance(cell, str)}
+    return list(map(safe.get, cells, cells)) if safe else cells
 
 
 def to_csv(rows: Sequence[Row], notes: Sequence[str]) -> str:
@@ -37,10 +47,8 @@ def to_csv(rows: Sequence[Row], notes: Sequence[str]) -> str:
         name = "fastcxr_notes" if "notes" in columns else "notes"
         columns[name] = [" ".join(notes), *[None] * (len(rows) - 1)]
     writer = csv.writer(text, lineterminator="\n")
-    for line in (columns, *zip(*columns.values(), strict=True)):
-        writer.writerow(
-            escape.spreadsheet(cell) if isinstance(cell, str) else cell for cell in line
-        )
+    writer.writerow(_as_text(list(columns)))
+    writer.writerows(zip(*map(_as_text, columns.values()), strict=True))
     return text.getvalue()
 
 

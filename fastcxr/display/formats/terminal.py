@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from fastcxr.display.cells import Block, Cell, Column, Display
 from fastcxr.display.formats.escape import visible
-from fastcxr.display.formats.fitting import panels
+from fastcxr.display.formats.fitting import panels, with_tests_on_lines
 
 _GAP = "  "
 _SLACK = 1.05  # a few characters too many read better than a table cut in two
@@ -37,6 +37,11 @@ def _block(block: Block, width: int) -> str:
         widths = [_width(column) + len(_GAP) for column in columns]
         if sum(widths) <= limit or (n_estimates < 4 and not block.keep_whole):
             break
+    if block.keep_whole and sum(widths) > limit:
+        longer = with_tests_on_lines(block)
+        needed = sum(_width(_entries(column, True)) + len(_GAP) for column in longer.columns)
+        if len(longer.columns) < len(block.columns) and needed <= limit:
+            return _block(longer, width)
     if widths[0] + max(widths[1:]) > limit:
         room = max(width // 4, 8)  # long names and heads take several lines
         columns[0] = [_wrapped(entry, room) for entry in columns[0]]

@@ -50,19 +50,28 @@ def frequent_labels(
 
 
 def as_frequent_mean(table: Table, frequent: Mapping[str, Score]) -> Table:
-    """The overall row alone, since the full result shows each label."""
+    """The overall row, with a note that names its labels."""
     score = next(iter(frequent.values()))
     fewest, labels = score.settings["min_patients"], score.labels
     note = Message(
         f"The labels with {fewest:,} or more positive patients are {listing(labels, 20)}.",
         "frequent_labels",
     )
-    row = {**table.rows[-1], "min_patients": fewest}
+    mean = overall_row_alone(table, min_patients=fewest)
+    return mean.with_settings(frequent_labels=labels).with_notes(note)
+
+
+def overall_row_alone(table: Table, **counts: int) -> Table:
+    """For a mean over some labels, since the full result shows each of them."""
+    row = {**table.rows[-1], **counts}
     # The full result has the notes on these labels. They are repeated only to explain a blank.
     is_complete = all(row.get(column, 0) is not None for column in ("value", "p_value"))
     is_complete &= "standard_error" not in row or None not in (row["low"], row["high"])
-    reasons = () if is_complete or row.get("rank") else table.notes
-    return Table([row], {**table.settings, "frequent_labels": labels}, [*reasons, note])
+    notes = [note for note in table.notes if note.kind == "coverage"]
+    # These options concern the labels, and leave the overall value as it is.
+    plain = {"adjust": None, "simultaneous": False}
+    settings = {name: plain.get(name, value) for name, value in table.settings.items()}
+    return Table([row], settings, notes if is_complete or row.get("rank") else table.notes)
 
 
 def lacking_values(scores: Mapping[str, Score]) -> dict[str, list[str]]:

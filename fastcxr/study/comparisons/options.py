@@ -29,6 +29,7 @@ class Comparisons:
     worst_gap: bool = False
     balance: Columns = ()
     adjust_across: AdjustAcross = "labels"
+    label_groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     min_patients: int | None = None
     plan_width: float | None = None
     plan_difference: float | None = None
