@@ -222,6 +222,7 @@ def studies(size):
     columns = ["reader", "treatment", "case", "truth", "rating"]
     pd.DataFrame(ratings, columns=columns).to_csv("ratings.csv", index=False)
     yield command("mrmc ratings.csv")
+    yield command("describe labels.csv --by sex")
     yield command("split labels.csv --folds 5")
     sites = (f"--site {sex}='labels.csv old.csv --where sex={sex}'" for sex in "FM")
     yield command(f"sites classify {' '.join(sites)}")

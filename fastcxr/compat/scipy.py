@@ -9,7 +9,8 @@ from fastcxr._runtime.errors import InputError, check_integer
 from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.classification.inputs.keywords import INPUTS
 from fastcxr.classification.inputs.prepare import Missing, Uncertain, prepare
-from fastcxr.classification.ranking.auroc import Auroc
+from fastcxr.classification.ranking.auroc import auroc_of_placement
+from fastcxr.classification.ranking.placement import reduce_placements
 from fastcxr.data.docstrings import with_parameters
 
 __all__ = ["auroc_statistic"]
@@ -78,4 +79,4 @@ def _of_slices(
     truth: Array, scores: Array, uncertain: Uncertain | None, missing: Missing | None
 ) -> Floats:
     columns = prepare(truth.T, scores.T, uncertain=uncertain, missing=missing).columns
-    return Auroc(columns, "macro").estimate_by_placement(columns)
+    return reduce_placements(columns, auroc_of_placement)

@@ -143,6 +143,11 @@ def test_a_package_runs_its_main_module(folder, monkeypatch, capsys):
     assert capsys.readouterr().out == "scoring __main__\n"
 
 
+def test_a_mistake_is_told_in_a_new_process_too(folder):
+    done = run("-q", folder / "absent.py")
+    assert (done.returncode, "absent.py" in done.stderr) == (2, True)
+
+
 def test_a_module_quietly(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     assert run_app(["run", "--quiet", "-m", "evaluate", "x"]) == 7
