@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -15,7 +15,7 @@ from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
 from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame, is_mask, read_frame
-from fastcxr.io.formats.grids import Hints
+from fastcxr.io.formats.grids import Hints, never
 from fastcxr.io.formats.sources import PathLike, SourceFile
 from fastcxr.io.formats.tables import as_sheet, read_table
 from fastcxr.io.sheets.overrides import Overrides
@@ -156,10 +156,12 @@ class Reader(Overrides):
         header_optional: bool = False,
         allow_empty: bool = False,
         keep_blank_rows: bool = False,
+        may_be_scores: Callable[[str], bool] = never,
     ) -> InputSheet:
         """Any file or data frame. `expect` lists column names that mark a header, beside ids.
 
-        With `header_optional`, a first row of words without any such name is data.
+        With `header_optional`, a first row of words without any such name is data. A long column
+        of a CSV whose name passes `may_be_scores`, and which holds scores, is kept as numbers.
         """
         check_table(path)
         if isinstance(path, NamedFrame) or is_frame(path):
@@ -174,7 +176,9 @@ class Reader(Overrides):
             chosen = [name for names in self.columns.values() for name in names]
             expected = {name_key(name) for name in (*expect, *chosen)}
             header_row = self.option("header_row", source.name)
-            hints = Hints(header_row, expected, header_optional, keep_blank_rows)
+            if self.option("decimal", source.name) == ",":
+                may_be_scores = never
+            hints = Hints(header_row, expected, header_optional, keep_blank_rows, may_be_scores)
             sheet = read_table(source, self, hints)
         if not len(sheet) and not allow_empty:
             remedy = "Check how it was made." if is_frame(path) else "Export it again."

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.sorting import stable_order
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data import crowding
@@ -131,18 +132,6 @@ def _rules(
     return kernels.MatchRules(
         floors, any_truth, ignore_extra_hits, by_center, cap, smallest, largest
     )
-
-
-def stable_order(keys: Array) -> Array:
-    """The stable argsort, as uint32, of keys from 0 to 2**63 / len(keys)."""
-    if (keys[1:] >= keys[:-1]).all():
-        return np.arange(len(keys), dtype=np.uint32)
-    shift = len(keys).bit_length()
-    words = keys.astype(np.int64) << shift  # sorting values is several times faster than argsort
-    words |= np.arange(len(keys))
-    words.sort()
-    words &= (1 << shift) - 1
-    return words.astype(np.uint32)
 
 
 def _label_edges(label: Array, n_classes: int) -> Ints:

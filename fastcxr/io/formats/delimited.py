@@ -16,6 +16,7 @@ import polars as pl
 
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import Message, option
+from fastcxr.data.findings import name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.grids import (
     IMAGE_SUFFIX,
@@ -27,6 +28,7 @@ from fastcxr.io.formats.grids import (
     is_number,
     skipped_note,
 )
+from fastcxr.io.formats.regular_csv import Body, count_byte, regular_cells
 from fastcxr.io.sheets.cells import RULED_LINE
 
 # A tie goes to the earlier one: commas also turn up inside numbers and sentences.
@@ -41,7 +43,7 @@ Record = tuple[int, int, list[str]]  # its first line, its last line and its fie
 def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) -> Grid:
     if hint := _EXCEL_HINT.match(data):
         delimiter, data = delimiter or hint[1].decode(errors="replace"), data[hint.end() :]
-    limits.check_limit(name, n_ends := data.count(b"\n"), limits.MAX_ROWS, "rows")
+    limits.check_limit(name, n_ends := count_byte(data, b"\n"), limits.MAX_ROWS, "rows")
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
     delimiter = delimiter or _guess_delimiter(data)
     wanted = SAMPLE_ROWS + (hints.line or 0)
@@ -63,11 +65,14 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
             names.insert(0, "")  # R's write.table leaves its row names without a heading
     skip = ends[first - 1] if first else 0
     needed = width if names is None else max(at for at, text in enumerate(names, 1) if text.strip())
-    cells = _regular_cells(data, skip, delimiter, width) if width >= needed else None
-    if cells is not None and not _spills(cells, len(names or cells.columns)):
-        lines = np.arange(skip + 1, skip + 1 + cells.height)
+    may_have_units = first == len(rows) or not rows[first][0].strip()
+    scores = _score_positions(names[:width], hints) if names and not may_have_units else []
+    below = Body(data, _offset(data, skip), skip, delimiter)
+    regular = regular_cells(below, width, scores) if width >= needed else None
+    if regular is not None and not _spills(regular[0], len(names or ()) or width):
+        (cells, lines), is_stripped = regular, below.is_stripped
     else:
-        body = data[_offset(data, skip) :]
+        body, is_stripped = data[below.start :], False
         most = len(names or ()) or max(
             len(fields) for _, _, fields in _records(name, body, delimiter)
         )
@@ -78,7 +83,7 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
         _check_file_names(name, cells, lines)
     if names is not None:
         names = (names + [""] * cells.width)[: cells.width]
-    return Grid(names, cells, lines, "line", notes)
+    return Grid(names, cells, lines, "line", notes, is_stripped)
 
 
 def _check_file_names(name: str, cells: pl.DataFrame, lines: np.ndarray) -> None:
@@ -144,27 +149,14 @@ def _guess_delimiter(data: bytes) -> str:
     return " " if numbers or any(map(is_image_name, last[:-1])) else ","
 
 
-def _regular_cells(data: bytes, skip: int, delimiter: str, width: int) -> pl.DataFrame | None:
-    """The cells below `skip` lines, if every line is one row of `width` fields."""
-    mark, start = delimiter.encode(), _offset(data, skip)
-    if data.endswith(b"\n\n"):
-        data = data.rstrip(b"\n")
-    height = data.count(b"\n", start) + (not data.endswith(b"\n"))
-    if len(mark) != 1 or mark == b" " or data.count(mark, start) != height * (width - 1):
-        return None
-    quoted = data.find(b'"', start) >= 0
-    if quoted and (mark + b' "' in data or data.count(b'"', start) % 2):
-        return None
-    schema = {str(position): pl.String for position in range(width)}
-    try:
-        cells = pl.read_csv(
-            data, has_header=False, skip_lines=skip, separator=delimiter, schema=schema
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if quoted and any(column.str.contains_any([delimiter, '"']).any() for column in cells):
-        return None
-    return cells if cells.height == height else None
+def _score_positions(names: list[str], hints: Hints) -> list[int]:
+    """The columns that may be read as numbers. The first stays text, as it heads the rows."""
+    keys = Counter(map(name_key, names))
+    return [
+        at
+        for at, name in enumerate(names)
+        if at and keys[name_key(name)] == 1 and not is_number(name) and hints.may_be_scores(name)
+    ]
 
 
 def _spills(cells: pl.DataFrame, width: int) -> bool:

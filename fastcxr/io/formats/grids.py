@@ -1,7 +1,7 @@
 """The grid of cells that every format gives, and finding its names below any titles."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -19,6 +19,7 @@ class Grid(NamedTuple):
     lines: Ints
     unit: str = "line"  # what `lines` counts
     notes: Sequence[str] = ()
+    is_stripped: bool = False  # whether blanks are known to be null, and no cell to need stripping
 
 
 def skipped_note(name: str, above: int, line: int) -> list[str]:
@@ -36,6 +37,10 @@ IMAGE_SUFFIX = r"(?i:\.(?:png|jpe?g|dcm|dicom|mha|tiff?|bmp))$"
 _FILE_NAME = re.compile(rf".+{IMAGE_SUFFIX}|.*patient\d+[/\\_]study\d+.*", re.IGNORECASE)
 
 
+def never(name: str) -> bool:
+    return False
+
+
 class Hints(NamedTuple):
     """What the user and the caller know about a header."""
 
@@ -43,6 +48,9 @@ class Hints(NamedTuple):
     expected: Collection[str] = frozenset()  # keys of names that mark a header, beside ids
     optional: bool = False  # whether a row of words with no expected name is data
     keep_blank_rows: bool = False
+    may_be_scores: Callable[[str], bool] = (
+        never  # by name: whether it can do without its text
+    )
 
 
 class TableStart(NamedTuple):

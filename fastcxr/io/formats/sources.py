@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, TypeAlias
 
+import numpy as np
 from xopen import xopen
 
 from fastcxr._runtime.errors import InputError, listing
@@ -186,8 +187,16 @@ def to_utf8(source: SourceFile, reader: Overrides) -> bytes:
             kind="not_text",
         )
     if b"\r" in data:
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = _with_line_feeds(data)
     return data
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    values = np.frombuffer(data, np.uint8)
+    after_returns = values.take(np.flatnonzero(values == ord("\r")) + 1, mode="clip")
+    if (after_returns == ord("\n")).all():  # as Windows ends lines; one byte is quicker to find
+        return data.replace(b"\r", b"")
+    return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _decoded(source: SourceFile, reader: Overrides) -> str:

@@ -103,9 +103,8 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False)
     columns: dict[str, pl.Series] = {}
     unnamed, repeated = [], []
     names = grid.names or [""] * grid.cells.width
-    for position, (given, series) in enumerate(
-        zip(names, map(stripped, grid.cells), strict=True), 1
-    ):
+    cells = grid.cells if grid.is_stripped else map(stripped, grid.cells)
+    for position, (given, series) in enumerate(zip(names, cells, strict=True), 1):
         title = " ".join(given.split())
         if not title or title.startswith(("Unnamed: ", "__index_level_")):
             if series.null_count() == len(series):
@@ -119,7 +118,9 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False)
         sheet = _data_rows(sheet, keep_blank)
     if not len(sheet) and not sheet.has_header:
         raise limits.empty(name)
-    return replace(sheet, frame=without_missing(sheet.frame), all_rows=None)
+    frame = without_missing(sheet.frame)
+    has_scores = grid.unit == "line" and pl.Float64 in frame.dtypes
+    return replace(sheet, frame=frame, all_rows=None, has_parsed_scores=has_scores)
 
 
 def _starts_with_units(sheet: InputSheet) -> bool:

@@ -19,7 +19,7 @@ from fastcxr.io.formats import limits
 from fastcxr.io.matching.finding_names import KNOWN_KEYS, usual_spellings
 from fastcxr.io.matching.ids import positions
 from fastcxr.io.matching.links import KeyedRows
-from fastcxr.io.sheets.cells import NOT_AVAILABLE
+from fastcxr.io.sheets.cells import NOT_AVAILABLE, is_distinct
 from fastcxr.io.sheets.overrides import column_option
 from fastcxr.io.sheets.sheet import InputSheet
 
@@ -77,10 +77,11 @@ class LabelTable(KeyedRows):
             return self.matrix[[position[name] for name in names]][:, rows].T.astype(np.float64)
         values = np.empty((len(names), len(rows)))
         whole = len(rows) == len(self.sheet)
+        in_order = whole and np.array_equal(rows, np.arange(len(rows)))
         sheet = self.sheet if whole else self.sheet.take(rows)
         for at, name in enumerate(names):
             column = sheet.numbers(self.columns[name], blanks=True, words=True)
-            values[at] = column[rows] if whole else column
+            values[at] = column.take(rows) if whole and not in_order else column
         return values.T
 
     def labels(self, names: Sequence[str] | None = None, rows: Ints | None = None) -> Floats:
@@ -108,7 +109,7 @@ class LabelTable(KeyedRows):
         raise self.sheet.error(row, None, f"for {self.ids[row]!r} and {name!r}, {problem}", kind)
 
     def check_unique(self) -> "LabelTable":
-        if self.id_column and self.ids.n_unique() < len(self.ids):
+        if self.id_column and not is_distinct(self.ids):
             row = int((~self.ids.is_first_distinct()).arg_true()[0])
             first = self.sheet.lines[self.ids.index_of(self.ids[row]) or 0]
             problem = (

@@ -29,6 +29,7 @@ from fastcxr.io.labels.label_table import (
 )
 from fastcxr.io.labels.score_cells import with_confidences, with_lists_spread
 from fastcxr.io.matching.finding_names import KNOWN_KEYS, check_synonyms, is_generic, match_findings
+from fastcxr.io.sheets.cells import is_distinct
 from fastcxr.io.sheets.contents import Content
 from fastcxr.io.sheets.overrides import column_option, rename_option
 from fastcxr.io.sheets.sheet import InputSheet
@@ -166,7 +167,7 @@ class PredictionFile:
             return None
         if self.combined:
             return None if self.truth.matrix is None else self.truth.file_columns[0]
-        if sheet.text(self.id_column).is_unique().all():
+        if is_distinct(sheet.text(self.id_column)):
             texts = [c for c in self.columns if not sheet.is_numeric(c, words=True)]
             texts = [c for c in texts if sheet.content(c) is Content.CONSTANT]
             texts = [c for c in texts if not roles.says_score(c) and c not in self.chosen]

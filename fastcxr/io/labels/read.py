@@ -19,7 +19,7 @@ from fastcxr._runtime.types import Floats, Ints
 from fastcxr.classification.inputs.prepare import Missing, is_label
 from fastcxr.data.cohort import Cohort, Rule
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.data.findings import CHEXPERT_14, NIH_14
+from fastcxr.data.findings import CHEXPERT_14, NIH_14, name_key
 from fastcxr.io.formats import limits
 from fastcxr.io.formats.frames import DataFrame, NamedFrame, is_frame
 from fastcxr.io.formats.sources import model_names
@@ -145,8 +145,17 @@ def read_tables(
     keyed: Callable[[InputSheet], InputSheet] = lambda sheet: sheet,
 ) -> LabelTables:
     """`keyed` may change a table's ids."""
-    truth_sheet = keyed(reader.table(with_role(truth, "truth"), expect=EXPECTED))
-    truth_sheet = narrowed(truth_sheet, where, is_truth=True)
+    others = [name for role, names in reader.columns.items() if role != "score" for name in names]
+    read_as_text = set(map(name_key, [*others, *(where or ())]))
+
+    def may_be_scores(column: str) -> bool:
+        return name_key(column) not in read_as_text and not roles.is_metadata(column)
+
+    def read_sheet(table: TableSource, expected: Sequence[str], *, is_truth: bool) -> InputSheet:
+        sheet = reader.table(table, expect=expected, may_be_scores=may_be_scores)
+        return narrowed(keyed(sheet.with_labels_coded()), where, is_truth=is_truth)
+
+    truth_sheet = read_sheet(with_role(truth, "truth"), EXPECTED, is_truth=True)
     if not predictions and is_frame(truth) and holds_predictions(truth_sheet, rules):
         predictions = [truth]
     tables = _by_name(predictions)
@@ -158,7 +167,7 @@ def read_tables(
         if _is_same_table(table, truth):
             return truth_sheet
         named = NamedFrame(f"the frame of {name!r}", table) if is_frame(table) else table
-        return narrowed(keyed(reader.table(named, expect=expected)), where, is_truth=False)
+        return read_sheet(named, expected, is_truth=False)
 
     sheets = {name: model_sheet(name, table) for name, table in tables.items()}
     combined = truth_sheet in sheets.values()
@@ -334,16 +343,27 @@ class _CohortBuilder:
         )
         sentence = f"Each study took the {statistic} of its images' scores."
         rules.append(Rule("aggregate", self.aggregate, sentence))
-        uncertain = (scores == -1) & is_label(scores).all()
+        uncertain = scores == -1
+        uncertain &= uncertain.any() and is_label(scores).all()
         if self.aggregate == "mean":
             problem = f"-1 means uncertain, which has no mean. Pass {option('aggregate', 'max')}."
             model.refuse(uncertain, findings, pair.model_rows, "uncertain_mean", problem)
             n_images = np.diff(starts, append=len(scores))[:, None]
             return np.add.reduceat(scores, starts) / n_images, rules
-        highest: Floats = np.fmax.reduceat(scores, starts)
-        # An uncertain image outweighs a negative one.
-        highest[(highest == 0) & np.logical_or.reduceat(uncertain, starts)] = -1
+        highest = _highest(scores, starts)
+        if uncertain.any():  # an uncertain image outweighs a negative one
+            highest[(highest == 0) & np.logical_or.reduceat(uncertain, starts)] = -1
         return highest, rules
+
+
+def _highest(scores: Floats, starts: Ints) -> Floats:
+    """As `np.fmax.reduceat`, which is slow where a study has only one or two images."""
+    later = np.delete(np.arange(len(scores)), starts)
+    study = later - np.arange(1, len(later) + 1)
+    highest = scores.T.take(starts, axis=1)
+    for of_studies, of_images in zip(highest, scores.T, strict=True):
+        np.fmax.at(of_studies, study, of_images.take(later))
+    return highest.T
 
 
 def _needs_reading(sheet: InputSheet, cause: str) -> InputError:

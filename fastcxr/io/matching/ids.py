@@ -9,6 +9,7 @@ import polars as pl
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.patients import patients_in_texts
+from fastcxr.io.sheets.cells import is_distinct
 from fastcxr.io.sheets.overrides import Overrides
 
 EXACT_IDS = option("exact_ids", True)
@@ -33,11 +34,28 @@ def as_text(ids: Iterable[Any]) -> pl.Series:
 
 def positions(ids: pl.Series, among: pl.Series) -> Ints:
     """The first position of each id in `among`, as it is written; -1 where it is absent."""
-    if ids.equals(among) and not ids.has_nulls() and ids.n_unique() == len(ids):
+    if not len(among):
+        return np.full(len(ids), -1)
+    if ids.equals(among) and not ids.has_nulls() and is_distinct(ids):
         return np.arange(len(ids))
-    known = among.to_frame("id").with_row_index("at").unique("id", keep="first")
-    found = ids.to_frame("id").join(known, on="id", how="left", maintain_order="left")
-    return found["at"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+    among, seed = among.rechunk(), 0
+    while True:  # two ids share a hash so seldom that a second seed is all but never needed
+        found = _first_positions(ids.hash(seed).to_numpy(), among.hash(seed).to_numpy())
+        found[ids.is_null().to_numpy()] = -1
+        if (among.gather(found).eq_missing(ids).to_numpy() | (found < 0)).all():
+            return found
+        seed += 1
+
+
+def _first_positions(hashes: Array, among: Array) -> Ints:
+    """By sorting both, which takes half the time of joining the ids."""
+    order, by_hash = np.argsort(among), np.argsort(hashes)
+    known, wanted = among[order], hashes[by_hash]
+    starts = np.flatnonzero(np.append(True, known[1:] != known[:-1]))
+    known, first = known[starts], np.minimum.reduceat(order, starts)
+    at, found = np.searchsorted(known[:-1], wanted), np.empty(len(hashes), np.int64)
+    found[by_hash] = np.where(known[at] == wanted, first[at], -1)
+    return found
 
 
 def _plain(ids: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ import polars as pl
 
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.sorting import stable_order
 from fastcxr._runtime.types import Bools, Ints
 from fastcxr.data.cohort import Provenance, Rule
 from fastcxr.io.matching.attributes import (
@@ -166,8 +167,8 @@ class Join:
             remedy = f"Add it there, or score only the ids that all files have with {COMMON_IDS}."
             raise self.truth.lacks(sheet, rows, remedy)
         keep &= rows >= 0
-        again = ~pl.Series(np.where(keep, rows, -1)).is_first_distinct().to_numpy() & keep
-        if again.any() and not (studies and by_study):
+        if not (studies and by_study) and np.bincount(rows[keep]).max(initial=0) > 1:
+            again = ~pl.Series(np.where(keep, rows, -1)).is_first_distinct().to_numpy() & keep
             row = int(np.argmax(again))
             problem = (
                 f"the id {self.truth.ids[int(rows[row])]!r} is repeated. Keep one row for each "
@@ -183,7 +184,7 @@ class Join:
             self._record("no_truth", "left out", "Predictions without a truth were left out.")
         if others := np.count_nonzero(~keep) - unknown:
             sheet.note(f"left out {others:,} predictions that were not selected.", "not_selected")
-        in_order = np.flatnonzero(keep)[np.argsort(rows[keep], kind="stable")]
+        in_order = np.flatnonzero(keep)[stable_order(rows[keep])]
         return Paired(in_order, rows[in_order])
 
     def _images_chosen(self, side: SideTable, model: KeyedRows) -> Bools | bool:
@@ -248,9 +249,7 @@ class Join:
         sides = list(self.sides)
         if pairs:  # the first model's file may name the patients
             first, (model_rows, rows) = self._models[0][0], pairs[0]
-            order = np.argsort(
-                model_rows
-            )  # the file's model_rows, so that a whole file is not copied
+            order = stable_order(model_rows)  # the file's, so that a whole file is not copied
             sheet = first.sheet.take(model_rows[order])
             sides.append(SideTable(sheet, self.truth, (), rows[order], first.source))
         return RowAttributes(sides, np.flatnonzero(needed), self.provenance), pairs

@@ -5,7 +5,10 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import polars as pl
+
+from fastcxr._runtime.types import Floats
 
 # As R, pandas, SQL, Python and spreadsheets write that there is no value.
 NOT_AVAILABLE = [
@@ -29,6 +32,9 @@ _AS_WRITTEN += ["NaN", "-NaN", "NaT"]
 _FENCES = r"```+\w*|~~~+|\x1a"
 FENCE = rf"^(?:{_FENCES})$"
 RULED_LINE = rf"^(?:{_FENCES}|[-=_*.:+─]{{3,}}|…)$"
+
+_LABELS = ["1", "0", "-1", "1.0", "0.0", "-1.0"]
+_LONG = 1000  # rows
 
 _TRUTH_VALUES = {
     **dict.fromkeys(("true", "t", "yes", "y", "positive", "pos", "present"), "1"),
@@ -62,6 +68,28 @@ def without_missing(cells: pl.DataFrame) -> pl.DataFrame:
         for column, is_missing in marked
         if is_missing.any()
     )
+
+
+def is_distinct(column: pl.Series) -> bool:
+    """Whether no value repeats. Hashes sort several times faster than texts are counted."""
+    hashes = np.sort(column.hash().to_numpy())
+    return bool((hashes[1:] != hashes[:-1]).all()) or column.n_unique() == len(column)
+
+
+def coded_if_labels(column: pl.Series) -> pl.Series:
+    """A long column of 1, 0 and -1 as an Enum, which keeps their spelling in a byte for each."""
+    if column.dtype != pl.String or len(column) < _LONG:
+        return column
+    if not column.head(_LONG).is_in(_LABELS).all():
+        return column
+    coded = column.cast(pl.Enum(_LABELS), strict=False)
+    return coded if coded.null_count() == column.null_count() else column
+
+
+def label_values(coded: pl.Series) -> Floats:
+    """The numbers in a column that `coded_if_labels` made an Enum, with NaN for blanks."""
+    numbers = np.array([*map(float, _LABELS), np.nan])
+    return numbers.take(coded.to_physical().fill_null(len(numbers) - 1).to_numpy())
 
 
 def parsed_list(cell: str) -> list[Any] | None:

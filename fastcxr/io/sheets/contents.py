@@ -46,6 +46,8 @@ def _as_numbers(values: pl.Series) -> pl.Series | None:
     """Its numbers, if nearly all cells are numbers: one slip must not hide what a column is."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64)
+    if values.dtype == pl.Enum:
+        return pl.Series(cells.label_values(values))
     if values.dtype != pl.String:
         return None
     for texts in (values.head(_SAMPLE), values):  # most columns of text end at the sample

@@ -31,6 +31,7 @@ _BLANK = "the cell is blank, or says that its value is missing"
 class InputSheet:
     """Cells are stripped text with null for blanks, or numbers if the file stored numbers.
 
+    In a long table of labels or scores, scores are numbers and labels are an Enum, to save memory.
     A column without a name is called "column 3", counted from 1, and is listed in `unnamed`.
     """
 
@@ -44,6 +45,7 @@ class InputSheet:
     all_rows: pl.DataFrame | None = None  # the cells before `take` left some rows out
     from_frame: bool = False  # whether it was a data frame, and no file
     index: str | None = None  # the column that was a pandas index, or that numbers the rows
+    has_parsed_scores: bool = False  # whether text with decimal points became numbers
 
     def __len__(self) -> int:
         return self.frame.height
@@ -198,7 +200,7 @@ class InputSheet:
 
     def is_repeating_patient(self, column: str) -> bool:
         is_patient = name_key(column) in map(name_key, PATIENT_COLUMNS) and not self.chosen("id", 1)
-        return is_patient and self.frame[column].n_unique() < len(self)
+        return is_patient and not cells.is_distinct(self.frame[column])
 
     def _outranks_index(self, column: str | None) -> bool:
         """Whether a column with the name of an id is a better id than the pandas index."""
@@ -227,6 +229,9 @@ class InputSheet:
 
     def take_first(self, count: int) -> "InputSheet":
         return replace(self, frame=self.frame.head(count), lines=self.lines[:count])
+
+    def with_labels_coded(self) -> "InputSheet":
+        return replace(self, frame=pl.DataFrame(map(cells.coded_if_labels, self.frame)))
 
     def with_column(self, series: pl.Series) -> "InputSheet":
         return replace(self, frame=self.frame.with_columns(series))
@@ -263,6 +268,15 @@ class InputSheet:
 
     def ids(self, column: str) -> pl.Series:
         """A column as text in which 17.0 is 17. A blank is an error."""
+        if column not in self._ids:
+            self._ids[column] = self._read_ids(column)
+        return self._ids[column]
+
+    @cached_property
+    def _ids(self) -> dict[str, pl.Series]:
+        return {}
+
+    def _read_ids(self, column: str) -> pl.Series:
         ids = self.text(column)
         if ids.has_nulls():
             row = int(ids.is_null().arg_true()[0])
@@ -296,7 +310,7 @@ class InputSheet:
 
     def is_numeric(self, column: str, *, words: bool = False) -> bool:
         """Whether most of the first values of a column are numbers."""
-        if self.frame[column].dtype.is_numeric():
+        if self.frame[column].dtype.is_numeric() or self.frame[column].dtype == pl.Enum:
             return True
         sample = self._text(column).drop_nulls().head(200)
         if not sample.cast(pl.Float64, strict=False).has_nulls():
@@ -317,9 +331,13 @@ class InputSheet:
         if use:
             self.reader.columns_read.add((self.name, column))
         series = self.frame[column]
-        if not (series.dtype.is_numeric() or series.dtype == pl.Boolean):
-            series = self._parse(column, words)
-        values: Array = series.cast(pl.Float64).to_numpy()
+        values: Array
+        if series.dtype == pl.Enum:
+            values = cells.label_values(series)
+        elif series.dtype.is_numeric() or series.dtype == pl.Boolean:
+            values = series.cast(pl.Float64).to_numpy()
+        else:
+            values = self._parse(column, words).to_numpy()
         if (bad := np.isinf(values) if blanks else ~np.isfinite(values)).any():
             row = int(np.argmax(bad))
             text = self.text(column)[row]
@@ -332,10 +350,10 @@ class InputSheet:
         """The decimal mark that the user gave, or that the first rows prove."""
         if given := self.reader.option("decimal", self.name):
             return str(given)
-        head = self.frame.head(max(5, 4000 // self.frame.width)).select(pl.col(pl.String))
-        if not head.width:
-            return None
-        return cells.decimal_mark(cells.tidy(pl.concat(head.get_columns())))
+        head = self.frame.head(max(5, 4000 // self.frame.width))
+        texts = [column.cast(pl.String) for column in head if column.dtype in (pl.String, pl.Enum)]
+        mark = cells.decimal_mark(cells.tidy(pl.concat(texts))) if texts else None
+        return mark or ("." if self.has_parsed_scores else None)
 
     def unclear_mark(self, row: int, column: str) -> InputError:
         problem = (

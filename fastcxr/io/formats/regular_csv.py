@@ -1,0 +1,136 @@
+"""The cells of a CSV in which all rows have the same number of fields, read by Polars.
+
+Polars reads some malformed files without complaint, so the delimiters and quotes are checked here.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fastcxr._runtime.types import Array, Ints
+
+_BLOCK = 2**18  # bytes that are compared at once, which stay in the cache
+_QUOTE, _LINE_END, _SPACE = b'"\n '
+_SCORE_SAMPLE = 1000  # rows
+_FEWEST_SCORES = 200  # distinct values in the sample: too many to name subgroups
+_FRACTION = r"^-?0\.\d*[1-9]"  # in which the point cannot stand for thousands
+
+
+class Body(NamedTuple):
+    """The rows of a file, which start below its titles and its header."""
+
+    data: bytes  # the whole file
+    start: int  # in bytes
+    skip: int  # in lines
+    delimiter: str
+
+    def holds(self, sign: str) -> bool:
+        return self.data.find(sign.encode(), self.start) >= 0
+
+    @property
+    def is_stripped(self) -> bool:
+        """Whether no cell can be an empty text or have white space at an end."""
+        # As signed bytes, all that is not ASCII lies below the space too.
+        blocks = (block.view(np.int8) for block in _blocks(self.data, self.start))
+        mark = ord(self.delimiter)
+        return not self.holds('"') and not any(
+            ((block <= _SPACE) & (block != _LINE_END) & (block != mark)).any() for block in blocks
+        )
+
+
+def count_byte(data: bytes, byte: bytes, start: int = 0) -> int:
+    """As `data.count`, and several times faster."""
+    return sum(int(np.count_nonzero(block == byte[0])) for block in _blocks(data, start))
+
+
+def _blocks(data: bytes, start: int) -> list[Array]:
+    values = np.frombuffer(data, np.uint8)
+    return [values[at : at + _BLOCK] for at in range(start, len(data), _BLOCK)]
+
+
+def regular_cells(
+    body: Body, width: int, may_be_scores: Collection[int] = ()
+) -> tuple[pl.DataFrame, Ints] | None:
+    """The cells and the line on which each row starts, if every row has `width` fields.
+
+    Cells are text. A long column of scores at one of the positions `may_be_scores` is read as
+    numbers, which take a fraction of the memory.
+    """
+    if body.data.endswith(b"\n\n"):
+        body = body._replace(data=body.data.rstrip(b"\n"))
+    data, start, skip, delimiter = body
+    mark, is_quoted = delimiter.encode(), body.holds('"')
+    if len(mark) != 1 or mark == b" " or (is_quoted and not _quotes_enclose_cells(body)):
+        return None
+    n_lines = count_byte(data, b"\n", start) + (not data.endswith(b"\n"))
+    n_marks = count_byte(data, mark, start)
+    if not is_quoted and n_marks != n_lines * (width - 1):
+        return None
+    cells = _with_scores_as_numbers(body, width, may_be_scores)
+    if cells is None and (cells := _parsed(body, width)) is None:
+        return None
+    heights = np.ones(cells.height, np.int64)  # in lines
+    for column in cells.select(pl.col(pl.String)) if is_quoted else ():
+        if n_marks > cells.height * (width - 1):
+            n_marks -= int(column.str.count_matches(delimiter, literal=True).sum())
+        if n_lines > cells.height:
+            heights += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
+    if heights.sum() != n_lines or n_marks != cells.height * (width - 1):
+        return None
+    return cells, skip + 1 + np.cumsum(heights) - heights
+
+
+def _quotes_enclose_cells(body: Body) -> bool:
+    """Whether each quote opens a cell, closes one, or is doubled inside one."""
+    values, seen = np.frombuffer(body.data, np.uint8), 0
+    may_adjoin = np.isin(np.arange(256), [_QUOTE, _LINE_END, ord(body.delimiter)])
+    for number, block in enumerate(_blocks(body.data, body.start)):
+        quotes = np.flatnonzero(block == _QUOTE) + (body.start + number * _BLOCK)
+        opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
+        # At either end of the file, a quote is its own neighbour.
+        if not may_adjoin[values.take(np.append(opening - 1, closing + 1), mode="clip")].all():
+            return False
+        seen += len(quotes)
+    return seen % 2 == 0
+
+
+def _with_scores_as_numbers(
+    body: Body, width: int, candidates: Collection[int]
+) -> pl.DataFrame | None:
+    """None unless all of the scores are finite numbers or blank, so that no error quotes one."""
+    sample = _parsed(body, width, n_rows=_SCORE_SAMPLE) if candidates else None
+    if sample is None or sample.height < _SCORE_SAMPLE:
+        return None
+    scores = [at for at in candidates if _holds_scores(sample.to_series(at))]
+    cells = _parsed(body, width, scores) if scores else None
+    if cells is None or not all(cells.to_series(at).is_finite().all() for at in scores):
+        return None
+    return cells
+
+
+def _holds_scores(texts: pl.Series) -> bool:
+    numbers = texts.cast(pl.Float64, strict=False)
+    return (
+        numbers.null_count() == texts.null_count()
+        and numbers.n_unique() >= _FEWEST_SCORES
+        and texts.str.contains(_FRACTION).any()
+    )
+
+
+def _parsed(
+    body: Body, width: int, numbers: Collection[int] = (), n_rows: int | None = None
+) -> pl.DataFrame | None:
+    try:
+        return pl.read_csv(
+            body.data,
+            has_header=False,
+            skip_lines=body.skip,
+            separator=body.delimiter,
+            quote_char='"' if body.holds('"') else None,  # looking for them slows the parser
+            schema={str(at): pl.Float64 if at in numbers else pl.String for at in range(width)},
+            n_rows=n_rows,
+        )
+    except pl.exceptions.PolarsError:
+        return None

@@ -1,0 +1,92 @@
+"""Long and quoted tables take shortcuts, and must read as short and plain ones do."""
+
+import csv
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastcxr import InputError
+from fastcxr.io import Reader, read_labels
+from fastcxr.io.matching.ids import positions
+
+N = 1500
+
+
+def write(path, rows, **style):
+    with path.open("w", newline="") as file:
+        csv.writer(file, **style).writerows(rows)
+    return path
+
+
+@pytest.fixture
+def tables():
+    rng = np.random.default_rng(0)
+    labels = zip(rng.choice(["1.0", "0.0"], N), rng.choice(["1", "0", "-1"], N), strict=True)
+    truth = [["image", "Edema", "Mass"], *([f"a{at}", *row] for at, row in enumerate(labels))]
+    scores = [[f"a{at}", *map("{:.4f}".format, rng.random(2))] for at in range(N)]
+    return truth, [["image", "Edema", "Mass"], *reversed(scores)]
+
+
+def read(folder, tables, style=None, **options):
+    paths = [folder / "truth.csv", folder / "model.csv"]
+    files = (write(path, rows, **style or {}) for path, rows in zip(paths, tables, strict=True))
+    return read_labels(*files, **options)
+
+
+def as_numbers(rows):
+    return np.array([row[1:] for row in rows], float)
+
+
+@pytest.mark.parametrize(
+    "style", [{"lineterminator": "\n"}, {}, {"quoting": csv.QUOTE_ALL}, {"delimiter": "\t"}]
+)
+def test_long_tables_give_their_numbers(tmp_path, tables, style):
+    expected = as_numbers(tables[0][1:]), as_numbers(tables[1][:0:-1])
+    tables[0][-1][1] = "yes" if expected[0][-1, 0] else "no"
+    cohort = read(tmp_path, tables, style)
+    assert_array_equal(cohort.y_true, expected[0])
+    assert_array_equal(cohort.y_score["model"], expected[1])
+
+
+@pytest.mark.parametrize(
+    ("side", "cell", "quoted"),
+    [(1, "1e999", "'1e999'"), (1, "high", "'high'"), (1, "NaN", "blank"), (0, "2", "2 is no")],
+)
+def test_a_late_bad_cell_is_quoted_as_written(tmp_path, tables, side, cell, quoted):
+    tables[side][1400][2] = cell
+    with pytest.raises(InputError, match=f"line 1,401, column 'Mass'.*{quoted}"):
+        read(tmp_path, tables)
+
+
+def test_conditions_meet_cells_as_written(tmp_path, tables):
+    for at, row in enumerate(tables[0]):
+        row.append(f"0.{at % 500:03}" if at else "dose")
+    assert len(read(tmp_path, tables, where={"dose": "0.100"}).y_true) == 3
+    n_positive = sum(row[1] == "1.0" for row in tables[0])
+    assert len(read(tmp_path, tables, where={"Edema": "1.0"}).y_true) == n_positive
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_quoted_cells_and_their_lines_are_those_of_pythons_csv(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    pieces = ["x", ",", '"', "\n", " y", '""', ',"']
+    rows = [[f"a{at}", *("".join(rng.choice(pieces, 3)) for _ in "bc")] for at in range(12)]
+    if seed % 2:
+        rows[5].pop()
+    path = write(tmp_path / "t.csv", [["id", "b", "c"], *rows], lineterminator="\n")
+    reader = csv.reader(io.StringIO(path.read_text()))
+    ends = np.array([reader.line_num for _ in reader])
+    sheet = Reader(delimiter=",", header_row=1).table(path)
+    expected = [tuple(cell.strip() or None for cell in [*row, ""][:3]) for row in rows]
+    assert sheet.frame.rows() == expected
+    assert_array_equal(sheet.lines, ends[:-1] + 1)
+
+
+def test_positions_are_the_first_of_each_id():
+    rng = np.random.default_rng(0)
+    ids, among = ([*map(str, rng.integers(0, 300, 400)), None] for _ in range(2))
+    expected = [among.index(one) if one and one in among else -1 for one in ids]
+    assert positions(pl.Series(ids), pl.Series(among)).tolist() == expected
