@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.types import Array, ArrayLike, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import MetricInfo, fraction, metric, register
@@ -22,6 +22,7 @@ from fastcxr.detection.matcher.matches import (
     MatchedMeasure,
     Scan,
     match,
+    match_under_each,
     requiring_scores,
     weight_of,
 )
@@ -167,14 +168,13 @@ def coco_summary(
     (1.0, 0.0)
     """
     prepared = requiring_scores(prepare(truth, predicted, images, labels, image_size, frame))
-    matched: dict[DetectionProtocol, Matched] = {}
+    protocols = {
+        name: DetectionProtocol.named("coco", **changes) for name, changes in _COCO_FIGURES.items()
+    }
+    matched = match_under_each(prepared, protocols.values(), n_threads)
+    prepared = noting_misnamed(prepared, matched[protocols["AP"]])
     summary = {}
-    for name, changes in _COCO_FIGURES.items():
-        rules = DetectionProtocol.named("coco", **changes)
-        if rules not in matched:
-            matched[rules] = match(prepared, rules, n_threads)
-        if name == "AP":
-            prepared = noting_misnamed(prepared, matched[rules])
+    for name, rules in protocols.items():
         measure = _measure(Precision if name[1] == "P" else Recall, prepared, matched[rules], rules)
         settings = settings_of(rules) | {"protocol": "coco"}
         # A range of sizes often lacks a label. That stays in the notes, and only AP warns.
@@ -297,9 +297,7 @@ class Recall(_OverIous):
     counts_events = True
 
     def scan(self, matches: LabelMatches, group: Array) -> Scan:
-        mask = np.uint32(sum(1 << position for position in self.chosen))
-        bits = np.unpackbits((matches.hit & mask).view(np.uint8)).view(bool)  # 32 for each event
-        hits = group[matches.row[matches.event]].take(np.flatnonzero(bits) // 32)
+        hits = group[matches.row[matches.event]].take(np.flatnonzero(self._hits(matches)) // 32)
         true_groups = group.take(matches.true_row)
 
         def run(table: Array) -> Floats:
@@ -307,6 +305,16 @@ class Recall(_OverIous):
             return np.minimum(ratio(weight_of(table, hits), possible, self.absent), 1.0)
 
         return run
+
+    def estimate(self) -> Values:
+        found = np.array([[np.count_nonzero(self._hits(matches)) for matches in self.rankings]])
+        n_true = np.array([[len(matches.true_row) for matches in self.rankings]], float)
+        return self.values(ratio(found, n_true * len(self.chosen), self.absent))
+
+    def _hits(self, matches: LabelMatches) -> Bools:
+        """32 flags for each event, one of which is set for each chosen threshold that it hits."""
+        mask = np.uint32(sum(1 << position for position in self.chosen))
+        return np.unpackbits((matches.hit & mask).view(np.uint8)).view(bool)
 
 
 # Average precision in every lane of a table, walking up from the lowest score.

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.errors import check_choice, check_fraction, listing
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
@@ -227,27 +228,33 @@ class Froc(MatchedMeasure):
     def on_grid(self, matches: LabelMatches, group: Array) -> Scan:
         """From a table to the sensitivity at each rate, as (lanes, rates)."""
         ranking = Ranking.of_sorted(*_HitsByScore.of(self.matched, matches)).regrouped(group)
-        true_groups = group.take(matches.true_row)
+        true_groups, rates = group.take(matches.true_row), np.array(self.thresholds)
 
         def run(table: Array) -> Floats:
-            totals, n_images = ranking.totals(table), weight_of(table, group)
-            found = np.column_stack(
-                [_found_at(totals, rate * n_images) for rate in self.thresholds]
-            )
+            n_images = weight_of(table, group)
+            found = np.empty((len(n_images), len(rates)))
+            _found_at(ranking.totals(table), rates, n_images, found)
             return np.minimum(ratio(found, weight_of(table, true_groups)[:, None]), 1.0)
 
         return run
 
 
-def _found_at(totals: Totals, allowed: Floats) -> Floats:
-    """The hits of each lane when it has reached its `allowed` false positives."""
-    lanes, last = np.arange(len(allowed)), len(totals.found) - 1
-    # The first step that is not wholly passed. The margin is for 0.29 * 100, which is under 29.
-    step = np.count_nonzero(totals.through <= allowed * (1 + 1e-12), axis=0).clip(max=last)
-    above, through, found = (part[step, lanes] for part in totals)
-    before = np.where(step > 0, totals.found[step - 1, lanes], 0.0)
-    passed = ratio(allowed - above, through - above, 0.0).clip(0, 1)
-    return np.asarray(before + (found - before) * passed)
+@kernel(writes="found")
+def _found_at(totals: Totals, rates: Floats, n_images: Floats, found: Floats) -> None:
+    """The hits of each lane when it has reached each of the rising `rates` of false positives."""
+    for lane in range(len(found)):
+        step = 0
+        for at in range(len(rates)):
+            allowed, last = rates[at] * n_images[lane], len(totals.found) - 1
+            while step < last:  # bisect for the first step that is not wholly passed
+                middle = (step + last) // 2
+                # The margin is for 0.29 * 100, which is under 29.
+                is_passed = totals.through[middle, lane] <= allowed * (1 + 1e-12)
+                step, last = (middle + 1, last) if is_passed else (step, middle)
+            above, through = totals.above[step, lane], totals.through[step, lane]
+            before = totals.found[step - 1, lane] if step else 0.0
+            share = (allowed - above) / (through - above) if through != above else 0.0
+            found[lane, at] = before + (totals.found[step, lane] - before) * min(max(share, 0), 1)
 
 
 class FrocOnGrid(Froc):

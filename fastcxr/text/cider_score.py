@@ -16,7 +16,7 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import PLAIN, MetricInfo, metric
 from fastcxr.data.wording import filled
 from fastcxr.text.inputs.corpus import TEXT_PARAMETERS, TEXT_WORDS, Corpus
-from fastcxr.text.inputs.numbering import Ragged, number
+from fastcxr.text.inputs.numbering import JoinedTexts, Ragged, number
 from fastcxr.text.inputs.preparation import OF_WHOLE_WORDS, Prepare, as_chex, prepared
 from fastcxr.text.inputs.report_pairs import as_list
 from fastcxr.text.inputs.words import (
@@ -184,7 +184,8 @@ def _with_documents(
             f"{option('document_frequencies')} holds something that is no string. Pass one string "
             "for each report, or a mapping from n-gram to count."
         )
-    pieces = cut_at_spaces(prepared(reports, [*corpus.steps, *[as_chex] * (protocol == "chex")]))
+    strings = prepared(reports, [*corpus.steps, *[as_chex] * (protocol == "chex")])
+    pieces = cut_at_spaces(JoinedTexts.of(strings))
     added = respelled(pieces.texts, at_white_space(pieces.vocabulary))
     vocabulary, renumbered = number([texts.vocabulary, added.vocabulary])
     words = texts.ngrams(1)

@@ -17,7 +17,6 @@ from fastcxr.text.inputs.words import (
     NGrams,
     NumberedTexts,
     clipped_matches,
-    letters_and_digits,
     porter_stems,
     within,
 )
@@ -138,8 +137,7 @@ def f_scores(corpus: Corpus, variant: str, protocol: str, stem: bool) -> Floats:
 
 
 def _words(corpus: Corpus, protocol: str, stem: bool) -> NumberedTexts:
-    splitter = porter_stems if stem else letters_and_digits
-    return corpus.words(protocol, splitter if protocol == "rouge_score" else None)
+    return corpus.words(protocol, porter_stems if stem else None)
 
 
 def _f_score(precision: Floats, recall: Floats, beta: float) -> Floats:

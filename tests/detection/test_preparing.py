@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import fastcxr as fx
-from fastcxr.detection.inputs.factorizing import factorize
+from fastcxr._runtime.texts import factorize
 from tests.conftest import optional
 from tests.detection.studies import as_boxes, random_study
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.sorting import stable_order
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat._loading import check_worth_loading
@@ -15,7 +16,6 @@ from fastcxr.data.boxes import Boxes
 from fastcxr.data.crowding import STEPS_AT_ONCE
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.average_precision import unchecked_precision
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.matcher import kernels as matcher
 from fastcxr.detection.matcher.iou import Coords
 from fastcxr.detection.protocols import MAX_THRESHOLDS

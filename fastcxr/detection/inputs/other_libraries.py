@@ -9,11 +9,11 @@ import numpy as np
 from fastcxr._runtime.arrays import as_floats, unpack
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import as_ids, encode, id_text, locate
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.data.boxes import Boxes, BoxFormat
 from fastcxr.data.cohort import StudySample
 from fastcxr.data.patients import patients_in_ids
-from fastcxr.detection.inputs.factorizing import factorize
 
 BoxesLike: TypeAlias = Boxes | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 

@@ -10,12 +10,12 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids, encode, locate
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, ArrayLike
 from fastcxr.data.boxes import Boxes, with_columns
 from fastcxr.data.crowding import MAX_PAIRS, check_crowding
 from fastcxr.data.findings import respelled, with_sets_listed
 from fastcxr.data.frame import Frame, as_frame
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.inputs.mistakes import check_reading
 from fastcxr.detection.inputs.model_frame import framed
 from fastcxr.detection.inputs.no_finding import is_no_finding, with_no_finding

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -86,38 +86,69 @@ def match(
     by_center: bool = False,
 ) -> Matched:
     """Match boxes that have been through `requiring_scores`."""
-    truth, predicted = prepared.truth, prepared.predicted
-    if truth.boxes.normalized and (protocol.area_range or protocol.inclusive_pixels):
-        raise InputError(
-            f"These rules count pixels, but the boxes are normalized. Pass {IMAGE_SIZE}."
-        )
-    rules = _rules(protocol, ignore_extra_hits, by_center)
-    padding = float(protocol.inclusive_pixels)
-    truths = _truths_by_label(prepared, rules, padding)
-    score = np.empty(0) if predicted.boxes.score is None else predicted.boxes.score
-    ranker, coords = _Ranker(prepared, score), Coords.of(predicted.boxes, padding)
+    matcher = _Matcher(prepared, protocol, ignore_extra_hits, by_center)
+    return _match_each(prepared, [matcher], n_threads)[0]
 
-    def one_label(label: int) -> LabelMatches:
-        ranked, true_boxes = ranker.ranked(label), truths[label]
+
+def match_under_each(
+    prepared: PreparedBoxes, protocols: Iterable[DetectionProtocol], n_threads: int | None
+) -> dict[DetectionProtocol, Matched]:
+    """As `match`, with the detections ranked only once."""
+    matchers = {protocol: _Matcher(prepared, protocol) for protocol in dict.fromkeys(protocols)}
+    return dict(zip(matchers, _match_each(prepared, [*matchers.values()], n_threads), strict=True))
+
+
+def _match_each(
+    prepared: PreparedBoxes, matchers: Sequence["_Matcher"], n_threads: int | None
+) -> list[Matched]:
+    given = prepared.predicted.boxes.score
+    score = np.empty(0) if given is None else given
+    ranker = _Ranker(prepared, score)
+
+    def one_label(label: int) -> list[LabelMatches]:
+        ranked = ranker.ranked(label)
+        return [matcher.matches(label, ranked) for matcher in matchers]
+
+    threads = thread_count(n_threads, elements=len(score) * len(matchers))
+    by_label = map_threads(one_label, range(prepared.n_classes), threads)
+    return [Matched(list(part), score, prepared.image_rank) for part in zip(*by_label, strict=True)]
+
+
+class _Matcher:
+    """One protocol's rules, and the true boxes as those rules see them."""
+
+    def __init__(
+        self,
+        prepared: PreparedBoxes,
+        protocol: DetectionProtocol,
+        ignore_extra_hits: bool = False,
+        by_center: bool = False,
+    ) -> None:
+        if prepared.truth.boxes.normalized and (protocol.area_range or protocol.inclusive_pixels):
+            raise InputError(
+                f"These rules count pixels, but the boxes are normalized. Pass {IMAGE_SIZE}."
+            )
+        padding = float(protocol.inclusive_pixels)
+        self.prepared, self.rules = prepared, _rules(protocol, ignore_extra_hits, by_center)
+        self.truths = _truths_by_label(prepared, self.rules, padding)
+        self.coords = Coords.of(prepared.predicted.boxes, padding)
+
+    def matches(self, label: int, ranked: Array) -> LabelMatches:
+        prepared, truths = self.prepared, self.truths[label]
         out = kernels.Outcome(*np.empty((5, len(ranked)), np.uint32))
         samples = np.zeros((len(prepared.row), 3), np.int32)
-        scratch = samples, np.empty(len(true_boxes.box)), np.zeros(len(true_boxes.box), np.int64)
-        arguments, done = (
-            (ranked, coords, predicted.sample, true_boxes, rules, *scratch, out),
-            (0, 0, 0),
-        )
+        scratch = samples, np.empty(len(truths.box)), np.zeros(len(truths.box), np.int64)
+        boxes, done = (ranked, self.coords, prepared.predicted.sample), (0, 0, 0)
         while done[0] < len(ranked):
-            done = kernels.match(*arguments, done, crowding.STEPS_AT_ONCE)
-        _, kept, events = done
-        rows = [out.sample[:kept], true_boxes.sample[~true_boxes.ignored].view(np.uint32)]
+            done = kernels.match(
+                *boxes, truths, self.rules, *scratch, out, done, crowding.STEPS_AT_ONCE
+            )
+        _, n_kept, n_events = done
+        rows = [out.sample[:n_kept], truths.sample[~truths.ignored].view(np.uint32)]
         if prepared.grounded:
             rows = [prepared.row.view(np.uint32).take(sample) for sample in rows]
-        return LabelMatches(out.box[:kept], rows[0], *(part[:events] for part in out[2:]), rows[1])  # type: ignore[call-arg]
-
-    threads = thread_count(n_threads, elements=len(score))
-    return Matched(
-        map_threads(one_label, range(prepared.n_classes), threads), score, prepared.image_rank
-    )
+        event, hit, ignored = (part[:n_events] for part in out[2:])
+        return LabelMatches(out.box[:n_kept], rows[0], event, hit, ignored, rows[1])
 
 
 def _rules(
@@ -145,7 +176,8 @@ def _truths_by_label(
     order = stable_order(label.astype(np.int64) * len(prepared.row) + sample)
     ignored = crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
     if rules.smallest > 0 or rules.largest < np.inf:
-        area = (boxes.xywh[:, 2:] + padding).prod(axis=1) if boxes.area is None else boxes.area
+        width, height = boxes.xywh[:, 2:].T + padding
+        area = width * height if boxes.area is None else boxes.area
         ignored = crowd | (area < rules.smallest) | (area > rules.largest)
     columns = order, sample.take(order), crowd.take(order), ignored.take(order)
     coords, edges = Coords.of(boxes, padding), _label_edges(label, prepared.n_classes).tolist()

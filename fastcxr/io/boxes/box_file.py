@@ -11,11 +11,11 @@ import polars as pl
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.data.boxes import Boxes, BoxFormat
 from fastcxr.data.boxes import with_columns as with_columns
 from fastcxr.data.findings import finding_key
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.sheets.overrides import Overrides
 from fastcxr.io.sheets.sheet import InputSheet

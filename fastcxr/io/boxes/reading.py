@@ -10,9 +10,9 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.texts import factorize
 from fastcxr.data.boxes import FORMATS, BoxFormat
 from fastcxr.data.docstrings import with_parameters
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.inputs.other_libraries import is_coco
 from fastcxr.io.boxes.box_file import BoxFile, BoxHints
 from fastcxr.io.boxes.checks import check_classes

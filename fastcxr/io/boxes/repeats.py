@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array
 from fastcxr.data.boxes import Boxes, with_columns
 from fastcxr.data.patients import as_array
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.merging import SAME_FINDING, count_repeats
 from fastcxr.io.boxes.box_file import BoxFile
 from fastcxr.io.sheets.two_readings import Reading, undecided

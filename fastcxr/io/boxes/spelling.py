@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import InputError, collected_warnings, listing
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.findings import VINBIGDATA, finding_key, name_key
 from fastcxr.data.patients import as_array
-from fastcxr.detection.inputs.factorizing import factorize
 from fastcxr.detection.inputs.mistakes import confident_sample, overlapping_classes
 from fastcxr.detection.inputs.prepared_boxes import PreparedBoxes
+from fastcxr.detection.inputs.preparing import prepare
 from fastcxr.io.boxes.box_file import BoxFile, with_columns
 from fastcxr.io.matching.finding_names import check_synonyms, match_findings, true_names
 from fastcxr.io.matching.ids import as_text, match_ids
@@ -218,10 +219,33 @@ def class_names(
         )
         remedy = f"name each, as in {rename_option(unknown[0], 'NAME')}{_or_a_file_of_names(found)}"
         for offset in (-1, 1) if found.may_be_shifted else ():
-            if all(str(int(number) + offset) in names for number in numbers):
+            shifted = {number: names.get(str(int(number) + offset)) for number in numbers}
+            if all(shifted.values()) and _lie_on_their_classes(truth, found, shifted, reader):
                 raise _shifted(problem, found, offset, remedy)
         raise InputError(f"{problem} To score them, {remedy}.", kind="unnamed_class")
     return {number: names.get(number, number) for number in numbers}
+
+
+def _lie_on_their_classes(
+    truth: BoxFile, found: BoxFile, names: Mapping[str, str | None], reader: Overrides
+) -> bool:
+    """Whether, under these names for its ids, most boxes that meet a true box meet their class.
+
+    Boxes that cannot be compared with the truth's yet are given the benefit of the doubt.
+    """
+    quiet = Overrides(exact_ids=reader.exact_ids, columns=reader.columns)
+    position = find_images(found.images, found.file_names, found.name, truth, quiet)
+    image = position[locate(np.asarray(found.boxes.image), found.images)]
+    label = _respelled(found.boxes.label, lambda ids: [names.get(n, n) for n in ids.astype(str)])
+    boxes = with_columns(found.boxes, image=truth.images[image], label=label, query=None)
+    try:
+        with collected_warnings():
+            sides, size = (truth.boxes, boxes[image >= 0]), truth.image_size or None
+            prepared = prepare(*sides, truth.images, None, size, None, checked=False)
+        pairs = overlapping_classes(confident_sample(prepared))
+    except InputError:
+        return True
+    return 2 * sum(count for (name, true), count in pairs.items() if name == true) > pairs.total()
 
 
 def with_class_names(found: BoxFile) -> BoxFile:

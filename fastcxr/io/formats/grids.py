@@ -48,9 +48,7 @@ class Hints(NamedTuple):
     expected: Collection[str] = frozenset()  # keys of names that mark a header, beside ids
     optional: bool = False  # whether a row of words with no expected name is data
     keep_blank_rows: bool = False
-    may_be_scores: Callable[[str], bool] = (
-        never  # by name: whether it can do without its text
-    )
+    may_be_scores: Callable[[str], bool] = never  # by name: whether it can do without its text
 
 
 class TableStart(NamedTuple):

@@ -1,13 +1,14 @@
 """How the rows of report files meet: by id, by id and region, or by their order."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 
 import numpy as np
 import polars as pl
 
-from fastcxr._runtime.errors import InputError, listing
+from fastcxr._runtime.errors import InputError, listing, message_of
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Bools
 from fastcxr.io.matching.ids import match_ids, positions
@@ -174,6 +175,19 @@ def merged_references(
         truth.sheet.note(f"{len(further):,} rows repeat an id, and are its further references.")
     distinct = np.unique(first)
     return truth.take(distinct), [texts[row] for row in distinct]
+
+
+@contextmanager
+def offering_positions(file: ReportFile, truth: ReportFile) -> Iterator[None]:
+    """Some tools number the reports anew, so that only their order pairs them with the truth."""
+    try:
+        yield
+    except InputError as error:
+        message = message_of(error)
+        if message.kind != "no_shared_id" or len(file.sheet) != len(truth.sheet):
+            raise
+        remedy = f"If all the files have their reports in the same order, pass {_BY_POSITION}."
+        raise InputError(f"{message.marked} {remedy}", kind=message.kind) from None
 
 
 def link_by_region(file: ReportFile, truth: ReportFile) -> Link | None:

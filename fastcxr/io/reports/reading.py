@@ -25,6 +25,7 @@ from fastcxr.io.reports.joining import (
     lined_up,
     link_by_region,
     merged_references,
+    offering_positions,
     without_unselected_repeats,
 )
 from fastcxr.io.reports.layouts import read_sheet
@@ -146,7 +147,8 @@ def read_reports(
         truth.sheet.note(f"left out {count:,} reports whose reference is empty.", "left_out")
     for file in others:
         link = link_by_region(file, truth) if by_id else Link(np.arange(len(truth.sheet)))
-        join.add(file.keyed, link)
+        with offering_positions(file, truth):
+            join.add(file.keyed, link)
     about, pairs = join.finish()
     truth = truth.take(about.rows)
     if not by_position:
@@ -167,8 +169,8 @@ def read_reports(
         name: read_hypotheses(f.sheet, f.text_columns) for name, f in having("text").items()
     }
     if references:
-        references = [references[row] or [""] for row in about.rows]
-        if several := sum(len(texts) > 1 for texts in references):
+        references = [references[row] or [""] for row in about.rows.tolist()]
+        if several := np.count_nonzero(np.fromiter(map(len, references), int) > 1):
             truth.sheet.note(f"{several:,} reports have several references.")
         for name, texts in hypotheses.items():
             if all(map(list.__contains__, references, texts)):

@@ -20,6 +20,8 @@ from fastcxr.io.sheets.overrides import column_option
 from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.io.sheets.two_readings import Reading, only_reading, undecided
 
+_SAMPLE = 200  # rows
+
 # One choice for one side of a file. Several columns are several references, or several models.
 Columns = list[str]
 
@@ -80,6 +82,8 @@ def _possible(
             and side_of(name) != "reference"
             and not is_section(name)
         ]
+        if "generated" in map(side_of, rest):
+            rest = [name for name in rest if not _holds_the_references(truth, name, references)]
         if not holds_both:
             # Its text is a model's if its name says so, or if another model's file is laid out
             # the same way, with the references beside a column of that name.
@@ -94,6 +98,18 @@ def _possible(
             rest = [name for name in rest if name in alike or side_of(name) == "generated"]
         for beside in [named] if named else _model_choices(truth, rest) or [[]]:
             yield TextColumns(references, beside, generated)
+
+
+def _holds_the_references(sheet: InputSheet, column: str, references: Columns) -> bool:
+    """Whether it is the whole report, from which the references were cut as a section."""
+    sections = [name for name in "+".join(references).split("+") if name in sheet.columns]
+    if side_of(column) == "generated" or not any(map(is_section, sections)):
+        return False
+    whole, section = (
+        sheet.text(name).head(_SAMPLE).str.replace_all(r"\s+", " ")
+        for name in (column, sections[0])
+    )
+    return 2 * whole.str.contains(section, literal=True).sum() > max(section.count(), 1)
 
 
 def _chosen(sheet: InputSheet, role: Role) -> Columns:

@@ -44,6 +44,15 @@ def read_texts(sheet: InputSheet, columns: list[str]) -> list[list[str]]:
 
 
 def _texts_in_column(sheet: InputSheet, column: str) -> list[list[str]]:
+    cells, lists = _cells_and_lists(sheet, column)
+    texts = [[cell] if cell else [] for cell in cells]
+    for row, items in lists.items():
+        texts[row] = items
+    return texts
+
+
+def _cells_and_lists(sheet: InputSheet, column: str) -> tuple[list[str], dict[int, list[str]]]:
+    """Each cell's text, and by row the items of those that are lists."""
     saved = sheet.text(column)
     if len(rows := saved.str.contains(OBJECTS).arg_true()):
         problem = (
@@ -54,10 +63,9 @@ def _texts_in_column(sheet: InputSheet, column: str) -> list[list[str]]:
     cells = _as_typed(saved)
     if changed := (cells != saved).sum():
         sheet.note(f"made plain the no-break spaces or separate accents in {changed:,} rows.")
-    texts = [[cell] if cell else [] for cell in cells.to_list()]
-    for row in cells.str.contains(r"""^\[\s*['"\]]""").arg_true():
-        texts[row] = _texts_in_list(texts[row][0])
-    return texts
+    texts = cells.fill_null("").to_list()
+    listed = cells.str.contains(r"""^\[\s*['"\]]""").arg_true()
+    return texts, {row: _texts_in_list(texts[row]) for row in listed}
 
 
 def _as_typed(texts: pl.Series) -> pl.Series:
@@ -78,15 +86,19 @@ def _texts_in_list(cell: str) -> list[str]:
 
 
 def read_hypotheses(sheet: InputSheet, columns: list[str]) -> list[str]:
-    rows = read_texts(sheet, columns)
-    if max(map(len, rows)) > 1:
-        row = next(row for row, texts in enumerate(rows) if len(texts) > 1)
-        problem = (
-            f"there are {len(rows[row])} generated reports. Keep one. If they are the sentences of "
-            f"one, pass {column_option('generated', f'{columns[0]}.{SENTENCES}')}."
-        )
-        raise sheet.error(row, columns[0], problem)
-    return list(map("".join, rows))
+    if len(columns) == 1:  # a list for each row would take longer than reading the file
+        texts, lists = _cells_and_lists(sheet, columns[0])
+    else:
+        texts, lists = [""] * len(sheet), dict(enumerate(read_texts(sheet, columns)))
+    for row, items in lists.items():
+        if len(items) > 1:
+            problem = (
+                f"there are {len(items)} generated reports. Keep one. If they are the sentences of "
+                f"one, pass {column_option('generated', f'{columns[0]}.{SENTENCES}')}."
+            )
+            raise sheet.error(row, columns[0], problem)
+        texts[row] = "".join(items)
+    return texts
 
 
 OBJECTS = r"""^(?:\{\s*['"]|\[\s*\{|\[\s*[\[(]\s*['"])"""  # how a cell of them starts

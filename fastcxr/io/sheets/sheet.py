@@ -231,7 +231,7 @@ class InputSheet:
         return replace(self, frame=self.frame.head(count), lines=self.lines[:count])
 
     def with_labels_coded(self) -> "InputSheet":
-        return replace(self, frame=pl.DataFrame(map(cells.coded_if_labels, self.frame)))
+        return replace(self, frame=pl.DataFrame(list(map(cells.coded_if_labels, self.frame))))
 
     def with_column(self, series: pl.Series) -> "InputSheet":
         return replace(self, frame=self.frame.with_columns(series))
@@ -350,10 +350,20 @@ class InputSheet:
         """The decimal mark that the user gave, or that the first rows prove."""
         if given := self.reader.option("decimal", self.name):
             return str(given)
+        mark = cells.decimal_mark(cells.tidy(self._first_texts))
+        return mark or ("." if self.has_parsed_scores else None)
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        """Most files have no comma in a number, which takes far less to see than the mark."""
+        may_have = self._first_texts.str.contains(r",[0-9]|[^\x00-\x7f]").any()
+        return bool(may_have or self.reader.option("decimal", self.name)) and self._decimal == ","
+
+    @cached_property
+    def _first_texts(self) -> pl.Series:
         head = self.frame.head(max(5, 4000 // self.frame.width))
         texts = [column.cast(pl.String) for column in head if column.dtype in (pl.String, pl.Enum)]
-        mark = cells.decimal_mark(cells.tidy(pl.concat(texts))) if texts else None
-        return mark or ("." if self.has_parsed_scores else None)
+        return pl.concat([pl.Series(dtype=pl.String), *texts])
 
     def unclear_mark(self, row: int, column: str) -> InputError:
         problem = (
@@ -365,7 +375,7 @@ class InputSheet:
     def _parse(self, column: str, words: bool) -> pl.Series:
         raw = self.text(column)
         numbers = raw.cast(pl.Float64, strict=False)
-        if numbers.null_count() == raw.null_count() and self._decimal != ",":
+        if numbers.null_count() == raw.null_count() and not self._has_decimal_commas:
             return numbers
         texts = cells.tidy(raw)
         given = self.reader.option("decimal", self.name)

@@ -13,7 +13,7 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
 from fastcxr.data.metrics import MetricInfo
 from fastcxr.data.rows import RowTruth
 from fastcxr.data.wording import COMMON_WORDS, Words
-from fastcxr.text.inputs.numbering import edges_of
+from fastcxr.text.inputs.numbering import JoinedTexts
 from fastcxr.text.inputs.preparation import (
     PREPARATION_WORDS,
     Habit,
@@ -37,9 +37,8 @@ from fastcxr.text.inputs.words import (
     NumberedTexts,
     Splitter,
     Worded,
-    as_bytes,
-    as_mteval_13a,
     cut_at_spaces,
+    letters_and_digits,
     respelled,
 )
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
@@ -98,8 +97,9 @@ class Corpus:
         self._selection_notes = given.notes
         limit = (MAX_WORDS, "words") if self.tokenized else (MAX_CHARACTERS, "characters")
         batch.check_lengths(np.fromiter(map(len, batch.texts), np.int64), *limit)
-        strings = _joined(batch) if self.tokenized else batch.texts
-        self.rows = replace(given.described(rows), truth=_truth(strings, batch))
+        strings = _from_tokens(batch) if self.tokenized else batch.texts
+        self._unprepared, self._joined = strings, JoinedTexts.of(strings)
+        self.rows = replace(given.described(rows), truth=_truth(self._joined, batch))
         self._strings = prepared(strings, self.steps)
         if self.steps:
             texts = list(map(str.split, self._strings)) if self.tokenized else self._strings
@@ -136,23 +136,30 @@ class Corpus:
         return self._as_chex if protocol == "chex" else self._strings
 
     def words(self, protocol: str, splitter: Splitter | None) -> NumberedTexts:
-        """Without a splitter, the words are what lies between single spaces."""
-        form = protocol if protocol in ("chex", "sacrebleu") else ""
+        """Without a splitter, the words are the protocol's pieces."""
+        form = protocol if protocol in ("chex", "sacrebleu", "rouge_score") else ""
         if form not in self._pieces:
-            strings = self.strings(protocol)
-            if splitter is as_mteval_13a:  # a last line break joins no word to the next
-                strings = list(map(str.rstrip, strings))
-            self._pieces[form] = cut_at_spaces(strings)
+            self._pieces[form] = self._cut(protocol)
         if (form, splitter) not in self._words:
             pieces = self._pieces[form]
             worded = respelled(pieces.texts, splitter(pieces.vocabulary)) if splitter else pieces
             self._words[form, splitter] = NumberedTexts(worded)
         return self._words[form, splitter]
 
+    def _cut(self, protocol: str) -> Worded:
+        """What lies between single spaces, or for "rouge_score" its words."""
+        strings = self.strings(protocol)
+        if protocol == "sacrebleu":  # a last line break joins no word to the next
+            strings = list(map(str.rstrip, strings))
+        elif protocol == "rouge_score" and (self.steps or not self._joined.data.isascii()):
+            strings = list(map(str.lower, strings))
+        joined = self._joined if strings is self._unprepared else JoinedTexts.of(strings)
+        return letters_and_digits(joined) if protocol == "rouge_score" else cut_at_spaces(joined)
+
     @cached_property
     def is_blank(self) -> Bools:
         """For each text of the batch."""
-        return ~np.fromiter(map(len, map(str.strip, self._strings)), bool)
+        return ~np.frombuffer(bytes(map(bool, map(str.strip, self._strings))), bool)
 
     def used(self, protocol: str) -> Bools | None:
         """ChEX leaves out a pair whose reference is empty."""
@@ -188,16 +195,15 @@ class Corpus:
         )
 
 
-def _joined(batch: Batch) -> list[str]:
+def _from_tokens(batch: Batch) -> list[str]:
     number_tokens(batch)  # refuses a token that is no word
     return list(map(" ".join, batch.texts))
 
 
-def _truth(strings: list[str], batch: Batch) -> RowTruth:
+def _truth(texts: JoinedTexts, batch: Batch) -> RowTruth:
     """By which `compare` tells that two scores have their references in different orders."""
-    data, lengths = as_bytes(strings[: len(batch.pairs)])
     fingerprints = np.empty(len(batch.names), np.int64)
-    _add_weights(np.frombuffer(data, np.uint8), edges_of(lengths + 1)[batch.edges], fingerprints)
+    _add_weights(np.frombuffer(texts.data, np.uint8), texts.edges[batch.edges], fingerprints)
     return RowTruth(("",), fingerprints[None])
 
 

@@ -1,13 +1,14 @@
 """Text as numbers: lists of uneven length, and hash tables that number equal things alike."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, count
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.simd import prefetch
 from fastcxr._runtime.types import Array, Ints
 
 H = TypeVar("H", bound=Hashable)
@@ -62,6 +63,9 @@ def number(lists: Sequence[Sequence[H]]) -> tuple[list[H], Ragged]:
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes the bits
 _FIRST_ROOM = 1 << 13
+_LOOKAHEAD = np.uint64(16)  # how far ahead a slot is requested from memory
+_SPACE = ord(" ")
+PADDING = b" " * 8  # so that eight bytes can be read from anywhere in the text
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -94,9 +98,14 @@ class PairNumbers:
 
 
 @helper
+def _first_slot(key: int, slots: Ints) -> int:
+    return int(np.uint64(key) * _ODD >> np.uint64(33)) & (len(slots) - 1)
+
+
+@helper
 def _slot_of(key: int, slots: Ints, keys: Ints) -> int:
     """The slot that holds the key's number, or the free one in which it belongs."""
-    slot = int(np.uint64(key) * _ODD >> np.uint64(33)) & (len(slots) - 1)
+    slot = _first_slot(key, slots)
     while slots[np.uint64(slot)] >= 0 and keys[np.uint32(slots[np.uint64(slot)])] != key:
         slot = (slot + 1) & (len(slots) - 1)
     return slot
@@ -114,6 +123,8 @@ def _number_pairs(
 ) -> tuple[int, int]:
     """Goes on from pair `done` until `keys` is full. Returns the new `done` and `count`."""
     for pair in range(np.uint64(done), np.uint64(len(first))):
+        ahead = min(pair + _LOOKAHEAD, np.uint64(len(first) - 1))
+        prefetch(slots, _first_slot(int(first[ahead]) << 32 | int(second[ahead]), slots))
         key = int(first[pair]) << 32 | int(second[pair])
         slot = np.uint64(_slot_of(key, slots, keys))
         if slots[slot] < 0:
@@ -125,61 +136,131 @@ def _number_pairs(
     return len(first), count
 
 
-class _Spans(NamedTuple):
-    eights: Array  # the eight bytes that start at each byte of the data, as one integer
-    starts: Ints
-    stops: Ints
-
-
-def number_spans(data: bytes, starts: Ints, stops: Ints) -> tuple[list[bytes], Ints]:
-    """The distinct ones among all `data[start:stop]`, and the position of each among them."""
-    eights: Array = np.ndarray((len(data) + 1,), "<u8", data + bytes(8), strides=(1,))
-    spans, numbers = _Spans(eights, starts, stops), np.empty(len(starts), np.int32)
-    room = _FIRST_ROOM
-    while True:
-        known = np.empty((room, 4), np.uint64)
-        count = _number_spans(spans, np.full(4 * room, -1, np.int32), known, numbers)
-        if count >= 0:
-            places = zip(*known[:count, :2].T.tolist(), strict=True)
-            return [data[start:stop] for start, stop in places], numbers
-        room *= 8
-
-
-@kernel(writes="slots known numbers")
-def _number_spans(spans: _Spans, slots: Ints, known: Array, numbers: Ints) -> int:
-    """Returns how many spans are distinct, or -1 if `known` is too short for them.
+class _SpanTable(NamedTuple):
+    """A hash table of the distinct spans of some bytes.
 
     A row of `known` is a span's start, stop, first eight bytes and last eight. Those bytes are
     all of most words, which are thus compared without a loop.
     """
-    eights, eight, count = spans.eights, np.uint64(8), 0
+
+    slots: Ints
+    known: Array
+
+
+def _distinct_spans(data: bytes, fill: Callable[[Array, _SpanTable], int]) -> list[bytes]:
+    """`fill` returns how many spans it found, or -1 if it needs a larger table.
+
+    It is given the eight bytes that start at each byte, as integers. The data end in `PADDING`.
+    """
+    eights: Array = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
+    room = max(_FIRST_ROOM, 1 << (len(data) // 256).bit_length())
+    while True:
+        known = np.empty((room, 4), np.uint64)
+        count = fill(eights, _SpanTable(np.full(4 * room, -1, np.int32), known))
+        if count >= 0:
+            places = zip(*known[:count, :2].T.tolist(), strict=True)
+            return [data[start:stop] for start, stop in places]
+        room *= 8
+
+
+def number_spans(data: bytes, starts: Ints, stops: Ints) -> tuple[list[bytes], Ints]:
+    """The distinct ones among all `data[start:stop]`, and the position of each among them."""
+    numbers = np.empty(len(starts), np.int32)
+    distinct = _distinct_spans(
+        data + PADDING, lambda *table: _number_spans(*table, starts, stops, numbers)
+    )
+    return distinct, numbers
+
+
+class JoinedTexts(NamedTuple):
+    """Texts in UTF-8, each followed by a space, and the last by `PADDING`."""
+
+    data: bytes
+    edges: Ints  # text i and its space are data[edges[i] : edges[i + 1]]
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "JoinedTexts":
+        joined = " ".join([*texts, PADDING.decode()])
+        is_ascii = joined.isascii()
+        encoded = texts if is_ascii else [text.encode(errors="surrogatepass") for text in texts]
+        lengths = np.fromiter(map(len, encoded), np.int64, len(texts))
+        return cls(joined.encode(errors="surrogatepass"), edges_of(lengths + 1))
+
+
+def number_pieces(texts: JoinedTexts, *, keep_empty: bool) -> tuple[list[bytes], Ragged]:
+    """The distinct pieces between spaces, and each text's pieces as positions among them."""
+    data = np.frombuffer(texts.data, np.uint8)
+    # Memory is only taken up as far as it is written.
+    pieces = Ragged(np.empty(len(data), np.int32), np.zeros_like(texts.edges))
+    spaces = np.empty(np.diff(texts.edges).max(initial=0), np.uint64)
+    distinct = _distinct_spans(
+        texts.data,
+        lambda *table: _number_pieces(
+            *table, Ragged(data, texts.edges), keep_empty, spaces, pieces
+        ),
+    )
+    return distinct, pieces._replace(values=pieces.values[: pieces.edges[-1]])
+
+
+@kernel(writes="table numbers")
+def _number_spans(
+    eights: Array, table: _SpanTable, starts: Ints, stops: Ints, numbers: Ints
+) -> int:
+    count = 0
     for span in range(len(numbers)):
-        start, stop = np.uint64(spans.starts[span]), np.uint64(spans.stops[span])
-        size = min(stop - start, eight)
-        head, tail = eights[start] & _FIRST_BYTES[size], eights[stop - size] & _FIRST_BYTES[size]
-        digest = (head * _ODD >> eight ^ tail) * _ODD
-        if stop - start > 16:
-            for at in range(start + eight, stop - eight, eight):
-                digest = (digest >> eight ^ eights[at]) * _ODD
-        slot = digest >> np.uint64(33)
-        while True:
-            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
-            if slots[slot] < 0:
-                if count == len(known):
-                    return -1
-                known[count, 0], known[count, 1] = start, stop
-                known[count, 2], known[count, 3] = head, tail
-                slots[slot] = count
-                count += 1
-                break
-            row = np.uint32(slots[slot])
-            other = known[row, 0]
-            differs = known[row, 1] - other ^ stop - start
-            differs |= known[row, 2] ^ head | known[row, 3] ^ tail
-            if stop - start > 16 and not differs:
-                for at in range(eight, stop - start - eight, eight):
-                    differs |= eights[start + at] ^ eights[other + at]
-            if not differs:
-                break
-        numbers[span] = slots[slot]
+        if count == len(table.known):
+            return -1
+        numbers[span], count = _number_span(eights, table, count, starts[span], stops[span])
     return count
+
+
+@kernel(writes="table spaces pieces")
+def _number_pieces(
+    eights: Array, table: _SpanTable, texts: Ragged, keep_empty: bool, spaces: Array, pieces: Ragged
+) -> int:
+    count, written, one = 0, np.uint64(0), np.uint64(1)
+    for text in range(len(texts.edges) - 1):
+        start, n_spaces = np.uint64(texts.edges[text]), np.uint64(0)
+        for at in range(start, np.uint64(texts.edges[text + 1])):  # with no branch to mispredict
+            spaces[n_spaces] = at
+            n_spaces += np.uint64(texts.values[at] == _SPACE)
+        for stop in spaces[:n_spaces]:
+            if count == len(table.known):
+                return -1
+            pieces.values[written], count = _number_span(eights, table, count, start, stop)
+            written += np.uint64(keep_empty | (stop > start))
+            start = stop + one
+        pieces.edges[text + 1] = written
+    return count
+
+
+@helper
+def _number_span(
+    eights: Array, table: _SpanTable, count: int, first: Any, end: Any
+) -> tuple[int, int]:
+    """The span's number, and the new `count` of distinct spans. The table must have room."""
+    slots, known = table
+    start, stop, eight = np.uint64(first), np.uint64(end), np.uint64(8)
+    size = min(stop - start, eight)
+    head, tail = eights[start] & _FIRST_BYTES[size], eights[stop - size] & _FIRST_BYTES[size]
+    digest = (head * _ODD >> eight ^ tail) * _ODD
+    if stop - start > 16:
+        for at in range(start + eight, stop - eight, eight):
+            digest = (digest >> eight ^ eights[at]) * _ODD
+    slot = digest >> np.uint64(33)
+    while True:
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        if slots[slot] < 0:
+            known[count, 0], known[count, 1] = start, stop
+            known[count, 2], known[count, 3] = head, tail
+            slots[slot] = count
+            return count, count + 1
+        row = np.uint32(slots[slot])
+        other = known[row, 0]
+        differs = known[row, 1] - other ^ stop - start
+        differs |= known[row, 2] ^ head | known[row, 3] ^ tail
+        if stop - start > 16 and not differs:
+            for at in range(eight, stop - start - eight, eight):
+                differs |= eights[start + at] ^ eights[other + at]
+        if not differs:
+            return int(slots[slot]), count

@@ -13,14 +13,14 @@ import numpy as np
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Floats, Ints
+from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.text.inputs.numbering import (
+    JoinedTexts,
     PairNumbers,
     Ragged,
     copy_lists,
-    edges_of,
     number,
-    number_spans,
+    number_pieces,
 )
 
 
@@ -54,43 +54,43 @@ def _count_words(texts: Ragged, of_spellings: Ints, edges: Ints) -> None:
 Splitter = Callable[[list[str]], list[list[str]]]
 
 
-def as_bytes(texts: Sequence[str]) -> tuple[bytes, Ints]:
-    """The texts in UTF-8, with a space around each, and the length of each in bytes."""
-    joined = " ".join(["", *texts, ""])
-    encoded = texts if joined.isascii() else [text.encode(errors="surrogatepass") for text in texts]
-    return joined.encode(errors="surrogatepass"), np.fromiter(
-        map(len, encoded), np.int64, len(texts)
-    )
-
-
-def cut_at_spaces(texts: Sequence[str]) -> Worded:
+def cut_at_spaces(texts: JoinedTexts, *, keep_empty: bool = True) -> Worded:
     """As `text.split(" ")`, which keeps line breaks and makes an empty piece of a double space."""
-    data, lengths = as_bytes(texts)
-    spaces = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(" "))
-    pieces, numbers = number_spans(data, spaces[:-1] + 1, spaces[1:])
-    edges = np.searchsorted(spaces, edges_of(lengths + 1))
-    vocabulary = b" ".join(pieces).decode(errors="surrogatepass").split(" ")
-    return Worded(vocabulary, Ragged(numbers, edges))
+    pieces, numbers = number_pieces(texts, keep_empty=keep_empty)
+    return Worded(b" ".join(pieces).decode(errors="surrogatepass").split(" "), numbers)
 
 
 def at_white_space(pieces: list[str]) -> list[list[str]]:
     return list(map(str.split, pieces))
 
 
-def letters_and_digits(pieces: list[str]) -> list[list[str]]:
-    """The words of `rouge_score`: runs of a to z and 0 to 9, in lower case."""
-    return list(map(re.compile("[a-z0-9]+").findall, map(str.lower, pieces)))
+def letters_and_digits(texts: JoinedTexts) -> Worded:
+    """The words of `rouge_score`: runs of a to z and 0 to 9, in lower case.
+
+    Capitals that are not ASCII must have been lowered, since two of them become ASCII letters.
+    """
+    kept = np.empty(len(texts.data), np.uint8)
+    _blank_other_signs(np.frombuffer(texts.data, np.uint8), kept)
+    return cut_at_spaces(texts._replace(data=kept.tobytes()), keep_empty=False)
 
 
-def porter_stems(pieces: list[str]) -> list[list[str]]:
-    """The same, with each word of over three characters cut to its stem."""
+@kernel(writes="kept")
+def _blank_other_signs(data: Array, kept: Array) -> None:
+    for at in range(len(data)):
+        lowered = np.uint8(data[at] | 32)  # in ASCII, 32 is also the space
+        is_letter = (lowered >= 97) & (lowered <= 122)
+        is_digit = (data[at] >= 48) & (data[at] <= 57)
+        kept[at] = lowered if is_letter | is_digit else np.uint8(32)
+
+
+def porter_stems(words: list[str]) -> list[list[str]]:
+    """Each word of over three characters cut to its stem."""
     try:
         from nltk.stem.porter import PorterStemmer
     except ImportError:
         raise InputError(f"{option('stem', True)} needs NLTK. Run: pip install nltk") from None
-    words, stem = letters_and_digits(pieces), PorterStemmer().stem
-    stems = {word: stem(word) for word in set().union(*words) if len(word) > 3}
-    return [[stems.get(word, word) for word in of_piece] for of_piece in words]
+    stem = PorterStemmer().stem
+    return [[stem(word) if len(word) > 3 else word] for word in words]
 
 
 # NIST's mteval-v13a, in order. Full stops and commas stay between digits.

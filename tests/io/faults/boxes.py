@@ -54,6 +54,12 @@ DETECTION = [
     boxes(
         "unnamed_class", coco("Edema", "Mass"), results(7, 1, score=0.5), ("--rename 7=<Edema>", 1)
     ),
+    boxes(  # a shift would name both ids, and put each box on the other class
+        "unnamed_class",
+        coco("Edema", "Mass"),
+        results(2, 1, score=0.5),
+        ("--rename 2=<Edema>", 1),
+    ),
     boxes(
         "two_image_ids",
         coco("Edema", "Mass", files=("2.png", "1.png")),

@@ -238,3 +238,28 @@ def test_swapped_files_stop():
         read_reports(*paths)
     reader = Reader(columns={"reference": "prediction", "generated": "ground_truth"})
     assert read_reports(*paths, reader=reader).hypotheses == {"b": ["c d"]}
+
+
+def test_a_whole_report_beside_its_sections_is_not_offered_as_generated():
+    rng = random.Random(0)
+    findings, impressions, generated = prose(rng), prose(rng), prose(rng)
+    columns = {
+        "report": [f"CHEST: {a} {b}" for a, b in zip(findings, impressions, strict=True)],
+        "section_findings": findings,
+        "section_impression": impressions,
+        "model_prediction": generated,
+    }
+    with pytest.raises(fx.InputError) as caught:
+        read_reports(save("results", columns, rng))
+    offered = re.findall(r"^  If .* generated reports (.*?):", str(caught.value), re.MULTILINE)
+    assert offered == ["'model_prediction'"] * 4
+
+
+def test_scores_that_number_the_reports_anew_can_be_paired_by_position():
+    rng = random.Random(0)
+    files = [save(name, {"report": prose(rng)}, rng) for name in ("truth", "model")]
+    scores = write("s.csv", as_csv([["study_id", "green"], *([at + 900, at] for at in range(N))]))
+    with pytest.raises(fx.InputError, match="by_position=True"):
+        read_reports(*files, scores=scores)
+    found = read_reports(*files, scores=scores, by_position=True)
+    assert found.scores["model"]["green"].tolist() == list(range(N))

@@ -212,8 +212,11 @@ def _refuse_thousands_points(sheet: InputSheet, columns: tuple[str, ...]) -> Non
     if not texts or sheet.reader.option("decimal", sheet.name):
         return
     joined = pl.concat(texts)
-    dotted, whole = joined.str.contains(r"^[1-9]\.\d{3}$"), joined.str.contains(r"^\d{1,3}$")
-    if dotted.any() and (dotted | whole).all() and joined.str.contains(r"^\d\d").any():
+    for part in (joined.head(_SAMPLE), joined):  # most files end at the sample
+        if not part.str.contains(r"^(?:[1-9]\.\d{3}|\d{1,3})$").all():
+            return
+    dotted = joined.str.contains(".", literal=True)
+    if dotted.any() and joined.str.contains(r"^\d\d").any():
         position, row = divmod(int(dotted.arg_true()[0]), len(sheet))
         raise sheet.unclear_mark(row, texts[position].name)
 

@@ -176,7 +176,7 @@ def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, An
         hints,
         sheet.reader,
         partial(_place, sheet, rows, None),
-        image=image[rows],
+        image=image if len(rows) == len(image) else image[rows],
         label=as_array(one_spelling(boxed, labels_in)) if labels_in else None,
         query=ids(phrases),
         score=numbers(scores),

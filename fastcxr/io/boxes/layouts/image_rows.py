@@ -60,7 +60,9 @@ def _box_lists(sheet: InputSheet) -> list[str]:
         is_named = column == chosen or column in _LISTED  # so it may be empty, or its boxes wrong
         if is_named and (texts.str.contains(r"^\[\s*[\[(]").any() or texts.eq_missing("[]").all()):
             return True
-        return bool(texts.str.contains(f"{_NESTED}|{_JOINED}").any())
+        whole = texts.str.join().item()
+        has_marks = any(mark in whole for mark in "[|;")  # which are far quicker to find
+        return has_marks and texts.str.contains(f"{_NESTED}|{_JOINED}").any()
 
     texts = (column for column, dtype in sheet.frame.schema.items() if not dtype.is_numeric())
     return list(filter(holds_lists, [chosen] if chosen else texts))
