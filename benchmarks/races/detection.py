@@ -2,11 +2,14 @@
 
 import contextlib
 import io
+from functools import partial
 
 import numpy as np
 
 import fastcxr as fx
 from benchmarks.race import Entry, Peer, Race, against_one_thread
+from fastcxr.data.boxes import with_columns
+from fastcxr.data.findings import NIH_14
 from tests.reference.detection import coco_documents
 
 N_IMAGES, N_LABELS, PER_IMAGE, N_RESAMPLES = 3000, 15, 50, 1000
@@ -84,6 +87,49 @@ def headline():
     )
 
 
+def text_ids():
+    """Images under 32 hexadecimal digits, as VinDr's are, and labels under names."""
+    rng, numbered = np.random.default_rng(1), study()
+    images = np.array(sorted(rng.bytes(16).hex() for _ in range(N_IMAGES)))
+    labels = np.array(["", *NIH_14, "Other lesion"])
+    named = [with_columns(b, image=images[b.image], label=labels[b.label]) for b in numbered]
+
+    def mean_ap(pair, n_threads):
+        return fx.mean_average_precision(*pair, n_threads=n_threads).value
+
+    def agrees(ours, theirs):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12)
+
+    peer = Peer("fastcxr on integer ids", partial(mean_ap, numbered, 2), agrees, 1 / 1.5)
+    return Race(partial(mean_ap, named), [peer])
+
+
+def summary():
+    import hotcoco
+
+    pair = study()
+    dataset, results = coco_documents(*pair, range(N_IMAGES), range(1, N_LABELS + 1))
+
+    def theirs():
+        with contextlib.redirect_stdout(io.StringIO()):
+            evaluation = hotcoco.COCOeval(loaded, found, "bbox")
+            evaluation.evaluate()
+            evaluation.accumulate()
+            evaluation.summarize()
+        return evaluation.stats
+
+    def agrees(scores, stats):
+        values = np.nan_to_num([score.value for score in scores.values()], nan=-1)
+        np.testing.assert_allclose(values, stats, rtol=0, atol=1e-9)
+
+    loaded = hotcoco.COCO(dataset)
+    found = loaded.loadRes(results)
+    return Race(
+        lambda n_threads: fx.coco_summary(*pair, n_threads=n_threads),
+        [Peer("hotcoco", theirs, agrees, goal=2)],
+    )
+
+
 def resamples():
     pair = study()
 
@@ -134,6 +180,8 @@ def comparison():
 
 RACES = [
     Entry("COCO mAP, 3,000 images and 150,000 detections", headline),
+    Entry("That mAP with text ids and labels", text_ids),
+    Entry("COCO's 12 figures of those detections", summary),
     Entry("1,000 resamples of that mAP", resamples),
     Entry("10,000 resamples of it", long_job),
     Entry("1,000 paired resamples of two models' mAP", comparison),

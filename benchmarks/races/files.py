@@ -1,4 +1,4 @@
-"""`fastcxr classify` as a whole process, from files on disk to a printed result."""
+"""Reading labels and scores from disk, and `fastcxr classify` as a whole process."""
 
 import json
 import subprocess
@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.testing import assert_array_equal
 
 from benchmarks.race import DATA, Entry, Peer, Race
 from fastcxr.data.findings import CHEXPERT_14
+from fastcxr.io import read_labels
 
 MIMIC_PATIENTS, MIMIC_STUDIES, MIMIC_IMAGES = 65_379, 227_827, 377_110
 MOST_GROWTH = 13
-MOST_MEGABYTES = 2500  # at ten times the rows
+MOST_MEGABYTES = 2000  # at ten times the rows
 
 POINT_VALUES = """
 import sys
@@ -86,6 +88,25 @@ def write_like_mimic(folder: Path, times: int) -> list:
     return [*paths[:2], "--metadata", paths[2]]
 
 
+def reading_mimic() -> Race:
+    folder = tempfile.TemporaryDirectory()
+    labels, scores, _, links = write_like_mimic(Path(folder.name), 1)
+
+    def ours(n_threads, _kept_alive=folder):
+        return read_labels(labels, scores, metadata=links)
+
+    def read_and_join():
+        by_image = pl.read_csv(scores).join(pl.read_csv(links), on="dicom_id")
+        return by_image.join(pl.read_csv(labels), on="study_id", suffix=" label")
+
+    def agrees(cohort, joined):
+        highest = joined.group_by("study_id").agg(pl.col("Edema").max())["Edema"]
+        [of_model] = cohort.y_score.values()
+        assert_array_equal(np.sort(of_model[:, cohort.labels.index("Edema")]), highest.sort())
+
+    return Race(ours, [Peer("Polars' read and join, no checks", read_and_join, agrees, 1 / 1.5)])
+
+
 class Run(NamedTuple):
     studies: int
     megabytes: float  # the most that was resident
@@ -118,5 +139,6 @@ def ten_times_mimic() -> Race:
 
 RACES = [
     Entry("classify on NIH model A, 2,000 patient resamples", nih_model_a),
+    Entry("read_labels on CSVs of MIMIC's size", reading_mimic),
     Entry("classify on ten times MIMIC's rows, 200 patient resamples", ten_times_mimic),
 ]

@@ -80,7 +80,7 @@ def rouge() -> Race:
 
     in_rust = partial(rouge_score_rs.RougeScorer(["rougeL"]).score_batch, *sides)
     peers = [
-        Peer("rouge-score-rs, in one batch", in_rust, agrees, goal=1),
+        Peer("rouge-score-rs, in one batch", in_rust, agrees, goal=2),
         Peer("rouge_score", lambda: list(map(RougeScorer(["rougeL"]).score, *sides)), agrees),
     ]
     return Race(lambda n_threads: fx.rouge(*sides, protocol="rouge_score"), peers)
@@ -117,7 +117,7 @@ def ten_times() -> Race:
     def agrees(values, of_tenths):
         assert_allclose(values[:5], of_tenths[0][:5], 1e-9)  # CIDEr's weights depend on the size
 
-    peer = Peer("fastcxr on each tenth in turn", lambda: list(map(three, tenths)), agrees)
+    peer = Peer("fastcxr on each tenth in turn", lambda: list(map(three, tenths)), agrees, 0.9)
     return Race(lambda n_threads: three(whole), [peer])
 
 

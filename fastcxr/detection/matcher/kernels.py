@@ -185,7 +185,9 @@ def match(
             box, first = box_at(coords, ranked[i]), np.int64(samples[sample, FIRST])
             span = first, first + samples[sample, COUNT]
             most_pairs -= samples[sample, COUNT]
-            hit, ignored = _judge(box, truths, span, rules, affinity, taken)
+            hit = ignored = 0
+            if samples[sample, COUNT]:
+                hit, ignored = _judge(box, truths, span, rules, affinity, taken)
             if not rules.smallest <= box[4] <= rules.largest:
                 ignored = every & ~hit
             if ignored == every:

@@ -54,7 +54,7 @@ def scored_findings(
         rest = [name for name in truth.columns if name not in names]
         left_out = f"; left out, as they are not predicted: {listing(rest, 14)}" if rest else ""
         text = f"matched {len(names):,} of {len(truth.columns):,} findings{left_out}."
-        truth.sheet.note(text, "matched_findings")
+        truth.sheet.note(text, "unscored" if rest else "matched_findings")
     return names
 
 
