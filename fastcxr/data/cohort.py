@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import Message
-from fastcxr._runtime.types import Array, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Floats
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.patients import as_array
 
@@ -146,6 +146,8 @@ class Cohort:
     notes: tuple[str, ...]
     # For the metrics: from a data frame, and the labels wanted, to its (rows, labels) scores.
     match: Callable[..., Floats]
+    # The reader supplies this too, since a Table belongs to a higher layer.
+    as_description: Callable[["Cohort", ArrayLike, str | Sequence[str]], Any]
 
     @property
     def ids(self) -> Array:
@@ -177,6 +179,31 @@ class Cohort:
         """
         assert self.sample.attributes is not None
         return self.sample.attributes.column(column, cuts)
+
+    @with_parameters(DESCRIBE_PARAMETERS)
+    def describe(self, by: ArrayLike = None, *, attributes: str | Sequence[str] = ()) -> Any:
+        """Make a paper's Table 1: patients, images, attributes, findings and the rows left out.
+
+        An attribute that never varies within a patient, such as sex, counts each patient once.
+        Any other, and the view, counts images. Percentages are of the whole column, and blank or
+        uncertain values have lines of their own.
+
+        Returns
+        -------
+        Table
+            A row for each `characteristic`, `label` and `subgroup`. Its `value` is a size, a median
+            or the share `count / n`, and its `unit` says what was counted. Numbers also have
+            `mean`, `sd` and their quartiles, and findings have `positive_patients`.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> from fastcxr.io import read_labels
+        >>> truth = pl.DataFrame({"id": ["a", "b"], "patient": [7, 7], "Edema": [1, 0]})
+        >>> [(row["label"], row["value"]) for row in read_labels(truth).describe().rows]
+        [('Patients', 1), ('Images', 2), ('Edema', 0.5)]
+        """
+        return self.as_description(self, by, attributes)
 
     def __repr__(self) -> str:
         models = listing(self.y_score) or "none"

@@ -12,14 +12,18 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.texts import factorize
-from fastcxr._runtime.types import Array, Bools, Floats
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
 from fastcxr.data.boxes import Boxes, BoxFormat
 from fastcxr.data.boxes import with_columns as with_columns
+from fastcxr.data.cohort import DESCRIBE_PARAMETERS
+from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.findings import finding_key
 from fastcxr.io.formats.sources import PathLike
 from fastcxr.io.sheets.overrides import Overrides
 from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.io.sheets.two_readings import Reading, undecided
+from fastcxr.results.description import describe_regions
+from fastcxr.results.table import Table
 
 MAX_BOXES = 50_000_000
 MAX_COORDINATE = 1e9
@@ -105,6 +109,25 @@ class BoxFile:
     def radiologist(self) -> Array | None:
         """Who drew each box."""
         return self.boxes.radiologist
+
+    @with_parameters(DESCRIBE_PARAMETERS)
+    def describe(self, by: ArrayLike = None, *, attributes: str | Sequence[str] = ()) -> Table:
+        """Make a paper's Table 1 of the images of a truth, as `Cohort.describe` does.
+
+        Returns
+        -------
+        Table
+            An image has a finding if it has a box of that label.
+
+        Examples
+        --------
+        >>> import fastcxr as fx, polars as pl
+        >>> table = pl.DataFrame({"id": ["a"], "label": "Mass", "x": 9, "y": 9, "w": 5, "h": 5})
+        >>> [(row["label"], row["count"]) for row in fx.io.read_boxes(table).describe().rows]
+        [('Images', 1), ('Mass', 1)]
+        """
+        boxes = self.boxes
+        return describe_regions(boxes.cohort, boxes.image, boxes.label, by, attributes)
 
     def with_columns(self, **changes: Any) -> "BoxFile":
         return replace(self, boxes=with_columns(self.boxes, **changes))

@@ -45,6 +45,7 @@ from fastcxr.io.matching.join import SELECTION_PARAMETERS, Join, Paired, Paths, 
 from fastcxr.io.matching.links import Link
 from fastcxr.io.reader import Reader, TableSource, check_table, reader_with, with_role
 from fastcxr.io.sheets.sheet import InputSheet
+from fastcxr.results.description import describe_labels
 
 Aggregate = Literal["max", "mean"]
 Predictions: TypeAlias = TableSource | Mapping[str, TableSource]
@@ -293,7 +294,15 @@ class _CohortBuilder:
         notes = tuple(self.reader.notes)
         self._labels, self._applied = findings, provenance.rules
         return Cohort(
-            sample, tuple(findings), y_true, y_score, missing, one_class, notes, self.match
+            sample,
+            tuple(findings),
+            y_true,
+            y_score,
+            missing,
+            one_class,
+            notes,
+            self.match,
+            describe_labels,
         )
 
     def match(self, frame: DataFrame, labels: Sequence[str] | None = None) -> Floats:

@@ -25,6 +25,7 @@ from fastcxr.io.matching.links import KeyedRows
 from fastcxr.io.reader import Reader
 from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.io.sheets.two_readings import Reading, undecided
+from fastcxr.results.description import describe_labels
 
 _JOINT = " | "
 
@@ -103,7 +104,9 @@ def read_regions(
         images
     )
     notes = tuple(reader.notes)
-    cohort = Cohort(sample, tuple(names), y_true, y_score, missing, False, notes, _refuse_frame)
+    cohort = Cohort(
+        sample, tuple(names), y_true, y_score, missing, False, notes, _refuse_frame, describe_labels
+    )
     return cohort, present
 
 

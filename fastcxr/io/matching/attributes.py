@@ -13,7 +13,7 @@ import polars as pl
 from fastcxr._runtime.arrays import frozen
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, Bools, Ints
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.cohort import Provenance, StudySample
 from fastcxr.data.findings import name_key
 from fastcxr.data.patients import as_array
@@ -138,6 +138,14 @@ class RowAttributes:
         if (key := (name, *cuts)) not in self._columns:
             self._columns[key] = frozen(self._read_column(name, cuts))
         return self._columns[key]
+
+    def numbers(self, name: str) -> Floats:
+        """Each row's number in a column, and NaN for a blank."""
+        side, column = find_column(self.sides, name)
+        if side.source is not None:
+            side.check_constant(column, value_keys(side.source, column))
+        numbers = pl.Series(measurements(side.sheet, column), nan_to_null=True)
+        return side.for_rows(numbers, self.rows, repr(column)).to_numpy()
 
     @cached_property
     def _columns(self) -> dict[tuple[object, ...], Array]:

@@ -9,9 +9,11 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array, ArrayLike, Floats
-from fastcxr.data.cohort import SUBGROUP_PARAMETERS, StudySample
+from fastcxr.data.cohort import DESCRIBE_PARAMETERS, SUBGROUP_PARAMETERS, StudySample
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.rows import Rows
+from fastcxr.results.description import describe_reports
+from fastcxr.results.table import Table
 
 
 class ReferenceList(list[Any]):
@@ -115,6 +117,24 @@ class ReportSet:
         """
         assert self.sample.attributes is not None
         return self.sample.attributes.column(column, cuts)
+
+    @with_parameters(DESCRIBE_PARAMETERS)
+    def describe(self, by: ArrayLike = None, *, attributes: str | Sequence[str] = ()) -> Table:
+        """Make a paper's Table 1 of the reports, as `Cohort.describe` does.
+
+        Returns
+        -------
+        Table
+            With the findings, if the references have labels.
+
+        Examples
+        --------
+        >>> import fastcxr as fx, polars as pl
+        >>> table = pl.DataFrame({"reference": "No effusion.", "generated": "Clear.", "age": [70]})
+        >>> [row["value"] for row in fx.io.read_reports(table).describe().rows]
+        [1, 70.0]
+        """
+        return describe_reports(self.sample, self.labels, self.reference_labels, by, attributes)
 
     def _sides(self, what: str, model: str) -> tuple[Any, Any]:
         """The references' and one model's "text", "labels" or "graphs"."""
