@@ -101,7 +101,7 @@ def _changes(pixels: Array, start: int, stop: int) -> Any:
     """Bit i says whether the pixel at `start + i`, short of `stop`, differs from the one before."""
     if start + LANES <= len(pixels):
         bits = differing(load(pixels, start, LANES), load(pixels, start - 1, LANES))
-        return _first_bits(bits, stop - start)
+        return first_bits(bits, stop - start)
     bits = np.uint64(0)
     for lane in range(stop - start):
         bits |= np.uint64(pixels[start + lane] != pixels[start + lane - 1]) << np.uint64(lane)
@@ -109,12 +109,12 @@ def _changes(pixels: Array, start: int, stop: int) -> Any:
 
 
 @helper
-def _first_bits(bits: Any, n: int) -> Any:
+def first_bits(bits: Any, n: int) -> Any:
     return bits if n >= LANES else bits & ((np.uint64(1) << np.uint64(n)) - np.uint64(1))
 
 
 @helper
-def _lowest_bit(bits: Any) -> int:
+def lowest_bit(bits: Any) -> int:
     return count_ones(~bits & (bits - np.uint64(1)))
 
 
@@ -145,7 +145,7 @@ def _trace_values(
                     if is_full:
                         n_runs += count_ones(changes)
                         break
-                    stop = start + _lowest_bit(changes)
+                    stop = start + lowest_bit(changes)
                     _set_run(rects, values, n_runs, first - begin, y, stop - begin, pixels[first])
                     n_runs += with_zeros | (pixels[first] != 0)
                     first = stop
@@ -189,9 +189,7 @@ def _count_unlike(pixels: Array, start: int, stop: int, value: Any) -> int:
     """How many pixels from `start` to `stop` differ from `value`."""
     total, copies = 0, splat(value, LANES)
     while start < stop and start + LANES <= len(pixels):
-        total += count_ones(
-            _first_bits(differing(load(pixels, start, LANES), copies), stop - start)
-        )
+        total += count_ones(first_bits(differing(load(pixels, start, LANES), copies), stop - start))
         start += LANES
     for at in range(start, stop):
         total += pixels[at] != value

@@ -263,14 +263,15 @@ class Components(NamedTuple):
 
 def components(runs: Ints, connectivity: int) -> Components:
     """The connected parts of a region of runs, in reading order."""
-    of_run, areas = np.empty((2, len(runs)), np.int64)
+    of_run = np.empty(len(runs), np.int64)
+    areas = (runs[:, 2] - runs[:, 0]).astype(np.int64)
     boxes = np.empty_like(runs)
     count = _connect(runs, int(connectivity == 8), of_run, boxes, areas)
     return Components(of_run, boxes[:count].copy(), areas[:count])
 
 
 @helper
-def _root(parent: Ints, run: int) -> int:
+def root_of(parent: Ints, run: int) -> int:
     while parent[run] != run:
         parent[run] = parent[parent[run]]
         run = parent[run]
@@ -279,10 +280,15 @@ def _root(parent: Ints, run: int) -> int:
 
 @kernel(writes="component boxes areas")
 def _connect(runs: Ints, diagonal: int, component: Ints, boxes: Ints, areas: Ints) -> int:
+    return connect_runs(runs, diagonal, component, boxes, areas)
+
+
+@helper
+def connect_runs(runs: Ints, diagonal: int, component: Ints, boxes: Ints, areas: Ints) -> int:
     """Number the connected components in reading order, and return how many there are.
 
-    Each run gets its `component`, and each component its box and area. `diagonal` is 1 where
-    pixels that meet at a corner are connected, and otherwise 0.
+    Each run gets its `component`, and each component its box and area. `areas` comes with those of
+    the runs. `diagonal` is 1 where pixels that meet at a corner are connected, and otherwise 0.
     """
     above = 0
     for run in range(len(runs)):
@@ -292,11 +298,12 @@ def _connect(runs: Ints, diagonal: int, component: Ints, boxes: Ints, areas: Int
             above += 1
         other = above
         while runs[other, 3] == y and runs[other, 0] < x1 + diagonal:
-            first, second = _root(component, other), _root(component, run)
+            first, second = root_of(component, other), root_of(component, run)
             component[max(first, second)] = min(first, second)
             other += 1
     count = 0
     for run in range(len(runs)):
+        area = areas[run]
         if component[run] == run:
             number = count
             boxes[number, 0], boxes[number, 1], boxes[number, 2] = (
@@ -312,7 +319,7 @@ def _connect(runs: Ints, diagonal: int, component: Ints, boxes: Ints, areas: Int
         boxes[number, 0] = min(boxes[number, 0], runs[run, 0])
         boxes[number, 2] = max(boxes[number, 2], runs[run, 2])
         boxes[number, 3] = runs[run, 3]
-        areas[number] += runs[run, 2] - runs[run, 0]
+        areas[number] += area
     return count
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.localization.inputs.regions import Regions
 
@@ -58,6 +58,16 @@ def _unscale(low: Floats, high: Floats, cuts: Floats) -> None:
                     else:
                         under = middle
             cuts[job, k] = under
+
+
+@helper
+def cuts_below(value: float, cuts: Floats, guess: int) -> int:
+    """How many of the rising cuts a value is above, found by stepping from a guess."""
+    while guess < len(cuts) and cuts[guess] < value:
+        guess += 1
+    while guess > 0 and cuts[guess - 1] >= value:
+        guess -= 1
+    return guess
 
 
 class MapPixels(ABC):

@@ -4,8 +4,8 @@ A map's values are nodes, which cut its image into cells. Cell c of an axis lies
 c - 1 and c, and the two outer cells repeat the edge. In a cell each row of pixels is a straight
 line, so it crosses a cut at most once, at a point that can be solved for.
 
-The kernels take `maps` (maps, h, w) as float64, and one job for each true region: job j reads
-`maps[which[j]]` and enlarges it by `axes[j]`.
+The kernels take `maps` (maps, h, w) as float32 or float64, and one job for each true region:
+job j reads `maps[which[j]]` and enlarges it by `axes[j]`.
 """
 
 from typing import Any, NamedTuple
@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.types import Array, Floats, Ints
-from fastcxr.localization.inputs.regions import Regions, collect_runs, sides_of
+from fastcxr._runtime.simd import differing, load
+from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.localization.inputs.mask_pixels import LANES, first_bits, lowest_bit
+from fastcxr.localization.inputs.regions import Regions, sides_of, sort_key
+from fastcxr.localization.maps.full_size_maps import FullSizePixels
 from fastcxr.localization.maps.pixels import (
     HALVINGS,
     STEP_MARGIN,
@@ -22,12 +25,18 @@ from fastcxr.localization.maps.pixels import (
     Interpolation,
     MapPixels,
     bin_edges,
+    cuts_below,
     middle_values,
 )
 
 # `axes` is (jobs, 2, 5), for y and x. Node i lies at pixel (SLOPE * i + OFFSET) / DIVISOR; REACH
 # is 1 where a cell blends two nodes and 0 where it repeats one.
 PIXELS, SLOPE, OFFSET, DIVISOR, REACH = range(5)
+
+# In smaller cells than this many pixels, solving for hundreds of cuts costs more than painting.
+_LARGE_CELL = 100
+_FEW_CUTS = 16
+_USUAL_RECTS = 4096
 
 
 class EnlargedPixels(MapPixels):
@@ -43,11 +52,11 @@ class EnlargedPixels(MapPixels):
         align_corners: bool,
     ) -> None:
         """Each map is stretched over its window, of which only the `seen` part has pixels."""
-        if len(maps) > len(which):
-            maps = maps[which]
+        if maps.dtype not in (np.float32, np.float64):
+            maps = maps[which].astype(np.float32 if maps.itemsize <= 2 else np.float64)
             which = np.arange(len(which))
         self.sizes = sides_of(seen)
-        self.maps = np.ascontiguousarray(maps, np.float64)
+        self.maps = maps
         self.which = which
         self._axes = _axes(np.array(maps.shape[1:]), sides_of(windows), method, align_corners)
         padding = (seen - windows)[:, 1::-1]
@@ -55,28 +64,49 @@ class EnlargedPixels(MapPixels):
         self._axes[..., PIXELS] = self.sizes
         self._ys, self._xs = map(Cells.empty, maps.shape[1:])
 
+    @property
+    def has_large_cells(self) -> bool:
+        return bool(self.sizes.prod(axis=1).min() >= _LARGE_CELL * self.maps[0].size)
+
     def extremes(self) -> Extremes:
         jobs = len(self.which)
-        spread = np.empty((2, self.maps.shape[1]))
+        bits = self.maps.view(f"i{self.maps.itemsize}")
+        spreads = np.empty((jobs, 2, bits.shape[1]), bits.dtype)
+        _find_spreads(bits, bits.dtype.type(np.iinfo(bits.dtype).max), self.which, spreads)
         found = Extremes(np.empty(jobs), np.empty(jobs), np.zeros((jobs, 2), np.int64))
-        _find_extremes(self.maps, self.which, self._axes, self._ys, self._xs, spread, *found)
+        scratch = self._ys, self._xs, np.empty(bits.shape[2], bool)
+        spreads = spreads.view(self.maps.dtype)
+        _find_extremes(self.maps, self.which, self._axes, spreads, *scratch, *found)
         return found
 
     def count(self, cuts: Floats, regions: Regions, *, many: bool = False) -> Ints:
         counts = np.zeros((len(cuts), 2, cuts.shape[1]), np.int64)
         lines = np.empty((2, self.sizes[:, 0].max() if many else 0))
-        scratch = self._ys, self._xs, np.empty(cuts.shape[1] + 1, np.int64), lines
+        height, width = self.maps.shape[1:]
+        levels = np.zeros((height, width + 2 + LANES), np.uint16)
+        scratch = self._ys, self._xs, levels, np.empty(cuts.shape[1] + 1, np.int64), lines
         cuts = np.ascontiguousarray(cuts)
         rects, starts = regions
         _count_above(self.maps, self.which, self._axes, cuts, rects, starts, *scratch, counts)
         return counts
 
     def histograms(self, extremes: Extremes, bins: int, regions: Regions) -> Ints:
+        if not self.has_large_cells:
+            jobs = range(len(self.which))
+            return np.concatenate([self._bin_painted(j, extremes, bins, regions) for j in jobs])
         above = self.count(
             extremes.unscale(np.append(STEP_MARGIN, bin_edges(bins))), regions, many=True
         )
         pixels = np.column_stack([self.sizes.prod(axis=1), regions.areas()]).astype(np.int64)
         return -np.diff(above, prepend=pixels[..., None], append=0)
+
+    def _bin_painted(self, job: int, extremes: Extremes, bins: int, regions: Regions) -> Ints:
+        one = slice(job, job + 1)
+        painted = FullSizePixels(self.values(job)[None], np.arange(1), self.sizes[one])
+        # Rounding may put a painted pixel just past the extremes, which were found at corners.
+        np.clip(painted.maps, extremes.low[job], extremes.high[job], out=painted.maps)
+        ends = Extremes(extremes.low[one], extremes.high[one], extremes.peak[one])
+        return painted.histograms(ends, bins, regions.part(one))
 
     def moments(self, regions: Regions) -> Floats:
         maps = self.maps
@@ -109,14 +139,37 @@ class EnlargedPixels(MapPixels):
         return np.maximum.accumulate(cuts, axis=1)
 
     def runs(self, job: int, cut: float) -> Ints:
+        return self._trace(job, np.array([cut], np.float64), False)[0].rects.copy()
+
+    def sketches(self, job: int, cuts: Floats) -> tuple[Regions, Ints]:
+        """At each cut, a few rectangles whose components have the boxes of the real ones.
+
+        With them come the real areas that they stand for.
+        """
+        return self._trace(job, cuts, True)
+
+    def _trace(self, job: int, cuts: Floats, is_sketch: bool) -> tuple[Regions, Ints]:
         nodes = self.maps[self.which[job]]
-        axes = self._axes[job]
-        scratch = self._ys, self._xs, np.empty(nodes.shape[1] + 1, np.int64)
-        return collect_runs(lambda runs: _trace_enlarged(nodes, axes, float(cut), *scratch, runs))
+        cells, height = nodes.shape[1] + 1, self.sizes[job, 0]
+        scratch = BandRows(
+            np.empty(cells, np.int64), np.empty((cells, height), np.int32), np.empty(height, bool)
+        )
+        where = self._axes[job], cuts, is_sketch, self._ys, self._xs, scratch
+        starts = np.zeros(len(cuts) + 1, np.int64)
+        room, needed = 0, _USUAL_RECTS * (1 + len(cuts) // 4)
+        while needed > room:
+            room = needed
+            rects, areas = np.empty((room, 4), np.int32), np.empty(room, np.int64)
+            _trace_enlarged(nodes, *where, rects, areas, starts)
+            needed = starts[-1]
+        return Regions(rects[:needed], starts), areas[:needed]
 
     def values(self, job: int) -> Floats:
+        nodes = self.maps[self.which[job]]
         image = np.empty(self.sizes[job])
-        _paint(self.maps[self.which[job]], self._axes[job], self._ys, self._xs, image)
+        width = image.shape[1]
+        scratch = np.empty(width, np.uint32), np.empty(width), np.empty((nodes.shape[1] + 1, 2))
+        _paint(nodes, self._axes[job], self._ys, self._xs, *scratch, image)
         return image
 
 
@@ -150,6 +203,15 @@ class Cells(NamedTuple):
         return cls(np.empty(nodes + 2, np.int64), near, far, np.empty(nodes + 1))
 
 
+class BandRows(NamedTuple):
+    """Scratch space for the rows of pixels between two rows of nodes."""
+
+    active: Ints  # (cells,) those that reach above the cut
+    # (cells, rows) each active cell's pixels above it; negative if they lie only at its right
+    lengths: Ints
+    is_turn: Bools  # (rows,) whether the row is above the cut at other ends of cells than the last
+
+
 @helper
 def _locate_cells(axis: Ints, cells: Cells) -> float:
     """Fill `cells`, and return the pixels from one node to the next."""
@@ -173,7 +235,8 @@ def _blend(near: float, far: float, fraction: float) -> float:
 def _corners_of(nodes: Floats, ys: Cells, band: int, xs: Cells, cell: int) -> tuple[float, ...]:
     """Top left, top right, bottom left, bottom right."""
     top, bottom, left, right = ys.near[band], ys.far[band], xs.near[cell], xs.far[cell]
-    return nodes[top, left], nodes[top, right], nodes[bottom, left], nodes[bottom, right]
+    a, b = np.float64(nodes[top, left]), np.float64(nodes[top, right])
+    return a, b, np.float64(nodes[bottom, left]), np.float64(nodes[bottom, right])
 
 
 @helper
@@ -208,36 +271,44 @@ def _above_zero(left: float, right: float, origin: float, step: float, x0: int, 
     return np.int32(length if length < x1 - x0 else float(x1 - x0))  # type: ignore[return-value]
 
 
-@kernel(writes="ys xs spread low high peak")
+@kernel(writes="spreads")
+def _find_spreads(maps: Array, flip: Any, which: Ints, spreads: Array) -> None:
+    """The least and greatest node of each row, by way of the keys of `full_size_maps`."""
+    for job in range(len(which)):
+        for i in range(maps.shape[1]):
+            row = maps[which[job], i]
+            least = most = sort_key(row[0], flip, maps)
+            for j in range(len(row)):
+                key = sort_key(row[j], flip, maps)
+                least, most = min(least, key), max(most, key)
+            spreads[job, 0, i] = sort_key(least, flip, maps)
+            spreads[job, 1, i] = sort_key(most, flip, maps)
+
+
+@kernel(writes="ys xs may_win low high peak")
 def _find_extremes(
     maps: Floats,
     which: Ints,
     axes: Ints,
+    spreads: Floats,
     ys: Cells,
     xs: Cells,
-    spread: Floats,
+    may_win: Bools,
     low: Floats,
     high: Floats,
     peak: Ints,
 ) -> None:
     """The least and greatest pixel of each job, and the (x, y) of its first greatest one.
 
-    A map that is not finite gives NaN. `spread` is scratch, (2, h).
+    A map that is not finite gives NaN. `may_win` is scratch, (w,).
     """
     for job in range(len(which)):
-        nodes = maps[which[job]]
+        nodes, spread = maps[which[job]], spreads[job]
         lowest_row, highest_row, total = 0, 0, 0.0
         for i in range(len(nodes)):
-            least, most, nan_probe = np.inf, -np.inf, 0.0
-            for value in nodes[i]:
-                least, most, nan_probe = (
-                    min(least, value),
-                    max(most, value),
-                    nan_probe + value * 0.0,
-                )
-            spread[0, i], spread[1, i], total = least, most, total + nan_probe
-            lowest_row = i if least < spread[0, lowest_row] else lowest_row
-            highest_row = i if most > spread[1, highest_row] else highest_row
+            total += spread[0, i] * 0.0 + spread[1, i] * 0.0
+            lowest_row = i if spread[0, i] < spread[0, lowest_row] else lowest_row
+            highest_row = i if spread[1, i] > spread[1, highest_row] else highest_row
         if total != 0:
             low[job] = high[job] = np.nan
             continue
@@ -257,10 +328,15 @@ def _find_extremes(
                 )
             ):
                 continue
+            upper, lower = nodes[top], nodes[bottom]
+            for j in range(len(may_win)):
+                may_win[j] = (min(upper[j], lower[j]) < least) | (max(upper[j], lower[j]) >= most)
             # A bilinear patch has its extremes at its corner pixels.
             for y in (ys.first[band], ys.first[band + 1] - 1):
                 down = (y - ys.origin[band]) * per_y
                 for cell in range(len(xs.near)):
+                    if not (may_win[xs.near[cell]] | may_win[xs.far[cell]]):
+                        continue
                     a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
                     left, right = _blend(a, c, down), _blend(b, d, down)
                     if min(left, right) >= least and max(left, right) < most:
@@ -308,7 +384,37 @@ def _above_cut(lines: Floats, rows: int, cut: float, width: int) -> Any:
     return total
 
 
-@kernel(writes="ys xs cleared lines counts")
+@helper
+def _find_levels(nodes: Floats, cuts: Floats, levels: Array) -> None:
+    """How many cuts each node is above, at column j + 1, with the outer columns repeated."""
+    width = nodes.shape[1]
+    for i in range(len(nodes)):
+        row, out = nodes[i], levels[i, 1:]
+        if len(cuts) > _FEW_CUTS:
+            level = 0
+            for j in range(width):
+                out[j] = level = cuts_below(row[j], cuts, level)
+        else:
+            for k in range(len(cuts)):
+                cut = cuts[k]
+                for j in range(width):
+                    out[j] = (out[j] if k else np.uint16(0)) + np.uint16(row[j] > cut)
+        levels[i, 0], out[width] = out[0], out[width - 1]
+
+
+@helper
+def _crossed_cells(upper: Array, lower: Array, first: int, stop: int) -> Any:
+    """Bit i says whether the nodes around cell `first + i`, short of `stop`, differ in level."""
+    top_left, bottom_left = load(upper, first, LANES), load(lower, first, LANES)
+    crossed = (
+        differing(top_left, bottom_left)
+        | differing(top_left, load(upper, first + 1, LANES))
+        | differing(top_left, load(lower, first + 1, LANES))
+    )
+    return first_bits(crossed, stop - first)
+
+
+@kernel(writes="ys xs levels cleared lines counts")
 def _count_above(
     maps: Floats,
     which: Ints,
@@ -318,6 +424,7 @@ def _count_above(
     starts: Ints,
     ys: Cells,
     xs: Cells,
+    levels: Array,
     cleared: Ints,
     lines: Floats,
     counts: Ints,
@@ -327,34 +434,43 @@ def _count_above(
     `counts` (jobs, 2, cuts) gets those of the whole image, and those within the job's rectangles,
     `rects[starts[j]:starts[j + 1]]`. `cleared` is scratch, (cuts + 1,). So is `lines`, (2, pixel
     rows), which saves a division for each row and cut; for few cuts, it is left empty.
+    So is `levels`, (h, w + 2 + LANES), by which only the cells that a cut crosses are visited.
     """
     n_cuts = cuts.shape[1]
     for job in range(len(which)):
         nodes, job_cuts = maps[which[job]], cuts[job]
         per_y, step_x = 1 / _locate_cells(axes[job, 0], ys), _locate_cells(axes[job, 1], xs)
+        _find_levels(nodes, job_cuts, levels)
         for r in range(starts[job] - 1, starts[job + 1]):
             out, left, top, right, bottom = _target_of(
                 axes[job], rects, r, starts[job], counts[job]
             )
             for k in range(n_cuts + 1):
                 cleared[k] = 0  # pixels of the cells that lie wholly above exactly k cuts
-            first_cell, last_cell, below = _cell_of(xs, left), _cell_of(xs, right - 1), 0
+            first_cell, stop = _cell_of(xs, left), _cell_of(xs, right - 1) + 1
             for band in range(_cell_of(ys, top), _cell_of(ys, bottom - 1) + 1):
                 y0, y1 = max(ys.first[band], top), min(ys.first[band + 1], bottom)
                 origin_y = ys.origin[band]
-                for cell in range(first_cell, last_cell + 1):
+                upper, lower = levels[ys.near[band]], levels[ys.far[band]]
+                x1, lane_zero, crossed = left, first_cell - LANES, np.uint64(0)
+                while True:
+                    while not crossed and lane_zero + LANES < stop:
+                        lane_zero += LANES
+                        crossed = _crossed_cells(upper, lower, lane_zero, stop)
+                    if not crossed:
+                        cleared[upper[stop]] += (y1 - y0) * (right - x1)
+                        break
+                    cell = lane_zero + lowest_bit(crossed)
+                    crossed &= crossed - np.uint64(1)
+                    x0 = max(xs.first[cell], left)
+                    cleared[upper[cell]] += (y1 - y0) * (x0 - x1)  # the cells passed over
+                    x1 = min(xs.first[cell + 1], right)
                     a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
                     most = max(max(a, b), max(c, d))
-                    if most <= job_cuts[0]:
-                        continue
-                    least = min(min(a, b), min(c, d))
-                    while below < n_cuts and job_cuts[below] < least:
-                        below += 1
-                    while below > 0 and job_cuts[below - 1] >= least:
-                        below -= 1
-                    x0, x1 = max(xs.first[cell], left), min(xs.first[cell + 1], right)
-                    cleared[below] += (y1 - y0) * (x1 - x0)
-                    k, origin_x = below, xs.origin[cell]
+                    near, far = np.int64(xs.near[cell]) + 1, np.int64(xs.far[cell]) + 1
+                    k = np.int64(min(min(upper[near], upper[far]), min(lower[near], lower[far])))
+                    cleared[k] += (y1 - y0) * (x1 - x0)
+                    origin_x = xs.origin[cell]
                     if lines.size and k < n_cuts and job_cuts[k] < most:
                         down, across = (y0 - origin_y) * per_y, (x0 - origin_x) / step_x
                         _prepare_lines(
@@ -379,52 +495,127 @@ def _count_above(
                 out[k] += whole
 
 
-@kernel(writes="ys xs active runs")
-def _trace_enlarged(
-    nodes: Floats, axes: Ints, cut: float, ys: Cells, xs: Cells, active: Ints, runs: Array
+@helper
+def _measure_band(
+    nodes: Floats,
+    cut: float,
+    ys: Cells,
+    band: int,
+    per_y: float,
+    xs: Cells,
+    step_x: float,
+    rows: BandRows,
 ) -> int:
-    """Write the runs of pixels above `cut` while there is room, and return how many there are."""
+    """Fill `rows` for one band, and return how many cells are active."""
+    y0, origin_y, is_turn = ys.first[band], ys.origin[band], rows.is_turn
+    n_rows, n_active = ys.first[band + 1] - y0, 0
+    for row in range(n_rows):
+        is_turn[row] = False
+    for cell in range(len(xs.near)):
+        a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
+        x0, x1, origin_x = xs.first[cell], xs.first[cell + 1], xs.origin[cell]
+        if max(max(a, b), max(c, d)) <= cut or x0 == x1:
+            continue
+        lengths, width = rows.lengths[n_active], np.int32(x1 - x0)
+        rows.active[n_active] = cell
+        n_active += 1
+        if min(min(a, b), min(c, d)) > cut:
+            for row in range(n_rows):
+                lengths[row] = width
+            continue
+        for row in range(n_rows):
+            down = (np.int32(y0 + row) - origin_y) * per_y
+            start, end = _blend(a - cut, c - cut, down), _blend(b - cut, d - cut, down)
+            length = _above_zero(start, end, origin_x, step_x, x0, x1)
+            lengths[row] = -length if (end > start) & (length < width) else length
+        later, turns = lengths[1:], is_turn[1:]
+        for row in range(n_rows - 1):
+            one, other = lengths[row], later[row]
+            turns[row] |= (
+                ((one > 0) ^ (other > 0))
+                | ((one < 0) ^ (other < 0))
+                | ((one == width) ^ (other == width))
+            )
+    return n_active
+
+
+@kernel(writes="ys xs rows rects areas starts")
+def _trace_enlarged(
+    nodes: Floats,
+    axes: Ints,
+    cuts: Floats,
+    is_sketch: bool,
+    ys: Cells,
+    xs: Cells,
+    rows: BandRows,
+    rects: Ints,
+    areas: Ints,
+    starts: Ints,
+) -> None:
+    """Write the runs above each cut while there is room, and count them in `starts`.
+
+    From one turn to the next, no run begins, ends, splits or joins, and the ends of each move one
+    way. So in a sketch the first of those rows stands for all but the last.
+    """
     per_y, step_x = 1 / _locate_cells(axes[0], ys), _locate_cells(axes[1], xs)
-    n_runs = 0
-    for band in range(len(ys.near)):
-        n_active = 0
-        for cell in range(len(xs.near)):
-            a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
-            if max(max(a, b), max(c, d)) > cut:
-                active[n_active] = cell
-                n_active += 1
-        for y in range(ys.first[band], ys.first[band + 1]):
-            down, run_end = (y - ys.origin[band]) * per_y, -1
-            for cell in active[:n_active]:
-                a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
-                x0, x1 = xs.first[cell], xs.first[cell + 1]
-                if min(min(a, b), min(c, d)) <= cut:
-                    start, end = _blend(a - cut, c - cut, down), _blend(b - cut, d - cut, down)
-                    length = _above_zero(start, end, xs.origin[cell], step_x, x0, x1)
-                    x0, x1 = (x1 - length, x1) if end > start else (x0, x0 + length)
-                if x0 < x1:
-                    if x0 != run_end:
-                        if n_runs < len(runs):
-                            runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 3] = x0, y, y + 1
-                        n_runs += 1
-                    if n_runs <= len(runs):
-                        runs[n_runs - 1, 2] = x1
-                    run_end = x1
-    return n_runs
+    n_rects = 0
+    for k in range(len(cuts)):
+        for band in range(len(ys.near)):
+            n_active = _measure_band(nodes, cuts[k], ys, band, per_y, xs, step_x, rows)
+            y0, row = ys.first[band], 0
+            n_rows = ys.first[band + 1] - y0 if n_active else 0
+            while row < n_rows:
+                stop, run_end = row + 1, -1
+                if is_sketch and stop < n_rows and not rows.is_turn[stop]:
+                    while stop + 1 < n_rows and not rows.is_turn[stop + 1]:
+                        stop += 1
+                for at in range(n_active):
+                    cell, lengths = rows.active[at], rows.lengths[at, row:stop]
+                    if lengths[0] == 0:
+                        continue
+                    x0 = xs.first[cell] if lengths[0] > 0 else xs.first[cell + 1] + lengths[0]
+                    is_new, run_end = x0 != run_end, x0 + abs(lengths[0])
+                    n_rects += is_new
+                    if n_rects <= len(rects):
+                        rect, area = rects[n_rects - 1], 0
+                        if is_new:
+                            rect[0], rect[1], rect[3] = x0, y0 + row, y0 + stop
+                            areas[n_rects - 1] = 0
+                        rect[2] = run_end
+                        for below in range(len(lengths)):
+                            area += lengths[below]
+                        areas[n_rects - 1] += abs(area)
+                row = stop
+        starts[k + 1] = n_rects
 
 
-@kernel(writes="ys xs image")
-def _paint(nodes: Floats, axes: Ints, ys: Cells, xs: Cells, image: Floats) -> None:
-    """Build the enlarged map after all, for a picture."""
+@kernel(writes="ys xs cells across lines image")
+def _paint(
+    nodes: Floats,
+    axes: Ints,
+    ys: Cells,
+    xs: Cells,
+    cells: Ints,
+    across: Floats,
+    lines: Floats,
+    image: Floats,
+) -> None:
+    """Build the enlarged map after all.
+
+    Scratch: each pixel column's cell and its place in it, and each cell's two ends in a row.
+    """
     per_y, per_x = 1 / _locate_cells(axes[0], ys), 1 / _locate_cells(axes[1], xs)
+    for cell in range(len(xs.near)):
+        for x in range(xs.first[cell], xs.first[cell + 1]):
+            cells[x], across[x] = cell, (x - xs.origin[cell]) * per_x
     for band in range(len(ys.near)):
         for y in range(ys.first[band], ys.first[band + 1]):
-            down = (y - ys.origin[band]) * per_y
+            down, row = (y - ys.origin[band]) * per_y, image[y]
             for cell in range(len(xs.near)):
                 a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
-                left, right = _blend(a, c, down), _blend(b, d, down)
-                for x in range(xs.first[cell], xs.first[cell + 1]):
-                    image[y, x] = _blend(left, right, (x - xs.origin[cell]) * per_x)
+                lines[cell, 0], lines[cell, 1] = _blend(a, c, down), _blend(b, d, down)
+            for x in range(len(row)):
+                row[x] = _blend(lines[cells[x], 0], lines[cells[x], 1], across[x])
 
 
 @helper
@@ -471,13 +662,13 @@ def _sum_enlarged_moments(
                 n, v, vv = _powers(ys, band, top, bottom, per_y)
                 upper, lower = nodes[ys.near[band]], nodes[ys.far[band]]
                 for j in range(start, stop + np.uint64(1)):
-                    at, slope = upper[j] - origin, lower[j] - upper[j]
+                    at, slope = upper[j] - origin, np.float64(lower[j]) - upper[j]
                     plain[j] += n * at + v * slope
                     squares[j] += at * (n * at + 2 * v * slope) + vv * slope * slope
                 for j in range(start, stop):
                     k = j + np.uint64(1)
-                    at, slope = upper[j] - origin, lower[j] - upper[j]
-                    next_at, next_slope = upper[k] - origin, lower[k] - upper[k]
+                    at, slope = upper[j] - origin, np.float64(lower[j]) - upper[j]
+                    next_at, next_slope = upper[k] - origin, np.float64(lower[k]) - upper[k]
                     products[j] += next_at * (n * at + v * slope)
                     products[j] += next_slope * (v * at + vv * slope)
             for cell in range(first_cell, last_cell + 1):

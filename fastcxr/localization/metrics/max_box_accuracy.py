@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Progress
 from fastcxr.data.boxes import Boxes
@@ -16,9 +15,10 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame, is_hidden
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.data.wording import Words, amount
-from fastcxr.localization.inputs.regions import Regions, box_areas, cut_to, shared_area
+from fastcxr.localization.inputs.regions import Regions, box_areas, cut_to
 from fastcxr.localization.inputs.truth import PixelRule, Truth
 from fastcxr.localization.maps.alignment import Nan, align_maps
+from fastcxr.localization.maps.box_sweep import best_ious
 from fastcxr.localization.maps.cutting import LIGHTEST_GREY, CutRules
 from fastcxr.localization.maps.pixels import Interpolation, bin_edges
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
@@ -149,7 +149,7 @@ def _best_share(n_levels: int, sums: Floats) -> Floats:
 class _BoxSweep(MapSummary):
     """Keeps, for each map and grey level, the best IoU of its boxes with its row's true ones."""
 
-    passes = 8 * LIGHTEST_GREY
+    passes = 64
 
     def __init__(self, rules: CutRules, true_boxes: Regions, frame: Frame) -> None:
         self.rules = rules
@@ -160,11 +160,7 @@ class _BoxSweep(MapSummary):
         map_pixels = batch.map_pixels
         extremes = batch.checked(map_pixels.extremes())
         cuts = extremes.unscale(bin_edges(LIGHTEST_GREY))
-        # A cut gives the mask of the one before it, unless some pixel lies between them.
-        differs = (
-            map_pixels.histograms(extremes, LIGHTEST_GREY, map_pixels.no_regions())[:, 0, 1:-1] > 0
-        )
-        differs[:, 0] = True
+        only_largest = self.rules.region == "largest_box"
         best = np.zeros(cuts.shape)
         for job, (row, seen) in enumerate(zip(batch.rows, batch.seen, strict=True)):
             true = self.true_boxes.one(row).astype(np.float64)
@@ -172,20 +168,5 @@ class _BoxSweep(MapSummary):
                 inside = cut_to(true, seen)
                 true = inside[~is_hidden(self.frame, box_areas(true), box_areas(inside))]
             true -= np.tile(seen[:2], 2)
-            for k in np.flatnonzero(differs[job]):
-                boxes = self.rules.shape(map_pixels.runs(job, cuts[job, k]), map_pixels.sizes[job])
-                best[job, k:] = _best_iou(boxes, true)
+            best[job] = best_ious(map_pixels, job, cuts[job], true, only_largest)
         return [best]
-
-
-@kernel()
-def _best_iou(boxes: Array, others: Array) -> float:
-    """The greatest IoU of any of `boxes` with any of `others`."""
-    best = 0.0
-    for b in range(len(boxes)):
-        for o in range(len(others)):
-            shared = shared_area(boxes, b, others, o)
-            if shared > 0:
-                both = shared_area(boxes, b, boxes, b) + shared_area(others, o, others, o)
-                best = max(best, shared / (both - shared))
-    return best
