@@ -52,6 +52,7 @@ from fastcxr.detection import (
 from fastcxr.localization import (
     Masks,
     Overlap,
+    SurfaceDistances,
     box_overlap,
     cam_overlap,
     cnr,
@@ -60,6 +61,7 @@ from fastcxr.localization import (
     pixel_auroc,
     pixel_average_precision,
     point_hit_rate,
+    surface_distances,
 )
 from fastcxr.results.compare import compare
 from fastcxr.results.curve import Curve
@@ -88,6 +90,7 @@ __all__ = [
     "SampleSize",
     "Score",
     "Split",
+    "SurfaceDistances",
     "Table",
     "Thresholds",
     "__version__",
@@ -157,6 +160,7 @@ __all__ = [
     "specificity",
     "specificity_at_sensitivity",
     "split_by_patient",
+    "surface_distances",
     "unpatch_sklearn",
 ]
 

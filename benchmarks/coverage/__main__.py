@@ -24,6 +24,7 @@ FAMILIES = (
     "means",
     "values",
     "boxes",
+    "distances",
     "reports",
     "scenarios",
 )  # modules that have a function `cells(tuning)`

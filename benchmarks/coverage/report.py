@@ -23,6 +23,7 @@ _TOGETHER = {
     "T(IoU), T(IoBB), hit rate": ("accuracy", "iobb_accuracy", "hit_rate"),
     "False positives": ("false_positives", "iobb_false_positives"),
     "CNR, pixel AUROC and AP": ("cnr", "signed_cnr", "pixel_auroc", "pixel_average_precision"),
+    "HD95, Hausdorff, ASSD": ("hd95", "hausdorff", "assd"),
     "MaxBoxAcc": ("max_box_accuracy", "max_box_accuracy_v2"),
     "Report F1": ("report_f1",),
     "Report text": ("bleu", "rouge", "cider", "meteor", "radgraph_f1"),

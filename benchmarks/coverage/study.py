@@ -212,7 +212,9 @@ def count_power(tally, bands, gap, standard_p_values=None):
 
 def _count_tests(tally, bands, cell, rows, score, small, draws, truths):
     parts, worse = score.by(small), cell.score(rows, "worse")
-    nulls = {"paired": (score, cell.score(rows, "b")), "subgroups": (parts[True], parts[False])}
+    nulls = {"paired": (score, cell.score(rows, "b"))}
+    if len(parts) == 2:  # a study of 25 may have no one in the small subgroup
+        nulls["subgroups"] = parts[True], parts[False]
     if cell.crossing:
         nulls["crossing"] = score, cell.score(rows, "crossing")
     for what, sides in nulls.items():

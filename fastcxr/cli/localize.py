@@ -28,6 +28,7 @@ from fastcxr.cli.frame_options import (
     frame_of,
     radiographs_for,
 )
+from fastcxr.cli.help import MOST_RUNS, sections
 from fastcxr.cli.job import SharedOptions
 from fastcxr.cli.options import (
     Metadata,
@@ -43,10 +44,38 @@ from fastcxr.cli.options import (
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.study import Study
 
-_METRICS = metric_help("localization", "accuracy, which is T(IoU), and mean_iou; or the protocol's")
+_METRICS = metric_help(
+    "localization",
+    "mean_dice and mean_iou for masks against masks; otherwise accuracy, which is T(IoU), and "
+    "mean_iou; or the protocol's",
+)
 _Texts = list[str] | None
 
 
+@sections(
+    {
+        MOST_RUNS: "metric protocol image_size classes spacing by output report",
+        "Output": "radiographs",
+        "Masks and their outlines": "masks tolerance percentile sd skip both_empty",
+        "Cutting heat maps": (
+            "threshold top_share normalize over_thresholds save_thresholds probabilities cutoff "
+            "save_cutoffs region connectivity"
+        ),
+        "Scoring": (
+            "iou_thresholds iobb_thresholds strict average candidates truth_unit pixel_rule "
+            "by_image bins"
+        ),
+        "How the model saw the images": (
+            "resize crop pad crop_first min_visible interpolation align_corners nan"
+        ),
+        "Pairing predictions with the truth": (
+            "images labels pattern missing_predictions missing_truth"
+        ),
+        "Files of boxes, outlines and run lengths": (
+            "box_format box_units class_offset box_files class_names shapes run_lengths"
+        ),
+    }
+)
 def localize(
     options: SharedOptions,
     truth: Annotated[
@@ -63,7 +92,9 @@ def localize(
         ),
     ] = None,
     metric: Annotated[_Texts, option("A,B", _METRICS)] = None,
-    protocol: Annotated[str | None, option("NAME", "wang, chexlocalize, biovil or siim.")] = None,
+    protocol: Annotated[
+        str | None, option("NAME", "wang, chexlocalize, biovil, siim or medpy.")
+    ] = None,
     iou_thresholds: Annotated[
         _Texts,
         option(
@@ -84,8 +115,27 @@ def localize(
         float | None, option("X", "What two empty masks score. Keeps those rows. [default: 0]")
     ] = None,
     tolerance: Annotated[
-        float | None, option("PIXELS", "For hit_rate: this near is a hit.")
+        _Texts,
+        option(
+            "X|A=X,B=Y",
+            "How near counts as right. For surface_dice, in mm if there is a spacing, and maybe by "
+            "class. For hit_rate, in pixels.",
+        ),
     ] = None,
+    spacing: Annotated[
+        str | None,
+        option(
+            "MM|ROW,COLUMN|FILE",
+            "The size of a true mask's pixels, or a table of each image's. Adds hd95 and assd to "
+            "the default table.",
+        ),
+    ] = None,
+    percentile: Annotated[
+        float | None, option("Q", "For hausdorff. hd95 is the one at 95. [default: 100]")
+    ] = None,
+    sd: Annotated[
+        bool, Option("--sd", help="Show each mean with its standard deviation over images.")
+    ] = False,
     by_image: Annotated[
         bool,
         Option("--by-image", help="For the pixel metrics: average the rows, do not pool them."),
@@ -201,7 +251,8 @@ def localize(
     """Score localization, and compare each model with the first.
 
     Each map is enlarged to its image, min-max scaled and cut. The default table is T(IoU): the
-    share of true boxes that the predicted mask overlaps with an IoU of at least T.
+    share of true boxes that the predicted mask overlaps with an IoU of at least T. If both sides
+    are masks, it is Dice and IoU.
 
     \b
     Examples:
@@ -209,7 +260,7 @@ def localize(
       fastcxr localize BBox_List_2017.csv cams/ --resize 256 --crop 224 --region largest_box
       fastcxr localize gt_segmentations_val.json maps.npz --protocol chexlocalize
       fastcxr localize MS_CXR.csv similarities.npz --protocol biovil --resize 512 --crop 480
-      fastcxr localize true_masks/ predicted_masks/ --classes 1=Lung,2=Heart --metric mean_dice
+      fastcxr localize true_masks/ old/ new/ --classes 1=Lung,2=Heart --spacing 0.14 --sd
       fastcxr localize boxes.csv cams.npz --subset val.txt \\
         --threshold 0.3,0.5 --save-thresholds t.json
     """
@@ -225,7 +276,9 @@ def localize(
         "average": average,
         "skip": skip,
         "both_empty": both_empty,
-        "tolerance": tolerance,
+        "tolerance": _tolerance(tolerance),
+        "spacing": Path(spacing) if spacing and looks_like_a_file(spacing) else _spacing(spacing),
+        "percentile": percentile,
         "by_image": by_image or None,
         "bins": bins,
         "over_thresholds": over_thresholds or None,
@@ -279,6 +332,7 @@ def localize(
         cuts=cuts,
         frame=frame_of(resize, pad, crop, min_visible, crop_first),
         radiographs=radiographs_for(options.writing, radiographs),
+        with_sd=sd,
     )
     return options.study(data, models, MetricRequest(metric, metric_options))
 
@@ -300,6 +354,32 @@ def _by_input(
         for path in paths:
             found.setdefault(path, []).append(value)
     return found
+
+
+def _spacing(given: str | None) -> list[float] | None:
+    if given is None:
+        return None
+    try:
+        return [float(text) for text in re.split(r"[,x\\]", given.removesuffix("mm"))]
+    except ValueError:
+        raise InputError(
+            f"--spacing {given} is not understood. Write --spacing 0.14, ROW,COLUMN or a file."
+        ) from None
+
+
+def _tolerance(given: _Texts) -> float | dict[str, float] | None:
+    """One number, or one for each class."""
+    items = comma_list(given)
+    parts = [item.rpartition("=") for item in items]
+    by_class = {name.strip(): numbers("--tolerance", [value]) for name, _, value in parts}
+    is_clear = len(by_class) == len(items) and all(by_class.values())
+    if not is_clear or ("" in by_class and len(items) > 1):
+        raise InputError(
+            f"--tolerance {','.join(items)} is not understood. Write --tolerance 2, or give each "
+            "class one, as in --tolerance Lung=2,Heart=3."
+        )
+    tolerances = {name: value for name, (value,) in by_class.items()}
+    return tolerances.get("", tolerances or None)
 
 
 def _classes(given: _Texts) -> dict[int, str | None] | None:

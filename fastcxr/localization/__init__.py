@@ -12,10 +12,12 @@ from fastcxr.localization.metrics.max_box_accuracy import max_box_accuracy
 from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.pixel_ranking import pixel_auroc, pixel_average_precision
 from fastcxr.localization.metrics.points import point_hit_rate
+from fastcxr.localization.metrics.surface_distances import SurfaceDistances, surface_distances
 
 __all__ = [
     "Masks",
     "Overlap",
+    "SurfaceDistances",
     "box_overlap",
     "cam_overlap",
     "cnr",
@@ -24,4 +26,5 @@ __all__ = [
     "pixel_auroc",
     "pixel_average_precision",
     "point_hit_rate",
+    "surface_distances",
 ]

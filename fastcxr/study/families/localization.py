@@ -16,6 +16,7 @@ from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import metrics_of
 from fastcxr.io.boxes.box_file import BoxFile
 from fastcxr.io.formats.sources import model_names
+from fastcxr.io.maps.arrays.folders import holds_arrays
 from fastcxr.io.maps.map_thresholds import (
     CUTOFFS,
     MAP_THRESHOLDS,
@@ -25,8 +26,11 @@ from fastcxr.io.maps.map_thresholds import (
 )
 from fastcxr.io.maps.probabilities import read_probabilities
 from fastcxr.io.maps.radiographs import RadiographFolder
+from fastcxr.io.maps.spacing import read_spacing
 from fastcxr.io.maps.study_files import ArrayHints, LocalizationFiles, Prediction
 from fastcxr.io.thresholds.by_model import ModelFiles
+from fastcxr.localization.inputs.masks import Masks
+from fastcxr.localization.metrics.surface_distances import MEDPY
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
 from fastcxr.stats.partitions import N_FOLDS
@@ -74,6 +78,7 @@ class LocalizationData(FileData):
     cuts: MapCuts
     frame: Frame = field(default_factory=Frame)
     radiographs: Path | None = None
+    with_sd: bool = False
 
     def read(
         self,
@@ -87,7 +92,7 @@ class LocalizationData(FileData):
         check_choice("normalize", self.cuts.normalize, ("minmax", "none", None))
         if self.cuts.normalize:
             options["normalize"] = None if self.cuts.normalize == "none" else self.cuts.normalize
-        hints = self._implied_hints(names, options)
+        hints = self._implied_hints(names, options, models.paths)
         files = LocalizationFiles(
             self.truth, models.paths, hints, reader, self.read_boxes, **self.selection
         )
@@ -97,6 +102,9 @@ class LocalizationData(FileData):
             self._radiographs = RadiographFolder(
                 self.radiographs, np.asarray(files.names.image), reader, files.names.file_name
             )
+        if isinstance(table := options.get("spacing"), Path):
+            sizes = files.truth.image_size if isinstance(files.truth, Masks) else None
+            options["spacing"] = read_spacing(table, np.asarray(files.names.image), sizes, reader)
         shared = {"image_size": files.image_size(), "n_threads": resampling.n_threads}
         if hints.missing_truth in ("empty", "drop") or reader.common_ids:
             shared["missing_truth"] = "drop"  # the reader has added any empty masks
@@ -108,7 +116,9 @@ class LocalizationData(FileData):
         ]
         self.outputs += (Path(path) for *_, path in self._to_save)
         reader.check_overrides()
-        self._localizers = Localizers(files.truth, predictions, names, options, shared, self.frame)
+        self._localizers = Localizers(
+            files.truth, predictions, names, options, shared, self.frame, self.with_sd
+        )
         if unframed := self._localizers.unframed:
             reader.note(
                 f"The frame is the maps'. Taken to lie on the images: {', '.join(unframed)}."
@@ -116,17 +126,32 @@ class LocalizationData(FileData):
         self.notes += thresholds_note("thresholds of the maps", self.cuts.threshold)
         self.notes += thresholds_note("cut-offs", self.cuts.cutoff)
 
-    def _implied_hints(self, metrics: Sequence[str], options: Mapping[str, Any]) -> ArrayHints:
-        """The metrics and options may show that arrays are heat maps, or the truth is boxes."""
+    def _implied_hints(
+        self, metrics: Sequence[str], options: Mapping[str, Any], models: Sequence[Path]
+    ) -> ArrayHints:
+        """The metrics and options may show that arrays are maps or masks, or the truth boxes."""
         known, cuts = metrics_of("localization"), self.cuts
+        are_cut = any([cuts.threshold, cuts.top_share, cuts.normalize, cuts.probabilities])
+        wants_distances = (
+            any(known[name].needs == "outlines" for name in metrics)
+            or not options.keys().isdisjoint({"spacing", "percentile"})
+            or options.get("protocol") == MEDPY
+        )
+        are_masks = self.hints.are_masks or (
+            wants_distances
+            and not are_cut
+            and any(
+                path in self.hints.patterns or holds_arrays(path, as_masks=True) for path in models
+            )
+        )
         are_maps = (
-            any([cuts.threshold, cuts.top_share, cuts.normalize, cuts.probabilities])
+            are_cut
             or any(known[name].needs in ("maps", "point") for name in metrics)
             # With a rule for normal images, maps and masks of two values score alike.
             or not options.keys().isdisjoint({"interpolation", "protocol", "skip", "both_empty"})
         )
         return self.hints._replace(
-            are_masks=self.hints.are_masks or (False if are_maps else None),
+            are_masks=are_masks or (False if are_maps else None),
             wants_boxes=options.get("protocol") in ("wang", "biovil")
             or options.get("region", "mask") != "mask"
             or options.get("candidates") in ("best", "largest", "enclosing")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, check_fraction
+from fastcxr._runtime.errors import InputError, check_choice, check_fraction
 from fastcxr._runtime.messages import option
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, frame_settings
@@ -16,13 +16,18 @@ from fastcxr.io.maps.study_files import Prediction
 from fastcxr.localization import (
     Masks,
     Overlap,
+    SurfaceDistances,
     box_overlap,
     cam_overlap,
     mask_overlap,
     point_hit_rate,
+    surface_distances,
 )
+from fastcxr.localization.inputs.matching import named_maps
+from fastcxr.localization.inputs.stacks import as_stack
 from fastcxr.localization.metrics.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
-from fastcxr.localization.protocols import rules_of
+from fastcxr.localization.metrics.surface_distances import MEDPY
+from fastcxr.localization.protocols import PROTOCOLS, rules_of
 from fastcxr.results.score import Score
 from fastcxr.study.cases import Cases, Coded, ModelCases, of_scores
 from fastcxr.study.families.base import ProgressBars, Scored, no_progress
@@ -37,11 +42,24 @@ _MEASURING: Mapping[str, Callable[..., Any]] = {
     "points": point_hit_rate,
 }
 # The kinds of prediction that can give what a metric `needs`, where not all regions can.
-_GIVEN_BY = {"maps": ("maps",), "point": ("maps", "points")}
+_GIVEN_BY = {"maps": ("maps",), "point": ("maps", "points"), "outlines": ("masks",)}
 _VARIANTS: Mapping[str, Mapping[str, Any]] = {
     "signed_cnr": {"signed": True},
     "max_box_accuracy_v2": {"version": 2},
+    "hd95": {"percentile": 95},
 }
+# Unless the user names the metrics, an option adds those that it is for.
+_CALLED_FOR = {
+    "iou_thresholds": ("accuracy",),
+    "strict": ("accuracy",),
+    "iobb_thresholds": ("iobb_accuracy",),
+}
+_CALLED_FOR_ON_MASKS = {
+    "spacing": ("hd95", "assd"),
+    "percentile": ("hausdorff",),
+    "tolerance": ("surface_dice",),
+}
+_ARRAYS_TO_LOOK_AT = 3
 _USUAL_T = {"iou": IOU_THRESHOLDS, "iobb": IOBB_THRESHOLDS}
 
 
@@ -58,17 +76,22 @@ class Localizers:
     options: Mapping[str, Any]
     shared: Mapping[str, Any]
     frame: Frame
+    with_sd: bool = False
     progress: ProgressBars = no_progress
     _overlaps: dict[str, Overlap] = field(default_factory=dict)
+    _distances: dict[str, SurfaceDistances] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._kinds = {model.kind for model in self.models.values()}
         known = metrics_of("localization")
         by_box = self.options.get("truth_unit") == "each"
-        self._paper = rules_of(self.options.get("protocol"), truth_unit=by_box)
+        protocol = self.options.get("protocol")
+        check_choice("protocol", protocol, [*PROTOCOLS, MEDPY])
+        self._overlap_protocol = None if protocol == MEDPY else protocol
+        self._paper = rules_of(self._overlap_protocol, truth_unit=by_box)
         names = MetricRequest(self.asked).names(known) or self._usual(known)
         self._metrics = {name: known[name] for name in names}
-        self._check_metrics()
+        self._check_metrics(known)
         self._check_options(known)
         self._check_one_rule_for_normals()
 
@@ -83,10 +106,22 @@ class Localizers:
         names = [name for name in self._paper.metrics if self._kinds <= _kinds_for(known[name])]
         if "points" in self._kinds:
             return ["hit_rate"]
-        wanted = {"accuracy": "iou_thresholds", "iobb_accuracy": "iobb_thresholds"}
-        return list(dict.fromkeys([*names, *(n for n in wanted if wanted[n] in self.options)]))
+        called_for = dict(_CALLED_FOR)
+        if self._overlap_protocol is None and self._is_segmentation():
+            names = ["mean_dice", "mean_iou"]
+        if self._kinds == {"masks"}:
+            called_for |= _CALLED_FOR_ON_MASKS
+            names += ["hd95", "assd"] if self.options.get("protocol") == MEDPY else []
+        if self._overlap_protocol is not None:
+            del called_for["strict"]
+        names += (name for key in called_for if key in self.options for name in called_for[key])
+        return list(dict.fromkeys(names))
 
-    def _check_metrics(self) -> None:
+    def _is_segmentation(self) -> bool:
+        """Whether both sides are masks."""
+        return isinstance(self.truth, Masks) and all(map(_shows_masks, self.models.values()))
+
+    def _check_metrics(self, known: Mapping[str, Metric]) -> None:
         for name, metric in self._metrics.items():
             for model in self.models.values():
                 if model.kind not in _kinds_for(metric):
@@ -95,6 +130,9 @@ class Localizers:
                         f"that apart, or choose another {option('metric')}.",
                         kind="option",
                     )
+        if self.options.get("protocol") == MEDPY:
+            users = [name for name, metric in known.items() if metric.needs == "outlines"]
+            check_option_is_used(option("protocol", MEDPY), users, self._metrics)
 
     def _check_options(self, known: Mapping[str, Metric]) -> None:
         """An option that would change nothing is a mistake."""
@@ -105,12 +143,11 @@ class Localizers:
         if any(metric.needs != "maps" for metric in self._metrics.values()):
             always.add("skip")
         for name in sorted({*self.options, *of_models} - always):
-            when_measuring = any(name in _keywords(_MEASURING[kind]) for kind in self._kinds)
             users = [
                 key
                 for key, metric in known.items()
                 if self._kinds <= _kinds_for(metric)
-                and (_takes(metric, name) or (when_measuring and metric.needs != "maps"))
+                and (_takes(metric, name) or name in self._keywords_of_measuring(metric))
             ]
             if not users:
                 raise _does_not_apply(name, first)
@@ -118,6 +155,14 @@ class Localizers:
         for name in self.options.keys() & {"iou_thresholds", "iobb_thresholds"}:
             for threshold in self.options[name]:
                 check_fraction(name, threshold)
+        if "surface_dice" in self._metrics and "tolerance" not in self.options:
+            raise InputError(
+                "surface_dice needs the greatest distance that counts as right. Pass it, as in "
+                f"{option('tolerance', 2)}.",
+                kind="option",
+            )
+        if "hit_rate" in self._metrics and isinstance(self.options.get("tolerance"), Mapping):
+            raise InputError(f"hit_rate takes one number, as in {option('tolerance', 2)}.")
         given = [self.options, *(model.keywords for model in self.models.values())]
         if self._paper.raw and any(options.get("normalize") for options in given):
             raise InputError(
@@ -135,6 +180,14 @@ class Localizers:
                 f"{self.unframed[0]}. Score that apart.",
                 kind="option",
             )
+
+    def _keywords_of_measuring(self, metric: Metric) -> set[str]:
+        """Those of the function that runs first, and gives what the metric is a method of."""
+        if metric.needs == "maps":
+            return set()
+        if metric.needs == "outlines":
+            return _keywords(surface_distances)
+        return {keyword for kind in self._kinds for keyword in _keywords(_MEASURING[kind])}
 
     def _check_one_rule_for_normals(self) -> None:
         """Models are compared by one rule, and the default differs for heat maps and masks."""
@@ -165,6 +218,8 @@ class Localizers:
         with self.progress(f"Scoring {name}") as report, errors_about(model.source):
             given = {**self.shared, **self.options, **model.keywords, **more}
             given |= {"frame": frame, "progress": report}
+            if function is not surface_distances and given.get("protocol") == MEDPY:
+                del given["protocol"]
             taken = {key: given[key] for key in given.keys() & _keywords(function)}
             return function(self.truth, model.data, **taken)
 
@@ -172,6 +227,11 @@ class Localizers:
         if name not in self._overlaps:
             self._overlaps[name] = self._call(_MEASURING[self.models[name].kind], name)
         return self._overlaps[name]
+
+    def distances(self, name: str) -> SurfaceDistances:
+        if name not in self._distances:
+            self._distances[name] = self._call(surface_distances, name)
+        return self._distances[name]
 
     def choose_thresholds(self, name: str, **folds: Any) -> Mapping[str, Any]:
         """Keep each label's best cut of a model's maps, cross-fitted by `groups` and `rng`.
@@ -243,7 +303,7 @@ class Localizers:
 
     def _cuts(self) -> tuple[str, list[float]]:
         """The name of a column and its values, if the maps are cut in several places."""
-        if any(metric.needs != "maps" for metric in self._metrics.values()):
+        if any(metric.needs not in ("maps", "outlines") for metric in self._metrics.values()):
             regions = [name for name, model in self.models.items() if model.kind != "points"]
             for overlap in for_each_model(regions, self.overlap).values():
                 if len(overlap.thresholds) > 1:
@@ -253,16 +313,20 @@ class Localizers:
 
     def _of_all(self, metrics: Mapping[str, Metric], cut: float | None) -> dict[str, list[Score]]:
         def of_model(name: str) -> list[Score]:
-            return [score for metric in metrics.values() for score in self._of(name, metric, cut)]
+            scores = [score for metric in metrics.values() for score in self._of(name, metric, cut)]
+            return [score.with_sd() for score in scores] if self.with_sd else scores
 
         return for_each_model(self.models, of_model)
 
     def _of(self, name: str, metric: Metric, cut: float | None) -> list[Score]:
         if self.models[name].kind == "points":
             return [self._call(point_hit_rate, name)]
+        variant = _VARIANTS.get(metric.info.name, {})
         if metric.needs == "maps":
             assert metric.function is not None
-            return [self._call(metric.function, name, **_VARIANTS.get(metric.info.name, {}))]
+            return [self._call(metric.function, name, **variant)]
+        if metric.needs == "outlines":
+            return [metric(self.distances(name), **{**metric.taken_from(self.options), **variant})]
         overlap = self.overlap(name)
         overlap = overlap.at(cut) if cut is not None and overlap.thresholds else overlap
         keywords = metric.taken_from(self.options)
@@ -303,12 +367,30 @@ def _regions(overlap: Overlap) -> Cases:
     return Cases(overlap._rows.rows, row, label, columns)
 
 
+def _shows_masks(model: Prediction) -> bool:
+    """Arrays that are not said to be masks are taken for them if the first few have two values."""
+    if model.kind != "maps" or model.keywords.keys() - {"images", "labels"}:
+        return model.kind == "masks"
+    stack = as_stack(named_maps(model.data, None, None).maps, "maps")
+    n_filled = 0
+    for position in range(int(np.prod(stack.shape))):
+        arrays, (which,) = stack.read(np.array([position]))
+        pixels = arrays[which]
+        if not ((pixels == 0) | (pixels == pixels.max())).all():
+            return False
+        if (n_filled := n_filled + bool(pixels.any())) == _ARRAYS_TO_LOOK_AT:
+            break
+    return True
+
+
 def _kinds_for(metric: Metric) -> set[str]:
     return set(_GIVEN_BY.get(metric.needs, ("maps", "masks", "boxes")))
 
 
 def _takes(metric: Metric, name: str) -> bool:
     """In a method of `Overlap`, `threshold` is T, which comes as `iou_thresholds` or the like."""
+    if name in _VARIANTS.get(metric.info.name, ()):
+        return False
     return name == f"{metric.needs}_thresholds" or (name != "threshold" and metric.takes(name))
 
 
