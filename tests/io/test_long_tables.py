@@ -85,6 +85,13 @@ def test_quoted_cells_and_their_lines_are_those_of_pythons_csv(tmp_path, seed):
     assert_array_equal(sheet.lines, ends[:-1] + 1)
 
 
+def test_a_quoted_delimiter_does_not_hide_a_short_row(tmp_path):
+    rows = [["id", "b", "c"], ["a1", "x,y", "z"], ["a2", "x"], ["a3", "x", "z"]]
+    reader = Reader()
+    reader.table(write(tmp_path / "t.csv", rows))
+    assert [note.kind for note in reader.notes] == ["short_rows"]
+
+
 def test_positions_are_the_first_of_each_id():
     rng = np.random.default_rng(0)
     ids, among = ([*map(str, rng.integers(0, 300, 400)), None] for _ in range(2))

@@ -68,7 +68,10 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
     may_have_units = first == len(rows) or not rows[first][0].strip()
     scores = _score_positions(names[:width], hints) if names and not may_have_units else []
     below = Body(data, _offset(data, skip), skip, delimiter)
-    regular = regular_cells(below, width, scores) if width >= needed else None
+    # Below quoted reports, a blank line may be an empty one, which Polars would not keep.
+    ends_in_blanks = hints.keep_blank_rows and data.endswith(b"\n\n") and below.holds('"')
+    may_be_regular = width >= needed and not ends_in_blanks
+    regular = regular_cells(below, width, scores) if may_be_regular else None
     if regular is not None and not _spills(regular[0], len(names or ()) or width):
         (cells, lines), is_stripped = regular, below.is_stripped
     else:

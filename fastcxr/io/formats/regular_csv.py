@@ -73,8 +73,7 @@ def regular_cells(
         return None
     heights = np.ones(cells.height, np.int64)  # in lines
     for column in cells.select(pl.col(pl.String)) if is_quoted else ():
-        if n_marks > cells.height * (width - 1):
-            n_marks -= int(column.str.count_matches(delimiter, literal=True).sum())
+        n_marks -= int(column.str.count_matches(delimiter, literal=True).sum())
         if n_lines > cells.height:
             heights += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
     if heights.sum() != n_lines or n_marks != cells.height * (width - 1):
