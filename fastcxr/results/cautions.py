@@ -70,8 +70,8 @@ def resample_problems(n_resamples: int, tail: float) -> Iterator[Message]:
         )
 
 
-def remarks(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
-    """What a reader should know of limits that are right."""
+def remarks(inference: Inference, labels: Sequence[str], unit: str) -> Iterator[Message]:
+    """What a reader should know of limits that are right. `unit` names what is resampled."""
     if inference.options.method in OF_PROPORTIONS:
         if inference.not_a_proportion[-1]:
             yield Message(
@@ -79,15 +79,17 @@ def remarks(inference: Inference, labels: Sequence[str]) -> Iterator[Message]:
                 "method",
             )
     elif inference.default:
-        yield from _remarks_on_the_default(inference.default, labels)
+        yield from _remarks_on_the_default(inference.default, labels, unit)
 
 
-def _remarks_on_the_default(default: DefaultLimits, labels: Sequence[str]) -> Iterator[Message]:
+def _remarks_on_the_default(
+    default: DefaultLimits, labels: Sequence[str], unit: str
+) -> Iterator[Message]:
     if default.identical:
         text = "The two scores agree in every resample, so the limits have no width."
         yield Message(text, "identical")
     elif (widened := default.is_small & ~default.withheld).any():
-        yield Message(_why_widened(default, labels, widened), "small_sample")
+        yield Message(_why_widened(default, labels, widened, unit), "small_sample")
     if default.sample.paired and default.joins_labels:
         frequent = default.patients[:-1][default.averaged] >= FREQUENT_LABEL
         plain = 2 * 1.96 * default.sample.total_error[-1]
@@ -95,14 +97,14 @@ def _remarks_on_the_default(default: DefaultLimits, labels: Sequence[str]) -> It
             yield _FREQUENT_LABELS_ADVICE
 
 
-def _why_widened(default: DefaultLimits, labels: Sequence[str], widened: Bools) -> str:
+def _why_widened(default: DefaultLimits, labels: Sequence[str], widened: Bools, unit: str) -> str:
     if default.sample.has_dominant_patients:
         return "A few patients have a large share of the rows, so the intervals are widened."
     names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
     columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
     counts = default.patients[columns].astype(int)
     basis = [
-        f"{count} patient{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
+        f"{count} {unit}{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
         for count in counts.tolist()
     ]
     if len(columns) == 1:

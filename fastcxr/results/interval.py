@@ -238,13 +238,16 @@ def interval_from(
     if problems:
         warn(*problems)
     settings = _with_method({**head.settings, **(settings or {})}, inference)
+    unit = (
+        settings["resampled_by"] if settings.get("resampled_by") in ("row", "image") else "patient"
+    )
     return Interval(
         head,
         columns,
         per_label_unadjusted_p_value=tests["p_value"].unadjusted[:-1] if tests else None,
         seed=settings.get("seed"),
         settings=settings,
-        notes=(*data_notes, *remarks(inference, head.labels), *problems),
+        notes=(*data_notes, *remarks(inference, head.labels, unit), *problems),
         _data_notes=data_notes,
         _sample=sample,
         _options=options.without_inputs,
