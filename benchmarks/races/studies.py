@@ -1,9 +1,10 @@
-"""Whole studies on NIH, against the time of one model's AUROC interval."""
+"""Whole studies, against the time of one AUROC, of one interval or of a smaller study."""
 
 import numpy as np
+from sklearn import metrics
 
 import fastcxr as fx
-from benchmarks.nih import nih
+from benchmarks.nih import generated, nih
 from benchmarks.race import Entry, Peer, Race
 
 
@@ -75,7 +76,78 @@ def two_scores():
     )
 
 
+def audit_of_a_small_study():
+    """Truth, scores, and a function that audits 2 models by 4 metrics in 14 subgroups."""
+    truth, scores, patient = generated(668, 14, 0.02)
+    rng = np.random.default_rng(1)
+    rival = scores ** rng.lognormal(0, 0.3, scores.shape).astype(np.float32)
+    sizes = {"sex": 2, "age": 4, "race": 5, "insurance": 3}
+    by = {name: rng.integers(0, size, patient.max() + 1)[patient] for name, size in sizes.items()}
+
+    def ours(n_threads):
+        rates = fx.sensitivity, fx.specificity, fx.f1
+        models = {
+            name: [
+                fx.auroc(truth, of_model, n_threads=n_threads),
+                *(rate(truth, of_model, threshold=0.1, n_threads=n_threads) for rate in rates),
+            ]
+            for name, of_model in {"old": scores, "new": rival}.items()
+        }
+        draws = {"groups": patient, "n_resamples": 1000, "rng": 0, "n_threads": n_threads}
+        return fx.evaluate(models, baseline="old", by=by, **draws)
+
+    return truth, scores, ours
+
+
+def audit():
+    truth, scores, ours = audit_of_a_small_study()
+
+    def are_the_first_rows(table, areas):
+        np.testing.assert_allclose([row["value"] for row in table.rows[: len(areas)]], areas)
+
+    def one_auroc():
+        return metrics.roc_auc_score(truth, scores, average=None)
+
+    return Race(ours, [Peer("50 scikit-learn AUROCs", one_auroc, are_the_first_rows, 1, 50)])
+
+
+def many_runs():
+    truth, scores, patient = generated(668, 14, 0.02)
+    runs = scores * np.random.default_rng(1).lognormal(0, 0.3, (50, *scores.shape))
+
+    def of_runs(count, n_threads):
+        mean = fx.mean(
+            [fx.auroc(truth, run, n_threads=n_threads) for run in runs[:count]], over="runs"
+        )
+        return mean.bootstrap(groups=patient, n_resamples=1000, rng=0, n_threads=n_threads)
+
+    def overlap(many, few):
+        assert few.low < many.value < few.high
+
+    fewer = Peer("10 means over 5 runs", lambda: of_runs(5, 2), overlap, 1, 10)
+    return Race(lambda n_threads: of_runs(50, n_threads), [fewer])
+
+
+def worst_gap():
+    truth, scores, patient = generated(5000, 5, 0.05)
+
+    def of_subgroups(count, n_threads):
+        model, by = {"all": fx.auroc(truth, scores, n_threads=n_threads)}, {"site": patient % count}
+        draws = {"groups": patient, "n_resamples": 1000, "rng": 0, "n_threads": n_threads}
+        return fx.evaluate(model, by=by, worst_gap=True, **draws)
+
+    def is_no_smaller(many, few):  # each of the three subgroups is made of ten of the thirty
+        assert many.rows[-1]["worst_gap"]
+        assert many.rows[-1]["value"] >= few.rows[-1]["value"]
+
+    fewer = Peer("10 worst gaps of 3 subgroups", lambda: of_subgroups(3, 2), is_no_smaller, 1, 10)
+    return Race(lambda n_threads: of_subgroups(30, n_threads), [fewer])
+
+
 RACES = [
+    Entry("An audit of 668 x 14: 2 models, 4 metrics, 14 subgroups, with tests", audit),
+    Entry("The interval of a mean over 50 runs", many_runs),
+    Entry("The worst gap of 30 subgroups, from their 435 pairs", worst_gap),
     Entry("50 models, each with an interval and a test against a baseline", many_models),
     Entry("40 subgroups, each with an interval", lambda: many_subgroups(gaps=False)),
     Entry("The same, each with its gap from the largest too", lambda: many_subgroups(gaps=True)),

@@ -64,9 +64,11 @@ class Kernel(Generic[P, R]):
         self._compiled: dict[Hashable, Callable[..., R]] = {}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.compiled_for(args)(*args, **kwargs)
+
+    def compiled_for(self, args: tuple[Any, ...]) -> Callable[..., R]:
         key = tuple(map(_type_key, args))
-        compiled = self._compiled.get(key) or self._load(key, args)
-        return compiled(*args, **kwargs)
+        return self._compiled.get(key) or self._load(key, args)
 
     def __reduce__(self) -> str:
         return self._function.__qualname__

@@ -19,6 +19,7 @@ from fastcxr._runtime.arrays import (
 )
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import id_text, label_names
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progress
 from fastcxr.data.docstrings import with_parameters
@@ -373,6 +374,22 @@ def _loaded(function: bytes, of_sums: bool) -> UserFormula:
     return UserFormula(pickle.loads(function), of_sums)
 
 
+_USUAL_COUNT = 4  # few rows are drawn more often
+
+
+@kernel(writes="rows")
+def _repeat_rows(counts: Array, group: Ints, rows: Ints) -> None:
+    """Each row as often as its group is drawn. Spare copies cost less than a branch for each."""
+    filled = np.uint64(0)
+    for row in range(len(group)):
+        count = np.uint64(counts[np.uint64(group[row])])
+        for copy in range(_USUAL_COUNT):
+            rows[filled + np.uint64(copy)] = row
+        for copy in range(_USUAL_COUNT, np.int64(count)):
+            rows[filled + np.uint64(copy)] = row
+        filled += count
+
+
 def _take(data: Any, rows: Ints) -> Any:
     return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
 
@@ -396,8 +413,12 @@ class _Function(Measure):
     on_data: Floats
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
+        sizes = np.bincount(group, minlength=n_groups + 1)
+
         def one(counts: Array) -> Floats:
-            rows = np.repeat(np.arange(len(group)), counts[group])
+            rows = np.empty(int(counts @ sizes) + _USUAL_COUNT, np.intp)
+            _repeat_rows(counts, group, rows)
+            rows = rows[:-_USUAL_COUNT]
             if not len(rows):
                 return np.full(self.on_data.shape, np.nan)
             result = self.function(*(_take(array, rows) for array in self.arrays))
@@ -408,7 +429,7 @@ class _Function(Measure):
                 )
             return numbers
 
-        return lambda table: self._values(np.array([one(counts) for counts in table.T]))
+        return lambda table: self._values(np.array([one(counts) for counts in table.T.copy()]))
 
     def estimate(self) -> Values:
         return self._values(self.on_data[None])

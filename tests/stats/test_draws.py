@@ -126,3 +126,14 @@ def test_blocks_drawn_together_are_those_drawn_alone(size):
     edges = np.array([0, size])
     alone = [Drawer(3, edges).blocks(range(number, number + 1))[0] for number in range(2, 7)]
     np.testing.assert_array_equal(Drawer(3, edges, 5).blocks(range(2, 7)), alone)
+
+
+def test_a_function_gets_each_row_as_often_as_its_group_is_drawn():
+    group = np.random.default_rng(0).permutation(np.repeat(np.arange(30), np.arange(30) % 3 + 1))
+    rows = np.arange(len(group))
+    counts = Drawer(4, np.array([0, 30])).blocks(range(1))[0]
+    assert counts.max() > 4
+    interval = fx.bootstrap(
+        lambda drawn: (drawn**2).sum(), rows, groups=group, n_resamples=64, rng=4, method="normal"
+    )
+    np.testing.assert_array_equal(interval.replicates, rows**2 @ counts[group])

@@ -1,4 +1,5 @@
 import json
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -115,3 +116,35 @@ def test_a_study_too_large_for_one_pass_takes_several(monkeypatch):
     monkeypatch.setattr("fastcxr.stats.options.MAX_STORED_VALUES", DRAWS["n_resamples"])
     with pytest.raises(fx.InputError, match="limit"):
         fx.evaluate(MODELS, baseline="old", **DRAWS)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("metric", [fx.auroc, fx.brier, lambda y, s: fx.f1(y, s, threshold=0.5)])
+def test_limits_found_together_are_those_found_alone(metric):
+    rng = np.random.default_rng(5)
+    truth = rng.random((900, 3)) < [0.5, 0.3, 0.03]
+    site = rng.choice(4, 900, p=[0.7, 0.2, 0.08, 0.02])
+    first, second = (
+        metric(truth, (truth + 2 * rng.random(truth.shape)) / 3).by(site) for _ in range(2)
+    )
+    second[3] = first[3]
+    options = {"n_resamples": 200, "rng": 0}
+    together = fx.compare(first, second, **options)
+    table = fx.evaluate({str(key): score for key, score in first.items()}, **options)
+    for key, score in first.items():
+        alone = fx.compare(score, second[key], **options)
+        assert together[key].to_table().rows == alone.to_table().rows
+        assert together[key].notes == alone.notes
+        in_table = [(row["low"], row["high"]) for row in table.rows if row["model"] == str(key)]
+        rows = score.bootstrap(**options).to_table().rows
+        assert in_table[:3] == [(row["low"], row["high"]) for row in rows[:3]]
+
+
+def test_subgroups_of_a_formula_may_share_different_counts():
+    truth = [0, 1, 0, 1] * 2
+    said = np.array([[0, 1, 1, 1, 0, 1, 1, 1], [0, 1, 1, 1, 0, 0, 0, 1]])
+    parts = (fx.f1(truth, said[0]) + fx.f1(truth, said[1])).by([0] * 4 + [1] * 4)
+    with warnings.catch_warnings(action="ignore"):
+        gap = fx.compare(parts[0], parts[1], rng=0)
+    assert gap.value == pytest.approx(0.8 - 2 / 3)
+    assert gap.counts["n"].tolist() == [8]

@@ -57,12 +57,12 @@ class Values(NamedTuple):
         if self.formula is not None:
             return self.formula(*(operand.overall(defined) for operand in self.operands))
         if self.weights is None and defined.size and defined.all():
-            totals = np.ascontiguousarray(self.per_label).sum(axis=1)
-            return np.asarray(totals, np.float64) / int(defined.shape[-1])
-        weights = defined if self.weights is None else np.where(defined, self.weights, 0.0)
-        # In C order every replicate is summed alike, however many replicates there are.
-        terms = np.ascontiguousarray(np.where(defined, self.per_label, 0.0) * weights)
-        return ratio(terms.sum(axis=1), np.ascontiguousarray(weights).sum(axis=1))
+            return _sum_over_labels(self.per_label) / int(defined.shape[-1])
+        terms = np.where(defined, self.per_label, 0.0)
+        if self.weights is None:
+            return ratio(_sum_over_labels(terms), defined.sum(axis=1, dtype=np.int32))
+        weights = np.where(defined, self.weights, 0.0)
+        return ratio(_sum_over_labels(terms * weights), _sum_over_labels(weights))
 
     @property
     def columns(self) -> Floats:
@@ -102,6 +102,25 @@ class Values(NamedTuple):
         for number, block in enumerate(blocks):
             joined.put(number * len(blocks[0].per_label), block)
         return joined
+
+
+def _sum_over_labels(terms: Floats) -> Floats:
+    """For each replicate, in one fixed order, so that equal replicates have equal sums.
+
+    The order is that of NumPy's sum of a short row. Adding whole labels is several times as fast.
+    """
+    by_label, in_eights = terms.T, terms.shape[1] // 8 * 8
+    total = np.zeros(len(terms))
+    if in_eights:
+        parts = by_label[:8].astype(np.float64, copy=False)
+        for start in range(8, in_eights, 8):
+            parts = parts + by_label[start : start + 8]
+        while len(parts) > 1:
+            parts = parts[::2] + parts[1::2]
+        total = parts[0]
+    for of_label in by_label[in_eights:]:
+        total += of_label
+    return total
 
 
 # Takes counts (groups + 1, LANES), as uint8 or float64, and is called from several threads at

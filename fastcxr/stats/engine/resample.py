@@ -113,12 +113,14 @@ class SharedDraws:
         self,
         wanted: Iterable[tuple[MeasureOnRows, Design]],
         options: Resampling,
+        meanwhile: Callable[[], None] | None = None,
     ) -> None:
+        """`meanwhile` is work that is needed later, which one thread may do while others draw."""
         self._n_threads = options.n_threads
         distinct = {(id(measured), id(design)): (measured, design) for measured, design in wanted}
         self._keys = {key: position for position, key in enumerate(distinct)}
         self._pass = _Pass(tuple(distinct.values()), options.seed)
-        self._replicates = self._pass.replicates(options)
+        self._replicates = self._pass.replicates(options, meanwhile)
         self._jackknives: dict[int, Values] = {}
 
     def replicates(self, measured: MeasureOnRows, design: Design) -> Values:
@@ -147,7 +149,7 @@ class _Pass:
     def evaluators(self) -> list[Evaluator]:
         return [measured.bind(design.group, design.n_groups) for measured, design in self.placed]
 
-    def replicates(self, options: Resampling) -> list[Values]:
+    def replicates(self, options: Resampling, meanwhile: Callable[[], None] | None) -> list[Values]:
         n_resamples = options.n_resamples
         n_blocks = -(-n_resamples // LANES)
         lock = threading.Lock()
@@ -167,7 +169,13 @@ class _Pass:
             tasks = _tasks(n_blocks, self.evaluators, n_groups, n_rows, threads)
             report = _in_replicates(options.progress, n_resamples, LANES * len(tasks[0]))
             evaluate = self._of_blocks(len(tasks[0]))
-            map_threads(lambda task: keep(task.start, evaluate(task)), tasks, threads, report)
+
+            def run(task: range) -> None:
+                if meanwhile and task.start == 0:
+                    meanwhile()
+                keep(task.start, evaluate(task))
+
+            map_threads(run, tasks, threads, report)
         else:
             batches = _cut(n_blocks, -(-n_blocks // _MAX_REMOTE_TASKS))
             report = _in_replicates(options.progress, n_resamples, LANES * len(batches[0]))

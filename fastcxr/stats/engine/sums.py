@@ -56,14 +56,20 @@ class SumMeasure(Measure):
 
     def _bound(self, terms: Iterable[Term], group: Ints, n_groups: int) -> Evaluator:
         # Rows of one group share their count, so they are added up once, here.
-        members: list[Array] = [np.empty(0, np.uint32)]
-        amounts: list[Array] = [np.empty(0)]
-        for rows, added in terms:
-            totals = np.bincount(group.take(rows), added)[:n_groups]
-            members.append((totals != 0).nonzero()[0])
-            amounts.append(totals.take(members[-1]))
-        edges = np.cumsum([len(member) for member in members])
-        member, amount = np.concatenate(members).astype(np.uint32), np.concatenate(amounts)
+        every = [*terms]
+        rows = np.concatenate(
+            [np.empty(0, np.intp), *(of_term for of_term, _ in every)], dtype=np.intp
+        )
+        edges = np.cumsum([0, *(len(of_term) for of_term, _ in every)])
+        added = np.empty(0)
+        if any(amounts is not None for _, amounts in every):
+            each = [
+                np.ones(len(of_term)) if amounts is None else amounts for of_term, amounts in every
+            ]
+            added = np.concatenate(each, dtype=np.float64)
+        most = min(len(rows), len(every) * n_groups) + 1
+        member, amount = np.empty(most, np.uint32), np.empty(most)
+        _add_by_group(rows, added, group, np.zeros(n_groups + 1), edges, member, amount)
 
         def of_tables(tables: Array) -> Values:
             sums = np.empty((len(tables) * LANES, len(edges) - 1))
@@ -76,6 +82,31 @@ class SumMeasure(Measure):
 def _weighted(term: Term, weight: Floats) -> Floats:
     rows, added = term
     return weight.take(rows) if added is None else weight.take(rows) * added
+
+
+@kernel(writes="totals edges member amount")
+def _add_by_group(
+    rows: Ints,
+    added: Floats,
+    group: Ints,
+    totals: Floats,
+    edges: Ints,
+    member: Array,
+    amount: Floats,
+) -> None:
+    """List each term's groups and their amounts. Its `edges` among `rows` become those in the list.
+
+    An empty `added` stands for ones. `totals` starts at 0, and its last group is left out.
+    """
+    start, listed = np.uint64(0), np.uint64(0)
+    for term in range(1, len(edges)):
+        for i in range(start, np.uint64(edges[term])):
+            totals[np.uint64(group[np.uint64(rows[i])])] += added[i] if len(added) else 1.0
+        for candidate in range(len(totals) - 1 if np.uint64(edges[term]) > start else 0):
+            member[listed], amount[listed] = candidate, totals[candidate]
+            listed += np.uint64(totals[candidate] != 0)
+            totals[candidate] = 0.0
+        start, edges[term] = np.uint64(edges[term]), listed
 
 
 @kernel(writes="lanes sums")

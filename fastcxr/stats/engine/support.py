@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.rows import Design, Rows
 
@@ -122,12 +122,10 @@ class Patients:
         if len(rows) < self.design.n_groups:  # a subgroup need not visit the other patients
             present, group = np.unique(group, return_inverse=True)
             lost_share = lost_share[present]
-        scratch = np.zeros((2 * sets.shape[1] + 1, len(lost_share)))
-        sums = np.empty((4, len(sets), len(codes) + 1))
-        _sums_of_sets(
-            codes, np.ascontiguousarray(sets), rows, group, weight, lost_share, scratch, sums
-        )
-        return self._basis(*sums)
+        sums, sets = np.zeros((len(codes) + 1, len(sets), 4)), np.ascontiguousarray(sets)
+        of_label, pooled = np.zeros((2, sets.shape[1], len(lost_share)))
+        _sums_of_sets(codes, sets, rows, group, weight, lost_share, of_label, pooled, sums)
+        return self._basis(*sums.T)
 
     def _basis(self, patients: Any, total: Any, squares: Any, lost: Any) -> Basis:
         empty = squares == 0  # which gives no patients, and all their variance
@@ -139,20 +137,15 @@ class Patients:
         return Basis(patients, total, typical, seen, heavy_anywhere, (usual == 1) & (heavy == 1))
 
 
-@helper
-def _add_rows(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
+@kernel(writes="sums")
+def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
     for i in range(len(rows)):
         code, patient = np.uint64(codes[np.uint64(rows[i])]), np.uint64(group[i])
         if code < np.uint64(len(sums)):
             sums[code, patient] += amounts[i]
 
 
-@kernel(writes="sums")
-def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: Floats) -> None:
-    _add_rows(codes, rows, group, amounts, sums)
-
-
-@kernel(writes="scratch sums")
+@kernel(writes="of_label pooled sums")
 def _sums_of_sets(
     codes: Array,
     sets: Bools,
@@ -160,35 +153,38 @@ def _sums_of_sets(
     group: Ints,
     weight: Floats,
     lost_share: Floats,
-    scratch: Floats,
+    of_label: Floats,
+    pooled: Floats,
     sums: Floats,
 ) -> None:
-    """sums (4, sets, labels + 1) gets the arguments of `Patients._basis`. `scratch` starts at 0."""
-    n_codes, n_groups = sets.shape[1], len(lost_share)
-    of_label, pooled, in_set = scratch[:n_codes], scratch[n_codes:-1], scratch[-1]
-    for column in range(len(codes) + 1):
-        by_code = pooled
-        if column < len(codes):
-            by_code = of_label
-            _add_rows(codes[column], rows, group, weight, of_label)
+    """sums (labels + 1, sets, 4) gets the arguments of `Patients._basis`.
+
+    `of_label` and `pooled` are scratch of (codes, groups), and start at 0.
+    """
+    n_codes, n_groups = pooled.shape
+    for column in range(len(sums)):
+        is_label = column < len(codes)
+        for i in range(len(rows) * is_label):
+            code = np.uint64(codes[column, np.uint64(rows[i])])
+            if code < np.uint64(n_codes):
+                of_label[code, np.uint64(group[i])] += weight[i]
+        by_code = of_label if is_label else pooled
         for number in range(len(sets)):
-            for code in range(n_codes):
-                if sets[number, code]:
-                    for patient in range(n_groups):
-                        in_set[patient] += by_code[code, patient]
             patients = total = squares = lost = 0.0
             for patient in range(n_groups):
-                amount, in_set[patient] = in_set[patient], 0.0
+                amount = 0.0
+                for kind in range(n_codes):
+                    amount += by_code[kind, patient] * sets[number, kind]
                 patients += amount > 0
                 total += amount
                 squares += amount * amount
                 lost += amount * amount * lost_share[patient]
-            sums[0, number, column], sums[1, number, column] = patients, total
-            sums[2, number, column], sums[3, number, column] = squares, lost
-        for code in range(n_codes):
+            sums[column, number, 0], sums[column, number, 1] = patients, total
+            sums[column, number, 2], sums[column, number, 3] = squares, lost
+        for kind in range(n_codes):
             for patient in range(n_groups):
-                pooled[code, patient] += of_label[code, patient]
-                of_label[code, patient] = 0.0
+                pooled[kind, patient] += of_label[kind, patient]
+                of_label[kind, patient] = 0.0
 
 
 class Support(NamedTuple):

@@ -53,11 +53,16 @@ def draw_samples(requests: Sequence[SampleRequest], options: Resampling) -> Iter
         sides = zip(request.contrast.sides, request.designs, request.streams, strict=True)
         for side, design, stream in sides:
             wanted.setdefault(stream, []).append((side.measured, design))
-    draws = [SharedDraws(wanted[0], options)]
+    corrections = Corrections()
+
+    def find_supports() -> None:
+        for request in requests:
+            list(map(corrections.support, request.contrast.sides, request.designs))
+
+    draws = [SharedDraws(wanted[0], options, find_supports if options.method == "auto" else None)]
     if 1 in wanted:
         second_seed = int(random_words(options.seed, 1)[0])
         draws.append(SharedDraws(wanted[1], replace(options, rng=second_seed)))
-    corrections = Corrections()
     for request in requests:
         of_sides = [draws[stream] for stream in request.streams]
         yield _DrawnRequest(request, of_sides, corrections).sample()

@@ -38,7 +38,7 @@ class Corrections:
 
         `drawn` holds the columns that each side's values give as they are.
         """
-        supports = [*map(self._support, contrast.sides, designs)]
+        supports = [*map(self.support, contrast.sides, designs)]
         of_row_values = all(support.of_row_values for support in supports)
         paired_values = of_row_values and _on_the_same_rows(contrast.sides, designs)
         corrected = []
@@ -64,7 +64,7 @@ class Corrections:
         unchanged_by_all = not undefined.any() and np.array_equal(replicates, drawn)
         return small_sample, drawn if unchanged_by_all else replicates, paired_values
 
-    def _support(self, side: Side, design: Design) -> Support:
+    def support(self, side: Side, design: Design) -> Support:
         if (key := (id(side), id(design))) not in self._supports:
             patients = Patients(design).within(side.measured.rows)
             self._supports[key] = side.measured.measure.support(

@@ -27,7 +27,7 @@ def moments(replicates: Floats) -> Moments:
 
 
 def n_defined(replicates: Floats) -> Floats:
-    return moments(replicates).count
+    return np.asarray(_tally(replicates, 0.0, 0.0)[0])
 
 
 def standard_error(replicates: Floats) -> Floats:
