@@ -274,16 +274,17 @@ def localization(size):
         if takes(function, "masks") or takes(function, "cams")
     }
     overlap = fx.cam_overlap(boxes, coarse, region="largest_box", **sized)
+    results = {"Overlap": overlap, "SurfaceDistances": fx.surface_distances(truth, masks)}
     plain = {
         "mask_overlap": partial(numpy_dice, truth, masks),
         "cam_overlap": lambda: numpy_dice(truth, (each >= 0.5 * each.max() for each in maps)),
         "cnr": partial(numpy_cnr, truth, maps),
     }
     for name, function in functions.items():
-        if name.startswith("Overlap."):
-            at = [0.3] if name.endswith(("accuracy", "false_positives")) else []
-            yield with_interval(name, function, overlap, *at)
-        elif "." not in name:
+        if "." in name:
+            at = [0.3] if name.endswith(("accuracy", "false_positives", "surface_dice")) else []
+            yield with_interval(name, function, results[name.partition(".")[0]], *at)
+        else:
             given, numpy = masks if takes(function, "masks") else maps, plain.get(name)
             if function is not fx.max_box_accuracy:  # whose truth is boxes
                 yield Call(name, "arrays", partial(function, truth, given), numpy)
