@@ -74,7 +74,8 @@ def cells(tuning):
     kinds["rare-misses"] = (0.5, 0.03, 0.02)
     for kind, shape in kinds.items():
         for size in (25, 100) if tuning else (30, 60, 140):
-            for metric in _METRICS if size in (60, 100) else ["hd95"]:
+            has_all = kind == "rare-misses" and size in (60, 100)
+            for metric in _METRICS if has_all else ["hd95"]:
                 score = partial(_score, (*shape, int(tuning)), metric)
                 name = f"distances {metric} {kind}-S{size}"
                 yield Cell(name, metric, partial(_images, size), score, tests=True)

@@ -211,7 +211,7 @@ def test_the_upper_limit_allows_for_a_failure_that_the_sample_lacks():
     masks = np.zeros((2, 40, 1, 400), bool)
     masks[0, :, 0, 0] = masks[1, np.arange(40), 0, 1 + np.arange(40) % 2] = True
     interval = fx.surface_distances(*masks).hausdorff().bootstrap(rng=0)
-    assert 1.2 < interval.low < 1.5 < 1.9 < interval.high < 4
+    assert 1.2 < interval.low < 1.5 < 5 < interval.high < 25
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ MEDPY = "medpy"
 _ROUNDING = 1e-9
 _WORK_PER_RUN = 100  # in simple operations, for the choice of threads
 # Set by simulation, with `python -m benchmarks.coverage distances --tuning`.
-_WORST_OVER_MEAN = 15
+_BEYOND_THE_LARGEST = 10
+_RARE_MISSES = 0.015
+_MOST_DIAGONALS = 2  # so that a quarter of a patient weighs as half of one who is missed
 
 
 def _spacing_words(spacing: Any) -> str:
@@ -447,7 +449,9 @@ def _percentile(rising: Floats, percentile: float) -> float:
 class MeanDistance(RowSums):
     """A mean of distances, of which a few are far larger than the rest.
 
-    A sample often lacks those few, so the upper limit allows for part of one more such patient.
+    A sample often lacks those few, so the upper limit allows for part of one more such patient:
+    one well beyond the largest distance seen, or a missed organ while the sample is small enough
+    to have had none by chance.
     """
 
     farthest: float = math.inf  # that any distance can be
@@ -468,7 +472,8 @@ class MeanDistance(RowSums):
             distances = distances * (patients.weight > 0)
         by_label = [distances[entries].max(initial=0) for entries in self._members()]
         largest = np.array([*by_label, max(by_label)])[-len(mean) :]
-        worst = np.minimum(np.maximum(largest, _WORST_OVER_MEAN * mean), self.farthest)
-        rise = (worst - mean) / (support.patients + 1)
+        unseen_miss = (1 - _RARE_MISSES) ** support.patients * self.farthest
+        worst = np.maximum(_BEYOND_THE_LARGEST * largest, unseen_miss)
+        rise = (worst.clip(max=_MOST_DIAGONALS * self.farthest) - mean) / (support.patients + 1)
         steps = np.array([support.steps[0], rise])
         return support._replace(steps=steps, lopsided=True, of_row_values=True)
