@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fastcxr.cli.app import COMMANDS
 from tests.conftest import DATA, unavailable
 
 ROOT = Path(__file__).parents[1]
@@ -67,3 +68,8 @@ def test_every_public_name_is_in_the_api_page(module):
     package = importlib.import_module(module)
     assert [name for name in package.__all__ if not re.search(rf"`{name}\b", page)] == []
     assert [name for name in package.__all__ if not getattr(package, name).__doc__] == []
+
+
+def test_every_command_is_in_the_list_of_commands():
+    page = (ROOT / "docs/command-line.md").read_text("utf-8")
+    assert [name for name in COMMANDS if not re.search(rf"^\| \[?`{name}`", page, re.M)] == []
