@@ -1,4 +1,4 @@
-"""Maps against boxes on images of 1024 x 1024: small ones that are enlarged, and full-size ones."""
+"""Maps and masks on images of 1024 x 1024: small ones that are enlarged, and full-size ones."""
 
 import functools
 import tempfile
@@ -13,6 +13,7 @@ from benchmarks.race import Entry, Peer, Race, against_one_thread
 
 SIDE, N_SMALL, N_FULL_SIZE, N_STORED = 1024, 984, 256, 1024
 NINE = np.arange(1, 10) / 10
+N_PAIRS = 200
 MAX_HEAP = 300e6
 SLOW_SHARE = 8  # a peer that takes seconds does every eighth map
 
@@ -54,10 +55,13 @@ def same_ious(ours, theirs):
     np.testing.assert_allclose(ours[0], theirs, rtol=0, atol=1e-3)
 
 
-def small_maps(side, goal):
+def small_maps(side, goal, returned_side=None):
+    """Grad-CAM libraries return a small map enlarged to the model's input, `returned_side`."""
     import cv2
 
     corners, maps = study(N_SMALL, side)
+    if returned_side:
+        maps = np.stack([cv2.resize(cam, (returned_side, returned_side)) for cam in maps])
 
     def opencv(corners, maps):
         """With buffers that are reused, and the cut scaled in place of the image."""
@@ -68,6 +72,8 @@ def small_maps(side, goal):
             low, high = image.min(), image.max()
             found.append(iou_of(np.greater(image, low + (high - low) / 2, out=mask), box))
         return found
+
+    two_goal = None if returned_side else goal
 
     def two_loops():
         cv2.setNumThreads(1)
@@ -80,7 +86,7 @@ def small_maps(side, goal):
         functools.partial(ious, corners, maps, image_size=SIDE),
         [
             Peer("OpenCV and NumPy", lambda: opencv(corners, maps), same_ious, goal),
-            Peer("OpenCV and NumPy, a loop on each thread", two_loops, same_ious, goal),
+            Peer("OpenCV and NumPy, a loop on each thread", two_loops, same_ious, two_goal),
         ],
     )
 
@@ -248,9 +254,106 @@ def memory_mapped():
     return Race(ours, [reading(maps, right_and_in_place, None)])
 
 
+def organs(seed):
+    """Label maps of two lungs and a heart. Ten are drawn, and the others are those, shifted."""
+    rng = np.random.default_rng(seed)
+    y, x = (axis / SIDE for axis in np.ogrid[:SIDE, :SIDE])
+    drawn = np.zeros((10, SIDE, SIDE), np.uint8)
+    shapes = [(0.3, 0.5, 0.15, 0.33), (0.7, 0.5, 0.15, 0.33), (0.55, 0.65, 0.15, 0.12)]
+    for one in drawn:
+        for index, shape in enumerate(shapes, 1):
+            middle_x, middle_y, across, down = rng.normal(shape, 0.015)
+            one[((x - middle_x) / across) ** 2 + ((y - middle_y) / down) ** 2 < 1] = index
+    return np.concatenate([np.roll(drawn, shift, axis=2) for shift in range(N_PAIRS // 10)])
+
+
+def dice_of(true, predicted):
+    both = np.count_nonzero(true) + np.count_nonzero(predicted)
+    return 2 * np.count_nonzero(true & predicted) / both
+
+
+def against_loop(ours, loop, goal):
+    peer = Peer("a loop of np.count_nonzero", loop, np.testing.assert_allclose, goal)
+    return Race(lambda n_threads: ours(n_threads=n_threads).dice, [peer])
+
+
+def boolean_masks():
+    truth, masks = organs(0) > 0, organs(1) > 0
+    ours = functools.partial(fx.mask_overlap, truth, masks)
+    return against_loop(ours, lambda: list(map(dice_of, truth, masks)), 1.7)
+
+
+def label_maps():
+    truth, masks, classes = organs(0), organs(1), [1, 2, 3]
+
+    def loop():
+        pairs = zip(truth, masks, strict=True)
+        return [dice_of(true == k, mask == k) for true, mask in pairs for k in classes]
+
+    return against_loop(functools.partial(fx.mask_overlap, truth, masks, classes=classes), loop, 5)
+
+
+def probabilities_against_masks():
+    truth = organs(0) > 0
+    maps = (organs(1) > 0) * np.float32(0.45)
+    maps += np.random.default_rng(0).random((SIDE, SIDE), np.float32) * np.float32(0.55)
+    ours = functools.partial(fx.cam_overlap, truth, maps, normalize=None)
+    return against_loop(ours, lambda: list(map(dice_of, truth, (one > 0.5 for one in maps))), 1.3)
+
+
+def masks_against_boxes():
+    corners, masks = study(N_PAIRS, 1)[0], (organs(1) > 0) * np.uint8(255)
+
+    def ours(n_threads):
+        return fx.mask_overlap(fx.Boxes(corners, format="xyxy"), masks, n_threads=n_threads)
+
+    def loop():
+        return [2 * iou / (1 + iou) for iou in map(iou_of, masks, corners)]
+
+    return against_loop(ours, loop, 1)
+
+
+def max_box_accuracy():
+    import cv2
+
+    corners, maps = study(N_SMALL, 7)
+    some = corners[:1], maps[:1]
+
+    def ours(corners, maps, n_threads):
+        truth = fx.Boxes(corners, format="xyxy")
+        return fx.max_box_accuracy(truth, maps, image_size=SIDE, n_threads=n_threads).value
+
+    def contours():
+        """The best IoU over the cuts, by Choe's method."""
+        [(image, inside, _)] = enlarged(*some)
+        grey = ((image - image.min()) / np.ptp(image) * 255).astype(np.uint8)
+        best = 0.0
+        for level in range(255):
+            mask = (grey > level).view(np.uint8)
+            found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+            x, y, width, height = cv2.boundingRect(max(found, key=cv2.contourArea))
+            best = max(best, iou_of(inside, (x, y, x + width, y + height)))
+        return best
+
+    def agrees(_, best):
+        truth = fx.Boxes(some[0], format="xyxy")
+        for margin, hits in [(-0.01, 1), (0.01, 0)]:
+            options = {"image_size": SIDE, "iou_thresholds": best + margin}
+            assert fx.max_box_accuracy(truth, some[1], **options).value == hits
+
+    peer = Peer("OpenCV's contours", contours, agrees, 20, N_SMALL)
+    return Race(functools.partial(ours, corners, maps), [peer])
+
+
 RACES = [
+    Entry("Dice of 200 pairs of boolean masks of 1024 x 1024", boolean_masks),
+    Entry("Dice of 200 pairs of label maps of three classes", label_maps),
+    Entry("Dice of 200 float32 maps against true masks", probabilities_against_masks),
+    Entry("Dice of 200 uint8 masks against boxes", masks_against_boxes),
     Entry("984 maps of 7 x 7, enlarged to 1024 x 1024", lambda: small_maps(7, 60)),
     Entry("984 maps of 32 x 32, enlarged to 1024 x 1024", lambda: small_maps(32, 20)),
+    Entry("984 Grad-CAM maps of 224 x 224, against boxes at 1024", lambda: small_maps(7, 6, 224)),
+    Entry("MaxBoxAcc of 984 maps of 7 x 7", max_box_accuracy),
     Entry("9,840 maps of 32 x 32 at nine thresholds", long_job),
     Entry("CNR of 984 maps of 7 x 7", lambda: small_map_contrast(7)),
     Entry("CNR of 984 maps of 32 x 32", lambda: small_map_contrast(32)),

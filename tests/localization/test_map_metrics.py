@@ -202,3 +202,17 @@ def test_a_protocols_raw_cuts_refuse_grey_levels(protocol):
     for maps, threshold in [(grey / 255, None), (grey, 128)]:
         mended = fx.cam_overlap(INSIDE, maps, protocol=protocol, threshold=threshold)
         assert (mended.mean_dice().value, list(mended.notes)) == (1, [])
+
+
+@pytest.mark.parametrize(("version", "region"), [(1, "largest_box"), (2, "component_boxes")])
+@pytest.mark.parametrize("nodes", [(3, 4), (30, 70)], ids=["large cells", "small cells"])
+def test_max_box_accuracy_of_maps_with_many_components(version, region, nodes):
+    size, corners, levels = (50, 90), np.array([[10, 5, 50, 30], [60, 20, 85, 48]]), [0.1, 0.2, 0.4]
+    cams = np.random.default_rng(3).random((2, *nodes))
+    images = [reference.enlarge(cam, size, "bilinear") for cam in cams]
+    truth = fx.Boxes(corners, format="xyxy")
+    score = fx.max_box_accuracy(
+        truth, cams, version=version, image_size=size, iou_thresholds=levels
+    )
+    expected = reference.max_box_accuracy(images, corners[:, None], region, levels)
+    assert 0 < score.value == pytest.approx(expected)

@@ -96,7 +96,8 @@ def read_maps(
     images, labels : array-like, optional
         Name the axes of a stack that does not name them itself.
     pattern : str or list of str, optional
-        Read only the files or arrays that are so named, as in "old/IMAGE_LABEL_v2.npy" or "*.npy".
+        Read only the files or arrays that are so named, as in ``old/IMAGE_LABEL_v2.npy`` or
+        ``*.npy``.
     reader : Reader, optional
         Holds overrides, and gets notes on what was matched or left out.
 
@@ -266,7 +267,7 @@ def _by_name(
         reader.note(
             f"{name}: left out {len(entries) - len(used):,} of {len(entries):,} maps, whose image "
             f"or label is not scored, such as {example}.",
-            "left_out",
+            "unscored",
         )
     if not labelled and hints.labels is None and len(truth.labels) > 1:
         reader.note(f"{name}: the names hold no labels, so an image's map serves all its labels.")

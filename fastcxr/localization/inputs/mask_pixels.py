@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import count_ones, differing, load, splat
+from fastcxr._runtime.simd import count_ones, differing, load, prefetch, splat
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization.inputs.regions import Regions
 
 LANES = 64
 
 _USUAL_RUNS_PER_ROW = 12
+_AHEAD = 2048  # pixels that are asked for early, so that memory works while the kernel does
 
 
 class ValueRuns(NamedTuple):
@@ -31,12 +32,12 @@ class ValueRuns(NamedTuple):
         masks, bits = _with_bits(masks)
         starts = np.zeros(len(which) + 1, np.int64)
         height, width = masks.shape[1:]
-        room = _USUAL_RUNS_PER_ROW * len(which) * height + width
+        room = _USUAL_RUNS_PER_ROW * len(which) * height + LANES
         while room:
             rects, held = np.empty((room, 4), np.int32), np.empty(room, bits.dtype)
             room = _trace_values(bits, width, which, with_zeros, rects, held, starts)
         n_runs = starts[-1]
-        runs = cls(Regions(rects[:n_runs].copy(), starts), _as_numbers(held[:n_runs], masks))
+        runs = cls(Regions(rects[:n_runs], starts), _as_numbers(held[:n_runs], masks))
         if masks.dtype.kind == "f" and not (with_zeros or runs.values.all()):
             return runs._where(runs.values != 0)  # -0.0 has other bits than 0.0
         return runs
@@ -97,15 +98,20 @@ def _as_numbers(bits: Array, masks: Array) -> Floats:
 
 
 @helper
-def _changes(pixels: Array, start: int, stop: int) -> Any:
-    """Bit i says whether the pixel at `start + i`, short of `stop`, differs from the one before."""
-    if start + LANES <= len(pixels):
+def _next_changes(pixels: Array, start: int) -> tuple[int, Any]:
+    """The next stretch from `start` on in which a pixel differs from the one before, and a bit
+    for each that does. The end of the pixels counts as such a change.
+    """
+    while start + LANES <= len(pixels):
+        prefetch(pixels, start + _AHEAD)
         bits = differing(load(pixels, start, LANES), load(pixels, start - 1, LANES))
-        return first_bits(bits, stop - start)
-    bits = np.uint64(0)
-    for lane in range(stop - start):
+        if bits:
+            return start, bits
+        start += LANES
+    bits = np.uint64(1) << np.uint64(len(pixels) - start)
+    for lane in range(len(pixels) - start):
         bits |= np.uint64(pixels[start + lane] != pixels[start + lane - 1]) << np.uint64(lane)
-    return bits
+    return start, bits
 
 
 @helper
@@ -132,36 +138,29 @@ def _trace_values(
 
     Once the room is used up, the rest are only counted, and the room that is needed is returned.
     """
+    height = masks.shape[1] // width
     n_runs, is_full = 0, False
     for job in range(len(which)):
         pixels = masks[which[job]]
-        for y in range(len(pixels) // width):
-            begin, end = y * width, (y + 1) * width
-            is_full = n_runs + width > len(rects)
-            first = begin
-            for start in range(begin + 1, end, LANES):
-                changes = _changes(pixels, start, end)
-                while changes:
-                    if is_full:
-                        n_runs += count_ones(changes)
-                        break
-                    stop = start + lowest_bit(changes)
-                    _set_run(rects, values, n_runs, first - begin, y, stop - begin, pixels[first])
-                    n_runs += with_zeros | (pixels[first] != 0)
-                    first = stop
-                    changes &= changes - np.uint64(1)
-            if not is_full:
-                _set_run(rects, values, n_runs, first - begin, y, width, pixels[first])
-            n_runs += is_full | with_zeros | (pixels[first] != 0)
+        first, start, y, row_end = 0, 1, 0, width
+        while start <= len(pixels):
+            start, changes = _next_changes(pixels, start)
+            is_full = n_runs + LANES + height > len(rects)
+            while changes and not is_full:
+                stop, value = start + lowest_bit(changes), pixels[np.uint64(first)]
+                changes &= changes - np.uint64(1)
+                while first < stop and (value != 0 or with_zeros):
+                    while row_end <= first:
+                        y, row_end = y + 1, row_end + width
+                    end, run, row_start = min(stop, row_end), np.uint64(n_runs), row_end - width
+                    rects[run, 0], rects[run, 2] = first - row_start, end - row_start
+                    rects[run, 1], rects[run, 3], values[run] = y, y + 1, value
+                    n_runs, first = n_runs + 1, end
+                first = stop
+            n_runs += count_ones(changes)
+            start += LANES
         starts[job + 1] = n_runs
-    return n_runs + width if is_full else 0
-
-
-@helper
-def _set_run(rects: Ints, values: Array, run: int, x0: int, y: int, x1: int, value: Any) -> None:
-    at = np.uint64(run)
-    rects[at, 0], rects[at, 1], rects[at, 2], rects[at, 3] = x0, y, x1, y + 1
-    values[at] = value
+    return n_runs + LANES + height * (len(which) + 1) if is_full else 0
 
 
 @kernel(writes="sorted_rects sorted_starts")
@@ -196,6 +195,22 @@ def _count_unlike(pixels: Array, start: int, stop: int, value: Any) -> int:
     return total
 
 
+@helper
+def _count_on(pixels: Array, start: int, stop: int, fill: Any) -> tuple[int, int, int]:
+    """Read whole vectors up to `stop` or just past it: their end, and how many pixels differ
+    from 0 and from `fill`.
+    """
+    zeros, fills = splat(pixels.dtype.type(0), LANES), splat(fill, LANES)
+    filled = unlike_fill = 0
+    while start < stop:
+        prefetch(pixels, start + _AHEAD)
+        some = load(pixels, start, LANES)
+        filled += count_ones(differing(some, zeros))
+        unlike_fill += count_ones(differing(some, fills))
+        start += LANES
+    return start, filled, unlike_fill
+
+
 @kernel(writes="fills counts")
 def _count_filled(
     masks: Array, width: int, which: Ints, rects: Ints, starts: Ints, fills: Array, counts: Ints
@@ -210,6 +225,7 @@ def _count_filled(
         whole = len(pixels) - len(pixels) % LANES
         first = 0
         while first < whole and not differing(load(pixels, first, LANES), zeros):
+            prefetch(pixels, first + _AHEAD)
             first += LANES
         at = first
         while at < len(pixels) and pixels[at] == 0:
@@ -217,17 +233,16 @@ def _count_filled(
         if at == len(pixels):
             continue
         fills[job] = fill = pixels[at]
-        copies = splat(fill, LANES)
         filled = _count_unlike(pixels, whole, len(pixels), zero)
         unlike_fill = _count_unlike(pixels, whole, len(pixels), fill)
-        for start in range(first, whole, LANES):
-            some = load(pixels, start, LANES)
-            filled += count_ones(differing(some, zeros))
-            unlike_fill += count_ones(differing(some, copies))
-        shared = 0
+        shared, done = 0, first
+        # The whole mask is counted just ahead of the rectangles, which then find it in the cache.
         for r in range(starts[job], starts[job + 1]):
             for y in range(rects[r, 1], rects[r, 3]):
-                begin = y * width
-                shared += _count_unlike(pixels, begin + rects[r, 0], begin + rects[r, 2], zero)
-        counts[0, job], counts[1, job] = filled, shared
-        counts[2, job] = len(pixels) - first - unlike_fill
+                begin, end = y * width + rects[r, 0], y * width + rects[r, 2]
+                done, more, unlike = _count_on(pixels, done, min(end, whole), fill)
+                filled, unlike_fill = filled + more, unlike_fill + unlike
+                shared += _count_unlike(pixels, begin, end, zero)
+        _, more, unlike = _count_on(pixels, done, whole, fill)
+        counts[0, job], counts[1, job] = filled + more, shared
+        counts[2, job] = len(pixels) - first - unlike_fill - unlike

@@ -142,7 +142,8 @@ class Masks(Immutable):
             runs = ValueRuns.of(pixels, which)
             if is_one_hot:
                 _check_one_hot(runs, lambda job: self._describe(first + job))
-            return runs.regions, checked_fills(runs, lambda job: self._describe(first + job))
+            fills = checked_fills(runs, lambda job: self._describe(first + job))
+            return runs.regions, fills
 
         regions, fills = zip(*stack.in_batches(trace, positions, n_threads), strict=True)
         check_one_value(np.concatenate(fills), self.image, self.label)

@@ -64,7 +64,7 @@ class Stack(ABC):
     def excerpt(self, positions: Ints) -> "Stack":
         """These maps alone, to be sent to a worker."""
         maps, which = self.read(positions)
-        return MapList([maps[position] for position in which], (len(which),))
+        return MapList([maps[position] for position in which], which.shape, self.sizes(positions))
 
 
 def task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -> list[int]:
@@ -92,6 +92,8 @@ def library_of(value: object) -> str:
 
 def numbers_of(data: ArrayLike, name: str) -> Array:
     """An array of real numbers, without a copy where that is possible."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative:
+        return data
     if library_of(data) == "fastcxr" and hasattr(data, "__array__"):
         data = np.asarray(data)  # a stand-in for a file, whose errors must come through
     values, mask, _, _ = unpack_numbers(data, name)
@@ -127,8 +129,9 @@ def shape_of(item: Any, name: str) -> tuple[int, ...]:
 class MapList(Stack):
     """Separate maps. One may be a stand-in that has a `shape`, and is read by `np.asarray`."""
 
-    def __init__(self, items: Sequence[Any], shape: tuple[int, ...]) -> None:
+    def __init__(self, items: Sequence[Any], shape: tuple[int, ...], sizes: Ints) -> None:
         self._items = items
+        self._sizes = sizes
         self.shape = shape
 
     @classmethod
@@ -136,34 +139,35 @@ class MapList(Stack):
         """From maps (h, w), or from the maps (classes, h, w) of each image."""
         shapes = [shape_of(item, name) for item in items]
         classes = math.prod(shapes[0][:-2])
-        for position, shape in enumerate(shapes):
+        for shape in dict.fromkeys(shapes):
             has_depth = sum(side > 1 for side in shape[:-2]) > 1
             if len(shape) < 2 or 0 in shape or math.prod(shape[:-2]) != classes or has_depth:
                 raise InputError(
-                    f"Item {position} of {name} has shape {shape}. Pass (height, width) for every "
-                    "item, or (classes, height, width) with the same classes."
+                    f"Item {shapes.index(shape)} of {name} has shape {shape}. Pass (height, "
+                    "width) for every item, or (classes, height, width) with the same classes."
                     + f" {NO_VOLUMES}."
                     * (len(shape) > 2)
                 )
+        sizes = np.array([shape[-2:] for shape in shapes], np.int64)
         if classes == 1:
-            return cls(items, (len(items),))
+            return cls(items, (len(items),), sizes)
         layers = [_Layer(item, c) for item in items for c in range(classes)]
-        return cls(layers, (len(items), classes))
+        return cls(layers, (len(items), classes), sizes.repeat(classes, axis=0))
 
     def sizes(self, positions: Ints) -> Ints:
-        return np.array([shape_of(self._items[p], "maps")[-2:] for p in positions]).reshape(-1, 2)
+        return self._sizes[positions]
 
     def read(self, positions: Ints) -> tuple[Array, Ints]:
         distinct, which = np.unique(positions, return_inverse=True)
-        maps = [numbers_of(self._items[position], "maps") for position in distinct]
-        maps = [one.reshape(one.shape[-2:]) for one in maps]
-        return np.ascontiguousarray(np.stack(maps) if len(maps) > 1 else maps[0][None]), which
+        maps = [numbers_of(self._items[position], "maps") for position in distinct.tolist()]
+        joined = np.concatenate(maps, axis=None) if len(maps) > 1 else maps[0]
+        return np.ascontiguousarray(joined).reshape(-1, *self._sizes[distinct[0]]), which
 
     def excerpt(self, positions: Ints) -> Stack:
         items = [self._items[position] for position in positions]
         if any(library_of(item) in ("h5py", "torch") or isinstance(item, _Layer) for item in items):
             return super().excerpt(positions)
-        return MapList(items, (len(items),))
+        return MapList(items, (len(items),), self._sizes[positions])
 
 
 class _Layer:

@@ -25,7 +25,7 @@ class FullSizePixels(MapPixels):
     def __init__(self, maps: Array, which: Ints, sizes: Ints) -> None:
         if maps.dtype.kind == "b":
             maps = maps.view(np.uint8)
-        elif maps.itemsize >= 8 and maps.dtype != np.float64:
+        elif maps.itemsize >= 8 and maps.dtype not in (np.float64, np.int64):
             maps = maps[which].astype(np.float64)
             which = np.arange(len(which))
         self.sizes = sizes

@@ -33,6 +33,7 @@ _LOSSY = ("JPEG", "MPO", "WEBP")
 _GREY_MODES = ("1", "L", "I", "I;16", "I;16L", "I;16B", "F")
 _ORIENTATION = 0x0112  # in EXIF
 _JPEG_BLOCK = 8
+_OPAQUE = 0xFF000000  # the least such pixel, with its four channels as one number
 
 
 class StoredPicture:
@@ -84,16 +85,14 @@ class StoredPicture:
         with self._opened() as picture:
             self._check(picture)
             is_lossy = picture.format in _LOSSY
-            indexes = None
             if picture.mode in _GREY_MODES:
                 pixels = np.asarray(picture.convert("L") if picture.mode == "1" else picture)
+            elif self._classes is not None and _indexes_are_meant(picture, self._classes):
+                return np.asarray(picture)
             else:
-                pixels = np.asarray(picture.convert("RGBA"))
-                indexes = np.asarray(picture) if picture.mode == "P" else None
+                pixels = _without_needless_channels(np.asarray(picture.convert("RGBA")))
         if self._classes is None:
             return pixels if pixels.ndim == 2 else self._greys(pixels)
-        if indexes is not None and _indexes_are_meant(indexes, pixels, self._classes):
-            return indexes
         return self._mask(pixels, is_lossy)
 
     def _check(self, picture: Any) -> None:
@@ -123,6 +122,10 @@ class StoredPicture:
     def _mask(self, pixels: Array, is_lossy: bool) -> Array:
         """Greys as they are, unless they are one region with soft edges."""
         if pixels.ndim == 3:
+            if (drawn := _one_colour_on_black(pixels)) is not None:
+                colours, is_second = drawn
+                first, second = self._mask(colours, is_lossy)[0]
+                return is_second * second if second else ~is_second * first
             pixels = _on_black(pixels)
             if (pixels != pixels[..., :1]).any():
                 return self._one_colour(pixels, is_lossy)
@@ -159,6 +162,27 @@ class StoredPicture:
         return inside * np.int32(COLOURED + (red << 16) + (green << 8) + blue)
 
 
+def _without_needless_channels(rgba: Array) -> Array:
+    """The greys alone, if the picture is opaque and has no colours."""
+    packed = rgba.view("<u4")[..., 0]
+    # In a grey, red equals green and green equals blue.
+    is_grey = packed.min() >= _OPAQUE and not (packed ^ (packed >> 8)).astype(np.uint16).any()
+    return packed.astype(np.uint8) if is_grey else rgba
+
+
+def _one_colour_on_black(rgba: Array) -> tuple[Array, Bools] | None:
+    """For a picture of two colours, of which one paints nothing: the two as a picture of 1 x 2,
+    and where the second is. Those two pixels then settle what the whole is read as.
+    """
+    packed = rgba.view("<u4")[..., 0]
+    is_second = packed != packed[0, 0]
+    second = packed.flat[np.argmax(is_second)]
+    if packed.size <= 2 or (is_second & (packed != second)).any():
+        return None
+    colours = np.array([[[packed[0, 0]], [second]]], "<u4").view(np.uint8)
+    return None if _on_black(colours).any(axis=2).all() else (colours, is_second)
+
+
 def _on_black(rgba: Array) -> Array:
     """(h, w, 3): what is painted. A region may be drawn by its opacity alone."""
     rgb, alpha = rgba[..., :3], rgba[..., 3:]
@@ -169,15 +193,17 @@ def _on_black(rgba: Array) -> Array:
     return painted if painted.any() else np.repeat(alpha, 3, axis=2)
 
 
-def _indexes_are_meant(indexes: Array, rgba: Array, classes: Collection[int]) -> bool:
+def _indexes_are_meant(picture: Any, classes: Collection[int]) -> bool:
     """Programs that compress a picture put its palette in any order, so what it shows comes first.
 
     The indexes count where the colours only stand for them, as in PASCAL VOC.
     """
-    used = np.flatnonzero(np.bincount(indexes.ravel()))
-    palette = np.zeros((256, 4), np.uint8)
-    palette[indexes] = rgba
-    colours = palette[used]
+    if picture.mode != "P":
+        return False
+    used = np.flatnonzero(picture.histogram())
+    swatches = picture.crop((0, 0, len(used), 1))
+    swatches.putdata(used.tolist())
+    colours = np.asarray(swatches.convert("RGBA"))[0]
     if len(np.unique(colours, axis=0)) < len(used):
         return True
     if (colours[:, :3] == colours[:, :1]).all():
