@@ -80,7 +80,7 @@ def read_boxes(
     class_names : path, optional
         For a folder: the file that names its class ids.
     files : str, optional
-        For a folder that holds several sets of boxes: a pattern, such as "val/*.txt".
+        For a folder that holds several sets of boxes: a pattern, such as ``val/*.txt``.
     images : path or data frame, optional
         For a truth: more images, which have no true box.
     subset : path or data frame, optional

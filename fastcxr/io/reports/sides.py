@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, compress, product
 from typing import NamedTuple
 
+import polars as pl
+
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.messages import option
 from fastcxr.io.reports.text_columns import (
@@ -109,7 +111,8 @@ def _holds_the_references(sheet: InputSheet, column: str, references: Columns) -
         sheet.text(name).head(_SAMPLE).str.replace_all(r"\s+", " ")
         for name in (column, sections[0])
     )
-    return 2 * whole.str.contains(section, literal=True).sum() > max(section.count(), 1)
+    is_inside = pl.select(pl.lit(whole).str.contains(pl.lit(section), literal=True)).to_series()
+    return 2 * int(is_inside.sum()) > max(section.count(), 1)
 
 
 def _chosen(sheet: InputSheet, role: Role) -> Columns:

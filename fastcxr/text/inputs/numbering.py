@@ -167,7 +167,7 @@ def number_spans(data: bytes, starts: Ints, stops: Ints) -> tuple[list[bytes], I
     """The distinct ones among all `data[start:stop]`, and the position of each among them."""
     numbers = np.empty(len(starts), np.int32)
     distinct = _distinct_spans(
-        data + PADDING, lambda *table: _number_spans(*table, starts, stops, numbers)
+        data + PADDING, lambda eights, table: _number_spans(eights, table, starts, stops, numbers)
     )
     return distinct, numbers
 
@@ -193,12 +193,11 @@ def number_pieces(texts: JoinedTexts, *, keep_empty: bool) -> tuple[list[bytes],
     # Memory is only taken up as far as it is written.
     pieces = Ragged(np.empty(len(data), np.int32), np.zeros_like(texts.edges))
     spaces = np.empty(np.diff(texts.edges).max(initial=0), np.uint64)
-    distinct = _distinct_spans(
-        texts.data,
-        lambda *table: _number_pieces(
-            *table, Ragged(data, texts.edges), keep_empty, spaces, pieces
-        ),
-    )
+
+    def fill(eights: Array, table: _SpanTable) -> int:
+        return _number_pieces(eights, table, Ragged(data, texts.edges), keep_empty, spaces, pieces)
+
+    distinct = _distinct_spans(texts.data, fill)
     return distinct, pieces._replace(values=pieces.values[: pieces.edges[-1]])
 
 
