@@ -3,6 +3,8 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import rapidstats
 import scors
 from numpy.testing import assert_allclose
@@ -49,6 +51,49 @@ def auroc(load, dtype, goals=(None, None)):
             ),
         ],
     )
+
+
+def as_frames(study):
+    """The truth, the scores and the patients, as pandas reads them from three files."""
+    images = [f"image_{row * 7919 % 100_003:06d}.png" for row in range(len(study.truth))]
+    truth, scores = (
+        pd.DataFrame({f"finding {at}": column for at, column in enumerate(values.T)}, images)
+        for values in (study.truth, study.scores.astype(np.float64))
+    )
+    return truth, scores, pd.Series([f"P{patient:06d}" for patient in study.patient], images)
+
+
+def frames(load, goal, *, polars=False, labels_timed=None):
+    """scikit-learn scores label by label, so the time of some labels gives that of all."""
+    truth, scores, _ = as_frames(load())
+    some = truth.iloc[:, :labels_timed], scores.iloc[:, :labels_timed]
+    if polars:
+        truth, scores = pl.from_pandas(truth), pl.from_pandas(scores)
+
+    def agrees(ours, theirs):
+        assert_allclose(ours.per_label[:labels_timed], theirs, rtol=0, atol=1e-9)
+
+    theirs = partial(metrics.roc_auc_score, *some, average=None)
+    return Race(
+        lambda n_threads: fx.auroc(truth, scores, n_threads=n_threads),
+        [Peer("scikit-learn", theirs, agrees, goal, truth.shape[1] / some[0].shape[1])],
+    )
+
+
+def text_ids(load):
+    """A ratio of 1 would mean that frames and text cost nothing."""
+    study = load()
+
+    def interval(truth, scores, patient, n_threads):
+        score = fx.auroc(truth, scores, n_threads=n_threads)
+        return score.bootstrap(groups=patient, n_resamples=RESAMPLES, rng=0, n_threads=n_threads)
+
+    def same_replicates(ours, theirs):
+        assert_allclose(ours.replicates, theirs.replicates, rtol=0, atol=1e-12)
+
+    on_arrays = partial(interval, study.truth, study.scores.astype(np.float64), study.patient, 2)
+    peer = Peer("fastcxr on integer arrays", on_arrays, same_replicates, 1 / 1.3)
+    return Race(partial(interval, *as_frames(study)), [peer])
 
 
 def decisions():
@@ -251,6 +296,7 @@ SIZES = {
     "377,110 x 14": MIMIC,
 }
 SMALL = partial(generated, 500, 5, 0.05)
+CHEXPERT = partial(generated, 668, 14, 0.03)
 AUROC = fx.auroc, metrics.roc_auc_score
 PRECISION = fx.average_precision, metrics.average_precision_score
 F1 = fx.f1, metrics.f1_score
@@ -262,6 +308,16 @@ RACES = [
         for dtype, goals in (("float32", (40, 7)), ("float64", (30, 5)))
     ),
     Entry("AUROC, 500 x 5, float32", partial(auroc, SMALL, "float32", (None, 1))),
+    Entry("AUROC of pandas frames with a text index, 668 x 14", partial(frames, CHEXPERT, 20)),
+    Entry(
+        "AUROC of pandas frames with a text index, 75,000 x 26",
+        partial(frames, partial(generated, 75_000, 26), 15, labels_timed=13),
+    ),
+    Entry("AUROC of Polars frames, 668 x 14", partial(frames, CHEXPERT, 20, polars=True)),
+    *(
+        Entry(f"AUROC and 1,000 resamples, text ids and patients, {size}", partial(text_ids, load))
+        for size, load in (("668 x 14", CHEXPERT), ("NIH", nih))
+    ),
     Entry("AUROC and 1,000 resamples by patient, NIH, against no resampling", headline),
     *(
         Entry(f"AUROC and 1,000 resamples by {title}", partial(resamples, load, *AUROC, **options))

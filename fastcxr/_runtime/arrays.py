@@ -1,7 +1,9 @@
 """Turning lists, frames and tensors into NumPy arrays, without importing their libraries."""
 
+import itertools
 import math
 import numbers
+import struct
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -41,6 +43,8 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
     if isinstance(data, np.ma.MaskedArray):
         mask = np.ma.getmaskarray(data)
         return Unpacked(np.asarray(data.data), mask if mask.any() else None)
+    if type(data) is list and (values := plain_numbers(data)) is not None:
+        return Unpacked(values)
     libraries = _libraries(data)
     if "torch" in libraries and hasattr(data, "detach"):
         return Unpacked(_from_tensor(data, name))
@@ -63,6 +67,24 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
         raise InputError(
             f"The rows of {name} differ in length. Pass a rectangular array."
         ) from None
+
+
+def plain_numbers(data: list[Any]) -> Array | None:
+    """A list or a list of lists, of floats or of integers from 0 to 255, quicker than by NumPy."""
+    is_nested = bool(data) and type(data[0]) is list
+    rows = data if is_nested else [data]
+    if not rows[0] or (kind := type(rows[0][0])) not in (int, float):
+        return None
+    if set(map(type, rows)) != {list}:
+        return None
+    code, dtype = ("B", "int64") if kind is int else ("d", "float64")
+    layout = struct.Struct(f"{len(rows[0])}{code}")
+    try:
+        packed = b"".join(itertools.starmap(layout.pack, rows))
+    except (struct.error, TypeError, OverflowError):  # other cells, or rows of other lengths
+        return None
+    values = np.frombuffer(packed, code).astype(dtype)
+    return values.reshape(len(rows), -1) if is_nested else values
 
 
 def index_of(data: ArrayLike) -> Index | None:
@@ -96,17 +118,18 @@ def _from_tensor(tensor: Any, name: str) -> Array:
 def _from_frame(data: Any, name: str) -> Unpacked | None:
     if hasattr(data, "iloc") and (unpacked := _from_pandas_numbers(data, name)):
         return unpacked
-    import narwhals.stable.v2 as nw
+    frame, index = data, index_of(data)
+    if not hasattr(type(data), "iter_columns"):  # a Polars frame needs no translation
+        import narwhals.stable.v2 as nw
 
-    frame = nw.from_native(data, allow_series=True, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    index = index_of(data)
-    if isinstance(frame, nw.Series):
-        titled = isinstance(frame.name, str) and frame.name
-        return Unpacked(frame.to_numpy(), None, (frame.name,) if titled else None, index)
-    if not isinstance(frame, nw.DataFrame):
-        return None
+        frame = nw.from_native(data, allow_series=True, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        if isinstance(frame, nw.Series):
+            titled = isinstance(frame.name, str) and frame.name
+            return Unpacked(frame.to_numpy(), None, (frame.name,) if titled else None, index)
+        if not isinstance(frame, nw.DataFrame):
+            return None
     if not frame.columns:
         raise InputError(f"{name} has no columns. Select the columns to score.")
     columns = [series.to_numpy() for series in frame.iter_columns()]

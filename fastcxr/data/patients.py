@@ -38,7 +38,7 @@ def patients_in_texts(ids: "pl.Series") -> "pl.Series | None":
         patients = ids.str.extract(pattern)
         if not patients.has_nulls():
             # NIH's Patient ID column has no leading zeros.
-            return patients.str.to_lowercase().str.replace(r"^0+(\d)", "$1")
+            return patients.str.to_lowercase().str.strip_chars_start("0").str.pad_start(1, "0")
     return None
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import fastcxr as fx
 from fastcxr._runtime.ids import as_ids, encode, locate
+from fastcxr.data.patients import patients_in_ids
 
 CONTAINERS = {
     "list": list,
@@ -73,3 +74,8 @@ def test_a_text_index_names_the_rows_and_must_agree():
         fx.auroc(truth, scores.set_axis(list("wxzy")))
     with pytest.raises(fx.InputError, match="row 0"):
         fx.compare(score, fx.auroc(truth.set_axis(list("vxyz")), scores.set_axis(list("vxyz"))))
+
+
+def test_nih_names_give_the_patients_without_their_leading_zeros():
+    names = np.array(["00000000_000.png", "00000120_001.png", "10000000_000.png"])
+    assert patients_in_ids(names).tolist() == [0, 120, 10_000_000]

@@ -1,6 +1,7 @@
 """Choosing each label's threshold on validation data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Unpack, get_args
 
@@ -35,7 +36,7 @@ from fastcxr.data.rows import Design, Rows
 from fastcxr.stats.engine.draws import Seed, resolve_seed
 from fastcxr.stats.engine.measure import Evaluator, Values
 from fastcxr.stats.engine.resample import MeasureOnRows, SharedDraws
-from fastcxr.stats.engine.sorted_scan import Scanner
+from fastcxr.stats.engine.sorted_scan import Scanner, Totals
 from fastcxr.stats.options import Resampling
 
 _MAX_RESAMPLES = 5000
@@ -166,12 +167,12 @@ class _Chosen(LabelMeasure):
             for truth, scores in zip(self.columns.truth, self.columns.scores, strict=True)
         ]
 
-        def evaluate(table: Array) -> Values:
+        def evaluate(every: Iterator[Totals], _: Array) -> Values:
             chosen = []
-            for falling, totals in zip(levels, scan(table), strict=True):
+            for falling, totals in zip(levels, every, strict=True):
                 fp, tp = (np.pad(part.astype(np.float64), ((1, 0), (0, 0))) for part in totals[1:])
                 best = falling[best_position(tp, fp, self.criterion, self.target)]
                 chosen.append(np.where((tp[-1] > 0) & (fp[-1] > 0), best, np.nan))
             return Values(np.column_stack(chosen))
 
-        return evaluate
+        return scan.evaluator(evaluate)

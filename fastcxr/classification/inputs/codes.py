@@ -17,7 +17,6 @@ N_CODES = 5
 
 # Cells read at once: few enough to stay in the cache while each label takes its column.
 _CELLS_AT_ONCE = 80_000
-_CELLS_PER_TASK = 10_000_000
 _LONG_ROW = 2000  # from here on, a call for each label is quicker than a sum along an axis
 
 
@@ -64,18 +63,14 @@ def snapshot(
     threads = thread_count(n_threads, elements=labels.size // 4)
 
     def copy(rows: slice) -> bool:
-        any_nan = False
-        for part in slices(
-            rows.stop - rows.start, (rows.stop - rows.start) * len(codes) // _CELLS_AT_ONCE
-        ):
-            block = slice(rows.start + part.start, rows.start + part.stop)
-            codes[:, block] = _coded(labels[block]).T
-            if scores is not None:
-                any_nan |= math.isnan(scores[block].min())
-                copied[:, block] = scores[block].T
-        return any_nan
+        """True if a score is NaN."""
+        codes[:, rows] = _coded(labels[rows]).T
+        if scores is None:
+            return False
+        copied[:, rows] = scores[rows].T
+        return math.isnan(scores[rows].min())
 
-    parts = slices(len(labels), max(threads, labels.size // _CELLS_PER_TASK))
+    parts = slices(len(labels), max(threads, labels.size // _CELLS_AT_ONCE))
     any_nan = any(map_threads(copy, parts, threads))
     return codes, count_codes(codes), copied, any_nan
 

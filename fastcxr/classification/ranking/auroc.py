@@ -38,7 +38,7 @@ from fastcxr.classification.wording import LABEL_WORDS
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
-from fastcxr.stats.engine.measure import LANES, Evaluator, ManyBlocks, Values
+from fastcxr.stats.engine.measure import LANES, Evaluator, ManyBlocks, Values, evaluate_blocks
 from fastcxr.stats.engine.sorted_scan import Totals
 
 # An area under the first number is suspect if it is the second many standard errors from chance.
@@ -124,7 +124,7 @@ class Auroc(RankedMeasure):
                 tables, walk, *scratch(), values, positives
             ):
                 return self._averaged(values.T, positives.T)
-            return Values.join(list(map(general(), tables)), len(tables) * LANES)
+            return evaluate_blocks(general(), tables)
 
         return ManyBlocks(evaluate)
 

@@ -2,7 +2,7 @@
 
 Only the positives are sorted. Their distinct scores are the *levels*, and each row falls into a
 *slot*: 2j if its score lies between levels j - 1 and j, and 2j + 1 if it equals level j. A
-look-up table takes a row to within a level or two of its slot, so the work is close to linear.
+look-up table takes a row to within a level of its slot, so the work is close to linear.
 """
 
 from collections.abc import Callable
@@ -48,11 +48,12 @@ def map_placements(
         levels = np.empty((len(truth), most + _PADDING), scores.dtype)
         _collect_positives(truth, scores, levels)
         levels.sort()
+        slot_type = np.uint16 if 2 * most + 2 < 2**16 else np.uint32
         placement = Placement(
             positives[labels].copy(),
             levels,
-            np.zeros((len(truth), 2 * most + 2, 3), np.uint32),
-            np.empty((len(truth), truth.shape[1] if slots else _BATCH), np.uint32),
+            np.empty((len(truth), 2 * most + 2, 3), np.uint32),
+            np.empty((len(truth), truth.shape[1] if slots else _BATCH), slot_type),
         )
         first_level = np.empty(_BUCKETS_PER_LEVEL * most + _SPARE_BUCKETS + 1, np.uint32)
         _place(truth, scores, first_level, np.empty(_BATCH, np.int32), *placement)
@@ -184,6 +185,8 @@ def _place(
     for label in range(len(truth)):
         rising, size = levels[label], sizes[label]
         count = n_levels[label] = _keep_distinct(rising, n_levels[label])
+        for slot in range(2 * count + 2):
+            size[slot, 0] = size[slot, 1] = size[slot, 2] = 0
 
         # The extreme levels are often outliers (0, or infinite), so they do not set the scale.
         lowest, highest = rising[min(1, count)], rising[max(count - 2, 0)]
@@ -208,11 +211,10 @@ def _place(
             for row in range(len(batch)):
                 score, start_at = batch[row], np.uint32(buckets[row])
                 level = np.uint64(first_level[start_at])
-                second = np.uint64(rising[level + np.uint64(1)] < score)
-                level += np.uint64(rising[level] < score) + second
-                if rising[level] < score:
+                if rising[level + np.uint64(1)] <= score:  # seldom: the bucket has several levels
                     level = _search(rising, score, level, np.uint64(first_level[start_at + 1]))
-                found[row] = level + level + np.uint64(rising[level] == score)
+                beyond = np.uint64(rising[level] <= score) + np.uint64(rising[level] < score)
+                found[row] = level + level + beyond
             # A loop of its own: a store to an address that is slow to compute stalls later loads.
             for row in range(len(batch)):
                 size[found[row], codes[row] if codes[row] < 2 else np.uint8(2)] += np.uint32(1)

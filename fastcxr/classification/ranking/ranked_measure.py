@@ -75,7 +75,7 @@ class RankedMeasure(LabelMeasure):
 
     def bind_weighted(self, group: Ints, n_groups: int, weight: Floats | None) -> Evaluator:
         scan = Scanner(self.rankings, group, weight)
-        return lambda table: self._reduced(scan(table))
+        return scan.evaluator(lambda totals, _: self._reduced(totals))
 
     def estimate(self) -> Values:
         return self.estimate_weighted(None)

@@ -22,7 +22,14 @@ from fastcxr.data.cohort import Cohort
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric
 from fastcxr.results.score import Score
-from fastcxr.stats.engine.measure import Evaluator, Measure, Values, ratio
+from fastcxr.stats.engine.measure import (
+    Evaluator,
+    Measure,
+    Values,
+    built_on,
+    evaluate_blocks,
+    ratio,
+)
 
 REGION_AUROC = fraction("region_auroc", "Region AUROC", words=LABEL_WORDS)
 
@@ -153,7 +160,9 @@ class _RegionAuroc(Measure):
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
         evaluate = self.cells.bind(group, n_groups)
-        return lambda table: self._by_finding(evaluate(table))
+        return built_on(
+            [evaluate], lambda tables: self._by_finding(evaluate_blocks(evaluate, tables))
+        )
 
     def estimate(self) -> Values | None:
         cells = self.cells.estimate()

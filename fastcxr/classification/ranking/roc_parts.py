@@ -30,7 +30,7 @@ from fastcxr.data.metrics import MetricInfo, fraction, metric
 from fastcxr.data.per_label import numbers_per_label
 from fastcxr.data.rows import Rows
 from fastcxr.results.score import Score
-from fastcxr.stats.engine.measure import LANES, Evaluator, Measure, Values
+from fastcxr.stats.engine.measure import LANES, Evaluator, Measure, Values, evaluate_blocks
 from fastcxr.stats.engine.resample import MeasureOnRows
 from fastcxr.stats.engine.sorted_scan import Scanner, Totals
 
@@ -297,9 +297,15 @@ class _AtTarget(RankedMeasure):
         scan = Scanner(self.rankings, group, weight)
         if isinstance(self.targets, Measure):
             reader = self._reader(weight).bind(group, n_groups)
-            return lambda table: self._reduced(scan(table), reader(table).per_label.T.copy())
-        fixed = self.targets[:, None].repeat(LANES, axis=1)
-        return lambda table: self._reduced(scan(table), fixed)
+            return scan.evaluator(
+                lambda totals, tables: self._reduced(
+                    totals, evaluate_blocks(reader, tables).per_label.T.copy()
+                )
+            )
+        fixed = self.targets[:, None]
+        return scan.evaluator(
+            lambda totals, tables: self._reduced(totals, fixed.repeat(len(tables) * LANES, axis=1))
+        )
 
     def estimate_weighted(self, weight: Floats | None) -> Values:
         targets = self.targets

@@ -1,6 +1,6 @@
 """The ranked-scan shape: one walk down presorted entries serves every replicate in a block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.simd import convert, load, prefetch, splat, store
-from fastcxr._runtime.threads import per_thread
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.stats.engine.measure import LANES
+from fastcxr.stats.engine.measure import LANES, Evaluator, ManyBlocks, Values
 
 # This many uint8 counts always fit a uint16, and this many an int32.
 _RUN_LIMIT = 256
@@ -18,6 +17,9 @@ _MAX_NARROW = 2**23
 
 # How far ahead a table's rows are requested from memory.
 _LOOKAHEAD = 32
+
+# Over all the tables of one call, whose totals then take 1.5 MB.
+_STEPS_AT_ONCE = 2048
 
 ABOVE, THROUGH, FOUND = 0, 1, 2
 
@@ -51,15 +53,15 @@ class Ranking(NamedTuple):
 
     def totals(self, table: Array) -> "Totals":
         """The weight of the entries that each step has passed, in each lane of `table`."""
-        return self.totals_into(np.empty((3, len(self.steps), LANES)), table)
+        return self.totals_into(np.empty((3, len(self.steps), LANES)), table[None])
 
     def totals_into(
-        self, space: Array, table: Array, weights: tuple[Floats, Floats] | None = None
+        self, space: Array, tables: Array, weights: tuple[Floats, Floats] | None = None
     ) -> "Totals":
-        """The same, written to `space` (3, steps, LANES). The entries may have `weights`."""
+        """The same for several tables, written to `space` (3, steps, tables * LANES)."""
         of_negatives, of_positives = weights or (None, None)
-        _accumulate(table, self.negatives, of_negatives, self.steps, ABOVE, space[:FOUND])
-        _accumulate(table, self.positives, of_positives, self.steps, FOUND, space[FOUND:])
+        _accumulate(tables, self.negatives, of_negatives, self.steps, ABOVE, space[:FOUND])
+        _accumulate(tables, self.positives, of_positives, self.steps, FOUND, space[FOUND:])
         return Totals(*space)
 
 
@@ -72,7 +74,7 @@ class Totals(NamedTuple):
 
 
 class Scanner:
-    """The totals of several rankings, for one table after another, in memory that is reused."""
+    """The totals of several rankings, for as many tables at once as fit in the cache."""
 
     def __init__(self, rankings: Sequence[Ranking], group: Ints, weight: Floats | None) -> None:
         narrow = group.astype(np.uint32)
@@ -85,71 +87,96 @@ class Scanner:
         ]
         longest = max(max(len(ranking.negatives), len(ranking.positives)) for ranking in rankings)
         self._whole_numbers = weight is None and longest <= _MAX_NARROW
-        size = 3 * LANES * max(len(ranking.steps) for ranking in rankings)
-        self._space = per_thread(lambda: aligned_empty((size,), np.float64))
+        self._most_steps = max(len(ranking.steps) for ranking in rankings)
 
-    def __call__(self, table: Array) -> Iterator[Totals]:
+    def evaluator(self, reduce: Callable[[Iterator[Totals], Array], Values]) -> Evaluator:
+        """From `reduce(each ranking's totals, the tables that they are of)`."""
+        at_once = max(_STEPS_AT_ONCE // self._most_steps, 1)
+
+        def of_tables(tables: Array) -> Values:
+            batches = [tables[first : first + at_once] for first in range(0, len(tables), at_once)]
+            parts = [reduce(self._totals(batch), batch) for batch in batches]
+            if len(parts) == 1:
+                return parts[0]
+            values = parts[0].blank(len(tables) * LANES)
+            for number, part in enumerate(parts):
+                values.put(number * at_once * LANES, part)
+            return values
+
+        return ManyBlocks(of_tables)
+
+    def _totals(self, tables: Array) -> Iterator[Totals]:
         """Each ranking's totals, which hold until the next are asked for."""
-        space = self._space()
-        if self._whole_numbers and table.dtype == np.uint8:
-            space = space.view(np.int32)  # half the memory, so twice as much is in the cache
+        lanes = len(tables) * LANES
+        # Half the memory, so twice as much is in the cache.
+        dtype = np.int32 if self._whole_numbers and tables.dtype == np.uint8 else np.float64
+        space = aligned_empty((3 * lanes * self._most_steps,), dtype)
         for ranking, weights in zip(self._rankings, self._weights, strict=True):
-            of_ranking = space[: 3 * LANES * len(ranking.steps)].reshape(3, -1, LANES)
-            yield ranking.totals_into(of_ranking, table, weights)
+            of_ranking = space[: 3 * lanes * len(ranking.steps)].reshape(3, -1, lanes)
+            yield ranking.totals_into(of_ranking, tables, weights)
 
 
 def running_totals(table: Array, entries: Array, stops: Array) -> Floats:
     """For each of the rising `stops`, the sum of `table[entries[:stop]]`, as (stops, LANES)."""
     totals = np.empty((len(stops), LANES))
-    _accumulate(table, entries, None, stops.astype(np.uint32).reshape(-1, 1), 0, totals[None])
+    _accumulate(table[None], entries, None, stops.astype(np.uint32).reshape(-1, 1), 0, totals[None])
     return totals
 
 
 def _accumulate(
-    table: Array, entries: Array, weights: Floats | None, stops: Array, first: int, totals: Array
+    tables: Array, entries: Array, weights: Floats | None, stops: Array, first: int, totals: Array
 ) -> None:
-    """totals[k, step] = the sum over `entries[: stops[step, first + k]]`; stops rise row by row."""
-    if weights is None and table.dtype == np.uint8 and len(entries) <= _MAX_NARROW:
-        _running_narrow(table, entries, stops, first, totals)
+    """totals[k, step] = the sum over `entries[: stops[step, first + k]]`; stops rise row by row.
+
+    The tables' lanes lie side by side in the last axis.
+    """
+    if weights is None and tables.dtype == np.uint8 and len(entries) <= _MAX_NARROW:
+        _running_narrow(tables, entries, stops, first, totals)
     else:
         _running_wide(
-            table, entries, np.empty(0) if weights is None else weights, stops, first, totals
+            tables, entries, np.empty(0) if weights is None else weights, stops, first, totals
         )
 
 
 @kernel(writes="totals")
-def _running_narrow(table: Array, entries: Array, stops: Array, first: int, totals: Array) -> None:
-    total, position = splat(np.int32(0), LANES), np.uint64(0)
+def _running_narrow(tables: Array, entries: Array, stops: Array, first: int, totals: Array) -> None:
     last = np.uint64(max(len(entries) - 1, 0))
-    for step in range(len(stops)):
-        for kind in range(len(totals)):
-            stop = np.uint64(stops[step, first + kind])
-            while position < stop:
-                pause = min(stop, position + np.uint64(_RUN_LIMIT))
-                run = splat(np.uint16(0), LANES)
-                for i in range(position, pause):
-                    prefetch(table, np.int64(entries[min(i + np.uint64(_LOOKAHEAD), last)]) * LANES)
-                    run += convert(load(table, np.int64(entries[i]) * LANES, LANES), np.uint16)
-                total += convert(run, np.int32)
-                position = pause
-            store(totals, (kind * len(stops) + step) * LANES, convert(total, totals.dtype.type))
+    for block in range(len(tables)):
+        table = tables[block]
+        total, position = splat(np.int32(0), LANES), np.uint64(0)
+        for step in range(len(stops)):
+            for kind in range(len(totals)):
+                stop = np.uint64(stops[step, first + kind])
+                while position < stop:
+                    pause = min(stop, position + np.uint64(_RUN_LIMIT))
+                    run = splat(np.uint16(0), LANES)
+                    for i in range(position, pause):
+                        ahead = entries[min(i + np.uint64(_LOOKAHEAD), last)]
+                        prefetch(table, np.int64(ahead) * LANES)
+                        run += convert(load(table, np.int64(entries[i]) * LANES, LANES), np.uint16)
+                    total += convert(run, np.int32)
+                    position = pause
+                cell = (kind * len(stops) + step) * len(tables) + block
+                store(totals, cell * LANES, convert(total, totals.dtype.type))
 
 
 @kernel(writes="totals")
 def _running_wide(
-    table: Array, entries: Array, weights: Floats, stops: Array, first: int, totals: Floats
+    tables: Array, entries: Array, weights: Floats, stops: Array, first: int, totals: Floats
 ) -> None:
-    total, position = splat(0.0, LANES), np.uint64(0)
     last = np.uint64(max(len(entries) - 1, 0))
-    for step in range(len(stops)):
-        for kind in range(len(totals)):
-            stop = np.uint64(stops[step, first + kind])
-            for i in range(position, stop):
-                prefetch(table, np.int64(entries[min(i + np.uint64(_LOOKAHEAD), last)]) * LANES)
-                counts = convert(load(table, np.int64(entries[i]) * LANES, LANES), np.float64)
-                total += counts * splat(weights[i] if len(weights) else 1.0, LANES)
-            position = max(position, stop)
-            store(totals, (kind * len(stops) + step) * LANES, total)
+    for block in range(len(tables)):
+        table = tables[block]
+        total, position = splat(0.0, LANES), np.uint64(0)
+        for step in range(len(stops)):
+            for kind in range(len(totals)):
+                stop = np.uint64(stops[step, first + kind])
+                for i in range(position, stop):
+                    prefetch(table, np.int64(entries[min(i + np.uint64(_LOOKAHEAD), last)]) * LANES)
+                    counts = convert(load(table, np.int64(entries[i]) * LANES, LANES), np.float64)
+                    total += counts * splat(weights[i] if len(weights) else 1.0, LANES)
+                position = max(position, stop)
+                store(totals, ((kind * len(stops) + step) * len(tables) + block) * LANES, total)
 
 
 @kernel(writes="negatives positives steps")
