@@ -30,7 +30,7 @@ def test_nih_aucs(data, nih):
 
 def test_nih_intervals(nih):
     for groups, mean, pneumothorax in (
-        (None, (0.8331, 0.8431), (0.8672, 0.8880)),
+        ("image", (0.8331, 0.8431), (0.8672, 0.8880)),
         (nih[1], (0.8313, 0.8439), (0.8569, 0.8955)),
     ):
         ci = nih[0]["model_a"].bootstrap(
