@@ -1,7 +1,6 @@
 """From any number of scores and differences to their intervals, on shared draws."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -39,7 +38,8 @@ def bootstrap_all(
     most_stored = max((head._n_stored for head in heads), default=1)
     options.check_size(most_stored)
     kinds = {len(head._sides) for head in heads}
-    suited = {n_sides: options.suited_to(paired=n_sides == 2) for n_sides in kinds}
+    kept = options.without_inputs()
+    suited = {n_sides: kept.suited_to(paired=n_sides == 2) for n_sides in kinds}
     for head in heads:
         head._check_options(suited[len(head._sides)])
     if designs is None:
@@ -55,7 +55,7 @@ def bootstrap_all(
     passes = _passes(heads, max(_VALUES_AT_ONCE // (options.n_resamples * most_stored), 1))
     for number, part in enumerate(passes):
         progress = _progress_of_pass(options.progress, number, len(passes))
-        samples = draw_samples([requests[k] for k in part], replace(options, progress=progress))
+        samples = draw_samples([requests[k] for k in part], options.changed(progress=progress))
         for start in range(0, len(part), _LIMITS_AT_ONCE):
             batch = part[start : start + _LIMITS_AT_ONCE]
             inferences = Inference.of_each(

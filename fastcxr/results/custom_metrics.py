@@ -1,5 +1,6 @@
 """The public ways to make a metric: from values, sums or other Scores, or from any function."""
 
+import math
 import numbers
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -378,8 +379,11 @@ _USUAL_COUNT = 4  # few rows are drawn more often
 
 
 @kernel(writes="rows")
-def _repeat_rows(counts: Array, group: Ints, rows: Ints) -> None:
-    """Each row as often as its group is drawn. Spare copies cost less than a branch for each."""
+def _repeat_rows(counts: Array, group: Ints, rows: Ints) -> int:
+    """Write each row as often as its group is drawn, and return how many that makes.
+
+    Spare copies, which the next row overwrites, cost less than a branch for each.
+    """
     filled = np.uint64(0)
     for row in range(len(group)):
         count = np.uint64(counts[np.uint64(group[row])])
@@ -388,6 +392,7 @@ def _repeat_rows(counts: Array, group: Ints, rows: Ints) -> None:
         for copy in range(_USUAL_COUNT, np.int64(count)):
             rows[filled + np.uint64(copy)] = row
         filled += count
+    return int(filled)
 
 
 def _take(data: Any, rows: Ints) -> Any:
@@ -399,6 +404,8 @@ def _as_numbers(result: Any, keys: tuple[Any, ...] | None) -> Floats:
         result = [float(result.get(key, np.nan)) for key in keys]
     elif isinstance(result, Score):
         result = result.value
+    if isinstance(result, float):  # as most are, which need no checks
+        return np.array(result if math.isfinite(result) else np.nan)
     numbers = as_floats(result, "The function's result")
     if numbers.ndim > 1:
         raise InputError(f"The function returned shape {numbers.shape}. Return a number or a list.")
@@ -413,12 +420,8 @@ class _Function(Measure):
     on_data: Floats
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
-        sizes = np.bincount(group, minlength=n_groups + 1)
-
-        def one(counts: Array) -> Floats:
-            rows = np.empty(int(counts @ sizes) + _USUAL_COUNT, np.intp)
-            _repeat_rows(counts, group, rows)
-            rows = rows[:-_USUAL_COUNT]
+        def one(counts: Array, room: Ints) -> Floats:
+            rows = room[: _repeat_rows(counts, group, room)]
             if not len(rows):
                 return np.full(self.on_data.shape, np.nan)
             result = self.function(*(_take(array, rows) for array in self.arrays))
@@ -429,7 +432,11 @@ class _Function(Measure):
                 )
             return numbers
 
-        return lambda table: self._values(np.array([one(counts) for counts in table.T.copy()]))
+        def evaluate(table: Array) -> Values:
+            room = np.empty(int(table.max()) * len(group) + _USUAL_COUNT, np.intp)
+            return self._values(np.array([one(counts, room) for counts in table.T.copy()]))
+
+        return evaluate
 
     def estimate(self) -> Values:
         return self._values(self.on_data[None])

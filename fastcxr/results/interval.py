@@ -250,7 +250,7 @@ def interval_from(
         notes=(*data_notes, *remarks(inference, head.labels, unit), *problems),
         _data_notes=data_notes,
         _sample=sample,
-        _options=options.without_inputs,
+        _options=options.without_inputs(),
         _at_floor={name: test.is_bound for name, test in tests.items()},
     )
 

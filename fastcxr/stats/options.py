@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import partial
 from typing import Any, Literal, cast, get_args
 
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
@@ -134,18 +134,22 @@ class Resampling:
         names = ("confidence_level", "method", "alternative", "simultaneous", "adjust", "margin")
         return {name: getattr(self, name) for name in names}
 
-    @cached_property
+    def changed(self, **options: Any) -> "Resampling":
+        """With these options. Where they are as they were, nothing is copied or checked again."""
+        same = all(getattr(self, name) is value for name, value in options.items())
+        return self if same else replace(self, **options)
+
     def without_inputs(self) -> "Resampling":
         """Without the user's arrays, executor and callback, so that a result can keep it."""
-        return replace(self, groups=None, strata=None, executor=None, progress=None)
+        return self.changed(groups=None, strata=None, executor=None, progress=None)
 
     def suited_to(self, *, paired: bool, usual: Method = DEFAULT_METHOD) -> "Resampling":
         """For a study of both scores and comparisons: without what is only for the other kind."""
         for_others = _ONLY_FOR_ONE_SCORE if paired else _ONLY_FOR_COMPARISONS
         method = usual if self.method in for_others else self.method
         if paired:
-            return replace(self, method=method)
-        return replace(self, method=method, adjust=None, margin=None)
+            return self.changed(method=method)
+        return self.changed(method=method, adjust=None, margin=None)
 
     def check_size(self, n_values: int) -> None:
         """`n_values` numbers are to be kept of each resample."""
@@ -170,19 +174,19 @@ class Resampling:
         resampled: bool,
         paired: bool,
     ) -> None:
-        method = option("method", self.method)
+        method = partial(option, "method", self.method)
         if not resampled and self.method not in ("normal", "logit"):
-            raise InputError(f"{method} needs replicates. Use 'normal' or 'logit'.")
+            raise InputError(f"{method()} needs replicates. Use 'normal' or 'logit'.")
         if self.method == "logit" and (paired or tuple(bounds) != (0, 1)):
             raise InputError(
-                f"{method} is for values from 0 to 1, and not for differences. "
+                f"{method()} is for values from 0 to 1, and not for differences. "
                 "Use 'percentile', 'bca' or 'normal'."
             )
         if self.method in OF_PROPORTIONS and paired != (self.method == "mcnemar"):
             purpose, others = (
                 ("one score", "'mcnemar'") if paired else ("a comparison", "'clopper_pearson'")
             )
-            raise InputError(f"{method} is for {purpose}. Use {others} or 'auto'.", kind="option")
+            raise InputError(f"{method()} is for {purpose}. Use {others} or 'auto'.", kind="option")
         if not paired and (self.adjust or self.margin is not None):
             raise InputError(
                 f"{option('adjust')} and {option('margin')} need a comparison. Pass two scores."

@@ -131,7 +131,7 @@ def _four_rows(counts: Array, start: int, step: int) -> Any:
 
 
 @helper
-def _transpose(counts: Array, n_groups: int, tile: Array, tile_words: Array, table: Array) -> None:
+def _transpose(counts: Array, n_groups: Any, tile: Array, tile_words: Array, table: Array) -> None:
     """counts (LANES, groups) into table (groups, LANES), moved as 8-byte words through `tile`."""
     width = counts.shape[1]
     for group in range(0, n_groups, _TILE):

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,7 +39,7 @@ class Values(NamedTuple):
         """(replicates, labels): the labels that can count toward the overall value."""
         if not self.operands:
             return ~np.isnan(self.per_label)
-        defined: Bools = np.logical_and.reduce([operand.defined for operand in self.operands])
+        defined: Bools = reduce(np.logical_and, (operand.defined for operand in self.operands))
         return defined
 
     @property
@@ -128,7 +130,8 @@ def _sum_over_labels(terms: Floats) -> Floats:
 Evaluator: TypeAlias = Callable[[Array], Values]
 
 
-class ManyBlocks(NamedTuple):
+@dataclass(frozen=True)
+class ManyBlocks:
     """An `Evaluator` that can also serve several blocks in one call, as a small study needs."""
 
     # From counts (blocks, groups + 1, LANES) to the values of blocks * LANES replicates.
@@ -262,6 +265,8 @@ class NoLabels(Measure):
 
 def ratio(numerator: Array, denominator: Array, undefined: float = np.nan) -> Floats:
     """Divide, giving `undefined` where the denominator is 0."""
+    if np.count_nonzero(denominator) == np.size(denominator):  # masked division is far slower
+        return np.asarray(np.divide(numerator, denominator, order="C"), np.float64)
     result = np.full(np.broadcast(numerator, denominator).shape, undefined, np.float64)
     np.divide(numerator, denominator, out=result, where=denominator != 0)
     return result

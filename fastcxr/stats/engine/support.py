@@ -229,7 +229,7 @@ class Support(NamedTuple):
         room = np.array([values - bounds[0], bounds[1] - values])
         # A count has no upper bound, but it still rises by 1 with the next event.
         room[np.isinf(room)] = float(counts_events and bounds[0] == 0)
-        patients, total, typical, seen, heavy, one_row_each = each
+        patients, total, typical, seen, heavy, one_row_each = np.array(each, np.float64)
         # Of a mean over these rows, one more typical patient would have this share.
         steps = room * np.where(total > 0, typical / (total + typical + (total == 0)), 0.0)
         binomial = (one_row_each > 0) & is_proportion

@@ -24,9 +24,8 @@ class Contrast:
     @cached_property
     def averaged(self) -> Bools:
         """The labels that every side defines on the data, which the overall value covers."""
-        return np.asarray(
-            np.all([side.with_all_labels(side.estimate.defined)[0] for side in self.sides], 0)
-        )
+        defined = [side.with_all_labels(side.estimate.defined)[0] for side in self.sides]
+        return np.asarray(defined[0] & defined[-1])
 
     @property
     def is_one_whole_score(self) -> bool:
@@ -58,6 +57,8 @@ class Contrast:
         return columns
 
     def _labels_and_overall(self, values: Sequence[Values]) -> tuple[Floats, Floats]:
+        if self.is_one_whole_score and self.undefined == "skip_label":
+            return values[0].per_label, values[0].overall(self.averaged)
         pairs = list(zip(self.sides, values, strict=True))
         per_label = self._joined([side.with_all_labels(drawn.per_label) for side, drawn in pairs])
         defined = self.averaged

@@ -17,7 +17,7 @@ _PARTIAL_SUMS = 64  # a sum is kept in this many parts, which vector instruction
 class Moments(NamedTuple):
     """Of each column, over the replicates that are not NaN."""
 
-    count: Floats
+    n_defined: Floats
     mean: Floats
     error: Floats  # the standard deviation
 

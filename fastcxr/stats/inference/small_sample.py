@@ -230,7 +230,7 @@ class SmallSampleOfLabels:
         doubt = (stepless * (seen * (1 + 1 / degrees)) ** 2 / degrees).sum(axis=-1)
         student = student_multiple(z[:, None], np.maximum(ratio(variance**2, doubt, np.inf), 1))
         joined = np.sqrt(student**2 * variance + allowance.sum(axis=-1))
-        return np.where(self._n_averaged == 1, by_label.sum(axis=-1), joined)
+        return np.asarray(np.where(self._n_averaged == 1, by_label.sum(axis=-1), joined))
 
 
 @dataclass(frozen=True, eq=False)
