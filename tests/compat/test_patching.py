@@ -1,3 +1,4 @@
+import importlib
 import pickle
 import subprocess
 import sys
@@ -23,7 +24,7 @@ ORIGINALS = {name: getattr(metrics, name) for name in ours.__all__}
 
 @pytest.fixture(autouse=True)
 def clean():
-    fx.auroc(Y, S)  # once kernels are loaded, small calls are ours too
+    importlib.import_module("numba")  # once it is loaded, small calls are ours too
     fx.sklearn_report(reset=True)
     yield
     fx.unpatch_sklearn()
