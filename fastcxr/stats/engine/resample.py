@@ -33,6 +33,7 @@ _MAX_REMOTE_TASKS = 256
 _BLOCKS_PER_TASK = 16
 _TABLE_BYTES_PER_TASK = 2**20
 _ROWS_PER_TASK = 2_000_000  # over all its blocks and measures
+_FEWEST_REPORTS = 4  # of progress
 
 
 class MeasureOnRows(NamedTuple):
@@ -166,7 +167,8 @@ class _Pass:
             n_rows = sum(len(design.group) for _, design in self.placed)
             n_groups = max(design.n_groups for _, design in self.placed)
             threads = _threads(options.n_threads, n_rows, n_resamples)
-            tasks = _tasks(n_blocks, self.evaluators, n_groups, n_rows, threads)
+            parts = threads * (_FEWEST_REPORTS if options.progress else 1)
+            tasks = _tasks(n_blocks, self.evaluators, n_groups, n_rows, parts)
             report = _in_replicates(options.progress, n_resamples, LANES * len(tasks[0]))
             evaluate = self._of_blocks(len(tasks[0]))
 
@@ -207,15 +209,15 @@ def _cut(n_blocks: int, size: int) -> list[range]:
 
 
 def _tasks(
-    n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, threads: int
+    n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, parts: int
 ) -> list[range]:
-    """The blocks of each task: several where that saves calls, and as many for every thread."""
+    """The blocks of each task: several where that saves calls, in tasks that fill `parts` evenly."""
     if not any(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
         return _cut(n_blocks, 1)
     in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
     most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (n_rows + 1)), 1)
-    rounds = -(-n_blocks // (most * threads))
-    return _cut(n_blocks, -(-n_blocks // (rounds * threads)))
+    rounds = -(-n_blocks // (most * parts))
+    return _cut(n_blocks, -(-n_blocks // (rounds * parts)))
 
 
 def _threads(n_threads: int | None, n_rows: int, n_replicates: int) -> int:
