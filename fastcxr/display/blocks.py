@@ -196,7 +196,10 @@ def subgroups_down(group: Sequence[Series], style: Style, named: bool) -> Block:
         if not across and not is_apart and not one.labels:
             head = "Value"
         strands.append(Strand(head, _by_line(lines, column), not (is_apart and estimates)))
-    names = [Cell(line.name, indent=line.indent) for line in lines]
+    names = [
+        Cell(style.ranges(line.name) if line.indent else line.name, indent=line.indent)
+        for line in lines
+    ]
     columns = columns_of("Label" if labels_in(group) else "Metric", names, strands, style)
     if across:
         columns = _without_confusion_counts(columns)

@@ -50,6 +50,11 @@ class Block(NamedTuple):
     rules: Collection[int] = ()  # the lines that have a rule above them
     keep_whole: bool = False  # rather put limits under their values than continue in another table
 
+    def leads_on(self, line: int) -> bool:
+        """Whether the next line stands under this one, so that no page may end between them."""
+        names = self.columns[0].cells
+        return line + 1 < len(names) and names[line + 1].indent > names[line].indent
+
 
 class Display(NamedTuple):
     blocks: list[Block]

@@ -65,7 +65,7 @@ def _lines(rows: Sequence[Row], digits: int, style: Style) -> Iterator[_Line]:
             if state := line[0].get("state"):
                 yield Cell(state, indent=2), line, share
             elif line[0]["label"] is not None:
-                yield Cell(line[0]["label"], indent=1), line, share
+                yield Cell(style.ranges(line[0]["label"]), indent=1), line, share
             else:
                 yield Cell(f"mean {style.plus_minus} SD", indent=1), line, mean
                 yield Cell("median (quartiles)", indent=1), line, median

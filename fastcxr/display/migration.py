@@ -3,6 +3,7 @@
 This is the only place that guesses which result a row is of. It runs once, as a Table is made.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
@@ -33,11 +34,12 @@ def _with_results_numbered(rows: Sequence[Row], settings: Settings) -> Sequence[
     """Among rows with the same names, a result ends with its average, or where a label repeats."""
     completed = [row for row, _ in rows_with_settings(rows, settings)]
     columns = (RESULT_ID, "part", "threshold", "x", *naming_columns(completed))
-    labels_so_far: dict[Hashable, list[set[str | None]]] = {}  # of each result with these names
+    # Those of each result with these names.
+    labels_so_far: dict[Hashable, list[set[str | None]]] = defaultdict(lambda: [set()])
     repeats = []
     for row in completed:
         names, label = names_in(row, columns), label_of(row)
-        results = labels_so_far.setdefault(names, [set()])
+        results = labels_so_far[names]
         if label in results[-1] or (None in results[-1] and len(results[-1]) > 1):
             results.append(set())
         results[-1].add(label)

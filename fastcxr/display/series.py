@@ -24,6 +24,7 @@ UNNAMED_LABEL = "0"  # that of a bare vector
 
 _METRICS_WITHOUT_OVERVIEW = 3
 _METRICS_SIDE_BY_SIDE = 6
+_HASHABLE = frozenset({str, int, float, type(None)})
 _RELATIVE = "relative difference"
 _SHOWN_BARE = ("model", "task", "split", "label_group", "label")
 _COLUMN_NAMES = {
@@ -204,7 +205,8 @@ def naming_columns(rows: Iterable[Row]) -> list[str]:
 
 def names_in(row: Row, columns: Iterable[str]) -> Hashable:
     """Equal for the rows that agree in these columns, whatever kind of value those hold."""
-    return repr([*map(row.get, columns)])
+    names = tuple(map(row.get, columns))
+    return names if _HASHABLE.issuperset(map(type, names)) else repr(names)
 
 
 def hashable(value: Any) -> Any:

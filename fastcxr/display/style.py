@@ -56,6 +56,14 @@ class Style:
                 kind="option",
             )
 
+    def ranges(self, text: str) -> str:
+        """A name in which a range such as ">=60" has its usual sign."""
+        return (
+            text
+            if self.plain
+            else re.sub(r"(?<!\S)>=(?=-?\d)", "\N{GREATER-THAN OR EQUAL TO}", text)
+        )
+
     @property
     def plus_minus(self) -> str:
         return "+/-" if self.plain else "\N{PLUS-MINUS SIGN}"

@@ -99,8 +99,8 @@ def _band(block: Block, stacked: bool, broken: bool) -> _Band:
             n_lines += len(rows) - 1
         else:
             values = (f"{_value(cell)} {_number(cell.interval)}".strip() for cell in cells)
-            is_heading = not any(cell.text for cell in cells)  # which no page may end with
-            body.append(_line([first, *values]) + "*" * is_heading)
+            body.append(_line([first, *values]))
+        body[-1] += "*" * block.leads_on(position)
     shape = "".join(_ALIGNMENT[column.kind] for column in block.columns)
     heads = [_boxed(column.head, HEAD_WIDTH, "b", r"\centering") for column in block.columns]
     return _Band(shape, [r"\toprule", _line(heads), r"\midrule"], body, n_lines)

@@ -175,6 +175,8 @@ def _word_table(docx: Any, document: Any, block: Block, stacked: bool) -> None:
                 place._tc.get_or_add_tcPr().append(element(f"<w:tcBorders>{rules}</w:tcBorders>"))
             paragraph, is_text = place.paragraphs[0], number == 0 or column.kind == "name"
             paragraph.alignment = {"name": 0, "estimate": 1}.get(column.kind, 2)
+            if number == 0 or block.leads_on(number - 1):
+                paragraph.paragraph_format.keep_with_next = True
             if cell.indent:
                 indent = cell.indent * INDENT_WIDTH * _DIGIT_POINTS
                 paragraph.paragraph_format.left_indent = docx.shared.Pt(indent)

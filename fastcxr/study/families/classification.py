@@ -1,24 +1,28 @@
 """Classification: labels and each model's scores or decisions, from tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from fastcxr._runtime.errors import InputError, collected_warnings, listing
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.types import Array
+from fastcxr.data.cohort import StudySample
 from fastcxr.data.metrics import metrics_of
 from fastcxr.io.labels.read import read_labels
 from fastcxr.io.labels.regions import read_regions
 from fastcxr.io.matching.ids import ranks
 from fastcxr.io.thresholds.by_model import ModelFiles
 from fastcxr.io.thresholds.classifiers import read_thresholds
+from fastcxr.results.subgroups import parse_subgroups
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
 from fastcxr.study.cases import ModelCases
 from fastcxr.study.comparisons.options import Comparisons
+from fastcxr.study.comparisons.subgroups import named_columns
 from fastcxr.study.families.base import (
     Figure,
     FileData,
@@ -87,7 +91,7 @@ class ClassificationData(FileData):
             self._metrics["region_auroc"]["present"] = present
         else:
             cohort = read_labels(self.truth, *paths, **keywords)
-        self.sample = cohort.sample
+        self.sample = _without_cells(cohort.sample, comparisons)
         by_image = cohort.patients is None or resampling.groups == "image"
         self._patients = None if by_image else cohort.patients
         options = {
@@ -100,7 +104,7 @@ class ClassificationData(FileData):
             "row_ids": ranks(pl.Series(cohort.sample.written_ids)) if by_image else None,
             "n_threads": resampling.n_threads,
         }
-        self._classifiers = Classifiers(cohort, options)
+        self._classifiers = Classifiers(replace(cohort, sample=self.sample), options)
         if cohort.one_class and self._classifiers.deciding and not comparisons.delong:
             # A model that names each row's class has no scores to rank.
             self._metrics = self._chosen_metrics(
@@ -202,3 +206,30 @@ class ClassificationData(FileData):
 
     def cases(self) -> Iterator[ModelCases]:
         return self._classifiers.cases()
+
+
+class _ChosenColumns(NamedTuple):
+    """The attributes that a study asks for, each under its name and cuts."""
+
+    columns: Mapping[tuple[str, tuple[float, ...]], Array]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+    def column(self, name: str, cuts: Sequence[float] = ()) -> Array:
+        return self.columns[name, tuple(cuts)]
+
+
+def _without_cells(sample: StudySample, comparisons: Comparisons) -> StudySample:
+    """A reader's attributes hold every cell of the files, which resampling has no use for."""
+    assert sample.attributes is not None
+    requests = [
+        *named_columns("by", comparisons.by).values(),
+        *named_columns("balance", comparisons.balance).values(),
+    ]
+    wanted = [column for request in requests for column in parse_subgroups(request)]
+    if comparisons.folds:
+        wanted += [(comparisons.folds, ()), *parse_subgroups(comparisons.folds)]
+    columns = {column: sample.attributes.column(*column) for column in wanted}
+    return replace(sample, attributes=_ChosenColumns(columns))
