@@ -14,7 +14,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Imports make many objects and no garbage, so collecting only delays a short command.
     # `run` executes the user's script, which gets Python's usual settings.
-    if words[:1] != ["run"]:
+    if words[:1] == ["run"]:
+        from fastcxr.cli.script import run_and_exit_if_plain
+
+        run_and_exit_if_plain(words[1:])
+    else:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     from fastcxr.cli.app import run_app

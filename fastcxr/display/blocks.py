@@ -128,7 +128,8 @@ def labels_down(group: Sequence[Series], style: Style) -> Block:
             for one, column in zip(heads, cells, strict=True)
         ]
         names = [line.name(down) for line in lines]
-        return Block(title_of(group, style), columns_of(_corner(down), names, strands, style))
+        title = title_of(group, style, _by_label_group(group))
+        return Block(title, columns_of(_corner(down), names, strands, style))
     differing = varying(group)
     # Models go down if thresholds go across, and so do many differences with their p-values.
     pairs = {one.place(MODEL_COLUMNS) for one in group if one.is_difference}
@@ -141,7 +142,9 @@ def labels_down(group: Sequence[Series], style: Style) -> Block:
     )
     if "metric" in across and len(group) > _METRICS_WITH_COUNTS:
         return block._replace(columns=with_shared_counts_only(block.columns))
-    return block
+    if "reader" in across:
+        return block._replace(columns=_without_confusion_counts(block.columns), keep_whole=True)
+    return block._replace(keep_whole="threshold" in across and group[0].is_difference)
 
 
 def with_differences(group: Sequence[Series], style: Style, named: bool) -> Block:
@@ -149,8 +152,7 @@ def with_differences(group: Sequence[Series], style: Style, named: bool) -> Bloc
     style = _with_digits(style, group)
     group = sorted(group, key=lambda one: one.is_difference)
     estimates = [one for one in group if not one.is_difference]
-    ending = " by group of labels" * ("label_group" in varying(group))
-    title = title_of(estimates, style, ending, leaving_out=MODEL_COLUMNS)
+    title = title_of(estimates, style, _by_label_group(group), leaving_out=MODEL_COLUMNS)
     down = [name for name in varying(group) if name not in MODEL_COLUMNS]
     if group[0].labels:
         corner, lines = "Label", section_lines(group, down)
@@ -387,7 +389,9 @@ def _with_tests_under_values(
 
 def _with_digits(style: Style, group: Sequence[Series]) -> Style:
     usual = 4 if style.plain and "threshold" not in varying(group) else 3
-    return replace(style, digits=usual - 2 * style.percent) if style.digits is None else style
+    if style.digits is not None:
+        return style
+    return replace(style, digits=usual - 2 * style.percent, usual_digits=True)
 
 
 def _overall(series: Sequence[Series | None]) -> list[Member | None]:
@@ -400,6 +404,10 @@ def _corner(down: Sequence[str]) -> str:
 
 def _by_axis(group: Sequence[Series], across: Sequence[str]) -> str:
     return f" by {group[0].axis}" if across == ["threshold"] else ""
+
+
+def _by_label_group(group: Sequence[Series]) -> str:
+    return " by group of labels" if "label_group" in varying(group) else ""
 
 
 def _with_best(columns: Sequence[Column], strands: Sequence[Strand]) -> list[Column]:

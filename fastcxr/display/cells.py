@@ -14,6 +14,7 @@ Kind: TypeAlias = Literal["name", "estimate", "test", "count"]
 
 UNDEFINED = "n/a"
 
+_LENGTHS = ("mm", "pixels")
 _SIDES = ("first_", "second_")
 _P_VALUES = ("p_value", "non_inferiority_p_value")
 _PLANNED = ("patients_needed", "patients_with_allowance")
@@ -221,6 +222,8 @@ def with_shared_counts_only(columns: Sequence[Column]) -> list[Column]:
 def estimate_cell(one: Series, row: Row, style: Style) -> Cell:
     scale = 100 if style.percent and one.is_fraction else 1
     digits = (style.digits or 0) + 2 * (style.percent and scale == 1)
+    if style.usual_digits and one.info.unit in _LENGTHS and not one.is_fraction:
+        digits = 2
 
     def written(value: float | None, sign: str = "+" if one.is_difference else "") -> str:
         if value is None:

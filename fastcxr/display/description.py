@@ -30,7 +30,7 @@ def description_blocks(rows: Sequence[Row], style: Style) -> Iterator[Block]:
     digits = 1 if style.digits is None else style.digits
     if described := [row for row in rows if row["characteristic"] != SELECTION]:
         by = described[-1].get("by")
-        title = "Characteristics of the sample" + (f", by {by}" if by else "")
+        title = "Characteristics of the sample" + (f", by {by.replace('*', ' and ')}" if by else "")
         yield _block(title, "Characteristic", list(_lines(described, digits, style)), described)
     if steps := [row for row in rows if row["characteristic"] == SELECTION]:
         lines = grouped(steps, lambda row: row["label"])

@@ -28,6 +28,7 @@ from fastcxr.display.style import Style
 Planned = tuple[list[Series], Callable[[Sequence[Series], Style], Block]]
 
 _CURVE_POINTS = 6
+_FEW = 3
 
 
 def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style: Style) -> Display:
@@ -85,11 +86,13 @@ def _planned(series: Sequence[Series], style: Style) -> tuple[list[Planned], lis
     others = _not_in(planned, series)
     if style.layout == "models" or (style.layout == "comparison" and pairs):
         others = list(_unlabelled(others))
-    others, notes = with_overview(others)
+    with_differences = partial(blocks.with_differences, named=named)
+    if style.layout == "comparison" and (short := _short_comparisons(others)):
+        planned.append((short, with_differences))
+    others, notes = with_overview(_not_in(planned, others))
     if style.layout == "models":
         return list(_for_models(others)), notes
     if style.layout == "comparison":
-        with_differences = partial(blocks.with_differences, named=named)
         planned += [(group, with_differences) for group in _comparisons(others)]
     has_pair = any(one.key["baseline"] and not one.is_gap for group, _ in planned for one in group)
     if has_pair and not named:
@@ -151,6 +154,12 @@ def _comparisons(series: Sequence[Series]) -> list[list[Series]]:
         return has_estimates and 0 < len(pairs) <= blocks.DIFFERENCES_SIDE_BY_SIDE
 
     return list(filter(fits, groups))
+
+
+def _short_comparisons(series: Sequence[Series]) -> list[Series]:
+    """Many metrics of a few labels are sections of one table, and not a short table each."""
+    groups = _comparisons([one for one in series if 0 < len(one.labels) <= _FEW])
+    return [one for group in groups for one in group] if len(groups) > _FEW else []
 
 
 def side_by_side(series: Sequence[Series]) -> list[list[Series]]:

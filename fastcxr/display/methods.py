@@ -122,6 +122,10 @@ def summary(series: Sequence[Series]) -> list[str]:
             lines.append(f"{which}: the mean over {over}.")
     if means := [one for one in series if one.has("sd") and "mean_of" in one.settings]:
         lines.append(f"The SD is between {_spreads(means)}.")
+    spread = [one for one in series if one.has("sd") and "sd_over" in one.settings]
+    if spread := [one for one in spread if one not in means]:
+        whose = f" of {_metrics(spread)}" if means else ""
+        lines.append(f"The SD{whose} is between {spread[0].settings['sd_over']}.")
     for which, group in _intervals(series, _interval_in_brief):
         lines.append(f"Intervals{which}: {_interval_in_brief(group[0])}.")
     lines += _independence(series)
@@ -564,7 +568,9 @@ def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]
         is_average |= len(settings.get("frequent_labels", ())) > 1 or "group_labels" in settings
         if name == "average" and not is_average:
             continue
-        if name == "average" and one.info.words_of and not one.is_difference:
+        # One that has its source's name is that metric in another unit.
+        is_formula = one.info.words_of and one.info.name not in one.info.words_of
+        if name == "average" and is_formula and not one.is_difference:
             # A ratio of two means is not the mean of the labels' ratios.
             average = _worded(words, settings.get(name))  # type: ignore[arg-type]
             found.append(average and f"for each score in it, {average}")

@@ -41,6 +41,7 @@ class Style:
     counts: bool = True
     caption: str | None = None
     label: str | None = None
+    usual_digits: bool = False  # whether `digits` is a default, which a metric's unit may change
     plain: bool = False  # for a terminal: ASCII, and no bold
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.messages import option
 from fastcxr.display import blocks
 from fastcxr.display.cells import estimate_cell, title_of, typeset
+from fastcxr.display.description import is_description
 from fastcxr.display.joining import Row
 from fastcxr.display.series import (
     SUBGROUP_COLUMNS,
@@ -93,7 +94,7 @@ def forest(
     """
     table = canvas.table_of(results)
     series = split(table.rows, table.settings)
-    if not series or any(one.has("x") for one in series):
+    if not series or any(one.has("x") for one in series) or any(map(is_description, table.rows)):
         raise InputError("A forest plot draws scores and intervals. Pass what a metric returns.")
     return draw_forests(list(sharing_an_axis(series)), labels, sort, ax)
 

@@ -16,6 +16,7 @@ from fastcxr.data.metrics import MetricInfo, describe
 from fastcxr.detection.free_response import FROC_CURVE
 from fastcxr.detection.pictures import PrecisionSteps
 from fastcxr.display.cells import subject_of
+from fastcxr.display.description import is_description
 from fastcxr.display.layout import leaderboards, side_by_side, with_subgroups
 from fastcxr.display.methods import interval_name
 from fastcxr.display.series import (
@@ -115,7 +116,8 @@ def report(
 
 def table_figures(table: Table) -> Iterator[Captioned]:
     """A forest plot for each of the table's blocks, and lines where it has many thresholds."""
-    series = [one for one in split(table.rows, table.settings) if one.has("value")]
+    results = [row for row in table.rows if not is_description(row)]
+    series = [one for one in split(results, table.settings) if one.has("value")]
     for ranked in leaderboards(series):
         draw_forests([ranked], None, False, figure := Figure())
         best = f" (the best {MAX_LINES} of {len(ranked):,})" * (len(ranked) > MAX_LINES)

@@ -32,7 +32,11 @@ from fastcxr.study.comparisons.multiplicity import adjusted_together
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.comparisons.subgroups import Subgroups
 from fastcxr.study.comparisons.unpaired import made_alike, one_each, tables_by_site
-from fastcxr.study.comparisons.within_subgroups import differences_within, with_patients
+from fastcxr.study.comparisons.within_subgroups import (
+    differences_within,
+    with_patients,
+    without_advice,
+)
 from fastcxr.study.families.base import FileData, ProgressBars, Scored, StudyData, no_progress
 from fastcxr.study.metrics import MetricRequest
 from fastcxr.study.models import ModelSet, by_metric
@@ -180,7 +184,10 @@ class Study:
         if self._subgroups.by:
             by_image = isinstance(resampling.groups, str) and resampling.groups == "image"
             designs = Designs(None if by_image else resampling.groups)
-            task_sets = [[with_patients(task, designs) for task in tasks] for tasks in task_sets]
+            task_sets = [
+                [with_patients(without_advice(task), designs) for task in tasks]
+                for tasks in task_sets
+            ]
         tasks = [task for task_set in task_sets for task in task_set]
         self._check_there_is_a_comparison(tasks, baseline is not None and len(models) > 1)
 

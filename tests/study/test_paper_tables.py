@@ -183,3 +183,9 @@ def test_a_wide_table_keeps_one_caption_and_every_value(n_labels):
     latex = fx.Table(rows).to_latex(layout="models")
     assert latex.count(r"\caption") == 1 < latex.count(r"\toprule")
     assert all(f"{row['value']:.3f}" in latex for row in rows)
+
+
+def test_the_methods_name_the_findings_that_were_not_predicted(command, models, tmp_path):
+    models["old"].drop(columns="Hernia").to_csv("old.csv", index=False)
+    assert run_app(shlex.split("classify truth.csv old.csv --n-resamples 0 -o table.json")) == 0
+    assert "Hernia" in fx.Table.load(tmp_path / "table.json").methods()

@@ -25,14 +25,18 @@ def differences_within(tasks: Sequence[Task], baseline: str, relative: bool) -> 
     for (model, subgroup), (score, columns) in scores.items():
         if model != baseline and (baseline, subgroup) in scores:
             difference = Difference(score, scores[baseline, subgroup][0], relative=relative)
-            yield Task([difference], {**columns, "baseline": baseline}, _without_advice)
+            yield Task([difference], {**columns, "baseline": baseline})
 
 
-def _without_advice(results: Sequence[Any]) -> Table:
-    """The mean over frequent labels, which a note may advise, is not given for subgroups."""
-    table: Table = results[0].to_table()
-    notes = [note for note in table.notes if note.kind != "rare_labels"]
-    return table if len(notes) == len(table.notes) else Table(table.rows, table.settings, notes)
+def without_advice(task: Task) -> Task:
+    """A note may advise the mean over frequent labels, which subgroups do not get."""
+
+    def as_table(results: Sequence[Any]) -> Table:
+        table = task.as_table(results)
+        notes = [note for note in table.notes if note.kind != "rare_labels"]
+        return table if len(notes) == len(table.notes) else Table(table.rows, table.settings, notes)
+
+    return task._replace(as_table=as_table) if "subgroup" in task.columns else task
 
 
 def with_patients(task: Task, designs: Designs) -> Task:
