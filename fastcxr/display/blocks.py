@@ -360,7 +360,7 @@ def _with_tests_under_values(
     block: Block, strands: Sequence[Strand], positions: Sequence[int], style: Style
 ) -> Block:
     """The tests of the strands at `positions` take further lines, in place of further columns."""
-    tests = {position: strands[position].tests(style) for position in positions}
+    tests = {position: strands[position].tests(style, strands) for position in positions}
     kept = [
         column for column in block.columns if column.kind != "test" or column.strand not in tests
     ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fastcxr.data.wording import is_number
@@ -90,12 +91,16 @@ class Strand(NamedTuple):
         pairs = zip(first, second, strict=True)
         return ["" if a is None else f"{number(a)} vs {number(b)}" for a, b in pairs]
 
-    def tests(self, style: Style) -> dict[str, list[str]]:
-        """The numbers that go with its estimates, such as p-values, by their heads."""
+    def tests(self, style: Style, table: Sequence["Strand"]) -> dict[str, list[str]]:
+        """The numbers that go with its estimates, such as p-values, by their heads.
+
+        `table` holds all the strands that stand side by side.
+        """
         by_chance = [_gap_by_chance(*member, style) if member else "" for member in self.members]
         tests = {column_name("gap_by_chance"): by_chance}
         tested = [member[0] for member in self.members if member and member[0].has("p_value")]
-        several = sum(value is not None for value in self.values("p_value")) > 1
+        p_values = (p for strand in table for p in strand.values("p_value") if p is not None)
+        several = bool(tested) and len(list(islice(p_values, 2))) > 1
         tests[p_value_name(tested, several)] = self.probabilities("p_value")
         tests["p (non-inferiority)"] = self.probabilities("non_inferiority_p_value")
         tests |= {column_name(name): self.counts(name) for name in ("non_inferior", *_PLANNED)}
@@ -171,7 +176,7 @@ def columns_of(
     for position, strand in enumerate(strands):
         estimates = [estimate_cell(*each, style) if each else Cell() for each in strand.members]
         columns.append(Column(strand.head, estimates, "estimate", position))
-        for head, texts in strand.tests(style).items():
+        for head, texts in strand.tests(style, strands).items():
             columns.append(Column(head, list(map(Cell, texts)), "test", position))
         for name in unshared:
             if any(texts := counted[position].counts(name)):

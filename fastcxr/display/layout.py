@@ -159,7 +159,9 @@ def _comparisons(series: Sequence[Series]) -> list[list[Series]]:
 def _short_comparisons(series: Sequence[Series]) -> list[Series]:
     """Many metrics of a few labels are sections of one table, and not a short table each."""
     groups = _comparisons([one for one in series if 0 < len(one.labels) <= _FEW])
-    return [one for group in groups for one in group] if len(groups) > _FEW else []
+    together = [one for group in groups for one in group]
+    pairs = {one.place(MODEL_COLUMNS) for one in together if one.is_difference}
+    return together if len(groups) > _FEW and len(pairs) <= blocks.DIFFERENCES_SIDE_BY_SIDE else []
 
 
 def side_by_side(series: Sequence[Series]) -> list[list[Series]]:

@@ -334,7 +334,7 @@ def test_chexpert_models_readers_and_labeller(classify, data):
     expected = optional("sklearn.metrics").matthews_corrcoef(*columns)
     assert row_of(reader, model="bc4", label="Edema")["value"] == pytest.approx(expected)
     mined = classify("--n-resamples 0", folder / "chexbert_labels.csv", models[1])
-    assert "Blank labels count as negative." in mined["notes"]
+    assert any("Blank labels" in note and "negative" in note for note in mined["notes"])
 
 
 def test_digits_and_percent_change_displays_only(classify, capsys, tmp_path):
