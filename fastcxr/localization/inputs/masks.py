@@ -161,7 +161,7 @@ class Masks(Immutable):
         if (channels := n_channels(stack)) > 1:
             if every.keys() | {0} != set(range(channels)):
                 raise unnamed_channels_error(channels)
-            named = (positions[:, None] * channels + list(names)).ravel()
+            named = np.add.outer(positions * channels, list(names)).ravel()
             self._read_binary(stack, named, n_threads, is_one_hot=True)
             return
 
@@ -300,7 +300,7 @@ def _column(values: ArrayLike, name: str, n_masks: int) -> Array:
 def checked_fills(runs: ValueRuns, describe: Callable[[int], str]) -> Floats:
     """The one value besides 0 that each mask holds, or 0 for an empty mask."""
     low, high = runs.extremes()
-    for mask in np.flatnonzero((low != high) | ~is_fill(high)):
+    for mask in np.flatnonzero((low != high) | ~is_fill(high)).tolist():
         _checked_fill(runs.values_of(mask), describe(mask))
     return high
 

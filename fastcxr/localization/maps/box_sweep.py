@@ -104,10 +104,10 @@ def _join_neighbours(pixel: int, stride: int, owner: Ints, parent: Ints, compone
     joined = 0
     for middle in (pixel - stride, pixel, pixel + stride):
         for neighbour in (middle - 1, middle, middle + 1):
-            found = np.int64(owner[np.uint64(neighbour)])
+            found = int(owner[np.uint64(neighbour)])
             if found == 0 or found == joined:
                 continue
-            found = np.int64(root_of(parent, found))
+            found = root_of(parent, found)
             if joined and found != joined:
                 joined, lost = min(joined, found), max(joined, found)
                 parent[lost] = joined
@@ -141,10 +141,10 @@ def _flood(
     for k in range(len(best) - 1, -1, -1):
         while True:
             pixel = order[done]
-            y, x = divmod(np.uint64(pixel), np.uint64(stride))
+            y, x = divmod(pixel, stride)
             if levels[y, x] <= k:
                 break
-            left, top = np.int64(x) - 1, np.int64(y) - 1
+            left, top = x - 1, y - 1
             joined = _join_neighbours(pixel, stride, owner, parent, components)
             if joined == 0:
                 joined = n_components = n_components + 1

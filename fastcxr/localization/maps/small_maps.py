@@ -468,7 +468,9 @@ def _count_above(
                     a, b, c, d = _corners_of(nodes, ys, band, xs, cell)
                     most = max(max(a, b), max(c, d))
                     near, far = np.int64(xs.near[cell]) + 1, np.int64(xs.far[cell]) + 1
-                    k = np.int64(min(min(upper[near], upper[far]), min(lower[near], lower[far])))
+                    k: Any = np.int64(
+                        min(min(upper[near], upper[far]), min(lower[near], lower[far]))
+                    )
                     cleared[k] += (y1 - y0) * (x1 - x0)
                     origin_x = xs.origin[cell]
                     if lines.size and k < n_cuts and job_cuts[k] < most:

@@ -125,7 +125,7 @@ class StoredPicture:
             if (drawn := _one_colour_on_black(pixels)) is not None:
                 colours, is_second = drawn
                 first, second = self._mask(colours, is_lossy)[0]
-                return is_second * second if second else ~is_second * first
+                return np.asarray(is_second * second if second else ~is_second * first)
             pixels = _on_black(pixels)
             if (pixels != pixels[..., :1]).any():
                 return self._one_colour(pixels, is_lossy)
