@@ -211,7 +211,7 @@ def _cut(n_blocks: int, size: int) -> list[range]:
 def _tasks(
     n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, parts: int
 ) -> list[range]:
-    """The blocks of each task: several where that saves calls, in tasks that fill `parts` evenly."""
+    """The blocks of each task: several where that saves calls, and alike for all `parts`."""
     if not any(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
         return _cut(n_blocks, 1)
     in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
