@@ -177,9 +177,10 @@ def shared_index(indexes: Mapping[str, Index | None]) -> Index | None:
     first_name, first = given[0]
     for name, other in given[1:]:
         if (row := first_difference(first, other)) is not None:
+            ours, theirs = np.asarray(first)[row], np.asarray(other)[row]
             raise InputError(
-                f"The indexes of {first_name} and {name} differ: row {row} is {first[row]} in one "
-                f"and {other[row]} in the other. Reindex one, or pass .to_numpy() to pair by "
+                f"The indexes of {first_name} and {name} differ: row {row} is {ours} in one "
+                f"and {theirs} in the other. Reindex one, or pass .to_numpy() to pair by "
                 "position."
             )
     return first.copy() if isinstance(first, np.ndarray) else first.copy(deep=True)

@@ -152,7 +152,7 @@ class Rows:
         if len(ours) != len(theirs):
             problem = f"{len(ours):,} and {len(theirs):,} rows"
         elif (row := first_difference(ours, theirs)) is not None:
-            problem = f"the row_ids {ours[row]} and {theirs[row]} in row {row}"
+            problem = f"the row_ids {self.names[row]} and {other.names[row]} in row {row}"
         elif self.truth and other.truth and (found := self.truth.first_difference(other.truth)):
             label, row = found
             problem = f"truths that differ in row {row}"

@@ -341,18 +341,18 @@ class Brier(_Binned):
         columns, sums = self.columns, np.empty((len(self.edges), 1, 3))
         sums[:, 0, ROWS] = columns.tally[:, NEGATIVE] + columns.tally[:, POSITIVE]
         sums[:, 0, POSITIVES] = columns.tally[:, POSITIVE]
-        errors = np.empty(columns.truth.shape[1])
-        for label, (truth, scores) in enumerate(zip(columns.truth, columns.scores, strict=True)):
-            _squared_errors(truth, scores, errors)
-            sums[label, 0, AMOUNT] = errors.sum()
+        _add_squared_errors(columns.truth, columns.scores, sums)
         return sums
 
 
-@kernel(writes="errors")
-def _squared_errors(truth: Array, scores: Array, errors: Floats) -> None:
-    for row in range(len(errors)):
-        error = np.float64(scores[row]) - np.float64(truth[row])
-        errors[row] = error * error if truth[row] <= POSITIVE else 0.0
+@kernel(writes="sums")
+def _add_squared_errors(truth: Array, scores: Array, sums: Floats) -> None:
+    for label in range(len(truth)):
+        total = 0.0
+        for row in range(truth.shape[1]):
+            error = np.float64(scores[label, row]) - np.float64(truth[label, row])
+            total += error * error * (truth[label, row] <= POSITIVE)
+        sums[label, 0, AMOUNT] = total
 
 
 class CalibrationError(_Binned):

@@ -115,9 +115,11 @@ class Confusion(LabelMeasure, SumMeasure):
             yield from self._example_terms()
 
     def estimate(self) -> Values:
+        sums = self.tally.ravel().astype(np.float64)
         if self.average == "samples":
-            return super().estimate()
-        return self.formula(self.tally.reshape(1, -1).astype(np.float64))
+            rows, values = self._example_terms()[0]
+            sums = np.append(sums, [np.sum(values), len(rows)])
+        return self.formula(sums[None])
 
     def _value(self, outcomes: Outcomes) -> Floats:
         return ratio(*self.metric.fraction(outcomes), self.zero_division)

@@ -22,11 +22,10 @@ from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.keywords import with_input_options
 from fastcxr.classification.inputs.prepare import (
-    Columns,
     InputOptions,
     prepare,
 )
-from fastcxr.classification.ranking.placement import PlacedLabels, reduce_placements
+from fastcxr.classification.ranking.placement import PlacedLabels
 from fastcxr.classification.ranking.ranked_measure import (
     Average,
     RankedMeasure,
@@ -99,9 +98,6 @@ def _far_below_chance(score: Score) -> list[str]:
 
 
 class Auroc(RankedMeasure):
-    def estimate_by_placement(self, columns: Columns) -> Floats:
-        return reduce_placements(columns, auroc_of_placement)
-
     def estimate(self) -> Values:
         return self.estimate_by(auroc_of_placement)
 
