@@ -140,6 +140,7 @@ def _from_frame(data: Any, name: str) -> Unpacked | None:
 
 def _from_pandas_numbers(data: Any, name: str) -> Unpacked | None:
     """A pandas frame or Series of NumPy's own numbers is read in one piece."""
+    names: tuple[str, ...] | None
     if data.ndim == 1:
         names = (data.name,) if isinstance(data.name, str) and data.name else None
         dtypes = {data.dtype}

@@ -62,8 +62,8 @@ def _padded(text: bytes, starts: Ints, lengths: Ints) -> Array | None:
     windows: Array = np.ndarray(len(text) + 1, f"V{width}", text + bytes(width), strides=(1,))
     characters = windows[starts].view(np.uint8).reshape(-1, width)
     if lengths.min() < width:
-        last_kept = np.repeat(np.uint8([1, 0]), width)
-        masks: Array = np.ndarray(width + 1, f"V{width}", last_kept, strides=(1,))
+        ones_then_zeros = np.repeat(np.array([1, 0], np.uint8), width)
+        masks: Array = np.ndarray(width + 1, f"V{width}", ones_then_zeros, strides=(1,))
         characters *= masks[width - lengths].view(np.uint8).reshape(-1, width)
     return characters.astype(np.uint32).view(f"U{width}").reshape(-1)
 

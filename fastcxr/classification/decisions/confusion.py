@@ -118,7 +118,8 @@ class Confusion(LabelMeasure, SumMeasure):
         sums = self.tally.ravel().astype(np.float64)
         if self.average == "samples":
             rows, values = self._example_terms()[0]
-            sums = np.append(sums, [np.sum(values), len(rows)])
+            assert values is not None
+            sums = np.append(sums, [values.sum(), len(rows)])
         return self.formula(sums[None])
 
     def _value(self, outcomes: Outcomes) -> Floats:
