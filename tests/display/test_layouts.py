@@ -34,7 +34,21 @@ def test_a_comparison_is_one_table():
 @pytest.mark.parametrize(
     ("models", "heads"),
     [
-        ("ABC", [["Label", "A", "B", "C", "B minus A", "p", "C minus A", "p"]]),
+        (
+            "ABC",
+            [
+                [
+                    "Label",
+                    "A",
+                    "B",
+                    "C",
+                    "B minus A",
+                    "p (unadjusted)",
+                    "C minus A",
+                    "p (unadjusted)",
+                ]
+            ],
+        ),
         ("ABCD", [["Label", "A", "B", "C", "D"], ["Label", "AUROC difference", "p (unadjusted)"]]),
     ],
 )
