@@ -51,13 +51,13 @@ def test_delong_equals_proc(data, nih):
         return nih[0][name][source.removeprefix("nih:")]
 
     for source, name, *expected in pd.read_csv(data / "proc/delong_ci.csv").itertuples(index=False):
-        ci = fx.delong(score(source, name))
+        ci = fx.delong(score(source, name), groups="image")
         assert [ci.value, ci.standard_error**2, ci.low, ci.high] == pytest.approx(
             expected, rel=1e-9
         )
     paired = pd.read_csv(data / "proc/delong_paired.csv")
     for source, a, b, *expected in paired.itertuples(index=False):
-        test = fx.delong(score(source, a), score(source, b))
+        test = fx.delong(score(source, a), score(source, b), groups="image")
         found = [test.value / test.standard_error, test.p_value, test.low, test.high]
         assert found == pytest.approx(expected, rel=1e-9)
 
