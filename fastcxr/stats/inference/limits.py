@@ -190,4 +190,5 @@ class Inference:
     def _at_floor(self, p_values: Floats, alternative: Alternative) -> Bools:
         """Where no replicate lies beyond the null, so that the p-value is only an upper bound."""
         floor = (1 + (alternative == "two-sided")) / (self.drawn.n_defined + 1)
-        return np.asarray(p_values <= floor * (1 + ROUNDING))
+        at_floor: Bools = p_values <= floor * (1 + ROUNDING)
+        return at_floor
