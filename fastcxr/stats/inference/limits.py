@@ -185,7 +185,7 @@ class Inference:
             error = sample.total_error
             less, greater = formulas.student_tail_p_values(self.estimates, error, degrees, null)
         two_sided: Floats = np.minimum(2 * np.minimum(less, greater), 1.0)
-        return {"less": less, "greater": greater, "two-sided": two_sided}[alternative]
+        return np.asarray({"less": less, "greater": greater, "two-sided": two_sided}[alternative])
 
     def _at_floor(self, p_values: Floats, alternative: Alternative) -> Bools:
         """Where no replicate lies beyond the null, so that the p-value is only an upper bound."""
