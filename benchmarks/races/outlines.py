@@ -1,4 +1,4 @@
-"""HD95 between masks of 1024 x 1024, from the arrays. Every peer pools the two directions."""
+"""HD95 between masks of 1024 x 1024, from the arrays, with the two directions pooled."""
 
 import functools
 
@@ -29,8 +29,9 @@ def near_pair(rng):
 
 
 def speckled_pair(rng):
-    """A prediction with one pixel in ten flipped."""
-    return lungs(rng, 0.01), lungs(rng, 0.04) ^ (rng.random((SIDE, SIDE)) < 0.1).astype(np.uint8)
+    """A prediction with one pixel in ten flipped, at half the size: a peer would take seconds."""
+    truth, predicted = (mask[::2, ::2] for mask in near_pair(rng))
+    return truth, predicted ^ (rng.random(truth.shape) < 0.1)
 
 
 def far_pair(rng):
@@ -72,18 +73,23 @@ def hd95_race(pair, n_pairs, goals):
     distinct = [pair(rng) for _ in range(4)]
     truth, predicted = (np.array(side * (n_pairs // 4)) for side in zip(*distinct, strict=True))
 
-    def ours(n_threads):
-        options = {"spacing": SPACING, "protocol": "medpy", "n_threads": n_threads}
+    def ours(n_threads, protocol="medpy"):
+        options = {"spacing": SPACING, "protocol": protocol, "n_threads": n_threads}
         return fx.surface_distances(truth, predicted, **options).hausdorff(95)
 
     def peer(name, function, goal, n_done):
         def agrees(score, theirs):
-            np.testing.assert_allclose(score.reweight(np.eye(n_done, n_pairs)).value, theirs, 1e-6)
+            precision = 1e-9
+            if function is by_mikan:  # the larger direction, with no interpolation between ranks
+                score, precision = ours(2, protocol=None), 0.02
+            by_row = score.reweight(np.eye(n_done, n_pairs)).value
+            np.testing.assert_allclose(by_row, theirs, precision)
 
         def run():
             return list(map(function, truth[:n_done], predicted[:n_done]))
 
-        return Peer(name, run, agrees, goal, scale=n_pairs / n_done)
+        slices = 2 if function is by_mikan else 1  # it is charged for only one
+        return Peer(name, run, agrees, goal, scale=n_pairs / n_done / slices)
 
     n_quick = 1 if pair is speckled_pair else 4
     peers = [
@@ -96,6 +102,6 @@ def hd95_race(pair, n_pairs, goals):
 
 RACES = [
     Entry("HD95 of 64 pairs of lungs", functools.partial(hd95_race, near_pair, 64, (150, 20, 5))),
-    Entry("HD95 of 4 speckled masks", functools.partial(hd95_race, speckled_pair, 4, (1, 1, 1))),
+    Entry("HD95 of 8 speckled masks of 512 x 512", functools.partial(hd95_race, speckled_pair, 8, (1, 1, 1))),
     Entry("HD95 of 16 far-apart outlines", functools.partial(hd95_race, far_pair, 16, (1, 1, 1))),
 ]
