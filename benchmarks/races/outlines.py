@@ -102,6 +102,9 @@ def hd95_race(pair, n_pairs, goals):
 
 RACES = [
     Entry("HD95 of 64 pairs of lungs", functools.partial(hd95_race, near_pair, 64, (150, 20, 5))),
-    Entry("HD95 of 8 speckled masks of 512 x 512", functools.partial(hd95_race, speckled_pair, 8, (1, 1, 1))),
+    Entry(
+        "HD95 of 8 speckled masks of 512 x 512",
+        functools.partial(hd95_race, speckled_pair, 8, (1, 1, 1)),
+    ),
     Entry("HD95 of 16 far-apart outlines", functools.partial(hd95_race, far_pair, 16, (1, 1, 1))),
 ]

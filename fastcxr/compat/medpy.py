@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcxr._runtime.types import Bools, Floats
 from fastcxr.compat._dispatch import HostFunction, Unusual, or_host
+from fastcxr.compat._loading import check_worth_loading
 from fastcxr.data.image_sizes import MAX_SIDE
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.spacing import spacing_by_row
@@ -20,6 +21,7 @@ from fastcxr.localization.metrics.surface_distances import hausdorff_of
 __all__ = ["assd", "dc", "hd", "hd95"]
 
 _HOST = "medpy.metric.binary"
+_SECONDS_PER_PIXEL = 2e-7  # that MedPy takes
 
 
 @or_host(_HOST)
@@ -81,6 +83,7 @@ def _distances(
         raise Unusual("another connectivity")
     if max(predicted.shape) > MAX_SIDE:
         raise Unusual("very large masks")
+    check_worth_loading(_SECONDS_PER_PIXEL * predicted.size)
     regions = Masks([predicted, true], n_threads=1)._regions
     there, back = edge_distances(regions.one(0), regions.one(1), _spacing(voxelspacing))
     if not len(there):

@@ -164,6 +164,7 @@ def test_a_tolerance_for_each_class(label_maps):
     score = edges.surface_dice({"Lung": 1, "Heart": 4})
     assert score["Lung"].value == edges.surface_dice(1)["Lung"].value
     assert score["Heart"].value == edges.surface_dice(4)["Heart"].value
+    assert "4 pixels for Heart" in str(score)
     assert score["Heart"].value > edges.surface_dice(1)["Heart"].value
 
 

@@ -25,13 +25,16 @@ def edge_distances(first: Ints, second: Ints, spacing: Floats) -> tuple[Floats, 
     if not all(map(len, edges)):
         return np.empty(0), np.empty(0)
     width = int(max(edge[:, 1].max() for edge in edges)) + 1
-    across = (np.arange(-width, width) * spacing[1]) ** 2
+    pixel_height, pixel_width = spacing.tolist()
+    across = (np.arange(-width, width) * pixel_width) ** 2
 
     def directed(source: Ints, target: Ints) -> Floats:
         distances = np.empty(len(source))
         nearest_rows = np.empty((2, width))
         next_row = np.empty(len(target))
-        _nearest(source, target, *spacing.tolist(), across, nearest_rows, next_row, distances)
+        _nearest(
+            source, target, pixel_height, pixel_width, across, nearest_rows, next_row, distances
+        )
         distances.sort()
         return distances
 
@@ -61,13 +64,13 @@ def _covered_until(rects: Ints, run: int, end: int, x: int) -> tuple[int, int]:
     """The first of the runs that ends beyond x, and its end if it holds x, or else x."""
     while run < end and rects[run, 2] <= x:
         run += 1
-    return run, np.int64(rects[run, 2]) if run < end and rects[run, 0] <= x else x
+    return run, rects[run, 2] if run < end and rects[run, 0] <= x else x
 
 
 @kernel(writes="edge")
 def _trace_edge(rects: Ints, edge: Ints) -> int:
     """Write the edge's pixels while there is room, and return how many there are."""
-    count = previous = first = np.int64(0)
+    count = previous = first = 0
     end = _band_end(rects, first)
     while first < len(rects):
         next_end = _band_end(rects, end)
@@ -82,7 +85,7 @@ def _trace_edge(rects: Ints, edge: Ints) -> int:
                 touches = end < len(rects) and rects[end, 1] == bottom
                 below, below_end = end, next_end if touches else end
             for run in range(first, end):
-                x, right = np.int64(rects[run, 0]), np.int64(rects[run, 2])
+                x, right = rects[run, 0], rects[run, 2]
                 # The ends of a run are on the edge, unless another run carries on from there.
                 inner_start = x + (run == first or rects[run - 1, 2] < x)
                 inner_end = right - (run + 1 == end or rects[run + 1, 0] > right)
@@ -99,7 +102,7 @@ def _trace_edge(rects: Ints, edge: Ints) -> int:
                     count += 1
                     x += 1
         previous, first, end = first, end, next_end
-    return int(count)
+    return count
 
 
 @helper

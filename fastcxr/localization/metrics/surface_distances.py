@@ -18,7 +18,7 @@ from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import MetricInfo, fraction, made_from, metric
 from fastcxr.data.per_label import names_labels, numbers_per_label
-from fastcxr.data.wording import Words, amount, without
+from fastcxr.data.wording import Words, amount, joined, without
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import MissingTruth
 from fastcxr.localization.inputs.spacing import spacing_by_row, spacing_setting
@@ -43,7 +43,7 @@ _ROUNDING = 1e-9
 _WORK_PER_RUN = 100  # in simple operations, for the choice of threads
 # Set by simulation, with `python -m benchmarks.coverage distances --tuning`.
 _BEYOND_THE_LARGEST = 10
-_RARE_MISSES = 0.015
+_UNSEEN_MISS_FADES = (60, 175)  # between these numbers of patients
 _MOST_DIAGONALS = 2  # so that a quarter of a patient weighs as half of one who is missed
 
 
@@ -51,6 +51,13 @@ def _spacing_words(spacing: Any) -> str:
     if isinstance(spacing, list | tuple):
         return f"pixels of {spacing[0]:g} by {spacing[1]:g} mm"
     return "each image's own pixel spacing" if spacing else ""
+
+
+def _tolerance_words(tolerance: Any) -> str:
+    if isinstance(tolerance, Mapping):
+        each = (f"{amount(limit)} for {label}" for label, limit in tolerance.items())
+        return f"tolerances of {joined(each)}"
+    return f"a tolerance of {amount(tolerance)}"
 
 
 _WORDS: Words = {
@@ -61,7 +68,7 @@ _WORDS: Words = {
         "larger": "the larger of the two directions",
         "pooled": "both directions pooled",
     },
-    "tolerance": lambda value: f"a tolerance of {amount(value)}",
+    "tolerance": _tolerance_words,
     "one_empty": {
         "diagonal": "the image's diagonal where one mask is empty",
         "zero": "0 where one mask is empty",
@@ -186,6 +193,9 @@ class SurfaceDistances(Tabular):
     Where one mask is empty, as for a missed organ, a distance is the image's diagonal and surface
     Dice is 0, so a model cannot gain by finding less. A row with two empty masks is left out. The
     notes count both kinds.
+
+    The upper limit of a distance's interval allows for a failure that the test set happens to lack,
+    so below about 150 patients it lies well above the mean.
 
     Attributes
     ----------
@@ -338,7 +348,13 @@ class SurfaceDistances(Tabular):
             sum(side.searchsorted(limit, "right") for side in pair) / max(sum(map(len, pair)), 1)
             for pair, limit in zip(self._distances, by_row * (1 + _ROUNDING), strict=True)
         ]
-        rows = self._rows.adding(tolerance=recorded, one_empty="zero")
+        by_label = recorded if isinstance(recorded, dict) else {"": recorded}
+        stated = joined(
+            f"{limit:g} {self.unit}" + (label and f" for {label}")
+            for label, limit in by_label.items()
+        )
+        note = Message(f"The tolerance of surface Dice is {stated}.", "tolerance")
+        rows = self._rows.adding(notes=[note], tolerance=recorded, one_empty="zero")
         return self._score(SURFACE_DICE, rows, RowSums(with_count(np.array(values))), average, skip)
 
     def to_table(self) -> Table:
@@ -472,7 +488,7 @@ class MeanDistance(RowSums):
             distances = distances * (patients.weight > 0)
         by_label = [distances[entries].max(initial=0) for entries in self._members()]
         largest = np.array([*by_label, max(by_label)])[-len(mean) :]
-        unseen_miss = (1 - _RARE_MISSES) ** support.patients * self.farthest
+        unseen_miss = np.interp(support.patients, _UNSEEN_MISS_FADES, (self.farthest, 0))
         worst = np.maximum(_BEYOND_THE_LARGEST * largest, unseen_miss)
         rise = (worst.clip(max=_MOST_DIAGONALS * self.farthest) - mean) / (support.patients + 1)
         steps = np.array([support.steps[0], rise])
