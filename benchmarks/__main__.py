@@ -26,7 +26,8 @@ from benchmarks.race import Entry, Peer
 
 FAMILIES = [module.name for module in pkgutil.iter_modules(races.__path__)]
 PACKAGES = (
-    "numpy numba polars scikit-learn scors rapidstats opencv-python-headless hotcoco nltk pandas"
+    "numpy numba polars pandas scikit-learn scors rapidstats opencv-python-headless medpy mikan-rs "
+    "hotcoco nltk rouge-score-rs"
 )
 HEADER = ["Work", "1 thread", "2 threads", "Peak", "Peer", "Its time", "Ratio"]
 RUNS = 3
