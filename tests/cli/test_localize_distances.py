@@ -94,6 +94,10 @@ def test_a_table_of_spacing(maps, header, cells, square):
     assert found == pytest.approx(np.mean(right))
 
 
+def test_distances_need_masks():
+    assert "between masks" in refusal("localize true_lungs old_lungs --metric hd95 --threshold 0.5")
+
+
 def test_the_spacing_of_a_larger_original_is_refused():
     lines = [f"{image},0.14,2000,3000" for image in IDS]
     Path("dicom.csv").write_text("\n".join(["id,PixelSpacing,Rows,Columns", *lines]))

@@ -124,6 +124,13 @@ class Localizers:
     def _check_metrics(self, known: Mapping[str, Metric]) -> None:
         for name, metric in self._metrics.items():
             for model in self.models.values():
+                if metric.needs == "outlines" and model.kind == "maps":
+                    raise InputError(
+                        f"{name} is measured between masks, and {model.source} is read as heat "
+                        f"maps. Save them cut at your threshold, and pass {option('masks', True)} "
+                        "with no option that cuts maps.",
+                        kind="option",
+                    )
                 if model.kind not in _kinds_for(metric):
                     raise InputError(
                         f"{name} cannot be computed from the {model.kind} in {model.source}. Score "
