@@ -79,7 +79,8 @@ def _labels_of(group: str, given: Any, known: Sequence[str]) -> list[str]:
 
 def _as_table(labels: Sequence[str], lacking: Sequence[str], results: Sequence[Any]) -> Table:
     table = overall_row_alone(without_mean(results[0].to_table(), lacking), n_labels=len(labels))
-    return table.with_settings(group_labels=labels)
+    # A score's `n` counts all its rows, though a true region belongs to just one group.
+    return table.with_columns(n=None).with_settings(group_labels=labels)
 
 
 def label_group_notes(table: Table) -> list[Message]:

@@ -42,7 +42,9 @@ def without_advice(task: Task) -> Task:
 def with_patients(task: Task, designs: Designs) -> Task:
     """A score's task, whose table also counts the patients if they are known."""
     score = task.results[0]
-    if not isinstance(score, Score) or (design := designs.of(score._rows)).unit != "group":
+    if not isinstance(score, Score) or "label_group" in task.columns:
+        return task
+    if (design := designs.of(score._rows)).unit != "group":
         return task
 
     def as_table(results: Sequence[Any]) -> Table:
