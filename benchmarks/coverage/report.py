@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import product
 
 from benchmarks.coverage.study import BANDS, add_to
 from benchmarks.pages import markdown_table, rewrite
@@ -34,6 +35,7 @@ _COVERAGES = ("covers", "difference covers", "simultaneous")
 # The most errors, in percent, that each figure aims at. For coverage they are the misses.
 _AIMS = dict.fromkeys(_COVERAGES, 8) | dict.fromkeys(_NULLS + _AFTER_HOLM, 6.5)
 _AIMS["non-inferiority"] = 3.25
+_FEWEST_CASES = 50  # for a percentage in the manual
 _LIMITS = {"most moved": 3, "most over exact": 105}
 
 
@@ -86,7 +88,11 @@ def _rows(title, by_population):
     together = [_pooled(each)]
 
     def found(results, kinds, bands):
-        every = (percent(sums, what, band) for sums in results for what in kinds for band in bands)
+        every = (
+            percent(sums, what, band)
+            for sums, what, band in product(results, kinds, bands)
+            if what.startswith("most") or sums.get(f"{what}|{band}", (0, 0))[1] >= _FEWEST_CASES
+        )
         return [share for share in every if share is not None]
 
     def spanned(what, bands, show=lambda share: str(round(share))):
