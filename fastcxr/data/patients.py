@@ -12,11 +12,13 @@ from fastcxr._runtime.types import Array, Index
 if TYPE_CHECKING:
     import polars as pl
 
+_NIH = r"(?i)(?:^|[/\\])(\d{8})_\d{3}(?:\.[a-z]+)?$"
 _PATIENT_PATTERNS = (
     r"(?i)(?:^|[/\\_])(patient\d+)(?:[/\\_]|$)",  # CheXpert
     r"(?:^|[/\\])p(\d{8})[/\\]s\d{8}",  # MIMIC-CXR
-    r"(?i)(?:^|[/\\])(\d{8})_\d{3}(?:\.[a-z]+)?$",  # NIH
+    _NIH,
 )
+DAY = r"(1[89]|2[0-2])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"  # as in 20240131
 
 
 def patients_in_ids(ids: Array | Index) -> Array | None:
@@ -36,7 +38,9 @@ def patients_in_texts(ids: "pl.Series") -> "pl.Series | None":
     """`patients_in_ids` for a column of text."""
     for pattern in _patterns_of(ids[0] or "") if len(ids) else ():
         patients = ids.str.extract(pattern)
-        if not patients.has_nulls():
+        # 20240131_002.png has the shape of NIH's names, but is a day's third image.
+        is_dated = pattern == _NIH and patients.str.contains(f"^{DAY}$").all()
+        if not patients.has_nulls() and not is_dated:
             # NIH's Patient ID column has no leading zeros.
             return patients.str.to_lowercase().str.strip_chars_start("0").str.pad_start(1, "0")
     return None

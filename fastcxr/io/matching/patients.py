@@ -12,7 +12,7 @@ import polars as pl
 
 from fastcxr._runtime.errors import listing
 from fastcxr.data.findings import name_key, words
-from fastcxr.data.patients import patients_in_texts
+from fastcxr.data.patients import DAY, patients_in_texts
 from fastcxr.io.matching.ids import EXACT_IDS, positions
 from fastcxr.io.sheets.contents import Content
 from fastcxr.io.sheets.id_columns import PATIENT_COLUMNS
@@ -40,10 +40,9 @@ _DESCRIBING_WORDS = {
     *("label", "labels", "class", "category", "finding", "findings", "diagnosis", "region"),
     *("reader", "rater", "rad", "radiologist", "annotator", "batch"),
 }
-_DAY = r"(1[89]|2[0-2])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 # Dates, times, amounts with a unit or with decimals, and sizes.
 _MEASUREMENT = (
-    rf"^({_DAY}([ T_]?\d{{4,6}})?|\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}([ T].*)?|\d{{4}}-\d\d"
+    rf"^({DAY}([ T_]?\d{{4,6}})?|\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}([ T].*)?|\d{{4}}-\d\d"
     r"|\d{1,2}[- ]?\p{L}{3,9}\.?[- ]?\d{2,4}( .*)?|\p{L}{3,9}\.? \d{1,2},? \d{4}"
     r"|\d{1,2}:\d\d.*|\d{1,3} ?(?i:[ymwd]|yo|yrs?|years?|kg|cm|mm|kv|kvp|%)"
     r"|[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?|\d+ ?[xX*] ?\d+)$"
