@@ -79,6 +79,7 @@ class BoxFile:
     class_offset: int = 0  # what has been added to its ids
     may_be_shifted: bool = False  # its labels are class ids, and the user gave no offset
     may_be_reordered: bool = False  # its class ids take the truth's names, unconfirmed
+    before_selection: "BoxFile | None" = None  # of a truth: with the images that were left out
 
     def keeping(self, kept: Bools) -> "BoxFile":
         """With some of the boxes, and all of the images."""

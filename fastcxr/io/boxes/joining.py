@@ -147,7 +147,7 @@ def join_boxes(
         problem = f"No selected image has a row among the predictions. Check {_IF_UNLISTED}."
         raise InputError(problem, kind="nothing_predicted")
     kept = truth.images[rows]
-    truth, *models = (_on_images(file, kept, reader) for file in (truth, *models))
+    truth, *models = (with_boxes_on(file, kept, reader) for file in (truth, *models))
     patients = _patients(truth, join.sides, rows)
     cohort = StudySample(kept, patients, RowAttributes(join.sides, rows), join.provenance)
     return BoxCohort(replace(truth, boxes=truth.boxes.with_cohort(cohort)), models, cohort)
@@ -288,7 +288,7 @@ def _images_with_boxes(file: BoxFile) -> Array:
     return np.unique(np.empty(0, int) if file.boxes.image is None else file.boxes.image)
 
 
-def _on_images(file: BoxFile, images: Array, reader: Reader) -> BoxFile:
+def with_boxes_on(file: BoxFile, images: Array, reader: Reader) -> BoxFile:
     if file.boxes.image is None or (kept := locate(file.boxes.image, images) >= 0).all():
         return file
     reader.note(

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
+from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.texts import factorize
 from fastcxr.data.boxes import FORMATS, BoxFormat
@@ -23,6 +24,7 @@ from fastcxr.io.boxes.joining import (
     join_boxes,
     merged,
     narrowed,
+    with_boxes_on,
     with_cohort_of_file,
 )
 from fastcxr.io.boxes.layouts.box_rows import HEADER_NAMES, read_box_table
@@ -95,7 +97,8 @@ def read_boxes(
     missing_predictions : "empty", optional
         For predictions: the model found nothing on the images that its file does not name.
     truth : BoxFile, optional
-        For predictions: spell their image ids, labels and phrases as this file does.
+        For predictions: spell their image ids, labels and phrases as this file does, and leave
+        out the images that its `subset` or `where` left out.
 
     Returns
     -------
@@ -125,7 +128,9 @@ def read_boxes(
     if missing_predictions:
         found = replace(found, lists_every_image=False)
     if truth is not None:
-        found = spelled_as(truth, narrowed(found, where, required=True), reader)
+        found = narrowed(found, where, required=True)
+        found = spelled_as(truth.before_selection or truth, found, reader)
+        found = _without_unselected(found, truth, reader)
         _check_predictions(truth, found, bool(missing_predictions), reader)
     else:
         found = counted_as(None, found, reader)
@@ -156,9 +161,20 @@ def _check_predictions(
     check_classes(truth, found, reader)
 
 
+def _without_unselected(found: BoxFile, truth: BoxFile, reader: Reader) -> BoxFile:
+    """A model is not scored on the images that `subset` or `where` took from the truth."""
+    if truth.before_selection is None:
+        return found
+    is_known = locate(found.images, truth.before_selection.images) >= 0
+    kept = found.images[~is_known | (locate(found.images, truth.images) >= 0)]
+    return with_boxes_on(found, kept, reader).on_images(kept)
+
+
 def _selected(joined: BoxCohort) -> BoxFile:
     """The truth on the images that were selected, with the patients that any table gave."""
     truth = joined.truth.on_images(joined.images)
+    if len(joined.images) < len(joined.truth.images):
+        truth = replace(truth, before_selection=joined.truth)
     if joined.cohort.patients is None:
         return truth
     patients = zip(joined.images.tolist(), joined.cohort.patients.astype(str).tolist(), strict=True)
