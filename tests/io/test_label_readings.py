@@ -188,9 +188,8 @@ def test_the_confidence_in_the_chosen_class_is_no_score(names):
     y, s = study.y[0], study.s[0]
     columns = {"true_label": names[y], "predicted_label": names[(s > 0.5) * 1]}
     save({"t.csv": columns | {"confidence": np.maximum(s, 1 - s)}})
-    command = "classify t.csv --metric auroc"
-    offered = re.findall(r"(?m)^  If .*: (--.* confidence=.*)$", refusal(command))
-    assert has([values(f"{command} {flags}") for flags in offered], auroc(y, s))
+    assert has(outcomes("classify t.csv"), auroc(y, s))
+    assert has(outcomes("classify t.csv --metric auroc"), auroc(y, s))
 
 
 def test_decisions_that_cut_the_scores_and_logits_that_give_them_are_the_same_model():

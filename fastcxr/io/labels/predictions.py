@@ -351,7 +351,7 @@ class PredictionFile:
             shown = listing((f"{column!r} with {name}" for name, column in found.items()), 14)
             sheet.note(f"paired {shown}, as the classes in {decided!r} show.", "matched_findings")
             return found
-        readings = sheet.readings("score", [decided])
+        readings = self._as_decisions([decided])
         if len(scores) == len(classes):
             in_order = renames_option(dict(zip(scores, classes, strict=True)))
             readings.insert(0, Reading("", "the scores are in the classes' order", in_order))
@@ -403,11 +403,22 @@ class PredictionFile:
             return roles.one_column_each(sheet, "score", {what: options})[what]
         if len(options) == 1:
             return options[0]
-        readings = sheet.readings("score", options) + self._as_confidences(options, decisions)
+        readings = sheet.readings("score", filter(self.is_score, options))
+        readings += self._as_confidences(options, decisions)
+        readings += self._as_decisions(decisions) if readings else sheet.readings("score", options)
         problem = f"{sheet.name} has the columns {listing(map(repr, options))} for {what}."
         if len(decisions) < len(options):
             problem += f" No threshold on the scores gives the decisions in {decisions[0]!r}."
         raise undecided(problem, readings, kind="two_columns")
+
+    def _as_decisions(self, columns: list[str]) -> list[Reading[str]]:
+        """The readings that set the scores aside, unless the metrics need scores."""
+        return [
+            Reading(
+                column, f"only the decisions in {column!r} count", column_option("score", column)
+            )
+            for column in ([] if self.sheet.reader.needs_scores else columns)
+        ]
 
     def _as_confidences(self, scores: list[str], decisions: list[str]) -> list[Reading[str]]:
         """The confidence in the chosen one of two classes is never under a half."""
@@ -467,7 +478,7 @@ class PredictionFile:
             readings = [Reading("", f"the scores are in {shown}", flags)]
             raise undecided(
                 f"{self.sheet.name} has scores, and classes in {column!r} that they do not give.",
-                readings + self.sheet.readings("score", [column]),
+                readings + self._as_decisions([column]),
                 kind="two_columns",
             )
 
@@ -478,7 +489,7 @@ class PredictionFile:
             readings = self._one_score_readings(scores) + self._as_confidences(scores, classes)
             raise undecided(
                 f"{self.sheet.name} has predicted classes, and a score that names no class.",
-                readings + self.sheet.readings("score", classes),
+                readings + self._as_decisions(classes),
                 kind="two_columns",
             )
         self._note_unused(numeric, [])

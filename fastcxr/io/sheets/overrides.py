@@ -62,6 +62,7 @@ class Overrides:
         self._unused: dict[tuple[str, str], str] = {}  # why each role and name has not applied yet
         self.add_columns(columns or {})
         self.needs_patients = True  # a command that resamples images has no use for them
+        self.needs_scores = False  # a command was asked for a metric that refuses decisions
         self.columns_read: set[tuple[str, str]] = set()  # files and columns
         self._roles: set[str] = set()
         self.rename = dict(rename or {})
