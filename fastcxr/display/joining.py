@@ -160,7 +160,7 @@ def merge_notes(
 
     def where(note: str, results: Sequence[Row]) -> str:
         # A comparison repeats the notes of both its sides, under the name of the first.
-        results = [place for place in results if place["baseline"] is None] or results
+        results = [place for place in results if not _is_comparison(place)] or results
         metrics = dict.fromkeys(place["metric"] for place in results)
         if None in metrics or seen[None]["metric"] <= {None, *metrics}:
             return _place(note, results, seen[None])
@@ -178,13 +178,19 @@ def merge_notes(
     )
 
 
+def _is_comparison(place: Row) -> bool:
+    return place["baseline"] is not None or place["baseline_subgroup"] is not None
+
+
 def _places_of(tables: Sequence[tuple[Sequence[Row], Settings, Any]]) -> list[dict[str, Any]]:
     """The names that all of a table's rows share. One of several models has placed its notes."""
     places = []
     for rows, settings, _ in tables:
         complete = [row for row, _ in rows_with_settings(rows, settings)]
-        columns = (*_PLACES, "by", "baseline", "metric")
+        columns = (*_PLACES, "by", "baseline", "baseline_subgroup", "metric")
         places.append({name: _only_value(complete, name) for name in columns})
+        if places[-1]["subgroup"] and (reference := places[-1]["baseline_subgroup"]):
+            places[-1]["subgroup"] += f" minus {reference}"
     columns_with: dict[str | None, set[str | None]] = defaultdict(set)
     for place in places:
         columns_with[place["subgroup"]].add(place["by"])
