@@ -95,6 +95,7 @@ class Rows:
     attributes: Attributes | None = None
     ids_may_name_patients: bool = True
     in_known_order: bool = True  # False after a data loader, which may have shuffled them
+    cross_fitted_without_patients: bool = False  # so a patient's images may be in several folds
 
     @classmethod
     def named(
@@ -142,6 +143,7 @@ class Rows:
             ),
             ids_may_name_patients=any(rows.ids_may_name_patients for rows in every),
             in_known_order=all(rows.in_known_order for rows in every),
+            cross_fitted_without_patients=any(rows.cross_fitted_without_patients for rows in every),
         )
 
     def check_same(self, other: "Rows") -> None:
@@ -347,6 +349,8 @@ class Design:
             names, group = rows._names_as_given, np.arange(rows.n)
         if rows.fold is not None and given is not None:
             _check_folds(rows.fold, group, names)
+        if rows.cross_fitted_without_patients and given is not None:
+            _check_one_image_each(rows, len(names))
         if strata is None:
             return cls(group, np.array([0, len(names)]), unit, of_patients=of_patients)
         stratum_names, stratum = encode(
@@ -411,6 +415,17 @@ def _check_folds(fold: Ints, group: Ints, patients: Array) -> None:
         )
 
 
+def _check_one_image_each(rows: Rows, n_patients: int) -> None:
+    n_images = rows.n if rows.image is None else len(factorize(rows.image)[0])
+    if n_patients < n_images:
+        raise InputError(
+            "The thresholds were chosen on these same rows without their patients. A patient's "
+            "images then helped to choose each other's thresholds, and the values are too good. "
+            f"Pass the same {option('groups')} where you choose the thresholds.",
+            kind="leak",
+        )
+
+
 def _equal(one: Any, other: Any) -> bool:
     if hasattr(one, "equals") and hasattr(other, "equals"):  # two pandas indexes
         return bool(one.equals(other))
@@ -433,7 +448,7 @@ class Designs:
 
     def _resampled_alike(self, first: Rows, second: Rows) -> bool:
         fields = ["n", "ids", "image", "index", "fold", "patients"]
-        fields += ["ids_may_name_patients", "in_known_order"]
+        fields += ["ids_may_name_patients", "in_known_order", "cross_fitted_without_patients"]
         if not all(_equal(getattr(first, field), getattr(second, field)) for field in fields):
             return False
         return (

@@ -262,6 +262,9 @@ def _cross_fitted(
     )
     return replace(
         inputs,
+        rows=replace(
+            inputs.rows, cross_fitted_without_patients=not (by_patient or folding.by_image)
+        ),
         # The folds' thresholds differ from those of all the rows, and intervals allow for that.
         columns=replace(columns, scores=decisions, refits=Refits(columns.scores, of_folds)),
         settings=inputs.settings | {"choose_thresholds": chosen_by | {"folds": N_FOLDS}},

@@ -35,7 +35,6 @@ from fastcxr.localization.metrics.candidates import Candidates, MapOrigin
 from fastcxr.localization.metrics.overlap import Overlap
 from fastcxr.localization.metrics.scoring import ScoredRows
 from fastcxr.localization.metrics.tuning import (
-    CROSS_FITTED,
     cross_fitted,
     has_one_per_map,
     probability_by_row,
@@ -152,15 +151,15 @@ def cam_overlap(
     )
     given = top_share if scale == "share" else threshold
     if (held_out := cross_fitted(given, aligned.truth)) is not None:
-        levels = levels._replace(by_row=held_out[:, None])
-        settings = {**settings, **CROSS_FITTED}
+        levels = levels._replace(by_row=held_out.by_row[:, None])
+        settings = {**settings, **held_out.settings}
     rules = CutRules(scale, region, connectivity, protocol == "chexlocalize" and scale == "otsu")
     gated = None if gate is None else _gated_rows(gate, aligned)
     if cutoff is not None or probabilities is not None:
         least, settings["cutoff"] = _cutoffs(probabilities, cutoff, aligned.truth)
         if (held_out := cross_fitted(cutoff, aligned.truth)) is not None:
-            least = held_out
-            settings = {**settings, **CROSS_FITTED}
+            least = held_out.by_row
+            settings = {**settings, **held_out.settings}
         unlikely = (
             probability_by_row(probabilities, aligned.truth, aligned.stack.shape, aligned.positions)
             < least

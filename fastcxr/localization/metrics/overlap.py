@@ -24,7 +24,6 @@ from fastcxr.localization.metrics.scoring import (
     with_count,
 )
 from fastcxr.localization.metrics.tuning import (
-    CROSS_FITTED,
     CUTOFFS,
     choose_levels,
     cross_fitted,
@@ -224,8 +223,8 @@ class Overlap(Tabular):
         if isinstance(threshold, Mapping) or names_labels(threshold):
             wanted, recorded = by_label(threshold, "threshold", self.label)
             if (held_out := cross_fitted(threshold, rows.truth)) is not None:
-                wanted = held_out
-                rows = rows.adding(**CROSS_FITTED)
+                wanted = held_out.by_row
+                rows = rows.adding(**held_out.settings)
         else:
             wanted = np.full(len(self), float(threshold))
         close = np.abs(wanted[:, None] - np.array(self.thresholds)) <= 1e-9

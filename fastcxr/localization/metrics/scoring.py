@@ -23,6 +23,9 @@ from fastcxr.results.score import Score
 from fastcxr.stats.engine.sums import RowSums
 
 EMPTY_TRUTH = "the true region is empty"
+WITHOUT_PATIENTS = (
+    "cross_fitted_without_patients"  # a setting here, which a Score keeps in its rows
+)
 
 # Fractional boxes that overlap by exactly T may compute to just beside it. Counts of pixels that
 # differ from T at all differ by far more.
@@ -130,6 +133,8 @@ class ScoredRows(Immutable):
         measure, skipped, notes = self._measure(sums, average, skip)
         kept = replace(self.rows, used=~skipped) if skipped.any() else self.rows
         settings = {**self.settings, "average": measure.average}
+        if settings.pop(WITHOUT_PATIENTS, False):
+            kept = replace(kept, cross_fitted_without_patients=True)
         return Score(info, measure, kept, self.labels[0], settings=settings, notes=notes)
 
     def values(self, sums: RowSums, average: Average | None, skip: Mapping[str, Bools]) -> Floats:

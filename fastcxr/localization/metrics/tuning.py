@@ -5,7 +5,7 @@ choice of the other folds.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,15 +18,20 @@ from fastcxr.data.rows import Design
 from fastcxr.localization.inputs.frames import is_data_frame, probabilities_in_frame
 from fastcxr.localization.inputs.matching import match_rows, named_maps
 from fastcxr.localization.inputs.truth import Truth
-from fastcxr.localization.metrics.scoring import ScoredRows
+from fastcxr.localization.metrics.scoring import WITHOUT_PATIENTS, ScoredRows
 from fastcxr.stats.partitions import N_FOLDS, deal_folds
 
 # From some of the rows to how well each level does on them.
 Objective: TypeAlias = Callable[[Bools], Floats]
 
-CROSS_FITTED: Mapping[str, Any] = {"cross_fitted": N_FOLDS}  # a setting of the scores
-
 CUTOFFS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+
+
+class HeldOutLevels(NamedTuple):
+    """Cross-fitted thresholds or cut-offs."""
+
+    by_row: Floats  # the level that the other folds' patients gave
+    settings: Mapping[str, Any]  # for the scores at those levels
 
 
 class ChosenLevels(dict[str, float]):
@@ -34,7 +39,7 @@ class ChosenLevels(dict[str, float]):
 
     rows: tuple[Any, ...]
     as_chosen: dict[str, float]  # to tell whether the user has edited it since
-    held_out: Floats  # for each of those rows, the level that the other folds' patients gave
+    held_out: HeldOutLevels
 
 
 def choose_levels(
@@ -49,7 +54,9 @@ def choose_levels(
     positive = used & (rows.true_area > 0)
     chosen = ChosenLevels()
     chosen.rows = _identity(rows.truth)
-    chosen.held_out = np.empty(len(codes))
+    lacks_patients = groups is None and not design.of_patients
+    settings = {"cross_fitted": N_FOLDS} | ({WITHOUT_PATIENTS: True} if lacks_patients else {})
+    chosen.held_out = HeldOutLevels(np.empty(len(codes)), settings)
     for code, name in enumerate(names):
         of_label = codes == code
         chosen[name] = levels[int(np.argmax(objective(used & of_label)))]
@@ -62,7 +69,7 @@ def choose_levels(
             best = (
                 int(np.argmax(objective(others))) if (others & positive).any() else len(levels) // 2
             )
-            chosen.held_out[of_label & (fold == held)] = levels[best]
+            chosen.held_out.by_row[of_label & (fold == held)] = levels[best]
     chosen.as_chosen = dict(chosen)
     return chosen
 
@@ -81,7 +88,7 @@ def _identity(truth: Truth) -> tuple[Any, ...]:
     )
 
 
-def cross_fitted(given: object, truth: Truth) -> Floats | None:
+def cross_fitted(given: object, truth: Truth) -> HeldOutLevels | None:
     """Each row's level, if `given` was chosen on these very rows and has not been edited."""
     if not isinstance(given, ChosenLevels) or given != given.as_chosen:
         return None
