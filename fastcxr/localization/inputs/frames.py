@@ -1,4 +1,4 @@
-"""Points and probabilities in pandas or Polars data frames, whose columns are found by name."""
+"""Ids, points and probabilities in pandas or Polars frames, whose columns are found by name."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import as_ids
-from fastcxr._runtime.types import Floats, Ints
+from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.data.findings import name_key
 from fastcxr.localization.inputs.names import spelled_like
 from fastcxr.localization.inputs.truth import Truth
@@ -21,6 +21,17 @@ _PROBABILITY_COLUMNS = ("probability", "prob", "score")
 
 def is_data_frame(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "shape")
+
+
+def images_in_frame(frame: Any, table: str) -> Array:
+    """The image ids. An unnamed index of numbers is none, since sorting or filtering leaves one."""
+    columns = _columns_of(frame)
+    if (images := _column_named(columns, _IMAGE_COLUMNS)) is None:
+        raise InputError(
+            f"{table} has the columns {listing(columns, 12)}. Give it the ids in one named image.",
+            kind="no_column",
+        )
+    return as_ids(images, "image")
 
 
 def points_in_frame(frame: Any) -> dict[tuple[str, ...], list[Floats]]:

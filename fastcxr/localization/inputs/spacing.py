@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.arrays import as_floats, counts_rows, index_of
+from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, listing
 from fastcxr._runtime.ids import id_text
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats
 from fastcxr.data.per_label import names_labels
+from fastcxr.localization.inputs.frames import images_in_frame
 
 # In millimetres. Far beyond any pixel, and near enough to 1 that no square overflows.
 _LIMITS = (1e-6, 1e6)
@@ -56,12 +57,8 @@ def spacing_columns(names: Iterable[str], table: str) -> list[str]:
 
 
 def _entries_of_frame(frame: Any) -> list[tuple[Any, Any]]:
-    """The ids are a pandas index that is more than a count, or else the first other column."""
     columns = spacing_columns(frame.columns, "The table of spacing")
-    others = [name for name in frame.columns if name not in columns]
-    ids = index_of(frame)
-    if ids is None or counts_rows(ids):
-        ids = np.asarray(frame[others[0]]) if others else np.arange(len(frame))
+    ids = images_in_frame(frame, "The table of spacing")
     values = np.column_stack([as_floats(frame[name], "spacing") for name in columns])
     return list(zip(ids.tolist(), values, strict=True))
 

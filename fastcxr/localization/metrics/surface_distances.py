@@ -126,7 +126,7 @@ def surface_distances(
     spacing : float, (row, column), mapping, data frame or array-like, optional
         The size of a pixel of the true masks, in millimetres. If it varies, pass a mapping from
         image id; an array of shape (images, 1) or (images, 2), in the truth's order; or a data
-        frame with the ids first, and a column `spacing`, or `row_spacing` and `column_spacing`.
+        frame with the columns `image` and `spacing`, or `row_spacing` and `column_spacing`.
         Without it, distances are in pixels.
     classes : mapping or list, optional
         The arrays, of the truth too, hold class indexes: `{1: "Lung", 2: "Heart"}`, or the
