@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import fastcxr as fx
 from tests.reference import outlines
@@ -237,3 +238,35 @@ def test_other_bad_input_is_refused():
         fx.surface_distances(np.ones((1, 3, 6)), np.ones((1, 3, 5)))
     with pytest.raises(fx.InputError, match=r"[Vv]olume"):
         fx.surface_distances(np.ones((1, 1, 5, 5, 5)), np.ones((1, 1, 5, 5, 5)))
+
+
+def test_a_frame_of_spacing_goes_by_its_column_of_ids(label_maps):
+    ids, spacing = [3, 1, 0, 2, 5, 4], np.linspace(0.1, 2, 6)
+    truth = fx.Masks(label_maps[0], image=ids, classes=[1, 2])
+    frame = pd.DataFrame({"patient": range(6), "image": ids, "spacing": spacing})
+    expected = expected_assd(*label_maps, np.column_stack([spacing, spacing]))
+    for table in (frame, frame.iloc[::-1], frame.set_index("image").sort_index()):
+        edges = fx.surface_distances(truth, label_maps[1], classes=[1, 2], spacing=table)
+        assert_allclose(by_row(edges.assd()), expected)
+    with pytest.raises(fx.InputError, match="ids"):
+        fx.surface_distances(truth, label_maps[1], classes=[1, 2], spacing=frame[["spacing"]])
+
+
+def test_a_row_that_one_model_leaves_out_keeps_other_labels_paired():
+    rng = np.random.default_rng(0)
+    truth = np.zeros((24, 40, 40), np.uint8)
+    truth[:, 5:25, 5:15], truth[:, 10:25, 20:30] = 1, 2
+    old, new = (np.stack([np.roll(one, rng.integers(n), 0) for one in truth]) for n in (7, 4))
+    for masks in (truth, new):
+        masks[0][masks[0] == 2] = 0
+    scores = [fx.surface_distances(truth, masks, classes=[1, 2]).assd() for masks in (new, old)]
+    lung = fx.compare(*scores, rng=0).to_table().rows[0]
+    by_image = [
+        [
+            outlines.pooled(true == 1, one == 1).mean()
+            for true, one in zip(truth, masks, strict=True)
+        ]
+        for masks in (new, old)
+    ]
+    low, high = stats.ttest_rel(*by_image).confidence_interval()
+    assert_allclose([lung["low"], lung["high"]], [low, high], atol=0.1 * (high - low))

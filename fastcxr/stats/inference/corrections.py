@@ -39,14 +39,17 @@ class Corrections:
         `drawn` holds the columns that each side's values give as they are.
         """
         supports = [*map(self.support, contrast.sides, designs)]
-        of_row_values = all(support.of_row_values for support in supports)
-        paired_values = of_row_values and _on_the_same_rows(contrast.sides, designs)
+        paired = np.zeros(len(contrast.averaged) + 1, bool)
+        if all(support.of_row_values for support in supports):
+            paired |= _on_the_same_rows(contrast.sides, designs)
+        paired_values = bool(paired.all())
         corrected = []
         for side, support, drawn_values in zip(contrast.sides, supports, values, strict=True):
             counted = contrast.averaged[side.kept]
-            key = id(support), id(drawn_values), counted.tobytes(), paired_values
+            key = id(support), id(drawn_values), counted.tobytes(), paired.tobytes()
             if key not in self._sides:
-                chosen = _for_pairs(support) if paired_values else support
+                columns = np.append(side.kept, -1)
+                chosen = _for_pairs(support, paired[columns]) if paired.any() else support
                 unchanged = drawn if contrast.is_one_whole_score else None
                 self._sides[key] = _corrected(
                     side, chosen, side.estimate, drawn_values, counted, unchanged
@@ -73,26 +76,45 @@ class Corrections:
         return self._supports[key]
 
 
-def _on_the_same_rows(sides: Sequence[Side], designs: Sequence[Design]) -> bool:
-    """Whether this compares two scores of one set of patients, and not two subgroups or sites."""
+def _on_the_same_rows(sides: Sequence[Side], designs: Sequence[Design]) -> Bools | bool:
+    """Whether each column compares two scores of the same rows, and not two subgroups or sites.
+
+    A row that only one model leaves out, as two empty masks are, unpairs its own label alone.
+    """
     if len(sides) != 2 or designs[0] is not designs[1]:
         return False
-    first, second = (side.measured.rows.used for side in sides)
-    return first is second if first is None or second is None else np.array_equal(first, second)
+    every_row = np.ones(len(designs[0].group), bool)
+    given = (side.measured.rows.used for side in sides)
+    first, second = (every_row if used is None else used for used in given)
+    if (same := np.array_equal(first, second)) or not (first & second).any():
+        return same
+    paired = np.ones(sides[0].n_labels + 1, bool)
+    for side in sides:
+        unshared = Patients(designs[0], (first != second).astype(float)).within(side.measured.rows)
+        support = side.measured.measure.support(unshared, side.estimate, side.bounds)
+        paired[np.append(side.kept, -1)] &= _has_no_patients(support)
+    return paired
 
 
-def _for_pairs(support: Support) -> Support:
+def _has_no_patients(support: Support) -> Bools:
+    if support.operands:
+        return np.asarray(np.all([*map(_has_no_patients, support.operands)], axis=0))
+    return np.asarray(support.patients == 0)
+
+
+def _for_pairs(support: Support, paired: Bools) -> Support:
     """Paired values of each row get the paired t test, with no allowance for an unseen failure.
 
     One score needs that allowance. In a comparison it would hide every difference near a bound,
     and the t test keeps its size without it. Labels that are too rare for a test keep theirs.
     """
     if support.operands:
-        return support._replace(operands=tuple(map(_for_pairs, support.operands)))
+        return support._replace(operands=tuple(_for_pairs(one, paired) for one in support.operands))
     if not support.of_row_values:
         return support
-    untested = support.patients < FEWEST_FOR_A_TEST
-    return support._replace(steps=support.steps * untested, counts_events=False)
+    untested = (support.patients < FEWEST_FOR_A_TEST) | ~paired
+    counts_events = support.counts_events and not paired.all()
+    return support._replace(steps=support.steps * untested, counts_events=counts_events)
 
 
 def _of_formula(
