@@ -102,3 +102,14 @@ def test_the_error_for_several_values_gives_those_that_were_found(values):
     for pair in [(values, np.array(values) > 0), (np.array(values) > 0, values)]:
         with pytest.raises(fx.InputError, match=r"classes=\{85: '\w+', 170: '\w+'\}"):
             fx.mask_overlap(*pair)
+
+
+def test_true_may_be_stored_as_any_byte():
+    truth, masks = TRUE == 1, PREDICTED == 1
+    bytes_of_true = np.random.default_rng(2).choice(np.array([1, 255], np.uint8), masks.shape)
+    stored = (masks * bytes_of_true).view(bool)
+    expected = dice(truth, masks).mean()
+    assert fx.mask_overlap(truth, stored).mean_dice().value == pytest.approx(expected)
+    assert fx.cam_overlap(fx.Masks(truth), stored).mean_dice().value == pytest.approx(expected)
+    distances = (fx.surface_distances(truth, one).assd().value for one in (masks, stored))
+    assert len(set(distances)) == 1

@@ -23,7 +23,8 @@ class FullSizePixels(MapPixels):
     """Maps that have a value for each pixel of their images."""
 
     def __init__(self, maps: Array, which: Ints, sizes: Ints) -> None:
-        if maps.dtype.kind == "b":
+        self.is_boolean = maps.dtype.kind == "b"
+        if self.is_boolean:
             maps = maps.view(np.uint8)
         elif maps.itemsize >= 8 and maps.dtype not in (np.float64, np.int64):
             maps = maps[which].astype(np.float64)

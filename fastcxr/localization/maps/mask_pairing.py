@@ -26,6 +26,7 @@ from fastcxr.localization.inputs.stacks import Stack
 from fastcxr.localization.inputs.truth import PixelRule, Truth, TruthUnit, is_box_file
 from fastcxr.localization.maps.alignment import AlignedMaps, Enlargement, align
 from fastcxr.localization.maps.full_size_maps import FullSizePixels
+from fastcxr.localization.maps.pixels import MapPixels
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.protocols import PROTOCOLS, Missing
 
@@ -133,16 +134,20 @@ def _by_row(regions: Regions, positions: Ints) -> Regions:
     return padded.take(np.where(positions < 0, regions.n, positions))
 
 
+def _as_given(pixels: MapPixels) -> Array:
+    return pixels.maps.view(bool) if pixels.is_boolean else pixels.maps
+
+
 def _checked_runs(batch: MapBatch) -> tuple[Regions, Floats]:
     """The runs of the masks as they were given, and the value that each is filled with."""
-    runs = ValueRuns.of(batch.map_pixels.maps, batch.map_pixels.which)
+    runs = ValueRuns.of(_as_given(batch.map_pixels), batch.map_pixels.which)
     return runs.regions, checked_fills(runs, lambda job: batch.describe("mask", job))
 
 
 class _Tracing(MapSummary):
     """Keeps each mask's fill, its runs in the image, and how many those are."""
 
-    reads_once = True
+    reads_once = reads_masks = True
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         regions, fills = _checked_runs(batch)
@@ -157,12 +162,12 @@ class _Tracing(MapSummary):
 class _Counting(MapSummary):
     """Keeps each mask's fill, its area, and the area that it shares with the true region."""
 
-    reads_once = True
+    reads_once = reads_masks = True
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         pixels = batch.map_pixels
         if isinstance(pixels, FullSizePixels):
-            counts = FilledCounts.of(pixels.maps, pixels.which, batch.regions)
+            counts = FilledCounts.of(_as_given(pixels), pixels.which, batch.regions)
             if (counts.is_uniform & is_fill(counts.fill) & ~np.signbit(counts.fill)).all():
                 return counts.fill, counts.filled, counts.shared
         fills = _checked_runs(batch)[1]

@@ -78,6 +78,7 @@ class MapPixels(ABC):
     """
 
     maps: Array
+    is_boolean = False  # the maps are then their bytes, and True may be any byte but 0
     which: Ints
     sizes: Ints
 

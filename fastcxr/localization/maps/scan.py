@@ -68,6 +68,7 @@ class MapSummary(ABC):
 
     passes = 1  # roughly how many times each pixel is read
     reads_once = False  # so that nothing is gained by keeping a task's maps in the cache
+    reads_masks = False  # and so only asks whether a pixel is 0
 
     @abstractmethod
     def of(self, batch: MapBatch) -> Sequence[Array]:
@@ -169,7 +170,11 @@ def _run_task(context: _Context, task: tuple[_Jobs, Stack | None]) -> list[tuple
     stack = task[1] or context.stack
     found = []
     assert stack is not None
-    batches = context.enlargement.pixels_of(*stack.read(jobs.positions), jobs.windows, jobs.sizes)
+    maps, which = stack.read(jobs.positions)
+    if maps.dtype == bool and not context.summary.reads_masks:
+        # Pillow stores True as 255, and NumPy as 1.
+        maps, which = maps[which].view(np.uint8) != 0, np.arange(len(which))
+    batches = context.enlargement.pixels_of(maps, which, jobs.windows, jobs.sizes)
     for part, map_pixels, seen in batches:
         regions = jobs.regions.part(part)
         rows = jobs.rows[part]
