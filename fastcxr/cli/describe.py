@@ -17,6 +17,7 @@ from fastcxr.cli.options import (
     Vote,
     Where,
     comma_list,
+    mask_classes,
     option,
     selection,
     without,
@@ -24,7 +25,9 @@ from fastcxr.cli.options import (
 
 
 @without(ResamplingOptions, ComparingOptions, "per_row", "report", "percent", "layout", "no_counts")
-@sections({MOST_RUNS: "by attribute kind labels output", "Labels": "missing vote truth_threshold"})
+@sections(
+    {MOST_RUNS: "by attribute kind labels classes output", "Labels": "missing vote truth_threshold"}
+)
 def describe(
     job: Job,
     truth: Annotated[
@@ -45,6 +48,10 @@ def describe(
         str, option("NAME", "What TRUTH holds: labels, boxes, masks or reports.")
     ] = "labels",
     labels: Labels = None,
+    classes: Annotated[
+        list[str] | None,
+        option("1=A,2=B", "The masks hold these class indexes; 3=none is background."),
+    ] = None,
     missing: Annotated[
         str | None,
         option("RULE", "What a blank means: negative or drop. [default: negative for CheXpert]"),
@@ -77,6 +84,7 @@ def describe(
         by=by,
         attributes=attribute or [],
         label_rules={name: rule for name, rule in rules.items() if rule not in (None, [])},
+        classes=mask_classes(classes),
         selection=selection(subset, where, metadata),
         reader=job.reader,
     )

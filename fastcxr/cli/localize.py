@@ -35,6 +35,7 @@ from fastcxr.cli.options import (
     Subset,
     Where,
     comma_list,
+    mask_classes,
     metric_help,
     numbers,
     option,
@@ -296,7 +297,7 @@ def localize(
     box_folders = [text for text in box_files or () if "=" in text]
     hints = ArrayHints(
         are_masks=masks or None,
-        classes=_classes(classes),
+        classes=mask_classes(classes),
         images=images,
         labels=comma_list(labels),
         image_size=Path(str(image_size)) if is_table else sides("--image-size", image_size),
@@ -380,13 +381,3 @@ def _tolerance(given: _Texts) -> float | dict[str, float] | None:
         )
     tolerances = {name: value for name, (value,) in by_class.items()}
     return tolerances.get("", tolerances or None)
-
-
-def _classes(given: _Texts) -> dict[int, str | None] | None:
-    parts = [[text.strip() for text in item.partition("=")] for item in comma_list(given)]
-    indexes = [index for index, _, _ in parts]
-    if not all(re.fullmatch("[0-9]{1,9}", one) for one in indexes) or len({*indexes}) < len(parts):
-        raise InputError("--classes gives each index once, as in 1,2 or 1=Lung,2=Heart.")
-    return {
-        int(index): None if name.lower() == "none" else name or index for index, _, name in parts
-    } or None

@@ -189,6 +189,16 @@ def comma_list(values: str | Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, (s.strip() for t in texts for s in t.split(",")))))
 
 
+def mask_classes(given: Sequence[str] | None) -> dict[int, str | None] | None:
+    parts = [[text.strip() for text in item.partition("=")] for item in comma_list(given)]
+    indexes = [index for index, _, _ in parts]
+    if not all(re.fullmatch("[0-9]{1,9}", one) for one in indexes) or len({*indexes}) < len(parts):
+        raise InputError("--classes gives each index once, as in 1,2 or 1=Lung,2=Heart.")
+    return {
+        int(index): None if name.lower() == "none" else name or index for index, _, name in parts
+    } or None
+
+
 def metric_help(family: str, default: str) -> str:
     return f"Any of {joined(metrics_of(family))}. [default: {default}]"
 

@@ -10,7 +10,7 @@ from fastcxr._runtime.ids import encode, locate
 from fastcxr._runtime.messages import Message
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.cohort import Attributes, Cohort, Provenance, StudySample
-from fastcxr.data.findings import name_key
+from fastcxr.data.findings import name_key, words
 from fastcxr.data.rows import Rows
 from fastcxr.display.description import CHARACTERISTIC, FINDINGS, SELECTION, SIZE
 from fastcxr.results.subgroups import (
@@ -160,7 +160,7 @@ class _Description:
 
     def attribute(self, request: str) -> Iterator[_Row]:
         title = " and ".join(dict(parse_subgroups(request)))
-        line = {"characteristic": title[:1].upper() + title[1:]}
+        line = {"characteristic": "BMI" if title == "bmi" else title[:1].upper() + title[1:]}
         if (numbers := self._numbers(request)) is not None:
             values, unit = self._of_patients(numbers, np.isnan(numbers), request)
             yield from self._summary(line | {"unit": unit}, values)
@@ -204,7 +204,8 @@ class _Description:
         except InputError:  # it holds words; any other fault comes again as they are read
             return None
         n_different = len(np.unique(numbers[~np.isnan(numbers)]))
-        fewest = 1 if name_key(request).endswith("age") else _MOST_CODES + 1
+        is_age = "age" in words(request) or name_key(request) == "patientage"  # and not a stage
+        fewest = 1 if is_age else _MOST_CODES + 1
         return numbers if n_different >= fewest else None
 
     def _of_patients(self, values: Array, is_blank: Bools, request: str) -> tuple[Array, str]:

@@ -27,15 +27,18 @@ def describe_files(
     by: str | None,
     attributes: Sequence[str],
     label_rules: Mapping[str, Any],
+    classes: Mapping[int, str | None] | None,
     selection: Mapping[str, Any],
     reader: Reader,
 ) -> Table:
     """`label_rules` are keywords of `read_labels`, and `selection` those of every reader."""
     check_choice("kind", kind, ("labels", "boxes", "masks", "reports"))
+    if classes and kind != "masks":
+        raise InputError(f"{option('classes')} goes with {option('kind', 'masks')}. Pass that too.")
     if kind == "labels":
         cohort = read_labels(truth, *models, **label_rules, **selection, reader=reader)
         return describe_labels(cohort, by, attributes)
-    for name in label_rules:
+    for name in (name for name in label_rules if (name, kind) != ("labels", "masks")):
         raise InputError(f"{option(name)} is for a table of labels, not of {kind}. Leave it out.")
     if kind == "reports":
         reports = read_reports(truth, *models or [truth], **selection, reader=reader)
@@ -52,17 +55,19 @@ def describe_files(
     if kind == "boxes":
         boxes = read_boxes(truth, **selection, merge="none", reader=reader).boxes
         return describe_regions(boxes.cohort, boxes.image, boxes.label, by, attributes)
-    return _describe_masks(truth, by, attributes, selection, reader)
+    naming = {"classes": classes, **label_rules}
+    return _describe_masks(truth, by, attributes, naming, selection, reader)
 
 
 def _describe_masks(
     path: Path,
     by: str | None,
     attributes: Sequence[str],
+    naming: Mapping[str, Any],
     selection: Mapping[str, Any],
     reader: Reader,
 ) -> Table:
-    masks = read_masks(path, metadata=selection["metadata"], reader=reader)
+    masks = read_masks(path, **naming, metadata=selection["metadata"], reader=reader)
     sample = masks.cohort
     if sample and (selection["subset"] or selection["where"]):
         images = images_of(masks, str(path), None)

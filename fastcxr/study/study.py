@@ -129,7 +129,7 @@ class Study:
     def _note_what_is_resampled(self, data: FileData) -> None:
         resampling, delong = self.resampling, self.comparisons.delong
         has_patients = data.sample.patients is not None
-        name_them = option("columns", flag="--column patient=NAME")
+        name_them = option("columns", flag="--column patient=NAME, or --metadata with their table")
         if resampling.groups == "patient" and not has_patients:
             raise InputError(f"The truth names no patients. Pass {name_them}.")
         if resampling.groups == "image" or not (resampling.n_resamples or delong):

@@ -189,3 +189,19 @@ def test_the_methods_name_the_findings_that_were_not_predicted(command, models, 
     models["old"].drop(columns="Hernia").to_csv("old.csv", index=False)
     assert run_app(shlex.split("classify truth.csv old.csv --n-resamples 0 -o table.json")) == 0
     assert "Hernia" in fx.Table.load(tmp_path / "table.json").methods()
+
+
+def test_a_stage_is_counted_and_not_averaged(truth):
+    staged = truth.assign(stage=truth["patient_id"] % 4 + 1)
+    rows = fx.io.read_labels(staged, labels=LABELS).describe(attributes="stage").rows
+    counts = {row["label"]: row["count"] for row in rows if row["characteristic"] == "Stage"}
+    expected = staged.drop_duplicates("patient_id")["stage"].astype(str).value_counts()
+    assert counts == expected.to_dict()
+
+
+def test_the_command_describes_masks_of_class_indexes(command, tmp_path):
+    (tmp_path / "masks").mkdir()
+    for image, mask in {"a": [[1, 2]], "b": [[1, 0]], "c": [[0, 1]]}.items():
+        np.save(tmp_path / "masks" / image, np.array(mask * 2, np.uint8))
+    rows = command("describe masks --kind masks --classes 1=Lung,2=Heart")
+    assert {row["label"]: row["count"] for row in rows} == {"Images": 3, "Lung": 3, "Heart": 1}
