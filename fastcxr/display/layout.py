@@ -29,6 +29,10 @@ Planned = tuple[list[Series], Callable[[Sequence[Series], Style], Block]]
 
 _CURVE_POINTS = 6
 _FEW = 3
+_ON_ALL_ROWS = (
+    "The thresholds shown were chosen on all the patients, for use on new ones. The figures come "
+    "from each fold's own thresholds."
+)
 
 
 def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style: Style) -> Display:
@@ -61,12 +65,14 @@ def record_of(rows: Sequence[Row], settings: Settings, notes: Sequence[str]) -> 
 
 def _notes_on(series: Sequence[Series], notes: Sequence[str]) -> list[str]:
     """The summary of the settings, and then the notes that say something else."""
-    states_folds = any(
-        threshold_rule(one) and "folds" in (one.settings.get("choose_thresholds") or ())
+    cross_fitted = [
+        one
         for one in series
-    )
-    others = (note for note in notes if not (states_folds and Message(note).kind == "cross_fitted"))
-    return list(dict.fromkeys([*summary(series), *others]))
+        if threshold_rule(one) and "folds" in (one.settings.get("choose_thresholds") or ())
+    ]
+    others = (note for note in notes if not (cross_fitted and Message(note).kind == "cross_fitted"))
+    shows_thresholds = any(one.has("threshold") for one in cross_fitted)
+    return list(dict.fromkeys([*summary(series), *[_ON_ALL_ROWS] * shows_thresholds, *others]))
 
 
 def _captioned(block: Block, caption: str, alone: bool) -> Block:

@@ -1,7 +1,7 @@
 """Settings in words: the line under a table, and the sentences of a methods section."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from fastcxr._runtime.errors import listing
@@ -25,6 +25,7 @@ from fastcxr.display.series import (
     grouped,
     overall_name,
     split,
+    varying,
     with_threshold,
 )
 
@@ -85,6 +86,10 @@ _PLANNING = (
 )
 _MEMBERS_METHOD = " (Obuchowski-Rockette variance, Satterthwaite degrees of freedom)"
 _MODELS_NAMED = 10
+# Settings that a table shows in its heads, or that have their own lines under it.
+_SAID_ELSEWHERE = ("protocol", "average", "mean_of", "balance")
+_SWEPT = {"map_threshold": "threshold", "top_share": "top_share"}  # by the column that shows it
+_OF_DECISIONS = ("threshold", "choose_thresholds", "threshold_resamples")
 _WHOSE = (*MODEL_COLUMNS, *SUBGROUP_COLUMNS, "task", "label_group")
 # The kinds of note that say what was scored. Others comment on the results.
 _NOTES_ON_METHODS = ("excluded", "left_out", "reading_rule", "coverage", "methods")
@@ -114,6 +119,7 @@ def summary(series: Sequence[Series]) -> list[str]:
         if name := protocol(group[0].settings):
             which = "" if len(group) == len(series) else f" for {_whose_metrics(group, series)}"
             lines.append(f"Protocol{which}: {name}.")
+    lines += _further_rules(series)
     for group in grouped(series, averaged_over):
         if over := averaged_over(group[0]):
             names = (one.name(name for name in one.key if name not in _WHOSE) for one in group)
@@ -148,6 +154,27 @@ def summary(series: Sequence[Series]) -> list[str]:
         lines.append(f"Rows are weighted to balance {joined(columns)}.")
     lines += map(plan_sentence, series)
     return list(dict.fromkeys(filter(None, lines)))
+
+
+def _further_rules(series: Sequence[Series]) -> list[str]:
+    """The rules that neither the table nor another line under it gives, each said once."""
+    estimates = [one for one in series if not one.is_difference] or series
+    totals = _totals(estimates)
+    swept = [_SWEPT[column] for column in varying(estimates) if column in _SWEPT]
+    following: dict[str, list[Series]] = {}
+    for one in estimates:
+        said = [*_SAID_ELSEWHERE, *swept, *_OF_DECISIONS * one.is_at_operating_point]
+        said += [
+            name for name, words in one.info.words.items() if isinstance(words, OverThresholds)
+        ]
+        for rule in _rules(one, totals, (), besides=said):
+            following.setdefault(rule, []).append(one)
+    lines = []
+    for alike in grouped(following, lambda rule: tuple(following[rule])):
+        group = following[alike[0]]
+        which = "" if len(group) == len(estimates) else f" for {_whose_metrics(group, estimates)}"
+        lines.append(f"Rules{which}: {'; '.join(alike)}.")
+    return lines
 
 
 def _independence(series: Sequence[Series]) -> list[str]:
@@ -533,14 +560,19 @@ def averaged_over(one: Series) -> str:
 
 def rules(series: Sequence[Series]) -> dict[Series, list[str]]:
     """The rules of each series."""
-    totals: Counter[str] = Counter()
-    for row in (row for one in series for row in one.rows.values()):
-        totals.update({name: value for name, value in row.items() if is_number(value)})
+    totals = _totals(series)
     thresholds = {
         sweep[0].metric: sorted({one.key["threshold"] for one in sweep})
         for sweep in grouped(with_threshold(series), lambda one: one.metric)
     }
     return {one: _rules(one, totals, thresholds.get(one.metric, ())) for one in series}
+
+
+def _totals(series: Sequence[Series]) -> Mapping[str, float]:
+    totals: Counter[str] = Counter()
+    for row in (row for one in series for row in one.rows.values()):
+        totals.update({name: value for name, value in row.items() if is_number(value)})
+    return totals
 
 
 def threshold_rule(one: Series) -> str:
@@ -560,13 +592,18 @@ def threshold_rule(one: Series) -> str:
     return "; ".join(filter(None, found))
 
 
-def _rules(one: Series, totals: Mapping[str, float], thresholds: Sequence[float]) -> list[str]:
+def _rules(
+    one: Series,
+    totals: Mapping[str, float],
+    thresholds: Sequence[float],
+    besides: Collection[str] = (),
+) -> list[str]:
     """`thresholds` are those at which the table gives the metric, one by one."""
     settings, found = one.settings, []
     for name, words in one.info.words.items():
         is_average = one.is_ranked or (len(one.labels) > 1 and None in one.rows)
         is_average |= len(settings.get("frequent_labels", ())) > 1 or "group_labels" in settings
-        if name == "average" and not is_average:
+        if name in besides or (name == "average" and not is_average):
             continue
         # One that has its source's name is that metric in another unit.
         is_formula = one.info.words_of and one.info.name not in one.info.words_of

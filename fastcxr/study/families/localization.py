@@ -33,7 +33,6 @@ from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.metrics.surface_distances import MEDPY
 from fastcxr.results.table import Table
 from fastcxr.stats.options import Resampling
-from fastcxr.stats.partitions import N_FOLDS
 from fastcxr.study.cases import ModelCases
 from fastcxr.study.comparisons.options import Comparisons
 from fastcxr.study.families.base import (
@@ -208,9 +207,8 @@ class LocalizationData(FileData):
     def _tune(self, kind: TunedFile, model: str, resampling: Resampling) -> Mapping[str, Any]:
         """Choose a model's thresholds or cut-offs, and give the settings that a file saves."""
         note = (
-            f"The saved {kind.keywords[0]}s are those of all the rows. In this table, each of "
-            f"{N_FOLDS} folds of {'images' if self.sample.patients is None else 'patients'} is "
-            "scored at those of the other folds."
+            f"The saved {kind.keywords[0]}s are those of all the rows. The folds in this table "
+            f"are of {'images' if self.sample.patients is None else 'patients'}."
         )
         self.notes.append(Message(note, "cross_fitted"))
         if kind is MAP_THRESHOLDS:
