@@ -30,7 +30,7 @@ Planned = tuple[list[Series], Callable[[Sequence[Series], Style], Block]]
 _CURVE_POINTS = 6
 _FEW = 3
 _ON_ALL_ROWS = (
-    "The thresholds shown were chosen on all the patients, for use on new ones. The figures come "
+    "Any threshold shown was chosen on all the patients, for use on new ones. The figures come "
     "from each fold's own thresholds."
 )
 
@@ -71,8 +71,7 @@ def _notes_on(series: Sequence[Series], notes: Sequence[str]) -> list[str]:
         if threshold_rule(one) and "folds" in (one.settings.get("choose_thresholds") or ())
     ]
     others = (note for note in notes if not (cross_fitted and Message(note).kind == "cross_fitted"))
-    shows_thresholds = any(one.has("threshold") for one in cross_fitted)
-    return list(dict.fromkeys([*summary(series), *[_ON_ALL_ROWS] * shows_thresholds, *others]))
+    return list(dict.fromkeys([*summary(series), *[_ON_ALL_ROWS] * bool(cross_fitted), *others]))
 
 
 def _captioned(block: Block, caption: str, alone: bool) -> Block:
