@@ -19,11 +19,12 @@ _PATIENT_PATTERNS = (
     _NIH,
 )
 DAY = r"(1[89]|2[0-2])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"  # as in 20240131
+_MOST_UNNAMED = 0.05  # of the ids; so few repeats of a patient leave an interval as it is
 
 
 def patients_in_ids(ids: Array | Index) -> Array | None:
-    """Each row's patient, if every id names one. Other ids cost one look at the first."""
-    if ids.dtype.kind not in "OU" or not len(ids) or not _patterns_of(str(ids[0])):
+    """Each row's patient, if the ids name them. Other ids cost a look at three."""
+    if ids.dtype.kind not in "OU" or not _patterns_of(ids):
         return None
     import polars as pl
 
@@ -35,19 +36,22 @@ def patients_in_ids(ids: Array | Index) -> Array | None:
 
 
 def patients_in_texts(ids: "pl.Series") -> "pl.Series | None":
-    """`patients_in_ids` for a column of text."""
-    for pattern in _patterns_of(ids[0] or "") if len(ids) else ():
+    """`patients_in_ids` for a column of text. A stray name among them is a patient of its own."""
+    for pattern in _patterns_of(ids):
         patients = ids.str.extract(pattern)
         # 20240131_002.png has the shape of NIH's names, but is a day's third image.
         is_dated = pattern == _NIH and patients.str.contains(f"^{DAY}$").all()
-        if not patients.has_nulls() and not is_dated:
+        if patients.null_count() <= _MOST_UNNAMED * len(ids) and not (is_dated or ids.has_nulls()):
             # NIH's Patient ID column has no leading zeros.
-            return patients.str.to_lowercase().str.strip_chars_start("0").str.pad_start(1, "0")
+            plain = patients.str.to_lowercase().str.strip_chars_start("0").str.pad_start(1, "0")
+            return plain.fill_null(ids)
     return None
 
 
-def _patterns_of(image_id: str) -> list[str]:
-    return [pattern for pattern in _PATIENT_PATTERNS if re.search(pattern, image_id)]
+def _patterns_of(ids: "Array | Index | pl.Series") -> list[str]:
+    """Those that the first, the middle or the last id has."""
+    some = [str(ids[at]) for at in (0, len(ids) // 2, -1)] if len(ids) else []
+    return [form for form in _PATIENT_PATTERNS if any(re.search(form, name) for name in some)]
 
 
 def as_array(ids: "pl.Series") -> Array:

@@ -32,6 +32,19 @@ def test_names_that_start_with_a_date_name_no_patient():
     assert fx.io.read_labels(frame).patients is None
 
 
+@pytest.mark.parametrize("row", [0, 7])
+def test_a_stray_name_does_not_hide_the_patients_of_the_others(row):
+    truth, scores = classifier()
+    ids = [f"{patient:08}_{at % 3:03}.png" for at, patient in enumerate(PATIENT)]
+    ids[row] = "copy.png"
+    patients = PATIENT.astype(str)
+    patients[row] = ids[row]
+    expected = limits(fx.auroc(truth, scores).bootstrap(groups=patients, **DRAWS))
+    cohort = fx.io.read_labels(pl.DataFrame({"image": ids, "y_true": truth, "score": scores}))
+    assert limits(fx.auroc(truth, scores, row_ids=ids).bootstrap(**DRAWS)) == expected
+    assert cohort.patients.tolist() == patients.tolist()
+
+
 def test_thresholds_cross_fitted_without_patients_are_not_resampled_by_patient():
     truth, scores = classifier()
 
