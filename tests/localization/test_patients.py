@@ -133,3 +133,10 @@ def test_a_frame_of_points(frame):
     assert dict(zip(score.labels, score.per_label, strict=True)) == {"Edema": 0, "Mass": 0.5}
     with pytest.raises(fx.InputError, match="image, x and y"):
         fx.point_hit_rate(TWO, frame({"id": ["a"], "column": [0], "row": [0]}))
+
+
+def test_run_lengths_are_not_taken_for_patients():
+    runs = ["-1" if i % 3 else f"{5000 + i} 3 1020 4" for i in range(N)]
+    table = pl.DataFrame({"ImageId": IMAGES, "EncodedPixels": runs})
+    assert len(fx.io.read_masks(table)) == N
+    assert fx.io.read_labels(table).y_true.sum() == N // 3

@@ -47,6 +47,7 @@ def run_length_table(
     column = sheet.find("mask", RUN_LENGTH_COLUMNS) if len(sheet) else None
     if column is None:
         return None
+    reader.columns_read.add((sheet.name, column))
     rivals = [other for other in columns_of_run_lengths(sheet) if other != column]
     rivals = [other for other in rivals if not sheet.text(other).equals(sheet.text(column))]
     if rivals and not sheet.chosen("mask"):
