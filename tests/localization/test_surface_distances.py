@@ -4,6 +4,7 @@ import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import docx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -270,3 +271,18 @@ def test_a_row_that_one_model_leaves_out_keeps_other_labels_paired():
     ]
     low, high = stats.ttest_rel(*by_image).confidence_interval()
     assert_allclose([lung["low"], lung["high"]], [low, high], atol=0.1 * (high - low))
+
+
+def test_the_table_in_word_has_a_line_for_each_result(label_maps, tmp_path):
+    truth, old = label_maps
+    organs = ["Cardiac silhouette", "Left and right lungs"]
+    new = np.roll(truth, 1, 1)
+    old[0] = truth[1] = new[1] = 0  # so that the models differ in their counts
+    scores = {
+        name: [edges.hausdorff(95).with_sd(), edges.surface_dice(2).with_sd()]
+        for name, masks in {"old": old, "new": new}.items()
+        for edges in [fx.surface_distances(truth, masks, classes=dict(enumerate(organs, 1)))]
+    }
+    fx.evaluate(scores, baseline="old", n_resamples=50, rng=0).save(tmp_path / "table.docx")
+    for table in docx.Document(tmp_path / "table.docx").tables:
+        assert [row.cells[0].text for row in table.rows[1:]] == [*organs, "Overall"]

@@ -130,8 +130,10 @@ def to_docx(display: Display) -> bytes:
     text.paragraph_format.space_before = text.paragraph_format.space_after = docx.shared.Pt(2)
     text.paragraph_format.line_spacing = 1
     panels = list(fitted(display, _UPRIGHT_WIDTH, _LIMITS_SIZE))
-    if len(panels) > len(display.blocks):  # a page on its side is better than a table cut in two
-        panels = list(fitted(display, _SIDEWAYS_WIDTH, _LIMITS_SIZE))
+    sideways = list(fitted(display, _SIDEWAYS_WIDTH, _LIMITS_SIZE))
+    # A page on its side is better than a table that is cut in two, or over twice as long.
+    if len(panels) > len(display.blocks) or _n_lines(panels) > 2 * _n_lines(sideways):
+        panels = sideways
         section.orientation = docx.enum.section.WD_ORIENTATION.LANDSCAPE
         section.page_width, section.page_height = section.page_height, section.page_width
     for block, stacked in panels:
@@ -145,6 +147,10 @@ def to_docx(display: Display) -> bytes:
         document.add_paragraph(visible(note))
     document.save(stream := io.BytesIO())
     return stream.getvalue()
+
+
+def _n_lines(panels: list[tuple[Block, bool]]) -> int:
+    return sum(len(block.columns[0].cells) for block, _ in panels)
 
 
 def _word_table(docx: Any, document: Any, block: Block, stacked: bool) -> None:

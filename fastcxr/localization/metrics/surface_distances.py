@@ -353,7 +353,7 @@ class SurfaceDistances(Tabular):
             f"{limit:g} {self.unit}" + (label and f" for {label}")
             for label, limit in by_label.items()
         )
-        note = Message(f"The tolerance of surface Dice is {stated}.", "tolerance")
+        note = Message(f"The tolerance is {stated}.", "tolerance")
         rows = self._rows.adding(notes=[note], tolerance=recorded, one_empty="zero")
         return self._score(SURFACE_DICE, rows, RowSums(with_count(np.array(values))), average, skip)
 
