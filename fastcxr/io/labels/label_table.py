@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -72,17 +72,23 @@ class LabelTable(KeyedRows):
 
     def values(self, names: Sequence[str], rows: Ints) -> Floats:
         """(rows, names), with NaN for blanks."""
-        if self.matrix is not None:
-            position = {name: at for at, name in enumerate(self.columns)}
-            return self.matrix[[position[name] for name in names]][:, rows].T.astype(np.float64)
         values = np.empty((len(names), len(rows)))
+        for at, column in enumerate(self.each_column(names, rows)):
+            values[at] = column
+        return values.T
+
+    def each_column(self, names: Sequence[str], rows: Ints) -> Iterator[Floats]:
+        """The columns of `values`, one at a time and only to be read."""
+        if self.matrix is not None:
+            by_name = dict(zip(self.columns, self.matrix, strict=True))
+            yield from (by_name[name][rows].astype(np.float64) for name in names)
+            return
         whole = len(rows) == len(self.sheet)
         in_order = whole and np.array_equal(rows, np.arange(len(rows)))
         sheet = self.sheet if whole else self.sheet.take(rows)
-        for at, name in enumerate(names):
+        for name in names:
             column = sheet.numbers(self.columns[name], blanks=True, words=True)
-            values[at] = column.take(rows) if whole and not in_order else column
-        return values.T
+            yield column.take(rows) if whole and not in_order else column
 
     def labels(self, names: Sequence[str] | None = None, rows: Ints | None = None) -> Floats:
         """`values` that must be 0, 1, -1 or NaN. By default, all of them."""

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Real
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -15,7 +16,7 @@ import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Floats, Ints
+from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.classification.inputs.prepare import Missing, is_label
 from fastcxr.data.cohort import Cohort, Rule
 from fastcxr.data.docstrings import with_parameters
@@ -266,6 +267,7 @@ class _CohortBuilder:
         if models or truth.blank_is_negative or truth.blank == "drop":
             missing = blank_policy(truth, blanks, findings, rows, missing)
         applied = [*truth.rules, *blank_rule(blanks, missing)]
+        del blanks
         # That PadChest's blank rows are dropped says nothing about a model's blanks.
         blank_decisions = self.rules.missing if missing == "drop" else missing
 
@@ -338,41 +340,69 @@ class _CohortBuilder:
         self, model: LabelTable, pair: Paired, findings: Sequence[str], missing: Missing | None
     ) -> tuple[Floats, list[Rule]]:
         """A model's (rows, findings), and the rules that it took to get them."""
-        scores, rules = model.values(findings, pair.model_rows), []
-        if np.isnan(scores).any():
-            rules.append(_fill_blank_decisions(model, scores, findings, pair.model_rows, missing))
-        starts = np.flatnonzero(np.diff(pair.rows, prepend=-1))  # each study's first image
-        if len(starts) == len(scores):
-            return scores, rules
-        statistic = "maximum" if self.aggregate == "max" else "mean"
-        model.sheet.note(
-            f"{len(scores):,} images meet {len(starts):,} studies; each study takes the "
-            f"{statistic} of its images' scores ({option('aggregate')}).",
-            "aggregate",
-        )
-        sentence = f"Each study took the {statistic} of its images' scores."
-        rules.append(Rule("aggregate", self.aggregate, sentence))
-        uncertain = scores == -1
-        uncertain &= uncertain.any() and is_label(scores).all()
-        if self.aggregate == "mean":
-            problem = f"-1 means uncertain, which has no mean. Pass {option('aggregate', 'max')}."
-            model.refuse(uncertain, findings, pair.model_rows, "uncertain_mean", problem)
-            n_images = np.diff(starts, append=len(scores))[:, None]
-            return np.add.reduceat(scores, starts) / n_images, rules
-        highest = _highest(scores, starts)
-        if uncertain.any():  # an uncertain image outweighs a negative one
-            highest[(highest == 0) & np.logical_or.reduceat(uncertain, starts)] = -1
-        return highest, rules
+        rows, rules = pair.model_rows, []
+        studies = _Studies(pair.rows, self.aggregate)
+
+        @cache
+        def with_gaps_settled() -> tuple[Floats, Bools]:
+            """All the cells, which together show what a blank or -1 means, and the uncertain."""
+            cells = model.values(findings, rows)
+            if np.isnan(cells).any():
+                rules.append(_fill_blank_decisions(model, cells, findings, rows, missing))
+            uncertain = cells == -1
+            uncertain &= uncertain.any() and is_label(cells).all()
+            if studies.have_several_images and self.aggregate == "mean":
+                remedy = f"Pass {option('aggregate', 'max')}."
+                problem = f"-1 means uncertain, which has no mean. {remedy}"
+                model.refuse(uncertain, findings, rows, "uncertain_mean", problem)
+            return cells, uncertain
+
+        # One finding at a time: all the images' scores at once would take the most memory.
+        scores = np.empty((len(findings), len(studies.first_images)))
+        for at, of_images in enumerate(model.each_column(findings, rows)):
+            if np.isnan(of_images).any() or (of_images == -1).any():
+                cells, uncertain = with_gaps_settled()
+                scores[at] = studies.of_decisions(cells[:, at], uncertain[:, at])
+            else:
+                scores[at] = studies.of_scores(of_images)
+        if studies.have_several_images:
+            statistic = "maximum" if self.aggregate == "max" else "mean"
+            model.sheet.note(
+                f"{len(rows):,} images meet {scores.shape[1]:,} studies; each study takes the "
+                f"{statistic} of its images' scores ({option('aggregate')}).",
+                "aggregate",
+            )
+            sentence = f"Each study took the {statistic} of its images' scores."
+            rules.append(Rule("aggregate", self.aggregate, sentence))
+        return scores.T, rules
 
 
-def _highest(scores: Floats, starts: Ints) -> Floats:
-    """As `np.fmax.reduceat`, which is slow where a study has only one or two images."""
-    later = np.delete(np.arange(len(scores)), starts)
-    study = later - np.arange(1, len(later) + 1)
-    highest = scores.T.take(starts, axis=1)
-    for of_studies, of_images in zip(highest, scores.T, strict=True):
-        np.fmax.at(of_studies, study, of_images.take(later))
-    return highest.T
+class _Studies:
+    """Makes each study's score from those of its images, which are consecutive."""
+
+    def __init__(self, study_of_image: Ints, aggregate: Aggregate) -> None:
+        is_first = np.diff(study_of_image, prepend=-1) != 0
+        self.first_images, self._later_images = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+        self._study_of_later = self._later_images - np.arange(1, len(self._later_images) + 1)
+        self.have_several_images = len(self._later_images) > 0
+        self._aggregate = aggregate
+
+    def of_scores(self, scores: Floats) -> Floats:
+        if not self.have_several_images:
+            return scores
+        if self._aggregate == "mean":
+            n_images = np.diff(self.first_images, append=len(scores))
+            return np.add.reduceat(scores, self.first_images) / n_images
+        # `np.fmax.reduceat` is slow where a study has only one or two images.
+        highest = scores.take(self.first_images)
+        np.fmax.at(highest, self._study_of_later, scores.take(self._later_images))
+        return highest
+
+    def of_decisions(self, decisions: Floats, uncertain: Bools) -> Floats:
+        """An uncertain image outweighs a negative one."""
+        combined = self.of_scores(decisions)
+        any_uncertain = np.logical_or.reduceat(uncertain, self.first_images)
+        return np.where((combined == 0) & any_uncertain, -1, combined)
 
 
 def _needs_reading(sheet: InputSheet, cause: str) -> InputError:

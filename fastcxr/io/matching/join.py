@@ -49,6 +49,11 @@ class Paired(NamedTuple):
     model_rows: Ints
     rows: Ints  # the truth's row for each. The images of one study share theirs
 
+    def within(self, needed: Bools) -> "Paired":
+        """Only the pairs whose row of the truth is needed."""
+        keep = needed[self.rows]
+        return self if keep.all() else Paired(self.model_rows[keep], self.rows[keep])
+
 
 class Join:
     """Narrows the truth by `subset` and `where`. Then `add` each model, and `finish`."""
@@ -245,7 +250,7 @@ class Join:
             if rest:
                 whose = " from some model" if len(covers) > 1 and self._reader.common_ids else ""
                 self.leave_out(needed, "no_prediction", f"had no prediction{whose}")
-        pairs = [Paired(*(part[needed[pair.rows]] for part in pair)) for _, pair in self._models]
+        pairs = [pair.within(needed) for _, pair in self._models]
         sides = list(self.sides)
         if pairs:  # the first model's file may name the patients
             first, (model_rows, rows) = self._models[0][0], pairs[0]
