@@ -97,3 +97,28 @@ def test_positions_are_the_first_of_each_id():
     ids, among = ([*map(str, rng.integers(0, 300, 400)), None] for _ in range(2))
     expected = [among.index(one) if one and one in among else -1 for one in ids]
     assert positions(pl.Series(ids), pl.Series(among)).tolist() == expected
+
+
+@pytest.mark.parametrize("aggregate", ["max", "mean"])
+@pytest.mark.parametrize("decides", [False, True])
+def test_a_studys_images_are_combined_whichever_finding_has_gaps(aggregate, decides):
+    rng = np.random.default_rng(0)
+    study = rng.permutation(np.r_[:40, rng.integers(0, 40, 60)])
+    findings = ["Edema", "Mass", "Nodule"]
+    cells = rng.integers(0, 2, (100, 3)).astype(float) if decides else rng.normal(size=(100, 3))
+    if decides:
+        cells[::5, 1] = np.nan
+    if not decides or aggregate == "max":
+        cells[::3, 2] = -1  # uncertain among decisions, and a plain number among logits
+    truth = pl.DataFrame(rng.integers(0, 2, (40, 3)), findings)
+    truth = truth.with_columns(study_id=np.arange(40), subject_id=np.arange(40) // 2)
+    model = pl.DataFrame(cells, findings).with_columns(study_id=study, dicom_id=np.arange(100, 200))
+
+    def combined(images):
+        if aggregate == "mean":
+            return images.mean()
+        return max(images, key=[0, -1, 1].index if decides else None)
+
+    expected = [[*map(combined, np.nan_to_num(cells[study == at]).T)] for at in range(40)]
+    cohort = read_labels(truth, model, aggregate=aggregate, missing="negative")
+    np.testing.assert_allclose(cohort.y_score["model"], expected, rtol=0, atol=1e-15)
