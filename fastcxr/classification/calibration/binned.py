@@ -265,7 +265,7 @@ class _Binned(LabelMeasure, SumMeasure):
         return cells
 
     def _amounts(self, label: int) -> Floats:
-        probability = self.columns.scores[label].astype(np.float64)
+        probability = self.columns.scores[label].astype(np.float64, copy=False)
         return self.amount(probability, self.columns.truth[label] == POSITIVE)
 
     def terms(self) -> Iterator[Term]:

@@ -93,15 +93,12 @@ class Confusion(LabelMeasure, SumMeasure):
             sums += self._outcomes(label) == np.arange(4, dtype=np.uint8)[:, None]
         return Outcomes(*sums.astype(np.float64))
 
-    def example_values(self, outcomes: Outcomes) -> Floats:
-        """What the "samples" average takes the mean of."""
-        return self._value(outcomes)
-
-    def _example_terms(self) -> list[Term]:
+    def example_values(self) -> tuple[Ints, Floats]:
+        """The rows that the "samples" average is the mean over, and their values."""
         outcomes = self.by_example()
-        values = self.example_values(outcomes)
+        values = self._value(outcomes)
         rows = np.flatnonzero(~np.isnan(values) & (sum(outcomes) > 0))
-        return [(rows, values[rows]), (rows, None)]
+        return rows, values[rows]
 
     def terms(self) -> Iterator[Term]:
         dense = self.metric.needs_true_negatives
@@ -112,13 +109,13 @@ class Confusion(LabelMeasure, SumMeasure):
             for outcome in (FP, FN, TP):
                 yield rest[outcomes[rest] == outcome], None
         if self.average == "samples":
-            yield from self._example_terms()
+            rows, values = self.example_values()
+            yield from ((rows, values), (rows, None))
 
     def estimate(self) -> Values:
         sums = self.tally.ravel().astype(np.float64)
         if self.average == "samples":
-            rows, values = self._example_terms()[0]
-            assert values is not None
+            rows, values = self.example_values()
             sums = np.append(sums, [values.sum(), len(rows)])
         return self.formula(sums[None])
 
@@ -152,7 +149,7 @@ class Confusion(LabelMeasure, SumMeasure):
         )
         steps = np.array([-moves.min(axis=0), moves.max(axis=0)]).clip(0)
         if self.average == "samples":
-            overall = patients.basis(patients.totals(self._example_terms()[1][0]))
+            overall = patients.basis(patients.totals(self.example_values()[0]))
             for field, value in zip(bases, overall, strict=True):
                 field[-1] = value
         support = Support.of(
@@ -184,8 +181,8 @@ class Confusion(LabelMeasure, SumMeasure):
             rows = np.flatnonzero(np.isin(outcomes, np.flatnonzero(parts[1])))
             every.append(Attempts(rows, parts[0][outcomes[rows]]))
         if self.average == "samples":
-            examples, values = self._example_terms()[0]
-            if values is not None and np.isin(values, (0, 1)).all():
+            examples, values = self.example_values()
+            if np.isin(values, (0, 1)).all():
                 return [*every, Attempts(examples, values == 1)]
         return [*every, None]
 

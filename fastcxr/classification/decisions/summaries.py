@@ -8,7 +8,7 @@ from typing import Unpack, get_args
 import numpy as np
 
 from fastcxr._runtime.errors import check_choice
-from fastcxr._runtime.types import ArrayLike, Floats
+from fastcxr._runtime.types import ArrayLike, Floats, Ints
 from fastcxr.classification.decisions.confusion import (
     Confusion,
     ConfusionAverage,
@@ -28,6 +28,7 @@ from fastcxr.classification.decisions.deciding import (
 )
 from fastcxr.classification.decisions.rates import accuracy, sensitivity, specificity
 from fastcxr.classification.decisions.thresholds import Threshold
+from fastcxr.classification.inputs.codes import POSITIVE
 from fastcxr.classification.inputs.keywords import DECISIONS, with_input_options
 from fastcxr.classification.inputs.prepare import (
     InputOptions,
@@ -175,9 +176,12 @@ EXACT_MATCH = fraction("exact_match", "Exact match", words=_NO_FALLBACK_WORDS)
 
 
 class _ExactMatch(Confusion):
-    def example_values(self, outcomes: Outcomes) -> Floats:
-        values: Floats = (outcomes.fp + outcomes.fn == 0).astype(np.float64)
-        return values
+    def example_values(self) -> tuple[Ints, Floats]:
+        truth, decisions = self.columns.truth, self.columns.scores
+        compared = truth <= POSITIVE
+        rows = np.flatnonzero(compared.any(axis=0))
+        all_right = ~((truth != decisions) & compared).any(axis=0)
+        return rows, all_right[rows].astype(np.float64)
 
 
 @metric(EXACT_MATCH, needs="decisions")
