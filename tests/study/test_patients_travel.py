@@ -45,6 +45,19 @@ def test_a_stray_name_does_not_hide_the_patients_of_the_others(row):
     assert cohort.patients.tolist() == patients.tolist()
 
 
+def test_a_table_of_patients_comes_before_names_that_look_like_nihs():
+    truth, scores = classifier()
+    ids = pl.DataFrame({"image": [f"{81_000_000 + row}_001.png" for row in range(N)]})
+    table = ids.with_columns(patient_id=PATIENT).reverse()
+    labels = fx.io.read_labels(ids.with_columns(y_true=truth, score=scores), metadata=table)
+    texts = ids.with_columns(reference=pl.lit("Clear lungs."), generated=pl.lit("No effusion."))
+    boxes = fx.io.read_boxes(ids.with_columns(x=5, y=5, w=20, h=20), metadata=table)
+    overlap = fx.box_overlap(boxes, boxes).mean_iou()
+    for score in (overlap, fx.rouge(fx.io.read_reports(texts, metadata=table))):
+        assert score.bootstrap(**DRAWS).settings["n_groups"] == N // 3
+    assert labels.patients.tolist() == PATIENT.tolist()
+
+
 def test_thresholds_cross_fitted_without_patients_are_not_resampled_by_patient():
     truth, scores = classifier()
 

@@ -27,6 +27,7 @@ from fastcxr.io.matching.ids import as_text
 from fastcxr.io.matching.join import COMMON_IDS, Join, Paths
 from fastcxr.io.matching.links import KeyedRows, Link
 from fastcxr.io.reader import Reader, TableSource, side_tables, with_role
+from fastcxr.io.sheets.id_columns import PATIENT_COLUMNS
 from fastcxr.io.sheets.sheet import InputSheet
 from fastcxr.io.sheets.two_readings import Reading, undecided
 
@@ -304,6 +305,9 @@ def _patients(truth: BoxFile, sides: Sequence[SideTable], rows: Array) -> Array 
     ids = as_text(truth.images[rows])
     others = [side for side in sides if side.sheet.name != truth.name]
     chosen = [side for side in others if side.sheet.find("patient", ())]
+    has_column = truth.sheet is not None and truth.sheet.find("patient", PATIENT_COLUMNS)
+    if known and not (chosen or has_column):  # names can mislead, so a table's column comes first
+        chosen = [side for side in others if side.gives_patients(rows)]
     if known and not chosen:
         if all(image in known for image in ids):
             return as_array(as_text(known[image] for image in ids))

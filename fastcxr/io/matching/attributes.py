@@ -88,6 +88,13 @@ class SideTable:
             raise self.sheet.error(row, None, problem, "rows_differ")
         return values.gather(source[wanted])
 
+    def gives_patients(self, wanted: Ints) -> bool:
+        """Whether it has a column of patients beside its ids, for each wanted row of the truth."""
+        column = self.sheet.named(PATIENT_COLUMNS, "patient")
+        if column is None or column == self.sheet.id_column():
+            return False
+        return not self.sheet.frame[column].has_nulls() and bool(np.isin(wanted, self.rows).all())
+
     def check_constant(self, column: str, values: pl.Series) -> None:
         """An id's first row can stand for the others only where they all agree in `values`."""
         assert self.source is not None
@@ -119,8 +126,10 @@ class RowAttributes:
         return list(dict.fromkeys(column for side in self.sides for column in side.sheet.columns))
 
     def patients(self) -> Array | None:
-        """From the user's column, from the first table that names them, or else by content."""
+        """From the user's column, a column that is named for them, the ids, or else by content."""
         chosen = [side for side in self.sides if side.sheet.find("patient", ())]
+        if not chosen and self.sides and not self.sides[0].sheet.named(PATIENT_COLUMNS, "patient"):
+            chosen = [side for side in self.sides[1:] if side.gives_patients(self.rows)]
         for by_content, side in itertools.product((False, True), chosen or self.sides):
             is_truth = side.sheet is side.truth.sheet
             sheet = side.sheet.take(self.rows) if is_truth else side.sheet
