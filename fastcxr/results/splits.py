@@ -1,5 +1,6 @@
 """Splitting a data set so that no patient is in two parts, and finding those who are."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from fastcxr._runtime.arrays import as_floats, index_of, pick_columns, unpack
 from fastcxr._runtime.errors import InputError, check_integer, listing, warn
 from fastcxr._runtime.ids import as_ids, encode, id_text, shared_index
 from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import MetricInfo, register
@@ -347,10 +349,14 @@ def leaking_patients(
         rows = Rows.named(len(ids), {"patient_id": index_of(patient_id)})
         distinct_parts, codes = encode(rows.align(given, "split"))
         names, part = distinct_parts.tolist(), codes.astype(np.intp)
-    distinct, patient = encode(ids)
-    present = np.zeros((len(distinct), len(names)), bool)
-    present[patient, part] = True
+    # Sorting texts is slow, so only those that leak are put in order.
+    distinct, patient = factorize(ids) if ids.dtype.kind == "U" else encode(ids)
+    present = np.zeros((len(names), len(distinct)), bool)
+    present[part, patient] = True
+    leaks = np.flatnonzero(present.sum(axis=0) > 1)
+    patients, position = encode(distinct[leaks])
+    in_parts = present.T[leaks[position.argsort()]]
     return {
-        distinct[leak].item(): tuple(names[at] for at in np.flatnonzero(present[leak]))
-        for leak in np.flatnonzero(present.sum(axis=1) > 1)
+        leak: tuple(itertools.compress(names, is_in))
+        for leak, is_in in zip(patients.tolist(), in_parts.tolist(), strict=True)
     }
