@@ -100,17 +100,30 @@ def _remarks_on_the_default(
 def _why_widened(default: DefaultLimits, labels: Sequence[str], widened: Bools, unit: str) -> str:
     if default.sample.has_dominant_patients:
         return "A few patients have a large share of the rows, so the intervals are widened."
-    names = [*map(repr, labels), "The overall value"] if len(labels) > 1 else ["The value"] * 2
+    names = [*map(repr, labels), "the overall value"] if len(labels) > 1 else ["the value"] * 2
     columns = np.flatnonzero(widened[:-1] if widened[:-1].any() else widened)
-    counts = default.patients[columns].astype(int)
-    basis = [
-        f"{count} {unit}{'s' * (count != 1)}" if count < FEW_PATIENTS else "few errors or events"
-        for count in counts.tolist()
-    ]
-    if len(columns) == 1:
-        return f"{names[columns[0]]} rests on only {basis[0]}, so its interval is widened."
-    each = (f"{names[column]} ({what})" for column, what in zip(columns, basis, strict=True))
-    return f"These rest on little data, so their intervals are widened: {listing(each, 14)}."
+    counts = {names[column]: int(default.patients[column]) for column in columns}
+    few = {name: count for name, count in counts.items() if count < FEW_PATIENTS}
+    sentences = []
+    if len(few) == 1:
+        [(name, count)] = few.items()
+        sentences.append(
+            f"{name[0].upper()}{name[1:]} rests on only {count} {unit}{'s' * (count != 1)}, so its "
+            "interval is widened."
+        )
+    elif few:
+        each = listing((f"{name} ({count})" for name, count in few.items()), 14)
+        sentences.append(f"Intervals are widened where there are few {unit}s: {each}.")
+    # Enough patients, but few errors or events among them, or values that lie close to a bound.
+    if others := [name for name in counts if name not in few]:
+        subject = "Intervals are" if len(others) > 1 else "The interval is"
+        case = "case" if unit == "row" else unit
+        which = f" for {listing(others, 14)}" * (len(labels) > 1)
+        sentences.append(
+            f"{subject} {'also ' * bool(few)}widened{which}, because one more {case} with an "
+            "unusual result could noticeably shift the value."
+        )
+    return " ".join(sentences)
 
 
 def _withheld(default: DefaultLimits, labels: Sequence[str]) -> Iterator[Message]:
