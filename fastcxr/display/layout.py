@@ -22,6 +22,7 @@ from fastcxr.display.series import (
     with_overview,
     with_threshold,
 )
+from fastcxr.display.splits import is_of_a_split, split_blocks
 from fastcxr.display.style import Style
 
 # The series of one table, and the function that builds it from them.
@@ -37,7 +38,9 @@ _ON_ALL_ROWS = (
 
 def lay_out(rows: Sequence[Row], settings: Settings, notes: Sequence[str], style: Style) -> Display:
     tables = list(description_blocks([row for row in rows if is_description(row)], style))
-    rows, remarks = _with_curves_thinned([row for row in rows if not is_description(row)], settings)
+    tables += split_blocks([row for row in rows if is_of_a_split(row)], style)
+    rows = [row for row in rows if not is_description(row) and not is_of_a_split(row)]
+    rows, remarks = _with_curves_thinned(rows, settings)
     series = split(rows, settings)
     unranked, omissions = _with_sweeps_thinned([one for one in series if not one.is_ranked])
     tables += [blocks.ranking(group, style) for group in leaderboards(series)]
