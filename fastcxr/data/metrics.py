@@ -45,6 +45,7 @@ class MetricInfo:
     sentence: Callable[[Settings, str], str] | None = None
     # For one that is not in the registry, the keys of those whose words it has taken.
     words_of: tuple[str, ...] = ()
+    variant_of: str = ""  # the metric that it comes with, as BLEU-4 does with "bleu"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return describe, (self.name, self.stored())  # its words may be lambdas
@@ -53,6 +54,19 @@ class MetricInfo:
     def is_fraction(self) -> bool:
         """Whether a percentage may make sense. With an unknown unit, the values decide."""
         return self.unit in (FRACTION, None)
+
+    @property
+    def family(self) -> str:
+        """The package that computes it, such as "text". A user's metric has none."""
+        key = _key_of(self)
+        entry = None if key is None else REGISTRY.get(self.variant_of or key)
+        return "" if entry is None else entry.family
+
+    @property
+    def is_formula(self) -> bool:
+        """Whether it is computed from other scores. HD90, or HD95 in another unit, is not."""
+        stems = {name.rstrip("0123456789.") for name in (self.name, *self.words_of)}
+        return len(stems) > 1
 
     @property
     def over_thresholds(self) -> tuple[str, OverThresholds] | None:
@@ -73,7 +87,7 @@ class MetricInfo:
 
     def named(self, name: str, title: str | None = None) -> "MetricInfo":
         """The same metric under another name, as COCO's AP50 is a mAP."""
-        return replace(self, name=name, title=title or name, phrase="")
+        return replace(self, name=name, title=title or name, phrase="", variant_of=self.name)
 
     def stored(self) -> dict[str, Any]:
         """The settings from which `describe` makes this description again."""

@@ -13,12 +13,14 @@ implausible  a result or an input that is probably a slip
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from fastcxr._runtime.messages import Message
 
 # What stands for several notes of one kind in a table, which itself shows where each applies.
 _IN_GENERAL = {
-    "small_sample": "Intervals are widened where a value rests on few patients or few events.",
+    "small_sample": "Intervals are widened where there are few patients, or where one more with "
+    "an unusual result could noticeably shift the value.",
     "undefined_resamples": "A rare label has no value in some resamples, as when no positive "
     "patient is drawn. Its interval uses the other resamples.",
     "no_test": "There is no p-value where a side has under 5 patients (usually positive ones).",
@@ -42,3 +44,13 @@ def condensed(notes: Iterable[str]) -> tuple[Message, ...]:
         Message(_IN_GENERAL[note.kind], note.kind) if counts[note.kind] > 1 else note
         for note in distinct
     )
+
+
+def unscored_setting(notes: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """What a reader left unscored, as sentences for the methods paragraph, without folders.
+
+    Each comes from a note such as "data/maps: left out 2 of 9 maps."
+    """
+    parts = (note.partition(": ") for note in as_notes(notes) if note.kind == "unscored")
+    sentences = tuple(f"In {Path(path).name}, we {deed}" for path, _, deed in parts)
+    return {"unscored": sentences} if sentences else {}

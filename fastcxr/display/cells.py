@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from fastcxr.data.wording import is_number
 from fastcxr.display.joining import RESULT_ID, Row
 from fastcxr.display.methods import interval_name
-from fastcxr.display.series import Member, Series, column_name, common, grouped
+from fastcxr.display.series import Member, Series, column_name, common
 from fastcxr.display.style import Style
 
 Kind: TypeAlias = Literal["name", "estimate", "test", "count"]
@@ -16,6 +16,8 @@ Kind: TypeAlias = Literal["name", "estimate", "test", "count"]
 UNDEFINED = "n/a"
 
 _LENGTHS = ("mm", "pixels")
+_SAMPLE_SIZES = ("n", "patients", "positives")
+_METRICS_NAMED = 3  # in the title of a table of report metrics
 _SIDES = ("first_", "second_")
 _P_VALUES = ("p_value", "non_inferiority_p_value")
 _PLANNED = ("patients_needed", "patients_with_allowance")
@@ -42,6 +44,7 @@ class Column(NamedTuple):
     cells: list[Cell]
     kind: Kind
     strand: int | None = None  # the position of the strand that it belongs to, if only to one
+    short_head: str = ""  # without its strand's name, if the head has that
 
 
 class Block(NamedTuple):
@@ -131,7 +134,10 @@ def p_value_name(tested: Sequence[Series], several: bool) -> str:
 
 def subject_of(group: Sequence[Series]) -> str:
     metrics = ", ".join(dict.fromkeys(one.name(["metric"]) for one in group))
-    if len(metrics) <= 60 or len(grouped(group, lambda one: one.metric)) == 1:
+    n_metrics = len({one.metric for one in group})
+    if n_metrics > _METRICS_NAMED and all(one.info.family == "text" for one in group):
+        return f"Report metric {group[0].kind}s" if group[0].is_difference else "Report metrics"
+    if len(metrics) <= 60 or n_metrics == 1:
         return metrics
     kind = f"{group[0].kind}s" if group[0].is_difference else "values"
     return f"{kind.capitalize()} by label" if group[0].labels else f"Overall {kind}"
@@ -158,7 +164,7 @@ def head_of(one: Series, across: Sequence[str]) -> str:
 def columns_of(
     corner: str, names: Iterable[str | Cell], strands: Sequence[Strand], style: Style
 ) -> list[Column]:
-    """The names, the counts that all strands share, and then each strand with its numbers."""
+    """The names, the counts that all strands share, and then each strand among its numbers."""
     name_cells = [Cell(name) if isinstance(name, str) else name for name in names]
     columns = [Column(corner, name_cells, "name")]
     counted = [_counted(strand) for strand in strands]
@@ -168,19 +174,32 @@ def columns_of(
         lines = [set(line) - {""} for line in zip(*table, strict=True)]
         if name != "n" and all(line <= {"0", "0 vs 0"} for line in lines):
             continue  # nothing was left out for this reason
-        if any(len(line) > 1 for line in lines) or _lacked_by_some(counted, table):
+        differs = any(len(line) > 1 for line in lines)
+        if differs and column_name(name) in _SAMPLE_SIZES and _are_two_models(counted):
+            # As a table of their differences gives them, and narrower than a column for each.
+            cells = [Cell(" vs ".join(filter(None, line))) for line in zip(*table, strict=True)]
+            columns.append(Column(column_name(name), cells, "count"))
+        elif differs or _lacked_by_some(counted, table):
             unshared.append(name)
         elif any(lines):
             cells = [Cell("".join(line)) for line in lines]
             columns.append(Column(column_name(name), cells, "count"))
     for position, strand in enumerate(strands):
+        sizes, tallies = [], []
+        for name in unshared:
+            if not any(texts := counted[position].counts(name)):
+                continue
+            head, cells = column_name(name), list(map(Cell, texts))
+            if head in _SAMPLE_SIZES:  # they come before the estimate, and so must say whose
+                sizes.append(Column(f"{head} ({strand.head})", cells, "count", position, head))
+            else:
+                tallies.append(Column(head, cells, "count", position))
+        columns += sizes
         estimates = [estimate_cell(*each, style) if each else Cell() for each in strand.members]
         columns.append(Column(strand.head, estimates, "estimate", position))
         for head, texts in strand.tests(style, strands).items():
             columns.append(Column(head, list(map(Cell, texts)), "test", position))
-        for name in unshared:
-            if any(texts := counted[position].counts(name)):
-                columns.append(Column(column_name(name), list(map(Cell, texts)), "count", position))
+        columns += tallies
     return columns
 
 
@@ -193,6 +212,14 @@ def _counted(strand: Strand) -> Strand:
 
     members = [member if member and is_counted(member[0]) else None for member in strand.members]
     return strand._replace(members=members)
+
+
+def _are_two_models(strands: Sequence[Strand]) -> bool:
+    """Whether the counts are those of the estimates of two models, or of two test sets."""
+    series = [[member[0] for member in strand.members if member] for strand in strands]
+    models = [{one.key["model"] for one in of_strand} for of_strand in series if of_strand]
+    are_estimates = not any(one.is_difference for of_strand in series for one in of_strand)
+    return are_estimates and len(models) == 2 and models[0].isdisjoint(models[1])
 
 
 def _lacked_by_some(strands: Sequence[Strand], counts: Sequence[list[str]]) -> bool:

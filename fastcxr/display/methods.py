@@ -289,7 +289,7 @@ def methods_paragraph(rows: Sequence[Row], settings: Settings, notes: Sequence[M
         estimates = [one for one in computed if not one.is_difference]
         sentences += _definitions(_without_single_readers(estimates or computed), tool)
     sentences += [note for note in notes if note.kind in _NOTES_ON_METHODS]
-    sentences += settings.get("unscored", ())
+    sentences += (text for one in series for text in _unscored(one.settings.get("unscored")))
     spelled_out = set()
     for which, (one, *_) in _intervals(series, _interval_in_full):
         how = _interval_in_full(one, spell_out=one.settings["method"] not in spelled_out)
@@ -315,6 +315,14 @@ def methods_paragraph(rows: Sequence[Row], settings: Settings, notes: Sequence[M
     sentences += map(plan_sentence, series)
     sentences += [_PLANNING] * any("plan" in one.settings for one in series)
     return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _unscored(setting: Any) -> list[str]:
+    """Its sentences, of which each side of a comparison and each score of a mean may have some."""
+    if isinstance(setting, str):
+        return [setting]
+    parts = setting.values() if isinstance(setting, Mapping) else setting or ()
+    return [sentence for part in parts for sentence in _unscored(part)]
 
 
 def _is_further_mean(one: Series) -> bool:
@@ -395,7 +403,7 @@ def _intervals(
     series: Sequence[Series], worded: Callable[[Series], str]
 ) -> list[tuple[str, list[Series]]]:
     """The series whose intervals were made alike, with words for them if there are several."""
-    with_limits = [one for one in series if _has_interval(one)]
+    with_limits = _with_test_sets_named([one for one in series if _has_interval(one)])
     groups = grouped(with_limits, worded)
     estimates = {one for one in with_limits if not one.is_difference}
 
@@ -414,6 +422,20 @@ def _intervals(
         return f" of {names}" + f" for {listing(models, _MODELS_NAMED)}" * named
 
     return [(which(group), group) for group in groups]
+
+
+def _with_test_sets_named(series: list[Series]) -> list[Series]:
+    """Independent test sets and their differences all name the same samples, to share a line."""
+    pairs = [one for one in series if one.is_difference]
+    if not pairs or any(one.settings.get("paired") is not False for one in pairs):
+        return series
+    sites = {one.key[side] for one in pairs for side in MODEL_COLUMNS}
+    estimates = [one for one in series if not one.is_difference]
+    samples = dict.fromkeys((one.key["model"], _sample(one.settings)) for one in estimates)
+    if None in sites or Counter(site for site, _ in samples) != Counter(sites):
+        return series
+    named = {"test_sets": joined(f"{sample} in {site}" for site, sample in samples)}
+    return [Series(one.key, one.rows, {**one.settings, **named}) for one in series]
 
 
 def _method(one: Series, names: Mapping[str, str]) -> str:
@@ -466,24 +488,32 @@ def _interval_in_full(one: Series, *, spell_out: bool = True) -> str:
 
 
 def _source(settings: Settings) -> str:
-    count = f"{settings['n_groups']:,} " if settings.get("n_groups") else ""
     if settings.get("variance") == _CROSSED:
+        count = f"{settings['n_groups']:,} " if settings.get("n_groups") else ""
         unit = settings.get("group_name", "group") if settings.get("clustered") else "case"
         covariance = "DeLong" if settings.get("covariance") == "delong" else "jackknife"
         return (
             f"the Obuchowski-Rockette-Hillis model, with {settings.get('readers')} readers and "
             f"{covariance} covariances over {count}{unit}s"
         )
+    sample = settings.get("test_sets") or _sample(settings)
     if not settings.get("n_resamples"):
         if settings.get("variance") != "obuchowski":
             return "DeLong's variance"
-        return f"Obuchowski's variance, clustered in {count}{settings.get('group_name', 'group')}s"
-    unit = settings.get("resampled_by", "row")
-    unit = settings.get("group_name", unit) if unit == "group" else _row_name(settings)
-    strata = f" within {settings['n_strata']:,} strata" if settings.get("n_strata") else ""
-    strata += ", each test set on its own" * (settings.get("paired") is False)
+        return f"Obuchowski's variance, clustered in {sample}"
+    if "test_sets" in settings or settings.get("paired") is False:
+        sample += ", each test set on its own"
     seed = "" if settings.get("seed") is None else f" (seed {settings['seed']})"
-    return f"{settings['n_resamples']:,} bootstrap resamples of {count}{unit}s{strata}{seed}"
+    return f"{settings['n_resamples']:,} bootstrap resamples of {sample}{seed}"
+
+
+def _sample(settings: Settings) -> str:
+    """What was resampled, or clustered in, such as "500 patients"."""
+    count = f"{settings['n_groups']:,} " if settings.get("n_groups") else ""
+    is_grouped = settings.get("resampled_by") == "group" or settings.get("variance") == "obuchowski"
+    unit = settings.get("group_name", "group") if is_grouped else _row_name(settings)
+    strata = f" within {settings['n_strata']:,} strata" if settings.get("n_strata") else ""
+    return f"{count}{unit}s{strata}"
 
 
 def _family(one: Series) -> str:
@@ -605,9 +635,7 @@ def _rules(
         is_average |= len(settings.get("frequent_labels", ())) > 1 or "group_labels" in settings
         if name in besides or (name == "average" and not is_average):
             continue
-        # One that has its source's name is that metric in another unit.
-        is_formula = one.info.words_of and one.info.name not in one.info.words_of
-        if name == "average" and is_formula and not one.is_difference:
+        if name == "average" and one.info.is_formula and not one.is_difference:
             # A ratio of two means is not the mean of the labels' ratios.
             average = _worded(words, settings.get(name))  # type: ignore[arg-type]
             found.append(average and f"for each score in it, {average}")

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
-from pathlib import Path
 
 from fastcxr._runtime.errors import InputError, collected_warnings
-from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Progress
+from fastcxr.data.notes import unscored_setting
 from fastcxr.data.rows import Designs
 from fastcxr.results.comparability import check_same_labels, check_same_rules
 from fastcxr.results.compare import Difference
@@ -116,8 +116,7 @@ class Study:
         if not isinstance(self.data, FileData):
             return {}
         settings = {**self.data.settings, "row_name": self.data.row_name}
-        unscored = [note for note in self.data.reader.notes if Message(note).kind == "unscored"]
-        return settings | ({"unscored": [*map(_for_methods, unscored)]} if unscored else {})
+        return {**settings, **unscored_setting(self.data.reader.notes)}
 
     @property
     def notes(self) -> list[str]:
@@ -250,9 +249,3 @@ class Study:
                 f"{option('relative')}, {option('adjust')} and {option('margin')} need a "
                 f"comparison. Pass {second_model}."
             )
-
-
-def _for_methods(note: str) -> str:
-    """A reader's note, such as "maps: left out 2 of 9 maps.", as a sentence without a path."""
-    path, _, deed = note.partition(": ")
-    return f"In {Path(path).name}, we {deed}"

@@ -11,6 +11,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike
 from fastcxr.data.cohort import Cohort
 from fastcxr.data.findings import respelled, with_sets_listed
+from fastcxr.data.notes import unscored_setting
 from fastcxr.data.rows import Rows
 
 
@@ -87,7 +88,8 @@ def cohort_notes(cohort: Cohort, missing: str | None) -> tuple[Message, ...]:
 
 def cohort_settings(cohort: Cohort) -> dict[str, Any]:
     rules = cohort.sample.provenance.rules
-    return {rule.name: rule.value for rule in rules if rule.name == "aggregate"}
+    aggregate = {rule.name: rule.value for rule in rules if rule.name == "aggregate"}
+    return {**aggregate, **unscored_setting(cohort.notes)}
 
 
 def _chosen_labels(cohort: Cohort, labels: ArrayLike) -> tuple[str, ...]:

@@ -84,12 +84,16 @@ def with_tests_on_lines(block: Block) -> Block:
             rules.add(len(names.cells))
         for column, source in zip([names, *columns], kept, strict=True):
             column.cells.append(source.cells[line])
-        for alike in grouped((one for one in moved if one.cells[line].text), lambda one: one.head):
+        for alike in grouped((one for one in moved if one.cells[line].text), _as_a_line):
             by_strand = {column.strand: column.cells[line] for column in alike}
-            names.cells.append(Cell(alike[0].head, indent=name.indent + 1))
+            names.cells.append(Cell(_as_a_line(alike[0]), indent=name.indent + 1))
             for column in columns:
                 column.cells.append(by_strand.get(column.strand, Cell()))
     return block._replace(columns=[names, *columns], rules=rules, keep_whole=True)
+
+
+def _as_a_line(column: Column) -> str:
+    return column.short_head or column.head
 
 
 def interval_lines(cell: Cell, broken: bool) -> list[str]:
