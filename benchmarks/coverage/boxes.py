@@ -44,7 +44,7 @@ class Detected(Population):
                 "image": np.append(image[found], wrong),
                 "label": np.append(label[found], rng.integers(len(prevalences), size=n)),
                 "coords": np.vstack([near[found], _true_boxes(rng, n)]),
-                "score": np.append(1.5 + seen[found], rng.normal(size=n)),
+                "score": 1 / (1 + np.exp(-np.append(1.5 + seen[found], rng.normal(size=n)))),
             }
 
         sets = {"truth": {"image": image, "label": label, "coords": boxes}}
