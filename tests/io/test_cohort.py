@@ -306,3 +306,12 @@ def test_published_files(data):
     assert read_labels(data / "nih/BBox_List_2017.csv").y_true.shape == (880, 8)
     rsna = read_labels(data / "rsna/stage_2_train_labels.csv")
     assert (rsna.y_true.shape, rsna.y_true.sum()) == ((26_684, 1), 6_012)
+
+
+def test_a_models_column_of_the_truths_studies_is_not_taken_for_patients(tmp_path):
+    studies, images = tmp_path / "studies.csv", tmp_path / "images.csv"
+    studies.write_text("study_id,Edema\n" + "".join(f"s{n},{n % 2}\n" for n in range(40)))
+    scores = "".join(f"d{n},s{n // 2},{n / 100}\n" for n in range(80))
+    images.write_text("dicom_id,study_id,Edema\n" + scores)
+    cohort = fx.io.read_labels(studies, images)
+    assert cohort.patients is None and len(cohort.y_true) == 40

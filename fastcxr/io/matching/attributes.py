@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,6 +63,13 @@ class SideTable:
 
     def keeping(self, keep: Bools) -> "SideTable":
         return SideTable(self.sheet.take(keep), self.truth, self.bridges, self.rows[keep])
+
+    def without_the_link(self, id_column: str | None) -> InputSheet:
+        """Its table, less the column of the truth's ids: a study's images are scored as one."""
+        link = self.truth.id_column and self.sheet.named([self.truth.id_column])
+        if not link or link == id_column:
+            return self.sheet
+        return replace(self.sheet, frame=self.sheet.frame.drop(link))
 
     def for_rows(self, values: pl.Series, wanted: Ints, what: str) -> pl.Series:
         """One of `values` for each wanted row of the truth."""
@@ -134,6 +141,8 @@ class RowAttributes:
             is_truth = side.sheet is side.truth.sheet
             sheet = side.sheet.take(self.rows) if is_truth else side.sheet
             id_column = side.truth.id_column if is_truth else sheet.id_column()
+            if not is_truth and by_content:
+                sheet = side.without_the_link(id_column)
             named_as_ids = id_column is not None and id_column == sheet.named(PATIENT_COLUMNS)
             patients = find_patients(sheet, id_column, by_content=by_content or named_as_ids)
             if patients is not None and not is_truth:

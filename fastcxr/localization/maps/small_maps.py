@@ -445,8 +445,8 @@ def _count_above(
             out, left, top, right, bottom = _target_of(
                 axes[job], rects, r, starts[job], counts[job]
             )
-            for k in range(n_cuts + 1):
-                cleared[k] = 0  # pixels of the cells that lie wholly above exactly k cuts
+            for level in range(n_cuts + 1):
+                cleared[level] = 0  # pixels of the cells that lie wholly above that many cuts
             first_cell, stop = _cell_of(xs, left), _cell_of(xs, right - 1) + 1
             for band in range(_cell_of(ys, top), _cell_of(ys, bottom - 1) + 1):
                 y0, y1 = max(ys.first[band], top), min(ys.first[band + 1], bottom)

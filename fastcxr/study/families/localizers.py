@@ -49,7 +49,7 @@ _VARIANTS: Mapping[str, Mapping[str, Any]] = {
     "hd95": {"percentile": 95},
 }
 # Unless the user names the metrics, an option adds those that it is for.
-_CALLED_FOR = {
+_CALLED_FOR: dict[str, tuple[str, ...]] = {
     "iou_thresholds": ("accuracy",),
     "strict": ("accuracy",),
     "iobb_thresholds": ("iobb_accuracy",),
