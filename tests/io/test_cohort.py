@@ -313,5 +313,5 @@ def test_a_models_column_of_the_truths_studies_is_not_taken_for_patients(tmp_pat
     studies.write_text("study_id,Edema\n" + "".join(f"s{n},{n % 2}\n" for n in range(40)))
     scores = "".join(f"d{n},s{n // 2},{n / 100}\n" for n in range(80))
     images.write_text("dicom_id,study_id,Edema\n" + scores)
-    cohort = fx.io.read_labels(studies, images)
+    cohort = read_labels(studies, images)
     assert cohort.patients is None and len(cohort.y_true) == 40
