@@ -152,7 +152,7 @@ _OVERLAP = {
 _OF_MAPS = {
     "cnr": fx.cnr,
     "signed_cnr": partial(fx.cnr, signed=True),
-    "pixel_auroc": fx.pixel_auroc,
+    "pixel_auroc": partial(fx.pixel_auroc, bins=256),  # far from the peak, the values crowd
     "pixel_average_precision": fx.pixel_average_precision,
 }
 
