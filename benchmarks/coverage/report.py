@@ -43,7 +43,8 @@ def percent(sums, what, band):
     """None where nothing was counted. A width is relative to the standard method's."""
     total, count = sums.get(f"{what}|{band}", (0, 0))
     if what.endswith("width"):
-        count = sums.get(f"standard {what}|{band}", (0, 0))[0]
+        standard = sums.get(f"standard {what}|{band}", (0, 0))[0]
+        count = standard if standard > 1e-9 else 0  # one row's resamples differ only by rounding
     elif what.startswith("most"):
         count = min(count, 1)
     return 100 * total / count if count else None

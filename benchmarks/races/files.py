@@ -129,11 +129,9 @@ def ten_times_mimic() -> Race:
 
     run(1, 2)  # compiling would raise the smaller peak
     small, large = (run(times, 2).megabytes for times in files)
-    verdict = "" if large <= MOST_MEGABYTES else ", **missed**"
-    name = (
-        f"fastcxr on MIMIC's rows (resident: {small:,.0f} MB, and {large:,.0f} MB at ten times; "
-        f"goal {MOST_MEGABYTES:,} MB{verdict})"
-    )
+    if large > MOST_MEGABYTES:
+        print(f"    Above {MOST_MEGABYTES:,} MB at ten times MIMIC.")
+    name = f"fastcxr on MIMIC's rows (resident: {small:,.0f} MB, and {large:,.0f} MB at ten times)"
     return Race(partial(run, 10), [Peer(name, partial(run, 1, 2), agrees, goal=1 / MOST_GROWTH)])
 
 
