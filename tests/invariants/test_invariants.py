@@ -163,7 +163,8 @@ def test_results_pickle_print_and_refuse_changes(case):
     assert_array_equal(again.replicates, interval.replicates)
     for result in (score, pickle.loads(pickle.dumps(interval))):
         shown = result.per_label[0] if result._info.errors_cancel else result.value
-        assert f"{shown:.4f}" in repr(result)
+        decimals = 2 if result._info.unit in ("mm", "pixels") else 4
+        assert f"{shown:.{decimals}f}" in repr(result)
         json.dumps(result.settings, allow_nan=False)
         assert not result.per_label.flags.writeable
         with pytest.raises(AttributeError):

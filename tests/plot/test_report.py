@@ -133,7 +133,9 @@ def test_a_page_of_radiographs_stays_small(tmp_path):
     truth = fx.Boxes([[100, 100, 200, 200]] * 4, format="xywh", image=list("abcd"), label="Mass")
     maps, film = rng.random((4, 7, 7)), rng.normal(np.arange(512) / 512, 0.05, (512, 512))
     overlap = fx.cam_overlap(truth, maps, image_size=512)
-    figures = optional("fastcxr.plot.cases").overlap_figures(overlap, maps, films=lambda _: film)
+    figures = optional("fastcxr.plot.report_cases").overlap_figures(
+        overlap, maps, films=lambda _: film
+    )
     write_report(tmp_path / "r.html", overlap.mean_iou().to_table(), figures)
     assert len(Page(tmp_path / "r.html").embedded("image/jpeg")) == 3
     assert (tmp_path / "r.html").stat().st_size < 600_000
