@@ -13,7 +13,6 @@ from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.compat._dispatch import Unusual
 from fastcxr.compat._loading import check_worth_loading
 from fastcxr.data.boxes import Boxes
-from fastcxr.data.crowding import STEPS_AT_ONCE
 from fastcxr.detection import DetectionProtocol
 from fastcxr.detection.average_precision import unchecked_precision
 from fastcxr.detection.matcher import kernels as matcher
@@ -104,20 +103,22 @@ def coco_tables(
     ranked = ranked[np.argsort(-found.score[ranked], kind="stable")]
     ranked = ranked[stable_order(found.label[ranked])]
     place, best = np.empty(len(found), np.int32), np.zeros(n_labels)
-    _note_places(ranked, sample, np.zeros(len(samples), np.int32), place)
     first = ranked[np.flatnonzero(np.diff(found.label[ranked], prepend=-1))]
     best[found.label[first]] = found.score[first]
 
     shape = len(grid.ious), len(grid.recalls), n_labels, len(grid.areas), len(grid.caps)
     tables = CocoTables(*(np.full(size, -1.0) for size in (shape, shape[:1] + shape[2:], shape)))
     floors = grid.ious.clip(max=1 - 1e-10)
-    rules = matcher.MatchRules(floors, False, False, False, int(grid.caps[-1]), 0.0, np.inf)
-    order = stable_order(true_sample)
+    rules = matcher.MatchRules(floors, False, False, False, int(grid.caps[-1]), 1)
+    everything = matcher.Selection(0, len(floors), rules.max_detections, 0.0, np.inf)
+    order, coords = stable_order(true_sample), Coords.of(found)
     boxes = Coords.of(truth), order, true_sample[order], truth.crowd[order]
     for position, (smallest, largest) in enumerate(grid.areas):
         ignored = truth.crowd | (truth.area < smallest) | (truth.area > largest)
-        truths = matcher.Truths(*boxes, ignored[order])
-        out = _matched(ranked, Coords.of(found), sample, len(samples), truths, rules)
+        truths = matcher.Truths(*boxes, -ignored[order].astype(np.int64))
+        # All labels at once, since a sample here is one label on one image.
+        verdicts = matcher.judge(ranked, coords, sample, len(samples), truths, rules)
+        out, place[ranked] = matcher.select(verdicts, everything), verdicts.place
         if given:
             out = _overruled(out, ranked, found, given, position, len(floors))
         kept = out.box
@@ -129,27 +130,6 @@ def coco_tables(
         n_true = np.bincount(truth.label[~ignored], minlength=n_labels)
         _fill(detections, out, n_true, best, grid, position, np.empty((3, len(out.event))), tables)
     return tables
-
-
-def _matched(
-    ranked: Array,
-    coords: Coords,
-    sample: Array,
-    n_samples: int,
-    truths: matcher.Truths,
-    rules: matcher.MatchRules,
-) -> matcher.Outcome:
-    """All labels at once, since a sample here is one label on one image."""
-    out, done = matcher.Outcome(*np.empty((5, len(ranked)), np.uint32)), (0, 0, 0)
-    n_true = len(truths.box)
-    scratch = np.zeros((n_samples, 3), np.int32), np.empty(n_true), np.zeros(n_true, np.int64)
-    while done[0] < len(ranked):
-        done = matcher.match(
-            ranked, coords, sample, truths, rules, *scratch, out, done, STEPS_AT_ONCE
-        )
-    return matcher.Outcome(
-        out.box[: done[1]], out.sample, *(by_event[: done[2]] for by_event in out[2:])
-    )
 
 
 def _overruled(
@@ -196,13 +176,6 @@ def as_coco_boxes(coords: Array, **columns: Any) -> Boxes:
         return Boxes(np.maximum(coords, [-np.inf, -np.inf, 0, 0]), format="xywh", **columns)
     except InputError:
         raise Unusual("boxes with NaN or infinite numbers") from None
-
-
-@kernel(writes="seen place")
-def _note_places(ranked: Array, sample: Array, seen: Array, place: Array) -> None:
-    for box in ranked:
-        place[box] = seen[sample[box]]
-        seen[sample[box]] += 1
 
 
 @kernel(writes="scratch tables")

@@ -1,6 +1,7 @@
 """Ranking one label's detections, and matching them at every IoU threshold in one pass.
 
-Bit t of a mask stands for threshold t.
+Bit t of a mask stands for threshold t. Each further range of areas takes as many bits again, since
+the range decides which true boxes are ignored, and so which one a detection takes.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.simd import prefetch
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.data import crowding
 from fastcxr.detection.matcher.iou import Box, Coords, box_at, overlap
 
 _SIGN = np.uint64(1 << 63)
@@ -24,8 +26,7 @@ class MatchRules(NamedTuple):
     ignore_extra_hits: bool
     by_center: bool
     max_detections: int
-    smallest: float
-    largest: float
+    first_bits: int  # the mask of the first threshold, in every range of areas
 
 
 class Truths(NamedTuple):
@@ -35,7 +36,28 @@ class Truths(NamedTuple):
     box: Array  # position in `coords`
     sample: Array
     crowd: Bools
-    ignored: Bools  # a crowd, or outside the area range
+    ignored: Ints  # a mask of the ranges of areas that it lies outside; all, for a crowd
+
+
+class Verdicts(NamedTuple):
+    """What the true boxes make of each ranked detection."""
+
+    box: Array
+    sample: Array
+    area: Floats
+    place: Array  # by falling score among the detections of its sample, from 0
+    hit: Ints
+    ignored: Ints
+
+
+class Selection(NamedTuple):
+    """The part of the verdicts that one protocol scores."""
+
+    first_bit: int
+    n_thresholds: int
+    max_detections: int
+    smallest: float
+    largest: float
 
 
 class Outcome(NamedTuple):
@@ -86,115 +108,129 @@ def _affinity(box: Box, true: Box, crowd: bool, rules: MatchRules) -> float:
 
 
 @helper
-def _passed(affinity: float, floors: Floats) -> int:
+def _passed(affinity: float, rules: MatchRules) -> int:
     """The mask of the thresholds that `affinity` reaches."""
     count = 0
-    for floor in floors:
+    for floor in rules.floors:
         count += 1 if affinity >= floor else 0
-    return (1 << count) - 1
+    return ((1 << count) - 1) * rules.first_bits
+
+
+class _Scratch(NamedTuple):
+    samples: Array  # (samples, 3), at first zeros
+    # For each true box:
+    affinity: Floats  # with the detection that is being judged
+    passed: Ints  # the mask of the thresholds that this reaches
+    taken: Ints  # a mask, at first 0
 
 
 @helper
-def _next_choice(
-    truths: Truths, affinity: Floats, span: Any, floors: Floats, unsettled: int, taken: Ints
-) -> int:
-    """COCO's order: boxes that count before ignored ones, then by affinity, then the last.
+def _claim(truths: Truths, span: Any, wanted: int, flip: int, voc: bool, scratch: _Scratch) -> int:
+    """At each `wanted` bit take the closest free box, the last in a tie. Returns the bits won.
 
-    Boxes that can settle no threshold are passed over, or a crowd would take cubic time.
+    `flip` is -1 to choose among the boxes that count, and 0 among those that are ignored.
     """
-    chosen, spare, best, best_spare = -1, -1, floors[0], floors[0]
-    for true in range(span[0], span[1]):
-        if affinity[true] >= (best_spare if truths.ignored[true] else best):
-            free = -1 if truths.crowd[true] else ~taken[true]
-            if not unsettled & free & _passed(affinity[true], floors):
-                continue
-            if truths.ignored[true]:
-                spare, best_spare = true, affinity[true]
-            else:
-                chosen, best = true, affinity[true]
-    return chosen if chosen >= 0 else spare
+    unsettled = wanted
+    while unsettled:
+        chosen, best, won = span[0], -1.0, 0
+        for true in range(span[0], span[1]):
+            offered = scratch.passed[true] & ~scratch.taken[true] & (truths.ignored[true] ^ flip)
+            if offered & unsettled and scratch.affinity[true] >= best:
+                chosen, best, won = true, scratch.affinity[true], offered & unsettled
+        if not won:
+            break
+        if flip or not (voc or truths.crowd[chosen]):
+            scratch.taken[chosen] |= won
+        unsettled ^= won
+    return wanted ^ unsettled
 
 
 @helper
-def _judge(
-    box: Box, truths: Truths, span: Any, rules: MatchRules, affinity: Floats, taken: Ints
+def _verdict(
+    box: Box, truths: Truths, span: Any, rules: MatchRules, scratch: _Scratch
 ) -> tuple[int, int]:
     """The masks of the thresholds at which a detection is a hit, and at which it is ignored."""
-    closest, best = 0, -1.0
+    closest, best, reached, any_ignored = span[0], -1.0, 0, 0
     for true in range(span[0], span[1]):
         other = box_at(truths.coords, truths.box[true])
-        affinity[true] = _affinity(box, other, truths.crowd[true], rules)
-        if affinity[true] > best:
-            closest, best = true, affinity[true]
-    hit = ignored = 0
-    unsettled = _passed(best, rules.floors)
-    while unsettled:
-        true = closest
-        if not rules.any_truth:
-            true = _next_choice(truths, affinity, span, rules.floors, unsettled, taken)
-        if true < 0:
-            break
-        reusable = truths.ignored[true] if rules.any_truth else truths.crowd[true]
-        won = unsettled & _passed(affinity[true], rules.floors) & (-1 if reusable else ~taken[true])
-        taken[true] |= won
-        hit, ignored = (hit, ignored | won) if truths.ignored[true] else (hit | won, ignored)
-        unsettled &= ~won
-        affinity[true] = -1.0
-        if rules.any_truth or span[1] - span[0] == 1:
-            break
-    return hit, (ignored | unsettled) if rules.ignore_extra_hits else ignored
+        affinity = _affinity(box, other, truths.crowd[true], rules)
+        passed = _passed(affinity, rules) if affinity >= rules.floors[0] else 0
+        scratch.affinity[true], scratch.passed[true] = affinity, passed
+        reached, any_ignored = reached | passed, any_ignored | truths.ignored[true]
+        if affinity > best:
+            closest, best = true, affinity
+    if rules.any_truth:
+        span = closest, closest + np.uint64(1)
+    hit = _claim(truths, span, reached, -1, rules.any_truth, scratch)
+    if rules.ignore_extra_hits:
+        return hit, reached & ~hit
+    return hit, _claim(truths, span, reached & ~hit & any_ignored, 0, rules.any_truth, scratch)
 
 
-@kernel(writes="samples affinity taken out")
-def match(
-    ranked: Array,
+@kernel(writes="scratch verdicts")
+def _judge(
     coords: Coords,
-    sample_of_box: Array,
     truths: Truths,
     rules: MatchRules,
-    samples: Array,
-    affinity: Floats,
-    taken: Ints,
-    out: Outcome,
-    done: tuple[int, int, int],
+    scratch: _Scratch,
+    verdicts: Verdicts,
+    judged: int,
     most_pairs: int,
-) -> tuple[int, int, int]:
-    """Fill `out` from the `ranked` boxes, until about `most_pairs` pairs have been compared.
-
-    `done` and the result count the boxes judged, and the detections and events in `out`.
-    Scratch: samples (samples, 3) and taken (truths,), both zeros, and affinity (truths,).
-    """
-    judged, n_kept, n_events = done
+) -> int:
+    """Go on until about `most_pairs` pairs have been compared. Returns the new `judged`."""
+    samples, ranked, last = scratch.samples, verdicts.box, len(verdicts.box) - 1
     if judged == 0:
         for true in range(len(truths.sample) - 1, -1, -1):
             samples[truths.sample[true], FIRST] = true
             samples[truths.sample[true], COUNT] += 1
-        for i in range(len(ranked)):  # on its own, so that the cache misses overlap
-            out.sample[i] = sample_of_box[ranked[i]]
-    every, last = (1 << len(rules.floors)) - 1, len(ranked) - 1
-    by_area = rules.smallest > 0 or rules.largest < np.inf
     for i in range(max(judged, 0), len(ranked)):  # which tells the compiler that i is not negative
         if most_pairs <= 0:
-            return i, n_kept, n_events
+            return i
         prefetch(coords.numbers, 4 * np.int64(ranked[min(i + _LOOKAHEAD, last)]))
-        sample = out.sample[i]
+        box, sample, hit, ignored = box_at(coords, ranked[i]), verdicts.sample[i], 0, 0
+        place, first = samples[sample, SEEN], np.uint64(samples[sample, FIRST])
         samples[sample, SEEN] += 1
-        if samples[sample, SEEN] > rules.max_detections:
-            continue
-        if samples[sample, COUNT] or by_area:
-            box, first = box_at(coords, ranked[i]), np.int64(samples[sample, FIRST])
-            span = first, first + samples[sample, COUNT]
+        if samples[sample, COUNT] and place < rules.max_detections:
             most_pairs -= samples[sample, COUNT]
-            hit = ignored = 0
-            if samples[sample, COUNT]:
-                hit, ignored = _judge(box, truths, span, rules, affinity, taken)
-            if not rules.smallest <= box[4] <= rules.largest:
-                ignored = every & ~hit
-            if ignored == every:
-                continue
-            if hit | ignored:
-                out.event[n_events], out.hit[n_events], out.ignored[n_events] = n_kept, hit, ignored
-                n_events += 1
-        out.box[np.uint64(n_kept)], out.sample[np.uint64(n_kept)] = ranked[i], sample
-        n_kept += 1
-    return len(ranked), n_kept, n_events
+            span = first, first + np.uint64(samples[sample, COUNT])
+            hit, ignored = _verdict(box, truths, span, rules, scratch)
+        verdicts.area[i], verdicts.place[i] = box[4], place
+        verdicts.hit[i], verdicts.ignored[i] = hit, ignored
+    return len(ranked)
+
+
+def judge(
+    ranked: Array, coords: Coords, sample: Array, n_samples: int, truths: Truths, rules: MatchRules
+) -> Verdicts:
+    """Match the `ranked` boxes in turn. `sample` (int32) is that of every box in `coords`."""
+    n_true, n_found, judged = len(truths.box), len(ranked), 0
+    samples, masks = np.zeros((n_samples, 3), np.int32), np.zeros((2, n_true), np.int64)
+    scratch = _Scratch(samples, np.empty(n_true), *masks)
+    of_ranked, masks = sample.take(ranked).view(np.uint32), np.empty((2, n_found), np.int64)
+    verdicts = Verdicts(ranked, of_ranked, np.empty(n_found), np.empty(n_found, np.int32), *masks)
+    while judged < n_found:
+        judged = _judge(coords, truths, rules, scratch, verdicts, judged, crowding.STEPS_AT_ONCE)
+    return verdicts
+
+
+def select(verdicts: Verdicts, selection: Selection) -> Outcome:
+    out = Outcome(*np.empty((5, len(verdicts.box)), np.uint32))
+    n_kept, n_events = _select(verdicts, selection, out)
+    return Outcome(out.box[:n_kept], out.sample[:n_kept], *(part[:n_events] for part in out[2:]))
+
+
+@kernel(writes="out")
+def _select(verdicts: Verdicts, selection: Selection, out: Outcome) -> tuple[int, int]:
+    """Returns the numbers of detections and events. What is not kept is overwritten by the next."""
+    first_bit, n_thresholds, max_detections, smallest, largest = selection
+    every, n_kept, n_events = (1 << n_thresholds) - 1, np.uint64(0), np.uint64(0)
+    for i in range(len(verdicts.box)):
+        hit = verdicts.hit[i] >> first_bit & every
+        is_outside = (verdicts.area[i] < smallest) | (verdicts.area[i] > largest)
+        ignored = (verdicts.ignored[i] >> first_bit | ~hit * is_outside) & every
+        is_kept = (verdicts.place[i] < max_detections) & (ignored != every)
+        out.box[n_kept], out.sample[n_kept] = verdicts.box[i], verdicts.sample[i]
+        out.event[n_events], out.hit[n_events], out.ignored[n_events] = n_kept, hit, ignored
+        n_kept += np.uint64(is_kept)
+        n_events += np.uint64(is_kept & ((hit | ignored) != 0))
+    return int(np.int64(n_kept)), int(np.int64(n_events))

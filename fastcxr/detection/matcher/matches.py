@@ -13,7 +13,6 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.sorting import stable_order
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.data import crowding
 from fastcxr.data.image_sizes import IMAGE_SIZE
 from fastcxr.detection.inputs.prepared_boxes import Average, PreparedBoxes
 from fastcxr.detection.matcher import kernels
@@ -86,83 +85,91 @@ def match(
     by_center: bool = False,
 ) -> Matched:
     """Match boxes that have been through `requiring_scores`."""
-    matcher = _Matcher(prepared, protocol, ignore_extra_hits, by_center)
-    return _match_each(prepared, [matcher], n_threads)[0]
+    return match_under_each(prepared, [protocol], n_threads, ignore_extra_hits, by_center)[protocol]
 
 
 def match_under_each(
-    prepared: PreparedBoxes, protocols: Iterable[DetectionProtocol], n_threads: int | None
+    prepared: PreparedBoxes,
+    protocols: Iterable[DetectionProtocol],
+    n_threads: int | None,
+    ignore_extra_hits: bool = False,
+    by_center: bool = False,
 ) -> dict[DetectionProtocol, Matched]:
-    """As `match`, with the detections ranked only once."""
-    matchers = {protocol: _Matcher(prepared, protocol) for protocol in dict.fromkeys(protocols)}
-    return dict(zip(matchers, _match_each(prepared, [*matchers.values()], n_threads), strict=True))
+    """As `match`, in one pass for protocols that are narrower forms of the first.
 
-
-def _match_each(
-    prepared: PreparedBoxes, matchers: Sequence["_Matcher"], n_threads: int | None
-) -> list[Matched]:
+    They may have a run of its thresholds, a lower cap and another range of areas. The first's
+    thresholds times the number of ranges must be under 64.
+    """
+    distinct = list(dict.fromkeys(protocols))
+    matcher = _Matcher(prepared, distinct, ignore_extra_hits, by_center)
     given = prepared.predicted.boxes.score
     score = np.empty(0) if given is None else given
     ranker = _Ranker(prepared, score)
-
-    def one_label(label: int) -> list[LabelMatches]:
-        ranked = ranker.ranked(label)
-        return [matcher.matches(label, ranked) for matcher in matchers]
-
-    threads = thread_count(n_threads, elements=len(score) * len(matchers))
-    by_label = map_threads(one_label, range(prepared.n_classes), threads)
-    return [Matched(list(part), score, prepared.image_rank) for part in zip(*by_label, strict=True)]
+    by_label = map_threads(
+        lambda label: matcher.matches(label, ranker.ranked(label)),
+        range(prepared.n_classes),
+        thread_count(n_threads, elements=len(score)),
+    )
+    return {
+        protocol: Matched(list(matches), score, prepared.image_rank)
+        for protocol, matches in zip(distinct, zip(*by_label, strict=True), strict=True)
+    }
 
 
 class _Matcher:
-    """One protocol's rules, and the true boxes as those rules see them."""
+    """The rules of some protocols, and the true boxes as those rules see them."""
 
     def __init__(
         self,
         prepared: PreparedBoxes,
-        protocol: DetectionProtocol,
-        ignore_extra_hits: bool = False,
-        by_center: bool = False,
+        protocols: Sequence[DetectionProtocol],
+        ignore_extra_hits: bool,
+        by_center: bool,
     ) -> None:
-        if prepared.truth.boxes.normalized and (protocol.area_range or protocol.inclusive_pixels):
+        widest, levels = protocols[0], protocols[0].iou_thresholds
+        ranges = dict.fromkeys(protocol.area_range for protocol in protocols)
+        if prepared.truth.boxes.normalized and (any(ranges) or widest.inclusive_pixels):
             raise InputError(
                 f"These rules count pixels, but the boxes are normalized. Pass {IMAGE_SIZE}."
             )
-        padding = float(protocol.inclusive_pixels)
-        self.prepared, self.rules = prepared, _rules(protocol, ignore_extra_hits, by_center)
-        self.truths = _truths_by_label(prepared, self.rules, padding)
+        first_bit = {ends: number * len(levels) for number, ends in enumerate(ranges)}
+        self.selections = [
+            kernels.Selection(
+                first_bit[protocol.area_range] + levels.index(protocol.iou_thresholds[0]),
+                len(protocol.iou_thresholds),
+                protocol.max_detections or 2**31 - 1,
+                *(protocol.area_range or (0.0, np.inf)),
+            )
+            for protocol in protocols
+        ]
+        self.rules = kernels.MatchRules(
+            # Rounding can leave the IoU of equal boxes just under 1.
+            np.nextafter(levels, 2) if widest.strict else np.minimum(levels, 1 - 1e-10),
+            widest.matching == "best",
+            ignore_extra_hits,
+            by_center,
+            self.selections[0].max_detections,
+            sum(1 << bit for bit in first_bit.values()),
+        )
+        padding, every = float(widest.inclusive_pixels), (1 << len(levels)) - 1
+        masks = {ends: every << bit for ends, bit in first_bit.items() if ends}
+        self.prepared, self.truths = prepared, _truths_by_label(prepared, masks, padding)
         self.coords = Coords.of(prepared.predicted.boxes, padding)
 
-    def matches(self, label: int, ranked: Array) -> LabelMatches:
-        prepared, truths = self.prepared, self.truths[label]
-        out = kernels.Outcome(*np.empty((5, len(ranked)), np.uint32))
-        samples = np.zeros((len(prepared.row), 3), np.int32)
-        scratch = samples, np.empty(len(truths.box)), np.zeros(len(truths.box), np.int64)
-        boxes, done = (ranked, self.coords, prepared.predicted.sample), (0, 0, 0)
-        while done[0] < len(ranked):
-            done = kernels.match(
-                *boxes, truths, self.rules, *scratch, out, done, crowding.STEPS_AT_ONCE
-            )
-        _, n_kept, n_events = done
-        rows = [out.sample[:n_kept], truths.sample[~truths.ignored].view(np.uint32)]
-        if prepared.grounded:
-            rows = [prepared.row.view(np.uint32).take(sample) for sample in rows]
-        event, hit, ignored = (part[:n_events] for part in out[2:])
-        return LabelMatches(out.box[:n_kept], rows[0], event, hit, ignored, rows[1])
-
-
-def _rules(
-    protocol: DetectionProtocol, ignore_extra_hits: bool, by_center: bool
-) -> kernels.MatchRules:
-    thresholds = np.array(protocol.iou_thresholds)
-    # Rounding can leave the IoU of equal boxes just under 1.
-    floors = np.nextafter(thresholds, 2) if protocol.strict else thresholds.clip(max=1 - 1e-10)
-    smallest, largest = protocol.area_range or (0.0, np.inf)
-    cap = protocol.max_detections or 2**31 - 1
-    any_truth = protocol.matching == "best"
-    return kernels.MatchRules(
-        floors, any_truth, ignore_extra_hits, by_center, cap, smallest, largest
-    )
+    def matches(self, label: int, ranked: Array) -> list[LabelMatches]:
+        """Under each protocol."""
+        prepared, truths, matches = self.prepared, self.truths[label], []
+        verdicts = kernels.judge(
+            ranked, self.coords, prepared.predicted.sample, len(prepared.row), truths, self.rules
+        )
+        for selection in self.selections:
+            out = kernels.select(verdicts, selection)
+            counts = truths.ignored & (1 << selection.first_bit) == 0
+            rows = [out.sample, truths.sample.compress(counts).view(np.uint32)]
+            if prepared.grounded:
+                rows = [prepared.row.view(np.uint32).take(sample) for sample in rows]
+            matches.append(LabelMatches(out.box, rows[0], out.event, out.hit, out.ignored, rows[1]))
+        return matches
 
 
 def _label_edges(label: Array, n_classes: int) -> Ints:
@@ -170,15 +177,17 @@ def _label_edges(label: Array, n_classes: int) -> Ints:
 
 
 def _truths_by_label(
-    prepared: PreparedBoxes, rules: kernels.MatchRules, padding: float
+    prepared: PreparedBoxes, mask_of_range: Mapping[tuple[float, float], int], padding: float
 ) -> list[kernels.Truths]:
     boxes, sample, label = prepared.truth
     order = stable_order(label.astype(np.int64) * len(prepared.row) + sample)
-    ignored = crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
-    if rules.smallest > 0 or rules.largest < np.inf:
+    crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
+    ignored = -crowd.astype(np.int64)
+    if mask_of_range:
         width, height = boxes.xywh[:, 2:].T + padding
         area = width * height if boxes.area is None else boxes.area
-        ignored = crowd | (area < rules.smallest) | (area > rules.largest)
+        for (smallest, largest), mask in mask_of_range.items():
+            ignored |= mask * ((area < smallest) | (area > largest)).astype(np.int64)
     columns = order, sample.take(order), crowd.take(order), ignored.take(order)
     coords, edges = Coords.of(boxes, padding), _label_edges(label, prepared.n_classes).tolist()
     return [
