@@ -1,18 +1,20 @@
 """A checked, immutable list of boxes, and what the names of four columns say about them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fastcxr._runtime.arrays import as_floats, frozen, index_of, unpack
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.ids import as_ids, locate, shared_index
+from fastcxr._runtime.ids import as_ids, encode, locate, shared_index
 from fastcxr._runtime.immutable import Immutable
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
+from fastcxr._runtime.texts import factorize
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.cohort import StudySample
 from fastcxr.data.findings import name_key
 from fastcxr.data.patients import patients_in_ids
@@ -66,6 +68,26 @@ _COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area", "radi
 _NORMALIZED_LIMIT = 2.0
 
 
+class IdColumn(NamedTuple):
+    """Each box's id, as its position among the distinct ids, so that texts are read only once."""
+
+    distinct: Array  # in no fixed order; each is in use
+    codes: Array
+
+    @classmethod
+    def of(cls, values: ArrayLike, name: str) -> "IdColumn":
+        ids = as_ids(values, name)
+        return cls(*(encode(ids) if ids.dtype.kind == "i" else factorize(ids)))
+
+    def take(self, boxes: Ints) -> "IdColumn":
+        in_use, codes = encode(self.codes.take(boxes))
+        return IdColumn(self.distinct.take(in_use), codes)
+
+    def ranks(self) -> Ints:
+        """Each box's place in the canonical order of the ids."""
+        return encode(self.distinct)[1].take(self.codes)
+
+
 class Boxes(Immutable):
     """Boxes with what is known about each. x runs right and y down; ranges are half-open.
 
@@ -103,13 +125,10 @@ class Boxes(Immutable):
     coords: Floats
     format: BoxFormat
     normalized: bool
-    label: Array | None
-    image: Array | None
-    query: Array | None
     score: Floats | None
     crowd: Bools | None
     area: Floats | None
-    radiologist: Array | None
+    _ids: Mapping[str, IdColumn]  # those that were given
     cohort: StudySample | None = None  # what a reader found out about the images
 
     def __init__(
@@ -138,33 +157,48 @@ class Boxes(Immutable):
             numbers = frozen(numbers[:, column_order(list(map(str, names)), format)].copy())
         self._set(coords=numbers, format=format, normalized=bool(normalized))
         ids = {"label": label, "image": image, "query": query, "radiologist": radiologist}
-        for name, values in ids.items():
-            self._set(**{name: self._column(name, values, as_ids)})
+        self._set(
+            _ids={
+                name: self._id_column(name, values)
+                for name, values in ids.items()
+                if values is not None
+            }
+        )
         for name, values in {"score": score, "crowd": crowd, "area": area}.items():
-            column = self._column(name, values, as_floats)
-            if column is not None:
-                self._require(~np.isnan(column), f"has no {name} (NaN). Fill it in")
+            column = None if values is None else self._number_column(name, values)
             self._set(**{name: column != 0 if name == "crowd" and column is not None else column})
         given = coords, label, image, query, score, crowd, area, radiologist
         if len(self) > 1:  # one box may be a row of a frame, whose index names the coordinates
             shared_index(dict(zip(_COLUMNS, map(index_of, given), strict=True)))
         self._check_coords()
 
-    def _column(self, name: str, values: ArrayLike, convert: Any) -> Array | None:
-        if values is None:
-            return None
-        column: Array = convert([values] * len(self) if np.isscalar(values) else values, name)
+    def _id_column(self, name: str, values: ArrayLike) -> IdColumn:
+        column = IdColumn.of(self._for_each_box(values), name)
+        self._check_length(name, column.codes)
+        return column
+
+    def _number_column(self, name: str, values: ArrayLike) -> Floats:
+        column = as_floats(self._for_each_box(values), name)
+        self._check_length(name, column)
+        self._require(~np.isnan(column), f"has no {name} (NaN). Fill it in")
+        return column
+
+    def _for_each_box(self, values: ArrayLike) -> ArrayLike:
+        return [values] * len(self) if np.isscalar(values) else values
+
+    def _check_length(self, name: str, column: Array) -> None:
         if column.shape != (len(self),):
             raise InputError(
                 f"{name} has shape {column.shape}, but there are {len(self):,} boxes. "
                 "Pass one value per box."
             )
-        return column
 
     def _check_coords(self) -> None:
         self._require(np.isfinite(self.coords), "has a coordinate that is not finite. Remove it")
+        x, y, third, fourth = self.coords.T
+        least_third, least_fourth = (x, y) if self.format == "xyxy" else (0, 0)
         self._require(
-            self.xywh[:, 2:] >= 0,
+            (third >= least_third) & (fourth >= least_fourth),
             f"has a negative width or height when read as {self.format}. Check "
             + option("format", flag="--box-format"),
         )
@@ -181,6 +215,30 @@ class Boxes(Immutable):
             where = "" if self.image is None else f" of image {self.image[box]}"
             raise InputError(f"Box {box}{where}, {self.coords[box].tolist()}, {complaint}.")
 
+    def _spelled_out(self, name: str) -> Array | None:
+        column = self._ids.get(name)
+        return None if column is None else frozen(column.distinct.take(column.codes))
+
+    @cached_property
+    def label(self) -> Array | None:
+        """(n,): each box's finding."""
+        return self._spelled_out("label")
+
+    @cached_property
+    def image(self) -> Array | None:
+        """(n,): the id of each box's image."""
+        return self._spelled_out("image")
+
+    @cached_property
+    def query(self) -> Array | None:
+        """(n,): each box's phrase."""
+        return self._spelled_out("query")
+
+    @cached_property
+    def radiologist(self) -> Array | None:
+        """(n,): who drew each box."""
+        return self._spelled_out("radiologist")
+
     @property
     def xyxy(self) -> Floats:
         """(n, 4): left, top, right, bottom."""
@@ -191,10 +249,10 @@ class Boxes(Immutable):
         """(n, 4): left, top, width, height. Sizes that were given are returned exactly."""
         if self.format == "xywh":
             return self.coords
-        point, other = self.coords[:, :2], self.coords[:, 2:]
+        x, y, third, fourth = self.coords.T  # whole columns are several times as fast as pairs
         if self.format == "xyxy":
-            return np.hstack([point, other - point])
-        return np.hstack([point - other / 2, other])
+            return np.column_stack([x, y, third - x, fourth - y])
+        return np.column_stack([x - third / 2, y - fourth / 2, third, fourth])
 
     def with_cohort(self, cohort: StudySample | None) -> Self:
         """The same boxes, whose scores know the patients and attributes of their images.
@@ -233,9 +291,10 @@ class Boxes(Immutable):
         picked = which if is_positions else np.atleast_1d(np.arange(len(self))[which])
         subset = object.__new__(type(self))
         subset._set(format=self.format, normalized=self.normalized, cohort=self.cohort)
-        for name in _COLUMNS:
+        subset._set(_ids={name: column.take(picked) for name, column in self._ids.items()})
+        for name in ("coords", "score", "crowd", "area"):
             column = getattr(self, name)
-            subset._set(**{name: None if column is None else column[picked]})
+            subset._set(**{name: None if column is None else column.take(picked, axis=0)})
         return subset
 
     def __repr__(self) -> str:
@@ -244,13 +303,18 @@ class Boxes(Immutable):
         return f"Boxes({len(self):,} as {self.format}{frame}{given})"
 
 
+def id_column(boxes: Boxes, name: str) -> IdColumn | None:
+    """The boxes' "image", "label", "query" or "radiologist", without a copy for each box."""
+    return boxes._ids.get(name)
+
+
 def as_corners(coords: Floats, format: BoxFormat) -> Floats:
     if format == "xyxy":
         return coords
-    point, size = coords[:, :2], coords[:, 2:]
+    x, y, width, height = coords.T
     if format == "xywh":
-        return np.hstack([point, point + size])
-    return np.hstack([point - size / 2, point + size / 2])
+        return np.column_stack([x, y, x + width, y + height])
+    return np.column_stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
 
 
 def with_columns(boxes: Boxes, **changes: Any) -> Boxes:

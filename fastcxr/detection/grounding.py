@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice
+from fastcxr._runtime.ids import encode
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.sorting import lexical_order, order_within
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.crowding import in_steps
 from fastcxr.data.docstrings import with_parameters
@@ -91,11 +93,13 @@ def grounding_iou(
         corners = np.vstack([prepared.truth.boxes.xyxy, prepared.predicted.boxes.xyxy])
     sides = prepared.truth, prepared.predicted
     keys = [side.sample.astype(np.int64) * prepared.n_classes + side.label for side in sides]
-    regions, region = np.unique(np.concatenate(keys), return_inverse=True)
+    regions, region = encode(np.concatenate(keys))
     is_true = np.arange(len(region)) < len(keys[0])
     scores = np.append(np.full(len(keys[0]), np.inf), scores)
-    kept = scores > levels[0]
-    parts = _areas(corners[kept], scores[kept], is_true[kept], region[kept], len(regions), levels)
+    kept = np.flatnonzero(scores > levels[0])
+    kept = kept[lexical_order(region[kept], corners[kept, 1])]
+    boxes = _SortedBoxes(corners.take(kept, axis=0), scores[kept], is_true[kept])
+    parts = _areas(boxes, region[kept], len(regions), levels)
     tallies = {
         name: np.bincount(region[on_side], minlength=len(regions))
         for name, on_side in (("true_boxes", is_true), ("predicted_boxes", ~is_true))
@@ -159,61 +163,60 @@ class _SortedBoxes(NamedTuple):
     corners: Floats
     score: Floats
     is_true: Bools
-    sides: Floats  # each region's left and right edges, sorted
 
 
-def _areas(
-    corners: Floats,
-    score: Floats,
-    is_true: Bools,
-    region: Ints,
-    n_regions: int,
-    levels: tuple[float, ...],
-) -> Floats:
+def _areas(boxes: _SortedBoxes, region: Ints, n_regions: int, levels: tuple[float, ...]) -> Floats:
     """(regions, 2, cut-offs): the areas of the intersection and of the union."""
-    order, sides = np.lexsort((corners[:, 1], region)), corners[:, ::2].ravel()
-    sides = sides[np.lexsort((sides, region.repeat(2)))]
-    regions = _SortedBoxes(corners[order], score[order], is_true[order], sides)
-    edges = np.searchsorted(region[order], np.arange(n_regions + 1))
-    parts = np.zeros((n_regions, 2, len(levels)))
-    region_of_side = region[order].repeat(2)
-    for part in in_steps(np.diff(edges)[region_of_side] * len(levels)):
-        _sweep(regions, edges, region_of_side, part.start, part.stop, np.array(levels), parts)
+    sides, region_of_side = boxes.corners.reshape(-1)[::2], region.repeat(2)
+    sides = sides[order_within(region_of_side, sides)]
+    counts = np.bincount(region, minlength=n_regions)
+    edges, crossed = np.append(0, counts.cumsum()), np.empty(counts.max(initial=0), np.uint64)
+    parts, cutoffs = np.zeros((n_regions, 2, len(levels))), np.array(levels)
+    for part in in_steps(counts[region_of_side] * len(levels)):
+        _sweep(boxes, edges, sides, region_of_side, part.start, part.stop, cutoffs, crossed, parts)
     return parts
 
 
 @helper
-def _height(regions: _SortedBoxes, span: Array, x: float, cutoff: float, with_truth: bool) -> float:
-    """How much of the line just right of `x` the boxes above `cutoff`, and the truth, cover."""
-    total, reached = 0.0, -np.inf
-    for box in range(span[0], span[1]):
-        corners = regions.corners[box]
-        counted = with_truth if regions.is_true[box] else regions.score[box] > cutoff
-        if counted and corners[0] <= x < corners[2] and corners[3] > reached:
-            total += corners[3] - max(corners[1], reached)
-            reached = corners[3]
-    return total
+def _extended(cover: tuple[float, float], corners: Floats, counted: bool) -> tuple[float, float]:
+    """The height that boxes cover and how far down they reach, after one that starts no higher."""
+    height, reached = cover
+    bottom = max(corners[3] if counted else -np.inf, reached)
+    return height + max(bottom - max(corners[1], reached), 0.0), bottom
 
 
-@kernel(writes="parts")
+@kernel(writes="crossed parts")
 def _sweep(
-    regions: _SortedBoxes,
+    boxes: _SortedBoxes,
     edges: Ints,
+    sides: Floats,
     region_of_side: Ints,
     start: int,
     stop: int,
     cutoffs: Floats,
+    crossed: Array,
     parts: Floats,
 ) -> None:
-    """Between two neighbouring sides, a region is a strip of constant height."""
+    """Between two neighbouring sides, a region is a strip of constant height.
+
+    `sides` are each region's left and right edges, sorted. Scratch: crossed (boxes of a region,).
+    """
     for side in range(start, stop):
-        region = region_of_side[side]
-        span, x = edges[region : region + 2], regions.sides[side]
-        if side == 2 * span[1] - 1 or regions.sides[side + 1] == x:
+        region, x = region_of_side[side], sides[side]
+        if side == 2 * edges[region + 1] - 1 or sides[side + 1] == x:
             continue
-        width, true = regions.sides[side + 1] - x, _height(regions, span, x, np.inf, True)
+        width, n_crossed = sides[side + 1] - x, np.uint64(0)
+        for box in range(np.uint64(edges[region]), np.uint64(edges[region + 1])):
+            crossed[n_crossed] = box
+            n_crossed += np.uint64((boxes.corners[box, 0] <= x) & (x < boxes.corners[box, 2]))
+        true = 0.0, -np.inf
+        for box in crossed[:n_crossed]:
+            true = _extended(true, boxes.corners[box], boxes.is_true[box])
         for level in range(len(cutoffs)):
-            predicted = _height(regions, span, x, cutoffs[level], False)
-            either = _height(regions, span, x, cutoffs[level], True)
-            parts[region, 0, level] += width * max(true + predicted - either, 0.0)
-            parts[region, 1, level] += width * either
+            predicted = either = 0.0, -np.inf
+            for box in crossed[:n_crossed]:
+                corners, is_kept = boxes.corners[box], boxes.score[box] > cutoffs[level]
+                predicted = _extended(predicted, corners, is_kept & (not boxes.is_true[box]))
+                either = _extended(either, corners, is_kept)
+            parts[region, 0, level] += width * max(true[0] + predicted[0] - either[0], 0.0)
+            parts[region, 1, level] += width * either[0]

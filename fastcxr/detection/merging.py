@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, check_fraction, check_integer
-from fastcxr._runtime.ids import as_ids, encode
+from fastcxr._runtime.ids import encode
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
-from fastcxr.data.boxes import Boxes
+from fastcxr._runtime.sorting import lexical_order
+from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr.data.boxes import Boxes, IdColumn, id_column
 from fastcxr.data.crowding import in_steps
 from fastcxr.detection.matcher.iou import Box, Coords, overlap, pairwise_iou
 
@@ -100,19 +101,21 @@ def merge_boxes(
     check_choice("method", method, ("mean", "enclosing"))
     threshold = check_fraction("iou_threshold", iou_threshold)
     min_votes = check_integer("min_votes", min_votes, 1)
-    radiologist = boxes.radiologist if radiologist is None else radiologist
-    person = np.arange(len(boxes)) if radiologist is None else as_ids(radiologist, "radiologist")
+    people = (
+        id_column(boxes, "radiologist")
+        if radiologist is None
+        else IdColumn.of(radiologist, "radiologist")
+    )
+    person = np.arange(len(boxes)) if people is None else people.ranks()
     if len(person) != len(boxes):
         raise InputError(
             f"radiologist has {len(person):,} values for {len(boxes):,} boxes. Pass one for each."
         )
     crowd = np.zeros(len(boxes), bool) if boxes.crowd is None else boxes.crowd
-    keys = [encode(ids)[1] for ids in (boxes.image, boxes.label, boxes.query) if ids is not None]
-    keys.append(np.where(crowd, np.arange(len(boxes)), -1))
-    person, corners = encode(person)[1], boxes.xyxy
-    order = np.lexsort((person, *corners.T, -boxes.xywh[:, 2:].prod(axis=1), *keys[::-1]))
-    starts = np.asarray(np.diff(np.stack(keys)[:, order], prepend=-2).any(axis=0))
-    corners, n = corners[order], len(boxes)
+    group, corners, n = _groups(boxes, crowd), boxes.xyxy, len(boxes)
+    width, height = boxes.xywh.T[2:]
+    order = lexical_order(group, -width * height, *corners.T[::-1], person)
+    starts, corners = np.diff(group[order], prepend=-1) > 0, corners.take(order, axis=0)
     clusters = _Clusters(np.zeros((n, 4)), np.zeros(n, np.int64), np.empty(n, np.int64))
     firsts, ruled_out = np.maximum.accumulate(np.arange(n) * starts), np.full(n, -1)
     earlier, person = np.arange(n) - firsts, person[order]
@@ -136,6 +139,15 @@ def merge_boxes(
     return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns).with_cohort(
         boxes.cohort
     )
+
+
+def _groups(boxes: Boxes, crowd: Bools) -> Ints:
+    """Numbers the sets of boxes that may merge, by image, label and phrase. A crowd is alone."""
+    group = np.zeros(len(boxes), np.int64)
+    for name in ("image", "label", "query"):
+        if column := id_column(boxes, name):
+            group = encode(group * len(column.distinct) + column.ranks())[1]
+    return encode(group * (crowd.sum() + 1) + crowd * crowd.cumsum())[1] if crowd.any() else group
 
 
 def count_repeats(boxes: Boxes, iou: float, radiologist: ArrayLike = None) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcxr._runtime.types import ArrayLike
+from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame
 from fastcxr.data.metrics import fraction, metric
@@ -62,17 +62,16 @@ def rsna_score(
         n_true, n_found = (
             np.bincount(rows, minlength=n_rows) for rows in (matches.true_row, matches.row)
         )
-        hits, ignored = np.zeros((2, n_rows, len(levels)))
-        for total, masks in ((hits, matches.hit), (ignored, matches.ignored)):
-            np.add.at(
-                total, matches.row[matches.event], (masks[:, None] >> np.arange(len(levels))) & 1
-            )
         rows = np.flatnonzero(n_true + n_found)
-        outcomes = ((n_true + n_found)[:, None] - hits - ignored)[rows]
-        parts = np.stack([ratio(hits[rows], outcomes, 0.0), outcomes > 0], axis=1)
+        hits, ignored = (
+            _count_bits(masks, matches.row.take(matches.event), n_rows).take(rows, axis=0)
+            for masks in (matches.hit, matches.ignored)
+        )
+        outcomes = (n_true + n_found)[rows, None] - hits - ignored
+        parts = np.stack([ratio(hits, outcomes, 0.0), outcomes > 0], axis=1)
         entries.append((rows, np.full(len(rows), label), parts, n_true[rows], n_found[rows]))
     row, codes, parts, n_true, n_found = map(np.concatenate, zip(*entries, strict=True))
-    if empty := n_rows - len(np.unique(row)):
+    if empty := n_rows - np.count_nonzero(np.bincount(row)):
         prepared = prepared.noting(
             f"{empty:,} of the {n_rows:,} images have neither a true nor a predicted box, and are "
             "left out of the mean.",
@@ -81,3 +80,9 @@ def rsna_score(
     tallies = {"true_boxes": n_true, "predicted_boxes": n_found}
     measure = mean_of_ratios(row, codes, parts, levels, len(prepared.labels), "macro", tallies)
     return prepared.score(RSNA_SCORE, measure, "macro", iou_thresholds=levels, strict=True)
+
+
+def _count_bits(masks: Array, row: Array, n_rows: int) -> Ints:
+    """(rows, 8): how many of a row's masks have the bit of each of the eight thresholds."""
+    bits = np.flatnonzero(np.unpackbits(masks.astype(np.uint8), bitorder="little").view(bool))
+    return np.bincount(row.take(bits >> 3) * 8 + (bits & 7), minlength=8 * n_rows).reshape(-1, 8)

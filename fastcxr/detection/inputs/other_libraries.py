@@ -1,6 +1,8 @@
 """Boxes from the forms that other libraries use: torchvision's dict for each image, and COCO."""
 
+import sys
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -43,11 +45,28 @@ def as_boxes(
             "(corners), 'labels' and 'scores'."
         )
     ids = _image_ids(given, name, images)
-    coords = [_corners(target["boxes"], f"{name}[{at}]") for at, target in enumerate(given)]
-    sizes = [len(corners) for corners in coords]
+    corners, sizes = _all_corners([target["boxes"] for target in given], name)
     columns = {keyword: _column(given, key, sizes, name) for key, keyword in _KEYWORDS.items()}
-    joined = np.concatenate([np.empty((0, 4)), *coords])
-    return Boxes(joined, format=format, normalized=False, image=ids.repeat(sizes), **columns), ids
+    return Boxes(corners, format=format, normalized=False, image=ids.repeat(sizes), **columns), ids
+
+
+def _joined_at_once(parts: list[Any], name: str) -> tuple[Array, list[int]] | None:
+    """Plain arrays or tensors end to end, and the length of each. None if they are not all alike.
+
+    Reading thousands of them one by one would take far longer than scoring them.
+    """
+    kinds, torch = set(map(type, parts)), sys.modules.get("torch")
+    concatenate = torch.cat if torch and kinds == {torch.Tensor} else np.concatenate
+    if concatenate is np.concatenate and kinds != {np.ndarray}:
+        return None
+    try:
+        lengths = [part.shape[0] for part in parts]
+        filled = list(compress(parts, lengths))
+        if len({part.dtype for part in filled}) > 1 and kinds != {np.ndarray}:  # torch would round
+            return None
+        return unpack(concatenate(filled), name).values, lengths
+    except (IndexError, ValueError, TypeError, RuntimeError):
+        return None
 
 
 def _patients_of_coco(content: "CocoContent") -> StudySample | None:
@@ -65,10 +84,9 @@ def _patients_of_coco(content: "CocoContent") -> StudySample | None:
 def _image_ids(targets: Sequence[Mapping[str, Any]], name: str, images: Array | None) -> Array:
     named = ["image_id" in target for target in targets]
     if all(named):
-        values = [unpack(target["image_id"], "image_id").values.ravel() for target in targets]
-        if any(len(image_id) != 1 for image_id in values):
-            raise InputError(f"Each dict of {name} must hold one 'image_id'.")
-        ids = as_ids([image_id.item() for image_id in values], f"The 'image_id' of {name}")
+        ids = as_ids(
+            _one_each([target["image_id"] for target in targets], name), f"The 'image_id' of {name}"
+        )
     elif any(named):
         raise InputError(f"{name}[{named.index(False)}] has no 'image_id'. Give each dict one.")
     elif images is not None and len(images) != len(targets):
@@ -85,6 +103,27 @@ def _image_ids(targets: Sequence[Mapping[str, Any]], name: str, images: Array | 
     return ids
 
 
+def _one_each(image_ids: list[Any], name: str) -> list[Any]:
+    if set(map(type, image_ids)) <= {int, str}:
+        return image_ids
+    joined = _joined_at_once(image_ids, "image_id")
+    if joined and joined[0].ndim == 1 and set(joined[1]) == {1}:
+        return list(joined[0].tolist())
+    values = [unpack(image_id, "image_id").values.ravel() for image_id in image_ids]
+    if any(len(image_id) != 1 for image_id in values):
+        raise InputError(f"Each dict of {name} must hold one 'image_id'.")
+    return [image_id.item() for image_id in values]
+
+
+def _all_corners(parts: list[Any], name: str) -> tuple[Array, list[int]]:
+    """The boxes of all images, and how many each has."""
+    joined = _joined_at_once(parts, name)
+    if joined and joined[0].shape[1:] == (4,) and joined[0].dtype.kind in "iuf":
+        return joined
+    coords = [_corners(boxes, f"{name}[{at}]") for at, boxes in enumerate(parts)]
+    return np.concatenate([np.empty((0, 4)), *coords]), list(map(len, coords))
+
+
 def _corners(boxes: Any, place: str) -> Array:
     # torchvision's BoundingBoxes know their layout; plain tensors are corners by its convention.
     layout = getattr(getattr(boxes, "format", None), "name", "XYXY").lower()
@@ -98,8 +137,11 @@ def _corners(boxes: Any, place: str) -> Array:
 def _column(
     targets: Sequence[Mapping[str, Any]], key: str, sizes: list[int], name: str
 ) -> Array | None:
-    if not any(key in target for target, size in zip(targets, sizes, strict=True) if size):
+    if not any(key in target for target in compress(targets, sizes)):
         return None
+    joined = _joined_at_once([target.get(key) for target in targets], name)
+    if joined and joined[0].ndim == 1 and joined[1] == sizes:
+        return joined[0]
     parts = []
     for at, (target, size) in enumerate(zip(targets, sizes, strict=True)):
         values = unpack(target.get(key, ()), f"{name}[{at}][{key!r}]").values.ravel()

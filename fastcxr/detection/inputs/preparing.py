@@ -12,7 +12,7 @@ from fastcxr._runtime.ids import as_ids, encode, locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.texts import factorize
 from fastcxr._runtime.types import Array, ArrayLike
-from fastcxr.data.boxes import Boxes, with_columns
+from fastcxr.data.boxes import Boxes, IdColumn, id_column, with_columns
 from fastcxr.data.crowding import MAX_PAIRS, check_crowding
 from fastcxr.data.findings import respelled, with_sets_listed
 from fastcxr.data.frame import Frame, as_frame
@@ -52,13 +52,14 @@ def prepare(
         declared = listed if declared is None else _joined([declared, listed])
     names, rank, true_rows, found_rows = _number_images(true, found, declared)
 
-    if found.query is not None and true.query is None:
+    true_phrases, found_phrases = id_column(true, "query"), id_column(found, "query")
+    if found_phrases and not true_phrases:
         raise InputError(
             "The predicted boxes have phrases (query=), but the true boxes have none. "
             "Give both their phrases for grounding, or neither for detection."
         )
     blank = not len(found) and found.label is None
-    grounded = true.query is not None and (found.query is not None or blank)
+    grounded = true_phrases is not None and (found_phrases is not None or blank)
     if checked and named is not None:
         _check_lists_every_image(predicted, found, named, names)
     if checked and true.radiologist is not None:
@@ -136,9 +137,9 @@ def _number_images(
     """The rows' ids and canonical ranks, and the row of each true and predicted box."""
     columns = []
     for boxes, name in ((truth, "true"), (predicted, "predicted")):
-        if boxes.image is None and len(boxes):
+        if (column := id_column(boxes, "image")) is None and len(boxes):
             raise InputError(f"The {name} boxes do not name their images. Pass Boxes(image=...).")
-        columns.append(factorize(np.empty(0, np.int64) if boxes.image is None else boxes.image))
+        columns.append(column or IdColumn(*np.empty((2, 0), np.int64)))
     (true_ids, true_codes), (found_ids, found_codes) = columns
     listed = true_ids[:0] if declared is None else factorize(declared)[0]
     names, codes = encode(_joined([listed, true_ids]))
@@ -152,8 +153,9 @@ def _number_images(
         rank = codes[: len(listed)]
         names, true_rows = names[rank], np.argsort(rank)[true_rows]
     found_rows = locate(found_ids, names)
-    if len(unknown := np.flatnonzero(found_rows < 0)):
-        box = int(np.argmax(found_codes == unknown[0]))
+    if (found_rows < 0).any():
+        strays = np.flatnonzero(found_rows[found_codes] < 0)
+        box, unknown = strays[0], factorize(found_codes[strays])[0]
         raise InputError(
             f"Predicted boxes, first in row {box}, lie on images that the truth does not have: "
             f"{listing(found_ids[unknown])}. The truth's look like {listing(names[:2])}. List "
@@ -170,12 +172,14 @@ def _number_labels(
     truth: Boxes, predicted: Boxes, grounded: bool
 ) -> tuple[tuple[str, ...], Array, Array]:
     sides = (truth, predicted)
-    unused = grounded and truth.label is None
-    columns = [None if side.label is None or unused else factorize(side.label) for side in sides]
+    unused = grounded and id_column(truth, "label") is None
+    columns = [None if unused else id_column(side, "label") for side in sides]
     if columns[0] and columns[1] and columns[0][0].dtype.kind == columns[1][0].dtype.kind == "U":
         found = columns[1][0].tolist()
         spelled = respelled(found, columns[0][0].tolist())
-        columns[1] = np.array([spelled.get(name, name) for name in found], str), columns[1][1]
+        columns[1] = columns[1]._replace(
+            distinct=np.array([spelled.get(name, name) for name in found], str)
+        )
     names, _ = encode(_joined(column[0] for column in columns if column))
     codes = []
     for side, column, name in zip(sides, columns, ("true", "predicted"), strict=True):
@@ -196,8 +200,10 @@ def _number_labels(
 def _group_by_phrase(prepared: PreparedBoxes) -> PreparedBoxes:
     """Make each phrase on an image a sample, whose boxes all take its true boxes' label."""
     truth, predicted, n_true = prepared.truth, prepared.predicted, len(prepared.truth.boxes)
-    queries = [side.boxes.query for side in (truth, predicted) if side.boxes.query is not None]
-    phrases, phrase = factorize(_joined(queries))
+    queries = list(filter(None, (id_column(side.boxes, "query") for side in (truth, predicted))))
+    phrases, codes = factorize(_joined(column.distinct for column in queries))
+    by_side = np.split(codes, [len(queries[0].distinct)])
+    phrase = np.concatenate([new[old.codes] for new, old in zip(by_side, queries, strict=False)])
     rows = np.concatenate([truth.sample, predicted.sample]).astype(np.int64)
     pairs, sample = factorize(rows * len(phrases) + phrase)
     n_true_pairs = int(sample[:n_true].max(initial=-1)) + 1
@@ -282,7 +288,8 @@ def _keep_labels(prepared: PreparedBoxes, wanted: tuple[str, ...]) -> PreparedBo
 
 def _check_lists_every_image(predicted: Any, found: Boxes, named: Array, images: Array) -> None:
     """A list that has an entry for an image without a box must have one for every image."""
-    has_bare_image = found.image is not None and 0 < len(factorize(found.image)[0]) < len(named)
+    with_boxes = id_column(found, "image")
+    has_bare_image = with_boxes is not None and 0 < len(with_boxes.distinct) < len(named)
     if not getattr(predicted, "lists_every_image", has_bare_image):
         return
     if len(absent := images[locate(images, named) < 0]):

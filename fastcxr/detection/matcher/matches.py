@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.sorting import stable_order
+from fastcxr._runtime.sorting import lexical_order, stable_order
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.image_sizes import IMAGE_SIZE
@@ -51,7 +51,7 @@ class Matched(NamedTuple):
         event = np.concatenate(
             [matches.event + at for matches, at in zip(self.by_label, starts, strict=False)]
         )
-        order = np.lexsort((box, self.image_rank[row], -self.score[box]))
+        order = lexical_order(np.zeros_like(box), -self.score[box], self.image_rank[row], box)
         place = np.empty(len(order), np.uint32)
         place[order] = np.arange(len(order))
         by_place = np.argsort(place[event])
