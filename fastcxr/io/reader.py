@@ -2,7 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -24,6 +26,7 @@ from fastcxr.io.sheets.sheet import InputSheet
 TableSource: TypeAlias = PathLike | SourceFile | NamedFrame | DataFrame
 
 _SLOW_BYTES = 50_000_000
+_BYTES_WORTH_A_THREAD = 2**22
 
 
 def with_role(table: TableSource, role: str) -> TableSource:
@@ -117,15 +120,30 @@ class Reader(Overrides):
 
     def source(self, path: PathLike | SourceFile) -> SourceFile:
         """A file's bytes. Every other method takes the result too, so a pipe is read once."""
+        with self._opened(path) as source:
+            return source
+
+    @contextmanager
+    def _opened(self, path: PathLike | SourceFile) -> Iterator[SourceFile]:
+        """`source`. Another thread hashes a large file while the caller parses it."""
         forks.claim_polars()
         if isinstance(path, SourceFile):
-            return path
-        data = sources.read_bytes(path)
-        self.hashes[os.fspath(path)] = hashlib.sha256(data).hexdigest()
-        source = sources.decompress(os.fspath(path), data)
-        if len(source.data) > _SLOW_BYTES:
-            self.announce(f"Reading {source.name} ({len(source.data) / 1e6:,.0f} MB).")
-        return source
+            yield path
+            return
+        name, data = os.fspath(path), sources.read_bytes(path)
+
+        def record() -> None:
+            self.hashes[name] = hashlib.sha256(data).hexdigest()
+
+        with ThreadPoolExecutor(1) as pool:
+            if len(data) < _BYTES_WORTH_A_THREAD:
+                record()
+            else:
+                pool.submit(record)
+            source = sources.decompress(name, data)
+            if len(source.data) > _SLOW_BYTES:
+                self.announce(f"Reading {source.name} ({len(source.data) / 1e6:,.0f} MB).")
+            yield source
 
     def utf8(self, path: PathLike | SourceFile) -> bytes:
         return sources.to_utf8(self.source(path), self)
@@ -157,29 +175,31 @@ class Reader(Overrides):
         allow_empty: bool = False,
         keep_blank_rows: bool = False,
         may_be_scores: Callable[[str], bool] = never,
+        may_hold_labels: bool = False,
     ) -> InputSheet:
         """Any file or data frame. `expect` lists column names that mark a header, beside ids.
 
         With `header_optional`, a first row of words without any such name is data. A long column
         of a CSV whose name passes `may_be_scores`, and which holds scores, is kept as numbers.
+        With `may_hold_labels`, a long column of 1, 0 and -1 is kept as an Enum.
         """
         check_table(path)
+        chosen = [name for names in self.columns.values() for name in names]
+        expected = {name_key(name) for name in (*expect, *chosen)}
+        hints = Hints(None, expected, header_optional, keep_blank_rows, never, may_hold_labels)
         if isinstance(path, NamedFrame) or is_frame(path):
             forks.claim_polars()
             name, frame = path if isinstance(path, NamedFrame) else ("the data frame", path)
             grid, has_index = read_frame(name, frame)
-            sheet = as_sheet(name, grid, self, keep_blank_rows)
+            sheet = as_sheet(name, grid, self, hints)
             index = sheet.columns[0] if has_index and sheet.columns else None
             sheet = replace(sheet, from_frame=True, index=index)
         else:
-            source = self.source(path)
-            chosen = [name for names in self.columns.values() for name in names]
-            expected = {name_key(name) for name in (*expect, *chosen)}
-            header_row = self.option("header_row", source.name)
-            if self.option("decimal", source.name) == ",":
-                may_be_scores = never
-            hints = Hints(header_row, expected, header_optional, keep_blank_rows, may_be_scores)
-            sheet = read_table(source, self, hints)
+            with self._opened(path) as source:
+                hints = hints._replace(line=self.option("header_row", source.name))
+                if self.option("decimal", source.name) != ",":
+                    hints = hints._replace(may_be_scores=may_be_scores)
+                sheet = read_table(source, self, hints)
         if not len(sheet) and not allow_empty:
             remedy = "Check how it was made." if is_frame(path) else "Export it again."
             problem = f"{sheet.name} has column names and no rows. {remedy}"

@@ -28,7 +28,7 @@ from fastcxr.io.formats.grids import (
     is_number,
     skipped_note,
 )
-from fastcxr.io.formats.regular_csv import Body, count_byte, regular_cells
+from fastcxr.io.formats.regular_csv import Body, count_bytes, regular_cells
 from fastcxr.io.sheets.cells import RULED_LINE
 
 # A tie goes to the earlier one: commas also turn up inside numbers and sentences.
@@ -43,14 +43,15 @@ Record = tuple[int, int, list[str]]  # its first line, its last line and its fie
 def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) -> Grid:
     if hint := _EXCEL_HINT.match(data):
         delimiter, data = delimiter or hint[1].decode(errors="replace"), data[hint.end() :]
-    limits.check_limit(name, n_ends := count_byte(data, b"\n"), limits.MAX_ROWS, "rows")
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD))
     delimiter = delimiter or _guess_delimiter(data)
+    counts = count_bytes(data, delimiter)
+    limits.check_limit(name, counts.line_ends, limits.MAX_ROWS, "rows")
     wanted = SAMPLE_ROWS + (hints.line or 0)
     head = list(itertools.islice(_records(name, data, delimiter), min(wanted, limits.MAX_ROWS)))
     if not head:
         raise limits.empty(name)
-    limits.check_shape(name, n_ends, max(len(fields) for _, _, fields in head))
+    limits.check_shape(name, counts.line_ends, max(len(fields) for _, _, fields in head))
     starts, ends, rows = zip(*head, strict=True)
     header, first = find_start(name, rows, starts, hints)
     top = first if header is None else header
@@ -67,9 +68,9 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
     needed = width if names is None else max(at for at, text in enumerate(names, 1) if text.strip())
     may_have_units = first == len(rows) or not rows[first][0].strip()
     scores = _score_positions(names[:width], hints) if names and not may_have_units else []
-    below = Body(data, _offset(data, skip), skip, delimiter)
+    below = Body.of(data, _offset(data, skip), skip, delimiter, counts)
     # Below quoted reports, a blank line may be an empty one, which Polars would not keep.
-    ends_in_blanks = hints.keep_blank_rows and data.endswith(b"\n\n") and below.holds('"')
+    ends_in_blanks = hints.keep_blank_rows and data.endswith(b"\n\n") and below.is_quoted
     may_be_regular = width >= needed and not ends_in_blanks
     regular = regular_cells(below, width, scores) if may_be_regular else None
     if regular is not None and not _spills(regular[0], len(names or ()) or width):
@@ -79,7 +80,7 @@ def read_delimited(name: str, data: bytes, delimiter: str | None, hints: Hints) 
         most = len(names or ()) or max(
             len(fields) for _, _, fields in _records(name, body, delimiter)
         )
-        limits.check_shape(name, body.count(b"\n"), most)
+        limits.check_shape(name, below.counts.line_ends, most)
         records = _records(name, body, delimiter, skip, hints.keep_blank_rows)
         cells, lines = _irregular_cells(name, records, (needed, most), body.endswith(b"\n"), notes)
     if delimiter == " ":
@@ -131,7 +132,7 @@ def _records(
 
 
 def _guess_delimiter(data: bytes) -> str:
-    sample = b"\n".join(data[:_SAMPLE_BYTES].split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
+    sample = data[: min(_offset(data, SAMPLE_ROWS), _SAMPLE_BYTES)]
 
     def fit(delimiter: str) -> tuple[int, int, int]:
         """Best is the most rows split, then the fewest unsplit, then the most of one width."""
@@ -143,9 +144,9 @@ def _guess_delimiter(data: bytes) -> str:
             return 0, 0, 0
         return widths.total(), widths.total() - len(rows), max(widths.values(), default=0)
 
-    best = max(_DELIMITERS, key=fit)
-    if fit(best)[0]:
-        return best
+    fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS if delimiter.encode() in sample}
+    if any(n_split for n_split, _, _ in fits.values()):
+        return max(fits, key=fits.__getitem__)
     line = sample.strip().rpartition(b"\n")[2].decode(errors="replace")
     last = re.sub(r'"[^"]*"', "0", line).split()  # R's write.table quotes its texts
     numbers = len(last) > 1 and all(map(is_number, last[1:]))

@@ -49,6 +49,7 @@ class Hints(NamedTuple):
     optional: bool = False  # whether a row of words with no expected name is data
     keep_blank_rows: bool = False
     may_be_scores: Callable[[str], bool] = never  # by name: whether it can do without its text
+    may_hold_labels: bool = False  # whether long columns of 1, 0 and -1 become an Enum
 
 
 class TableStart(NamedTuple):

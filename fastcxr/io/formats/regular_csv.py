@@ -3,6 +3,7 @@
 Polars reads some malformed files without complaint, so the delimiters and quotes are checked here.
 """
 
+import operator
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -12,10 +13,27 @@ import polars as pl
 from fastcxr._runtime.types import Array, Ints
 
 _BLOCK = 2**18  # bytes that are compared at once, which stay in the cache
-_QUOTE, _LINE_END, _SPACE = b'"\n '
+_QUOTE, _LINE_END = b'"\n'
 _SCORE_SAMPLE = 1000  # rows
 _FEWEST_SCORES = 200  # distinct values in the sample: too many to name subgroups
 _FRACTION = r"^-?0\.\d*[1-9]"  # in which the point cannot stand for thousands
+
+
+class ByteCounts(NamedTuple):
+    line_ends: int
+    delimiters: int
+    signs: int  # other bytes that may be a quote or white space
+
+
+def count_bytes(data: bytes, delimiter: str) -> ByteCounts:
+    """In one pass, and several times faster than one `data.count`."""
+    mark, n_ends, n_marks, n_low = delimiter.encode()[0], 0, 0, 0
+    for block in _blocks(data, 0):
+        n_ends += int(np.count_nonzero(block == _LINE_END))
+        n_marks += int(np.count_nonzero(block == mark))
+        # White space lies below the quote. As signed bytes, so does all that is not ASCII.
+        n_low += int(np.count_nonzero(block.view(np.int8) <= _QUOTE))
+    return ByteCounts(n_ends, n_marks, n_low - n_ends - (n_marks if mark <= _QUOTE else 0))
 
 
 class Body(NamedTuple):
@@ -25,24 +43,22 @@ class Body(NamedTuple):
     start: int  # in bytes
     skip: int  # in lines
     delimiter: str
+    counts: ByteCounts  # from `start` on
 
-    def holds(self, sign: str) -> bool:
-        return self.data.find(sign.encode(), self.start) >= 0
+    @classmethod
+    def of(cls, data: bytes, start: int, skip: int, delimiter: str, whole: ByteCounts) -> "Body":
+        """`whole` has the counts of the whole file."""
+        above = count_bytes(data[:start], delimiter)
+        return cls(data, start, skip, delimiter, ByteCounts(*map(operator.sub, whole, above)))
 
     @property
     def is_stripped(self) -> bool:
         """Whether no cell can be an empty text or have white space at an end."""
-        # As signed bytes, all that is not ASCII lies below the space too.
-        blocks = (block.view(np.int8) for block in _blocks(self.data, self.start))
-        mark = ord(self.delimiter)
-        return not self.holds('"') and not any(
-            ((block <= _SPACE) & (block != _LINE_END) & (block != mark)).any() for block in blocks
-        )
+        return not self.counts.signs
 
-
-def count_byte(data: bytes, byte: bytes, start: int = 0) -> int:
-    """As `data.count`, and several times faster."""
-    return sum(int(np.count_nonzero(block == byte[0])) for block in _blocks(data, start))
+    @property
+    def is_quoted(self) -> bool:
+        return not self.is_stripped and self.data.find(b'"', self.start) >= 0
 
 
 def _blocks(data: bytes, start: int) -> list[Array]:
@@ -59,26 +75,28 @@ def regular_cells(
     numbers, which take a fraction of the memory.
     """
     if body.data.endswith(b"\n\n"):
-        body = body._replace(data=body.data.rstrip(b"\n"))
-    data, start, skip, delimiter = body
-    mark, is_quoted = delimiter.encode(), body.holds('"')
+        data = body.data.rstrip(b"\n")
+        body = Body.of(
+            data, body.start, body.skip, body.delimiter, count_bytes(data, body.delimiter)
+        )
+    data, _, skip, delimiter, (n_ends, n_marks, _) = body
+    mark, is_quoted = delimiter.encode(), body.is_quoted
     if len(mark) != 1 or mark == b" " or (is_quoted and not _quotes_enclose_cells(body)):
         return None
-    n_lines = count_byte(data, b"\n", start) + (not data.endswith(b"\n"))
-    n_marks = count_byte(data, mark, start)
+    n_lines = n_ends + (not data.endswith(b"\n"))
     if not is_quoted and n_marks != n_lines * (width - 1):
         return None
-    cells = _with_scores_as_numbers(body, width, may_be_scores)
+    cells = _with_scores_as_numbers(body, width, may_be_scores if n_lines >= _SCORE_SAMPLE else ())
     if cells is None and (cells := _parsed(body, width)) is None:
         return None
-    heights = np.ones(cells.height, np.int64)  # in lines
+    heights = np.ones(cells.height, np.int32)  # in lines
     for column in cells.select(pl.col(pl.String)) if is_quoted else ():
         n_marks -= int(column.str.count_matches(delimiter, literal=True).sum())
         if n_lines > cells.height:
             heights += column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
     if heights.sum() != n_lines or n_marks != cells.height * (width - 1):
         return None
-    return cells, skip + 1 + np.cumsum(heights) - heights
+    return cells, skip + 1 + np.cumsum(heights, dtype=np.int32) - heights
 
 
 def _quotes_enclose_cells(body: Body) -> bool:
@@ -104,7 +122,7 @@ def _with_scores_as_numbers(
         return None
     scores = [at for at in candidates if _holds_scores(sample.to_series(at))]
     cells = _parsed(body, width, scores) if scores else None
-    if cells is None or not all(cells.to_series(at).is_finite().all() for at in scores):
+    if cells is None or not all(cells.select(pl.col(pl.Float64).is_finite().all()).row(0)):
         return None
     return cells
 
@@ -127,7 +145,7 @@ def _parsed(
             has_header=False,
             skip_lines=body.skip,
             separator=body.delimiter,
-            quote_char='"' if body.holds('"') else None,  # looking for them slows the parser
+            quote_char='"' if body.is_quoted else None,  # looking for them slows the parser
             schema={str(at): pl.Float64 if at in numbers else pl.String for at in range(width)},
             n_rows=n_rows,
         )

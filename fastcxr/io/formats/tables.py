@@ -17,7 +17,14 @@ from fastcxr.io.formats.grids import Grid, Hints, is_image_name, is_number
 from fastcxr.io.formats.numpy_files import NPY, read_arrays
 from fastcxr.io.formats.signatures import foreign
 from fastcxr.io.formats.sources import ZIP, SourceFile, to_utf8
-from fastcxr.io.sheets.cells import FENCE, RULED_LINE, stripped, without_missing
+from fastcxr.io.sheets.cells import (
+    FENCE,
+    RULED_LINE,
+    all_stripped,
+    on_all_cores,
+    with_labels_coded,
+    without_missing,
+)
 from fastcxr.io.sheets.id_columns import ID_KEYS
 from fastcxr.io.sheets.overrides import Overrides
 from fastcxr.io.sheets.sheet import InputSheet
@@ -55,7 +62,7 @@ def read_table(source: SourceFile, reader: Overrides, hints: Hints) -> InputShee
         if markup := _MARKUP.match(text):
             raise foreign(name, "an XML file" if markup[1] else "an HTML page")
         grid = read_delimited(name, text, reader.option("delimiter", name), hints)
-    return as_sheet(name, grid, reader, hints.keep_blank_rows)
+    return as_sheet(name, grid, reader, hints)
 
 
 def is_binary(source: SourceFile) -> bool:
@@ -96,29 +103,31 @@ def _read_json(name: str, text: bytes) -> Grid:
     return Grid(list(columns), cells, np.arange(1, cells.height + 1), "record")
 
 
-def as_sheet(name: str, grid: Grid, reader: Overrides, keep_blank: bool = False) -> InputSheet:
+def as_sheet(name: str, grid: Grid, reader: Overrides, hints: Hints) -> InputSheet:
     """Strip the cells, name the columns, and drop the rows and columns that hold no data."""
     for note in grid.notes:
         reader.note(note)
     columns: dict[str, pl.Series] = {}
     unnamed, repeated = [], []
     names = grid.names or [""] * grid.cells.width
-    cells = grid.cells if grid.is_stripped else map(stripped, grid.cells)
+    cells = grid.cells if grid.is_stripped else all_stripped(grid.cells)
     for position, (given, series) in enumerate(zip(names, cells, strict=True), 1):
         title = " ".join(given.split())
         if not title or title.startswith(("Unnamed: ", "__index_level_")):
             if series.null_count() == len(series):
                 continue
             unnamed.append(title := f"column {position}")
-        if not columns.setdefault(title, series).equals(series):
+        if (first := columns.setdefault(title, series)) is not series and not first.equals(series):
             repeated.append(title)
     frame = pl.DataFrame(columns)
     sheet = InputSheet(name, frame, grid.lines, grid.unit, tuple(unnamed), reader, tuple(repeated))
     if len(sheet):
-        sheet = _data_rows(sheet, keep_blank)
+        sheet = _data_rows(sheet, hints.keep_blank_rows)
     if not len(sheet) and not sheet.has_header:
         raise limits.empty(name)
-    frame = without_missing(sheet.frame)
+    frame = without_missing(
+        with_labels_coded(sheet.frame) if hints.may_hold_labels else sheet.frame
+    )
     has_scores = grid.unit == "line" and pl.Float64 in frame.dtypes
     return replace(sheet, frame=frame, all_rows=None, has_parsed_scores=has_scores)
 
@@ -152,7 +161,10 @@ def _data_rows(sheet: InputSheet, keep_blank: bool) -> InputSheet:
         drop[junk] = True
     named = [column for column in sheet.columns if column not in sheet.unnamed][:3]
     if len(named) > 1 and all(frame[column].dtype == pl.String for column in named):
-        again = np.logical_and.reduce([frame[c].eq_missing(c).to_numpy() for c in named])
+        again = np.ones(len(sheet), bool)
+        for column in named:
+            if again.any():
+                again &= frame[column].eq_missing(column).to_numpy()
         if again.any():  # files that were joined end to end
             sheet.note(
                 f"skipped a repeated header on {sheet.unit} {sheet.lines[again][0]:,}.", "skipped"
@@ -174,15 +186,7 @@ def _junk_rows(frame: pl.DataFrame, kept: Ints) -> Ints:
         return kept[:0]
     if frame.width == 1:
         return first.str.contains(FENCE).arg_true().to_numpy().astype(np.int64)
-    junk = []
-    marked = first.str.contains(RULED_LINE)
-    if frame.to_series(1).has_nulls():
-        marked |= first.str.starts_with("# ")
-    if first.has_nulls() and frame.dtypes[1] == pl.String:  # a Markdown table starts with |
-        marked |= first.is_null() & frame.to_series(1).str.contains(RULED_LINE)
-    for row in marked.arg_true():
-        if all(cell is None or re.match(RULED_LINE, str(cell)) for cell in frame.row(row)[1:]):
-            junk.append(row)
+    junk = _ruled_or_comment_rows(frame)
     kept = kept[~np.isin(kept, junk)] if junk else kept
     lone = list(
         takewhile(
@@ -194,6 +198,22 @@ def _junk_rows(frame: pl.DataFrame, kept: Ints) -> Ints:
         above = first.gather(kept[: -len(lone)]).drop_nulls()
         junk += takewhile(lambda row: _is_remark(first[row], above), lone)
     return np.array(sorted(junk), np.int64)
+
+
+def _ruled_or_comment_rows(frame: pl.DataFrame) -> list[int]:
+    first, second = frame.to_series(0), frame.to_series(1)
+    if any(column.dtype.is_numeric() and not column.has_nulls() for column in frame):
+        return []  # every row has a number
+    marked = on_all_cores(pl.first().str.contains(RULED_LINE), first)
+    if second.has_nulls():
+        marked |= first.str.starts_with("# ")
+    if first.has_nulls() and second.dtype == pl.String:  # a Markdown table starts with |
+        marked |= first.is_null() & second.str.contains(RULED_LINE)
+    return [
+        row
+        for row in marked.arg_true()
+        if all(cell is None or re.match(RULED_LINE, str(cell)) for cell in frame.row(row)[1:])
+    ]
 
 
 def _is_remark(text: str, above: pl.Series) -> bool:

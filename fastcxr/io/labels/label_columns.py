@@ -97,9 +97,17 @@ def sample_of(sheet: InputSheet) -> InputSheet:
 
 def holds_labels(sheet: InputSheet, column: str) -> bool:
     """Whether most of the first values are 0, 1, -1, yes or no. The others are then errors."""
+    sample = sheet.frame[column].head(_SAMPLE_ROWS)
+    if sample.dtype == pl.Enum:
+        return True
+    if sample.dtype.is_numeric():
+        numbers = sample.cast(pl.Float64).to_numpy()
+        return 2 * int(np.isin(numbers, (0, 1, -1)).sum()) >= int((~np.isnan(numbers)).sum())
     sample = sample_of(sheet).text(column).drop_nulls()
     values = sample.cast(pl.Float64, strict=False)
     if values.has_nulls():
+        if 2 * cells.count_words(sample) > len(sample):
+            return False
         sample = cells.tidy(sample).drop_nulls()
         if sample.is_in(["f", "m"]).all() and "m" in sample:  # sex, and not R's F for false
             return False

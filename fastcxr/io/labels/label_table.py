@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Floats, Ints
@@ -86,23 +87,36 @@ class LabelTable(KeyedRows):
         whole = len(rows) == len(self.sheet)
         in_order = whole and np.array_equal(rows, np.arange(len(rows)))
         sheet = self.sheet if whole else self.sheet.take(rows)
+        rows = rows.astype(np.intp, copy=False)  # which `take` would do for each column
         for name in names:
             column = sheet.numbers(self.columns[name], blanks=True, words=True)
             yield column.take(rows) if whole and not in_order else column
 
-    def labels(self, names: Sequence[str] | None = None, rows: Ints | None = None) -> Floats:
+    def labels(
+        self,
+        names: Sequence[str] | None = None,
+        rows: Ints | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> Floats:
         """`values` that must be 0, 1, -1 or NaN. By default, all of them."""
         names = list(self.columns) if names is None else names
         rows = np.arange(len(self.sheet)) if rows is None else rows
+        labels = np.empty((len(names), len(rows)), dtype)
+        for at, column in enumerate(self.each_column(names, rows)):
+            if not is_label(column).all():
+                self._refuse_other_numbers(names, rows)
+            labels[at] = column
+        return labels.T
+
+    def _refuse_other_numbers(self, names: Sequence[str], rows: Ints) -> None:
         values = self.values(names, rows)
-        if (bad := ~is_label(values)).any():
-            problem = (
-                f"{values[bad][0]:g} is no label. Use 1, 0 or -1 (uncertain), pass the truth "
-                f"before the predictions, choose the findings with {option('labels')}, or cut "
-                f"shares of readers or grades with {option('truth_threshold', 0.5)}."
-            )
-            self.refuse(bad, names, rows, "not_a_label", problem)
-        return values
+        bad = ~is_label(values)
+        problem = (
+            f"{values[bad][0]:g} is no label. Use 1, 0 or -1 (uncertain), pass the truth "
+            f"before the predictions, choose the findings with {option('labels')}, or cut "
+            f"shares of readers or grades with {option('truth_threshold', 0.5)}."
+        )
+        self.refuse(bad, names, rows, "not_a_label", problem)
 
     def refuse(self, bad: Array, names: Sequence[str], rows: Ints, kind: str, problem: str) -> None:
         """Raise an error at the first of the (rows, names) cells that is bad."""
@@ -230,7 +244,7 @@ def blank_policy(
             f"mentioned, or {option('missing', 'drop')} if it means unknown."
         )
         truth.refuse(blank, names, rows, "blank_label", problem)
-    text = f"{blank.sum():,} blank labels count as negative, meaning not mentioned"
+    text = f"{np.count_nonzero(blank):,} blank labels count as negative, meaning not mentioned"
     truth.sheet.note(f"{text} ({option('missing')}).", "blank_label")
     return "negative"
 
@@ -240,7 +254,7 @@ def blank_rule(blank: Array, missing: Missing | None) -> list[Rule]:
     if missing is None or not blank.any():
         return []
     fate = "left out" if missing == "drop" else "counted as negative"
-    counts = f"{blank.sum():,} of {blank.size:,}"
+    counts = f"{np.count_nonzero(blank):,} of {blank.size:,}"
     return [Rule("missing", missing, f"Blank labels ({counts}) were {fate}.")]
 
 

@@ -154,8 +154,10 @@ def read_tables(
         return name_key(column) not in read_as_text and not roles.is_metadata(column)
 
     def read_sheet(table: TableSource, expected: Sequence[str], *, is_truth: bool) -> InputSheet:
-        sheet = reader.table(table, expect=expected, may_be_scores=may_be_scores)
-        return narrowed(keyed(sheet.with_labels_coded()), where, is_truth=is_truth)
+        sheet = reader.table(
+            table, expect=expected, may_be_scores=may_be_scores, may_hold_labels=True
+        )
+        return narrowed(keyed(sheet), where, is_truth=is_truth)
 
     truth_sheet = read_sheet(with_role(truth, "truth"), EXPECTED, is_truth=True)
     if not predictions and is_frame(truth) and holds_predictions(truth_sheet, rules):
@@ -262,7 +264,7 @@ class _CohortBuilder:
         for name in unasked:  # scored on the rows that the others predict
             pairs[name] = Paired(positions(truth.ids.gather(rows), models[name].ids), rows)
 
-        y_true = truth.labels(findings, rows)
+        y_true = truth.labels(findings, rows, self.reader.label_type)
         blanks, missing = np.isnan(y_true), self.rules.missing
         if models or truth.blank_is_negative or truth.blank == "drop":
             missing = blank_policy(truth, blanks, findings, rows, missing)

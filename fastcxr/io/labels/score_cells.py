@@ -51,10 +51,11 @@ def with_confidences(sheet: InputSheet) -> InputSheet:
 
 def with_lists_spread(sheet: InputSheet, id_column: str | None) -> InputSheet:
     """A lone column of lists of numbers, as JSON and Parquet allow, becomes numbered columns."""
-    sample = roles.sample_of(sheet)
-    first = {c: sample.text(c)[0] or "" for c in roles.value_columns(sheet, id_column)}
+    sample = roles.sample_of(sheet).take_first(1)
+    columns = roles.value_columns(sheet, id_column)
+    first = {c: sample.text(c)[0] or "" for c in columns if not sheet.frame[c].dtype.is_numeric()}
     lists = [c for c, cell in first.items() if re.match(r"\[[\[ .-]*\d", cell)]
-    if len(lists) != 1 or not (len(first) == 1 or roles.says_score(lists[0])):
+    if len(lists) != 1 or not (len(columns) == 1 or roles.says_score(lists[0])):
         return sheet
     if (count := len(split_numbers(pl.Series([first[lists[0]]]))[0])) == 1:
         return sheet

@@ -125,7 +125,8 @@ class RowAttributes:
 
     def sample(self, truth: KeyedRows) -> StudySample:
         """These rows with their ids and patients."""
-        ids = truth.ids.gather(self.rows)
+        is_whole = np.array_equal(self.rows, np.arange(len(truth.sheet)))
+        ids = truth.ids if is_whole else truth.ids.gather(self.rows)
         return StudySample(ids, self.patients(), self, self.provenance)
 
     @property

@@ -9,7 +9,7 @@ import polars as pl
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, Ints
 from fastcxr.data.patients import patients_in_texts
-from fastcxr.io.sheets.cells import is_distinct
+from fastcxr.io.sheets.cells import is_distinct, on_all_cores
 from fastcxr.io.sheets.overrides import Overrides
 
 EXACT_IDS = option("exact_ids", True)
@@ -38,24 +38,38 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
         return np.full(len(ids), -1)
     if ids.equals(among) and not ids.has_nulls() and is_distinct(ids):
         return np.arange(len(ids))
-    among, seed = among.rechunk(), 0
-    while True:  # two ids share a hash so seldom that a second seed is all but never needed
-        found = _first_positions(ids.hash(seed).to_numpy(), among.hash(seed).to_numpy())
-        found[ids.is_null().to_numpy()] = -1
-        if (among.gather(found).eq_missing(ids).to_numpy() | (found < 0)).all():
-            return found
-        seed += 1
+    return _positions_by_hash(ids, among.rechunk(), seed=0)
 
 
-def _first_positions(hashes: Array, among: Array) -> Ints:
-    """By sorting both, which takes half the time of joining the ids."""
-    order, by_hash = np.argsort(among), np.argsort(hashes)
-    known, wanted = among[order], hashes[by_hash]
-    starts = np.flatnonzero(np.append(True, known[1:] != known[:-1]))
-    known, first = known[starts], np.minimum.reduceat(order, starts)
-    at, found = np.searchsorted(known[:-1], wanted), np.empty(len(hashes), np.int64)
-    found[by_hash] = np.where(known[at] == wanted, first[at], -1)
+def _positions_by_hash(ids: pl.Series, among: pl.Series, seed: int) -> Ints:
+    """Sorting hashes takes a third of the time of joining the ids. Every match is then checked."""
+    both = pl.concat([among, ids], rechunk=False)
+    first = _first_alike(on_all_cores(pl.first().hash(seed), both).to_numpy(writable=True))
+    found = first[len(among) :].astype(np.int64)
+    found[(found >= len(among)) | ids.is_null().to_numpy()] = -1
+    differs = on_all_cores(pl.nth(0).ne_missing(pl.nth(1)), ids, among.gather(found))
+    wrong = np.flatnonzero(differs.to_numpy() & (found >= 0))
+    if len(wrong):  # among millions of ids, a few share a hash
+        rivals = np.flatnonzero(np.isin(first[: len(among)], found[wrong]))
+        again = _positions_by_hash(ids.gather(wrong), among.gather(rivals), seed + 1)
+        found[wrong] = np.where(again >= 0, rivals[again], -1)
     return found
+
+
+def _first_alike(hashes: Array) -> Array:
+    """For each hash, the first position of one with the same high bits. It overwrites `hashes`."""
+    # Positions replace the low bits, since sorting values is several times faster than argsort.
+    low_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
+    hashes &= ~low_bits
+    hashes |= np.arange(len(hashes), dtype=np.uint32)
+    hashes.sort()
+    order = (hashes & low_bits).view(np.int64)
+    hashes &= ~low_bits
+    is_first = np.append(True, hashes[1:] != hashes[:-1])
+    run_starts = np.maximum.accumulate(np.arange(len(hashes), dtype=np.int32) * is_first)
+    first = np.empty(len(hashes), np.int32)
+    first[order] = order.take(run_starts)
+    return first
 
 
 def _plain(ids: pl.Series) -> pl.Series:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ class KeyedRows:
     # The whole table, if several of its rows became one.
     source: InputSheet | None = field(default=None, kw_only=True)
 
-    @cached_property
+    @property
     def ids(self) -> pl.Series:
         if self.id_column is None:
             return pl.Series(np.arange(len(self.sheet))).cast(pl.String)
@@ -119,7 +118,11 @@ def _links(sheet: InputSheet, truth: KeyedRows, sides: Sequence[InputSheet]) -> 
             _check_one_link(sheet, truth, rows)
         yield Link(rows)
     for side, image, study in bridges:
-        at = find(ids, side.ids(image))
+        if ((at := positions(ids, side.ids(image))) >= 0).all():
+            # From several chunks, Polars would copy the texts.
+            sheet.share_ids(column, side.ids(image).rechunk().gather(at))
+        else:
+            at = find(ids, side.ids(image))
         yield Link(np.where(at >= 0, find(side.ids(study))[at], -1), True)
     if bridged and not numbered:
         yield Link(find(ids))

@@ -131,7 +131,9 @@ def _patients_in(sheet: InputSheet, column: str) -> pl.Series:
 def in_one_spelling(patients: pl.Series) -> pl.Series:
     """P1 and p1, or 007 and 7, are one patient, and take the spelling that comes first."""
     distinct = patients.unique(maintain_order=True)
-    plain = distinct.str.to_lowercase().str.replace(r"^(?:p|patient)?0*(\d+)$", "$1")
+    plain = distinct.str.to_lowercase()
+    is_numbered = plain.str.contains(r"^(?:p|patient)?\d+$").fill_null(False)
+    plain = plain.str.strip_chars_start("patient0").zip_with(is_numbered, plain)
     if plain.n_unique() == len(distinct):
         return patients
     return distinct.gather(positions(plain, plain)[positions(patients, distinct)])

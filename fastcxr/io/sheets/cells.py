@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -33,6 +34,7 @@ _FENCES = r"```+\w*|~~~+|\x1a"
 FENCE = rf"^(?:{_FENCES})$"
 RULED_LINE = rf"^(?:{_FENCES}|[-=_*.:+─]{{3,}}|…)$"
 
+_TEXTS = pl.col(pl.String)
 _LABELS = ["1", "0", "-1", "1.0", "0.0", "-1.0"]
 _LONG = 1000  # rows
 
@@ -45,49 +47,72 @@ _TRUTH_VALUES = {
 _PRINTED = (
     r"^(?:\[*(?:tensor|array|np\.[a-z0-9_]+)\(|\[)[\[ ]*([^\[\]()]*?)[\] ]*(?:, [a-z_]+=.*)?[\])]+$"
 )
+_NUMBER_WORDS = {*NOT_AVAILABLE, *_TRUTH_VALUES, "inf", "infinity"}
+_LETTER = re.compile("[a-df-z]")  # but the e of an exponent
 
 
 def stripped(texts: pl.Series) -> pl.Series:
-    """With null for blanks. Most columns have nothing to strip, and are not copied."""
-    if texts.dtype != pl.String:
-        return texts
+    """With null for blanks."""
     bare = texts.str.strip_chars()
-    sizes = bare.str.len_bytes()
-    is_clean = sizes.equals(texts.str.len_bytes()) and sizes.min() != 0
-    return texts if is_clean else bare.set(bare.eq_missing(""), None)
+    return bare.set(bare.eq_missing(""), None)
+
+
+def all_stripped(cells: pl.DataFrame) -> list[pl.Series]:
+    """Its columns. Most have nothing to strip, and are not copied."""
+    size = _TEXTS.str.strip_chars().str.len_bytes()
+    padded = _columns_where(cells, (size == 0) | (size < _TEXTS.str.len_bytes()))
+    return [stripped(column) if column.name in padded else column for column in cells]
 
 
 def without_missing(cells: pl.DataFrame) -> pl.DataFrame:
     """With null for every spelling of no value, in every column."""
     longest = max(map(len, _AS_WRITTEN))  # most ids and scores are longer, and need no search
-    texts = (column for column in cells if column.dtype == pl.String)
-    short = (column for column in texts if (column.str.len_bytes() <= longest).any())
-    marked = ((column, column.is_in(_AS_WRITTEN)) for column in short)
+    short = _columns_where(cells, _TEXTS.str.len_bytes() <= longest)
+    marked = _columns_where(pl.DataFrame(short), _TEXTS.is_in(_AS_WRITTEN))
     return cells.with_columns(
-        column.set(is_missing.fill_null(False), None)
-        for column, is_missing in marked
-        if is_missing.any()
+        column.set(column.is_in(_AS_WRITTEN).fill_null(False), None) for column in marked.values()
     )
+
+
+def _columns_where(cells: pl.DataFrame, condition: pl.Expr) -> dict[str, pl.Series]:
+    """The columns of text in which some cell meets a condition on `_TEXTS`.
+
+    One query for all of them saves the fixed cost of many, and Polars' threads share it.
+    """
+    if pl.String not in cells.dtypes:
+        return {}
+    return {met.name: cells[met.name] for met in cells.select(condition.any()) if met[0]}
+
+
+def on_all_cores(expression: pl.Expr, *columns: pl.Series) -> pl.Series:
+    """An expression of `pl.nth(0)` and so on. The methods of a Series use only one core."""
+    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    return frame.select(expression).to_series()
 
 
 def is_distinct(column: pl.Series) -> bool:
     """Whether no value repeats. Hashes sort several times faster than texts are counted."""
-    hashes = np.sort(column.hash().to_numpy())
+    hashes = np.sort(on_all_cores(pl.first().hash(), column).to_numpy())
     return bool((hashes[1:] != hashes[:-1]).all()) or column.n_unique() == len(column)
 
 
-def coded_if_labels(column: pl.Series) -> pl.Series:
-    """A long column of 1, 0 and -1 as an Enum, which keeps their spelling in a byte for each."""
-    if column.dtype != pl.String or len(column) < _LONG:
-        return column
-    if not column.head(_LONG).is_in(_LABELS).all():
-        return column
-    coded = column.cast(pl.Enum(_LABELS), strict=False)
-    return coded if coded.null_count() == column.null_count() else column
+def with_labels_coded(cells: pl.DataFrame) -> pl.DataFrame:
+    """Each long column of 1, 0 and -1 as an Enum, which keeps their spelling in a byte for each."""
+    if len(cells) < _LONG:
+        return cells
+    others = _columns_where(cells.head(_LONG), ~_TEXTS.is_in([*_LABELS, *_AS_WRITTEN]))
+    texts = [column for column in cells if column.dtype == pl.String and column.name not in others]
+    coded = pl.DataFrame(texts).cast(pl.Enum(_LABELS), strict=False)
+    return cells.with_columns(
+        labels
+        for labels, text in zip(coded, texts, strict=True)
+        if labels.null_count() == text.null_count()
+        or text.filter(labels.is_null()).is_in(_AS_WRITTEN).all()
+    )
 
 
 def label_values(coded: pl.Series) -> Floats:
-    """The numbers in a column that `coded_if_labels` made an Enum, with NaN for blanks."""
+    """The numbers in a column that `with_labels_coded` made an Enum, with NaN for blanks."""
     numbers = np.array([*map(float, _LABELS), np.nan])
     return numbers.take(coded.to_physical().fill_null(len(numbers) - 1).to_numpy())
 
@@ -116,6 +141,20 @@ def tidy(texts: pl.Series) -> pl.Series:
     texts = texts.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     texts = texts.str.replace_all("\u2212", "-").str.replace(_PRINTED, "$1")
     return texts.set(texts.is_in(NOT_AVAILABLE).fill_null(False), None)
+
+
+def count_words(texts: pl.Series) -> int:
+    """How many of a few cells are plainly neither a number, nor yes or no, nor a missing value.
+
+    That settles most columns of ids and names, at a fraction of the cost of `to_numbers`.
+    """
+    plain = (text.strip().lower() for text in texts.to_list() if text and text.isascii())
+    return sum(
+        bool(_LETTER.search(text))
+        and text[-1] not in ")]"
+        and text.lstrip("+-") not in _NUMBER_WORDS
+        for text in plain
+    )
 
 
 def decimal_mark(texts: pl.Series) -> str | None:

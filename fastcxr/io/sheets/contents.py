@@ -53,6 +53,8 @@ def _as_numbers(values: pl.Series) -> pl.Series | None:
     for texts in (values.head(_SAMPLE), values):  # most columns of text end at the sample
         numbers = texts.cast(pl.Float64, strict=False)
         if numbers.has_nulls():
+            if 20 * cells.count_words(texts.head(_SAMPLE)) > len(texts):
+                return None
             tidy = cells.tidy(texts)
             numbers = cells.to_numbers(tidy, cells.decimal_mark(tidy) or ".", words=True)
         if 20 * numbers.null_count() > len(numbers):

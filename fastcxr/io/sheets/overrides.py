@@ -63,6 +63,7 @@ class Overrides:
         self.add_columns(columns or {})
         self.needs_patients = True  # a command that resamples images has no use for them
         self.needs_scores = False  # a command was asked for a metric that refuses decisions
+        self.label_type = "float64"  # of a cohort's `y_true`; a command saves memory with less
         self.columns_read: set[tuple[str, str]] = set()  # files and columns
         self._roles: set[str] = set()
         self.rename = dict(rename or {})

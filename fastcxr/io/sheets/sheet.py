@@ -221,7 +221,7 @@ class InputSheet:
 
     def take(self, rows: Ints | Bools) -> "InputSheet":
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        if np.array_equal(positions, np.arange(len(self))):
+        if len(positions) == len(self) and np.array_equal(positions, np.arange(len(self))):
             return replace(self)
         all_rows = self.frame if self.all_rows is None else self.all_rows
         frame, lines = self.frame[positions], self.lines[positions]
@@ -229,9 +229,6 @@ class InputSheet:
 
     def take_first(self, count: int) -> "InputSheet":
         return replace(self, frame=self.frame.head(count), lines=self.lines[:count])
-
-    def with_labels_coded(self) -> "InputSheet":
-        return replace(self, frame=pl.DataFrame(list(map(cells.coded_if_labels, self.frame))))
 
     def with_column(self, series: pl.Series) -> "InputSheet":
         return replace(self, frame=self.frame.with_columns(series))
@@ -281,7 +278,15 @@ class InputSheet:
         if ids.has_nulls():
             row = int(ids.is_null().arg_true()[0])
             raise self.error(row, column, f"{_BLANK}. Fill it in, or delete the row.", "blank")
-        return ids.str.replace(r"^(\d+)\.0$", "$1") if ids.str.ends_with(".0").any() else ids
+        has_decimals = cells.on_all_cores(pl.first().str.ends_with(".0"), ids).any()
+        return ids.str.replace(r"^(\d+)\.0$", "$1") if has_decimals else ids
+
+    def share_ids(self, column: str, copy: pl.Series) -> None:
+        """Keep another table's `copy` of these ids in their place, to hold the text once."""
+        written = self.frame[column]
+        if written.dtype == pl.String and written.str.len_bytes().equals(copy.str.len_bytes()):
+            self._ids[column] = copy.alias(column)
+            self.frame.replace_column(self.columns.index(column), self._ids[column])
 
     def spread(self, column: str, count: int, remedy: str) -> list[pl.Series]:
         """From cells such as "[1, 2, 3]", each place as a column. Stored numbers stay numbers."""
@@ -312,9 +317,12 @@ class InputSheet:
         """Whether most of the first values of a column are numbers."""
         if self.frame[column].dtype.is_numeric() or self.frame[column].dtype == pl.Enum:
             return True
-        sample = self._text(column).drop_nulls().head(200)
+        texts = self._text(column)
+        sample = (texts.drop_nulls() if texts.has_nulls() else texts).head(200)
         if not sample.cast(pl.Float64, strict=False).has_nulls():
             return True
+        if 2 * cells.count_words(sample) >= len(sample):
+            return False
         sample = cells.tidy(sample).drop_nulls()
         numbers = cells.to_numbers(sample, cells.decimal_mark(sample) or ".", words=words)
         return 2 * numbers.null_count() < max(len(sample), 1)

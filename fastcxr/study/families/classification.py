@@ -86,6 +86,7 @@ class ClassificationData(FileData):
         self._metrics = self._chosen_metrics(metrics, comparisons, default=["auroc"])
         asked = metrics.names(metrics_of("classification"))
         self.reader.needs_scores = any(input_of(name) != "decisions" for name in asked)
+        self.reader.label_type = "float32"
         paths = list(models.paths) or [self.truth]
         keywords: dict[str, Any] = {**self.label_rules, **self.selection, "reader": self.reader}
         if "region_auroc" in self._metrics:
