@@ -120,6 +120,20 @@ def _convert(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return (builder.sext if source.signed else builder.zext)(args[0], result)
 
 
+def _with_twice_the_bits(vector: VectorType) -> VectorType:
+    return VectorType(types.Integer.from_bitwidth(2 * vector.element.bitwidth, False), vector.width)
+
+
+@_define(simd.widen, _with_twice_the_bits, VectorType)
+def _widen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    bits, width = sig.args[0].element.bitwidth, sig.args[0].width
+    of_pairs = ir.VectorType(ir.IntType(2 * bits), width // 2)
+    pairs = builder.bitcast(args[0], of_pairs)  # Numba's machines are all little-endian
+    even = builder.and_(pairs, of_pairs([2**bits - 1] * of_pairs.count))
+    odd = builder.lshr(pairs, of_pairs([bits] * of_pairs.count))
+    return _shuffle(builder, even, odd, list(range(width)))
+
+
 def _twice_as_wide(first: VectorType, second: VectorType) -> VectorType | None:
     return VectorType(first.element, 2 * first.width) if first == second else None
 
@@ -138,7 +152,8 @@ def _interleave(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 @_define(simd.differing, lambda a, b: types.uint64 if a == b else None, VectorType, VectorType)
 def _differing(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    lanes = builder.icmp_unsigned("!=", *args)
+    is_float = isinstance(sig.args[0].element, types.Float)
+    lanes = (builder.fcmp_unordered if is_float else builder.icmp_unsigned)("!=", *args)
     return builder.zext(builder.bitcast(lanes, ir.IntType(sig.args[0].width)), _I64)
 
 

@@ -324,6 +324,17 @@ class Design:
     def n_groups(self) -> int:
         return int(self.edges[-1])
 
+    @cached_property
+    def sizes(self) -> Ints:
+        """The rows of each group."""
+        return np.bincount(self.group)
+
+    @cached_property
+    def unevenness(self) -> float:
+        """The rows of a random row's group, over those of a random group."""
+        sizes = self.sizes
+        return int(np.count_nonzero(sizes)) * int(np.square(sizes).sum()) / len(self.group) ** 2
+
     def settings(self) -> dict[str, object]:
         """How a result records it."""
         return {

@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.classification.inputs.codes import POSITIVE
+from fastcxr.classification.inputs.codes import POSITIVE, count_codes
 from fastcxr.classification.inputs.prepare import Columns, LabelMeasure
 from fastcxr.stats.engine.measure import Attempts, Values, ratio
 from fastcxr.stats.engine.sums import SumMeasure, Term
@@ -82,8 +81,7 @@ class Confusion(LabelMeasure, SumMeasure):
         return count_outcomes(self.columns.truth, self.columns.scores)
 
     def _outcomes(self, label: int) -> Array:
-        outcomes: Array = self.columns.truth[label] * np.uint8(2) + self.columns.scores[label]
-        return outcomes
+        return _outcomes_of(self.columns.truth[label], self.columns.scores[label])
 
     def by_example(self) -> Outcomes:
         """Each row's outcomes, summed over the labels."""
@@ -137,7 +135,7 @@ class Confusion(LabelMeasure, SumMeasure):
         margins, n_labels = self.metric.margins(), len(self.columns.truth)
         each = np.eye(4, dtype=bool)
         sets = np.vstack([each, each[FN] | each[TP], np.ones(4, bool), margins])
-        every = patients.bases(self.columns.truth * np.uint8(2) + self.columns.scores, sets)
+        every = patients.bases(_outcomes_of(self.columns.truth, self.columns.scores), sets)
         cells, (positive, anyone) = every.total[:4], every.typical[4:6]
         sizes = np.array([every.typical[FP]] * 2 + [positive] * 2)
         sizes = np.where(sizes > 0, sizes, anyone)
@@ -202,21 +200,13 @@ class Confusion(LabelMeasure, SumMeasure):
 
 def count_outcomes(truth: Array, decisions: Array) -> Ints:
     """(labels, 4), indexed by TN, FP, FN and TP, from two uint8 arrays (labels, rows)."""
-    tally = np.empty((len(truth), 4), np.int64)
-    _count_outcomes(np.ascontiguousarray(truth), np.ascontiguousarray(decisions), tally)
-    return tally
+    return count_codes(_outcomes_of(truth, decisions), 4)
 
 
-@kernel(writes="tally")
-def _count_outcomes(truth: Array, decisions: Array, tally: Ints) -> None:
-    for label in range(len(truth)):
-        codes, decided = truth[label], decisions[label]
-        for outcome in range(4):
-            wanted, count = np.uint8(outcome), np.uint32(0)
-            for row in range(len(codes)):
-                of_row = np.uint8(codes[row] * np.uint8(2) + (decided[row] & np.uint8(POSITIVE)))
-                count = np.uint32(count + np.uint32(of_row == wanted))
-            tally[label, outcome] = count
+def _outcomes_of(truth: Array, decisions: Array) -> Array:
+    outcomes: Array = truth + truth
+    outcomes += decisions
+    return outcomes
 
 
 def cut(scores: Array, thresholds: Floats) -> Array:

@@ -3,21 +3,22 @@
 One pass checks and copies them, so that later changes to the user's arrays change no result.
 """
 
-import math
-
 import numpy as np
 
 from fastcxr._runtime.arrays import Unpacked
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.simd import count_ones, differing, load, splat
 from fastcxr._runtime.threads import map_threads, slices, thread_count
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Ints
+from fastcxr._runtime.types import Array, Bools, Ints
 
 NEGATIVE, POSITIVE, UNCERTAIN, MISSING, INVALID = range(5)
 N_CODES = 5
 
-# Cells read at once: few enough to stay in the cache while each label takes its column.
-_CELLS_AT_ONCE = 80_000
-_LONG_ROW = 2000  # from here on, a call for each label is quicker than a sum along an axis
+_CELLS_AT_ONCE = 2048  # few enough to stay in the first cache while each label takes its column
+_FEWEST_ROWS_AT_ONCE = 64  # which fill a cache line of codes
+_CELLS_PER_TASK = 8_000_000
+_CODES_AT_ONCE = 64
 
 
 def label_values(truth: Unpacked) -> Array:
@@ -25,6 +26,9 @@ def label_values(truth: Unpacked) -> Array:
     values = truth.values
     if truth.mask is not None:
         return np.where(truth.mask, np.nan, values.astype(np.float64))
+    if values.dtype.char in "eg":  # kernels know neither half nor extended precision
+        is_valid = np.isin(values, (0, 1, -1)) | np.isnan(values)
+        return np.where(is_valid, values, np.inf).astype(np.float32)
     return values
 
 
@@ -55,49 +59,91 @@ def _same_numbers(values: Array, widened: Array) -> bool:
 
 
 def snapshot(
-    labels: Array, scores: Array | None, n_threads: int | None
-) -> tuple[Array, Ints, Array, bool]:
-    """The labels' codes and their tally, then the scores and whether one is NaN."""
-    codes = np.empty(labels.shape[::-1], np.uint8)
-    copied = np.empty(0) if scores is None else np.empty(codes.shape, scores.dtype)
+    labels: Array, predictions: Array, n_threads: int | None, *, are_decisions: bool = False
+) -> tuple[Array, Array, bool]:
+    """The labels' codes; the scores, or the decisions' codes; and whether a score is NaN."""
+    n_rows, n_labels = labels.shape
+    codes = np.empty((n_labels, n_rows), np.uint8)
+    copied = np.empty(codes.shape, np.uint8 if are_decisions else predictions.dtype)
+    true_cells, predicted_cells = _as_stored(labels), _as_stored(predictions)
     threads = thread_count(n_threads, elements=labels.size // 4)
 
     def copy(rows: slice) -> bool:
-        """True if a score is NaN."""
-        codes[:, rows] = _coded(labels[rows]).T
-        if scores is None:
-            return False
-        copied[:, rows] = scores[rows].T
-        return math.isnan(scores[rows].min())
+        _copy_codes(true_cells, rows.start, rows.stop, codes)
+        if not are_decisions:
+            return _copy_scores(predicted_cells, rows.start, rows.stop, copied)
+        _copy_codes(predicted_cells, rows.start, rows.stop, copied)
+        return False
 
-    parts = slices(len(labels), max(threads, labels.size // _CELLS_AT_ONCE))
-    any_nan = any(map_threads(copy, parts, threads))
-    return codes, count_codes(codes), copied, any_nan
+    parts = slices(n_rows, threads * -(-labels.size // (_CELLS_PER_TASK * threads)))
+    return codes, copied, any(map_threads(copy, parts, threads))
 
 
-def _coded(values: Array) -> Array:
-    if values.dtype == np.bool_:
-        return values.astype(np.uint8)  # not a view: True may be stored as 255
-    positive, nonzero = values == 1, values != 0
-    codes: Array = positive.view(np.uint8)
-    if np.count_nonzero(nonzero) != np.count_nonzero(positive):
-        codes = codes + (nonzero ^ positive) * np.uint8(INVALID)
-        codes -= (values == np.int8(-1)) * np.uint8(INVALID - UNCERTAIN)
-        codes -= (values != values) * np.uint8(INVALID - MISSING)
-    return codes
+def _as_stored(values: Array) -> Array:
+    """(runs, cells), where a run is all the rows in turn, or one column of a data frame."""
+    if values.flags.f_contiguous:
+        return values.T
+    return np.ascontiguousarray(values).reshape(1, -1)
 
 
-def count_codes(codes: Array) -> Ints:
-    """The tally (labels, N_CODES) of codes (labels, rows)."""
-    tally = np.zeros((len(codes), N_CODES), np.int64)
-    highest = int(codes.max(initial=0))
-    for code in range(POSITIVE, highest + 1):
-        tally[:, code] = _count_in_rows(codes if highest == POSITIVE else codes == code)
-    tally[:, NEGATIVE] = codes.shape[1] - tally.sum(axis=1)
+@kernel(writes="codes")
+def _copy_codes(runs: Array, first: int, stop: int, codes: Array) -> None:
+    width = len(codes) // len(runs)
+    at_once = _CELLS_AT_ONCE // width + _FEWEST_ROWS_AT_ONCE
+    for run in range(len(runs)):
+        for start in range(first, stop, at_once):
+            cells = runs[run, start * width : stop * width][: at_once * width]
+            n_rows, n_others = np.uint64(len(cells) // width), 0
+            for cell in range(len(cells)):
+                n_others += (cells[cell] != 0) & (cells[cell] != 1)
+            for column in range(width):
+                source, target = cells[column:], codes[run + column, start:]
+                for row in range(n_rows):
+                    value = source[row * np.uint64(width)]
+                    code = np.uint8(value != 0)
+                    if n_others:  # in arithmetic, since a branch would often be mispredicted
+                        code += (INVALID - POSITIVE) * ((value != 0) & (value != 1))
+                        code -= (INVALID - UNCERTAIN) * (value == -1)
+                        code -= (INVALID - MISSING) * (value != value)
+                    target[row] = code
+
+
+@kernel(writes="scores")
+def _copy_scores(runs: Array, first: int, stop: int, scores: Array) -> bool:
+    """True if one is NaN."""
+    width, any_nan = len(scores) // len(runs), False
+    at_once = _CELLS_AT_ONCE // width + _FEWEST_ROWS_AT_ONCE
+    for run in range(len(runs)):
+        for start in range(first, stop, at_once):
+            cells = runs[run, start * width : stop * width][: at_once * width]
+            for cell in range(len(cells)):
+                any_nan |= cells[cell] != cells[cell]
+            for column in range(width):
+                source, target = cells[column:], scores[run + column, start:]
+                for row in range(np.uint64(len(cells) // width)):
+                    target[row] = source[row * np.uint64(width)]
+    return any_nan
+
+
+def count_codes(codes: Array, n_codes: int = N_CODES) -> Ints:
+    """The tally (labels, n_codes) of uint8 codes (labels, rows). Higher codes are not counted."""
+    tally = np.empty((len(codes), n_codes), np.int64)
+    _count_codes(np.ascontiguousarray(codes), tally)
     return tally
 
 
-def _count_in_rows(flags: Array) -> ArrayLike:
-    if flags.shape[1] < _LONG_ROW:
-        return flags.sum(axis=1, dtype=np.uint16)
-    return list(map(np.count_nonzero, flags))
+@kernel(writes="tally")
+def _count_codes(codes: Array, tally: Ints) -> None:
+    in_vectors = codes.shape[1] // _CODES_AT_ONCE * _CODES_AT_ONCE
+    for label in range(len(codes)):
+        of_label, left = codes[label], codes.shape[1]
+        for code in range(tally.shape[1]):
+            count = 0
+            if left:
+                count, wanted = in_vectors, splat(np.uint8(code), _CODES_AT_ONCE)
+                for start in range(0, in_vectors, _CODES_AT_ONCE):
+                    count -= count_ones(differing(load(of_label, start, _CODES_AT_ONCE), wanted))
+                for found in of_label[in_vectors:]:
+                    count += found == code
+            tally[label, code] = count
+            left -= count

@@ -287,8 +287,8 @@ def prepare(
         any_nan = False
     else:
         given_scores = score_values(predicted, truth.mask, order_only=needs == "order")
-        codes, tally, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
-        by_maximum = False
+        codes, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
+        tally, by_maximum = count_codes(codes), False
         if cohort:
             scores = _without_uncertain_reads(scores, uncertain, place)
     totals = tally.sum(axis=0)
@@ -398,9 +398,10 @@ def _copy_decisions(
     n_threads: int | None,
     place: CellPlace,
 ) -> _CopiedDecisions:
-    codes, tally, _, _ = snapshot(label_values(truth), None, n_threads)
+    both = label_values(truth), label_values(predicted)
+    codes, decisions, _ = snapshot(*both, n_threads, are_decisions=True)
+    tally, decision_tally = count_codes(codes), count_codes(decisions)
     is_one_hot = may_be_one_hot and _is_one_hot(codes, tally)
-    decisions, decision_tally, _, _ = snapshot(label_values(predicted), None, n_threads)
     by_maximum = (one_class or is_one_hot) and bool(decision_tally[:, INVALID].any())
     if by_maximum:
         decisions = _class_of_highest_score(predicted, place)

@@ -16,7 +16,7 @@ import numpy as np
 from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import convert, join, load, prefetch, splat, store
+from fastcxr._runtime.simd import join, load, prefetch, splat, store, widen
 from fastcxr._runtime.threads import map_threads, per_thread
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
@@ -111,14 +111,13 @@ class Auroc(RankedMeasure):
         if self.columns.truth.size > MAX_ENTRIES:
             return general()
         walk = _walk(self.placed, group.astype(np.uint32), n_groups, self.columns.threads)
-        scratch = per_thread(lambda: scratch_for(n_groups + 1))
+        scratch = per_thread(lambda: Scratch.of(n_groups + 1))
 
         def evaluate(tables: Array) -> Values:
             assert tables.shape[1] == n_groups + 1
             values, positives = np.empty((2, len(walk.bounds), len(tables) * LANES))
-            if tables.dtype == np.uint8 and auroc_of_counts(
-                tables, walk, *scratch(), values, positives
-            ):
+            is_narrow = tables.dtype == np.uint8
+            if is_narrow and auroc_of_counts(tables, walk, scratch(), values, positives):
                 return self._averaged(values.T, positives.T)
             return evaluate_blocks(general(), tables)
 
@@ -163,6 +162,7 @@ def whole_area(above: Array, through: Array, found: Array, values: Floats) -> No
 MAX_COUNT = 15
 MAX_ENTRIES = 2**27
 PACKED = LANES // 2
+_STRIDE = 4  # negatives between two running sums, of which the storing is the slow part
 _RUN = 16
 CHUNK = 128
 _MAX_QUERIES = 2048
@@ -174,15 +174,16 @@ LOOKAHEAD = 48  # how far ahead a table's rows are requested from memory
 class Walk(NamedTuple):
     """All labels' negatives end to end, and the points on the way where a positive is met."""
 
-    negatives: Array  # groups; each label is padded with the empty group to whole chunks
+    negatives: Array  # groups; the empty one pads each slot to strides, and each label to chunks
     queries: Array  # (n, 3): a position in `negatives`, a positive's group, and 1 or 2
     bounds: Ints  # (labels, 4): where each label begins and ends in `negatives`, then in `queries`
 
 
 def _walk(parts: list[PlacedLabels], group: Array, n_groups: int, threads: int) -> Walk:
     tally = np.concatenate([part.tally for part in parts])
-    # At least one spare position, for the positives below every negative.
-    room = np.array([(tally[:, NEGATIVE] // CHUNK + 1) * CHUNK, 2 * tally[:, POSITIVE]]).T
+    n_negatives, n_positives = tally[:, NEGATIVE], tally[:, POSITIVE]
+    padded = n_negatives + (_STRIDE - 1) * np.minimum(n_negatives, 2 * n_positives + 1)
+    room = np.array([(padded // CHUNK + 1) * CHUNK, 2 * n_positives]).T
     ends = room.cumsum(axis=0)
     bounds = np.empty((len(tally), 4), np.int64)
     bounds[:, 0::2], bounds[:, 1::2] = ends - room, ends
@@ -210,6 +211,11 @@ def _walk(parts: list[PlacedLabels], group: Array, n_groups: int, threads: int) 
     return Walk(negatives, queries, bounds)
 
 
+@helper
+def _in_strides(n_negatives: Any) -> Any:
+    return (n_negatives + _STRIDE - 1) & -_STRIDE
+
+
 @kernel(writes="cursors negatives queries bounds")
 def lay_out(
     truth: Array,
@@ -222,7 +228,7 @@ def lay_out(
     queries: Array,
     bounds: Ints,
 ) -> None:
-    """Write some labels into a Walk, by a counting sort of their slots, and end their queries.
+    """Write some labels into a Walk, by a counting sort of their slots, and set where they end.
 
     A positive counts the negatives above it twice, or those above and those through it once each.
     """
@@ -233,9 +239,10 @@ def lay_out(
             slot = np.uint64(top - from_top)
             cursors[slot, NEGATIVE] = cursors[slot, _ABOVE_SLOT] = position
             cursors[slot, POSITIVE] = query
-            position += sizes[label, slot, NEGATIVE]
+            position += _in_strides(sizes[label, slot, NEGATIVE])
             query += sizes[label, slot, POSITIVE] * (2 if sizes[label, slot, NEGATIVE] else 1)
-        bounds[label, 3] = query
+        # One spare position, for the positives below every negative.
+        bounds[label, 1], bounds[label, 3] = position + 1, query
         for row in range(truth.shape[1]):
             slot = np.uint64(slots[label, row] if slots[label, row] < top else top)
             if truth[label, row] == NEGATIVE:
@@ -247,16 +254,28 @@ def lay_out(
                 above = cursors[slot, _ABOVE_SLOT]
                 queries[at, 0], queries[at, 1], queries[at, 2] = above, group[row], 1 if tied else 2
                 if tied:
-                    at += sizes[label, slot, POSITIVE]
-                    queries[at, 0], queries[at, 1], queries[at, 2] = above + tied, group[row], 1
+                    at, through = at + sizes[label, slot, POSITIVE], above + _in_strides(tied)
+                    queries[at, 0], queries[at, 1], queries[at, 2] = through, group[row], 1
 
 
-def scratch_for(n_table_rows: int) -> tuple[Array, Array, Array, Array]:
-    """The arguments `packed`, `bits`, `in_run` and `before_run` of `auroc_of_counts`."""
-    space = aligned_empty((2 * CHUNK * LANES + (n_table_rows + 1) * PACKED,), np.uint8)
-    in_run, before_run = space[: 2 * CHUNK * LANES].reshape(2, -1)
-    rows = space[2 * CHUNK * LANES :].reshape(-1, PACKED)
-    return rows[:-1], rows[-1], in_run, before_run.view(np.uint16)
+class Scratch(NamedTuple):
+    """What one thread needs to run `auroc_of_counts`."""
+
+    packed: Array  # (groups + 1, PACKED): two counts in each byte
+    bits: Array  # (PACKED,): all the counts of a lane, joined by "or"
+    in_run: Array  # (strides, LANES) uint8: the negatives since the start of a run
+    before_run: Array  # (runs, LANES) uint16: those since the start of the chunk
+    totals: Array  # (3, LANES) uint64: twice the pairs lost, twice the positives, the negatives
+
+    @classmethod
+    def of(cls, n_table_rows: int) -> "Scratch":
+        return cls(
+            aligned_empty((n_table_rows, PACKED), np.uint8),
+            np.empty(PACKED, np.uint8),
+            aligned_empty((CHUNK // _STRIDE, LANES), np.uint8),
+            aligned_empty((CHUNK // _RUN, LANES), np.uint16),
+            np.empty((3, LANES), np.uint64),
+        )
 
 
 @helper
@@ -281,23 +300,17 @@ def _counts(packed: Array, group: Any) -> Any:
     return join(both & splat(np.uint8(MAX_COUNT), PACKED), both >> splat(np.uint8(4), PACKED))
 
 
-@kernel(writes="packed bits in_run before_run values weights")
+@kernel(writes="scratch values weights")
 def auroc_of_counts(
-    tables: Array,
-    walk: Walk,
-    packed: Array,
-    bits: Array,
-    in_run: Array,
-    before_run: Array,
-    values: Floats,
-    weights: Floats,
+    tables: Array, walk: Walk, scratch: Scratch, values: Floats, weights: Floats
 ) -> bool:
     """Each label's AUROC and weight of positives, as (labels, replicates); False if it gave up.
 
     For a chunk of negatives, running sums are stored without a branch; then the positives that
-    lie in the chunk look theirs up. Scratch: in_run (CHUNK, LANES) uint8, before_run uint16.
+    lie in the chunk look theirs up.
     """
     negatives, queries, bounds = walk
+    packed, bits, in_run, before_run, totals = scratch
     for task in range(len(tables) * len(values)):
         block, label = task // len(values), task % len(values)
         if label == 0 and not _pack(tables, block, packed, bits):
@@ -307,15 +320,16 @@ def auroc_of_counts(
         query, last_query = np.uint64(bounds[label, 2]), np.uint64(bounds[label, 3])
         for chunk in range(bounds[label, 0], bounds[label, 1], CHUNK):
             in_chunk = splat(np.uint16(0), LANES)
-            for run in range(CHUNK // _RUN):
+            for run in range(len(before_run)):
                 store(before_run, run * LANES, in_chunk)
                 total = splat(np.uint8(0), LANES)
-                for i in range(_RUN):
-                    position = np.uint64(chunk + run * _RUN + i)
-                    prefetch(packed, np.int64(negatives[position + np.uint64(LOOKAHEAD)]) * PACKED)
-                    store(in_run, (run * _RUN + i) * LANES, total)
-                    total += _counts(packed, negatives[position])
-                in_chunk += convert(total, np.uint16)
+                for stride in range(_RUN // _STRIDE):
+                    store(in_run, (run * (_RUN // _STRIDE) + stride) * LANES, total)
+                    for i in range(_STRIDE):
+                        at = np.uint64(chunk + run * _RUN + stride * _STRIDE + i)
+                        prefetch(packed, np.int64(negatives[at + np.uint64(LOOKAHEAD)]) * PACKED)
+                        total += _counts(packed, negatives[at])
+                in_chunk += widen(total)
 
             while query < last_query and queries[query, 0] < chunk + CHUNK:
                 found, lost = splat(np.uint16(0), LANES), splat(np.uint32(0), LANES)
@@ -325,20 +339,22 @@ def auroc_of_counts(
                     prefetch(packed, np.int64(queries[query + np.uint64(LOOKAHEAD), 1]) * PACKED)
                     offset = np.int64(queries[query, 0]) - chunk
                     count = _counts(packed, queries[query, 1])
-                    new = convert(count, np.uint16) * splat(np.uint16(queries[query, 2]), LANES)
-                    ahead = convert(load(in_run, offset * LANES, LANES), np.uint16)
+                    new = widen(count) * splat(np.uint16(queries[query, 2]), LANES)
+                    ahead = widen(load(in_run, offset * (LANES // _STRIDE), LANES))
                     ahead += load(before_run, (offset >> 4) * LANES, LANES)
                     found += new
-                    lost += convert(new * ahead, np.uint32)
+                    lost += widen(new * ahead)
                     query += np.uint64(1)
-                twice_lost += convert(lost, np.uint64)
-                twice_lost += convert(found, np.uint64) * convert(passed, np.uint64)
-                twice_found += convert(found, np.uint32)
-            passed += convert(in_chunk, np.uint32)
+                twice_lost += widen(lost) + widen(widen(found)) * widen(passed)
+                twice_found += widen(found)
+            passed += widen(in_chunk)
 
-        twice_pairs = convert(twice_found, np.uint64) * convert(passed, np.uint64)
-        twice_won = convert(twice_pairs - twice_lost, np.float64)
-        first_lane = (label * len(tables) + block) * LANES
-        store(values, first_lane, twice_won / convert(twice_pairs, np.float64))
-        store(weights, first_lane, convert(twice_found, np.float64) / splat(2.0, LANES))
+        store(totals, 0, twice_lost)
+        store(totals, LANES, widen(twice_found))
+        store(totals, 2 * LANES, widen(passed))
+        for position in range(LANES):
+            lane = block * LANES + position % 8 * 8 + position // 8  # as widening thrice left it
+            twice_pairs = np.int64(totals[1, position] * totals[2, position])
+            values[label, lane] = (twice_pairs - np.int64(totals[0, position])) / twice_pairs
+            weights[label, lane] = np.int64(totals[1, position]) / 2
     return True

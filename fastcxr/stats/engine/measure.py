@@ -93,7 +93,7 @@ class Values(NamedTuple):
         """Copy in a block's replicates from `start` on, as far as there is room."""
         for target, source in zip(self[:3], block[:3], strict=True):
             if target is not None and source is not None:
-                target[start : start + len(source)] = source[: len(target) - start]
+                target[start : start + len(source)] = source[: max(len(target) - start, 0)]
         for operand, of_block in zip(self.operands, block.operands, strict=True):
             operand.put(start, of_block)
 

@@ -1,10 +1,11 @@
 """Evaluating measures on blocks of counts: drawn, left out for the jackknife, or the user's own."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -103,6 +104,12 @@ class Side(NamedTuple):
         return by_label if len(self.kept) == self.n_labels else by_label[:, self.kept]
 
 
+Placed: TypeAlias = tuple[MeasureOnRows, Design]
+Task: TypeAlias = Callable[[], None]
+# From the numbers of some blocks to each measure's values in them. Any thread may call it.
+_OfBlocks: TypeAlias = Callable[[range], list[Values]]
+
+
 class SharedDraws:
     """The replicates of any number of measures, from one seed.
 
@@ -112,35 +119,67 @@ class SharedDraws:
 
     def __init__(
         self,
-        wanted: Iterable[tuple[MeasureOnRows, Design]],
+        wanted: Iterable[Placed],
         options: Resampling,
-        meanwhile: Callable[[], None] | None = None,
+        meanwhile: Sequence[Task] = (),
+        *,
+        with_jackknife: bool = False,
     ) -> None:
-        """`meanwhile` is work that is needed later, which one thread may do while others draw."""
+        """`meanwhile` is work that is needed later, which some threads do while others draw.
+
+        `with_jackknife` adds the jackknife to that work. Otherwise it waits until it is asked for.
+        """
         self._n_threads = options.n_threads
         distinct = {(id(measured), id(design)): (measured, design) for measured, design in wanted}
         self._keys = {key: position for position, key in enumerate(distinct)}
         self._pass = _Pass(tuple(distinct.values()), options.seed)
+        self._left_out: list[Values] = []
+        if with_jackknife and options.executor is None:
+            threads = self._pass.threads(options.n_threads, options.n_resamples)
+            self._left_out, tasks = self._pass.jackknife_tasks(JACKKNIFE_BLOCKS, threads)
+            meanwhile = [*meanwhile, *tasks]
         self._replicates = self._pass.replicates(options, meanwhile)
-        self._jackknives: dict[int, Values] = {}
 
     def replicates(self, measured: MeasureOnRows, design: Design) -> Values:
         return self._replicates[self._keys[id(measured), id(design)]]
 
     def jackknife(self, measured: MeasureOnRows, design: Design) -> Values:
         """The values with one group left out in turn, or one of `JACKKNIFE_BLOCKS` blocks."""
-        position = self._keys[id(measured), id(design)]
-        if position not in self._jackknives:
-            evaluate = self._pass.evaluators[position]
-            self._jackknives[position] = jackknife(evaluate, design, self._n_threads)
-        return self._jackknives[position]
+        self._left_out = self._left_out or self._pass.jackknife(JACKKNIFE_BLOCKS, self._n_threads)
+        return self._left_out[self._keys[id(measured), id(design)]]
+
+
+def jackknife(placed: Iterable[Placed], n_threads: int | None, most_blocks: int) -> list[Values]:
+    """The values without each group in turn; with too many groups, without each block of them."""
+    return _Pass(tuple(placed), seed=0).jackknife(most_blocks, n_threads)
+
+
+class _Collector:
+    """Each measure's replicates, which threads bring block by block, in any order."""
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        self._counts, self._lock = counts, threading.Lock()
+        self.values: list[Values] = []
+
+    def keep(self, first_block: int, of_measures: list[Values]) -> None:
+        with self._lock:
+            if not self.values:
+                self.values.extend(list(map(Values.blank, of_measures, self._counts)))
+        for kept, values in zip(self.values, of_measures, strict=True):
+            kept.put(first_block * LANES, values)
+
+    def tasks(self, of_blocks: _OfBlocks, parts: Sequence[range]) -> list[Task]:
+        def run(numbers: range) -> None:
+            self.keep(numbers.start, of_blocks(numbers))
+
+        return [partial(run, numbers) for numbers in parts]
 
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
     """What a worker needs to evaluate every measure on some blocks."""
 
-    placed: tuple[tuple[MeasureOnRows, Design], ...]
+    placed: tuple[Placed, ...]
     seed: int
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -150,48 +189,36 @@ class _Pass:
     def evaluators(self) -> list[Evaluator]:
         return [measured.bind(design.group, design.n_groups) for measured, design in self.placed]
 
-    def replicates(self, options: Resampling, meanwhile: Callable[[], None] | None) -> list[Values]:
+    @cached_property
+    def _n_rows(self) -> int:
+        return sum(len(design.group) for _, design in self.placed)
+
+    def threads(self, n_threads: int | None, n_replicates: int) -> int:
+        # A vector instruction serves many lanes, so a replicate's row is far less than an element.
+        return thread_count(n_threads, elements=self._n_rows * n_replicates // 16)
+
+    def replicates(self, options: Resampling, meanwhile: Sequence[Task]) -> list[Values]:
         n_resamples = options.n_resamples
         n_blocks = -(-n_resamples // LANES)
-        lock = threading.Lock()
-        kept: list[Values] = []
-
-        def keep(number: int, block: list[Values]) -> None:
-            with lock:
-                if not kept:
-                    kept.extend([values.blank(n_resamples) for values in block])
-            for replicates, values in zip(kept, block, strict=True):
-                replicates.put(number * LANES, values)
-
+        collector = _Collector([n_resamples] * len(self.placed))
+        report = _in_replicates(options.progress, n_resamples)
         if options.executor is None:
-            n_rows = sum(len(design.group) for _, design in self.placed)
-            n_groups = max(design.n_groups for _, design in self.placed)
-            threads = _threads(options.n_threads, n_rows, n_resamples)
-            parts = threads * (_FEWEST_REPORTS if options.progress else 1)
-            tasks = _tasks(n_blocks, self.evaluators, n_groups, n_rows, parts)
-            report = _in_replicates(options.progress, n_resamples, LANES * len(tasks[0]))
-            evaluate = self._of_blocks(len(tasks[0]))
-
-            def run(task: range) -> None:
-                if meanwhile and task.start == 0:
-                    meanwhile()
-                keep(task.start, evaluate(task))
-
-            map_threads(run, tasks, threads, report)
+            threads = self.threads(options.n_threads, n_resamples)
+            parts = self._parts(n_blocks, threads * (_FEWEST_REPORTS if report else 1))
+            tasks = collector.tasks(self._of_drawn_blocks(len(parts[0])), parts)
+            map_threads(operator.call, [*meanwhile, *tasks], threads, report)
         else:
             batches = _cut(n_blocks, -(-n_blocks // _MAX_REMOTE_TASKS))
-            report = _in_replicates(options.progress, n_resamples, LANES * len(batches[0]))
             done = map_executor(_Pass._of_batch, self, batches, options.executor, report)
             for number, block in enumerate(block for batch in done for block in batch):
-                keep(number, block)
-        return kept
+                collector.keep(number, block)
+        return collector.values
 
     def _of_batch(self, blocks: range) -> list[list[Values]]:
-        evaluate = self._of_blocks(1)
+        evaluate = self._of_drawn_blocks(1)
         return [evaluate(range(number, number + 1)) for number in blocks]
 
-    def _of_blocks(self, most: int) -> Callable[[range], list[Values]]:
-        """A function from some blocks' numbers to every measure's values, for any thread."""
+    def _of_drawn_blocks(self, most: int) -> _OfBlocks:
         evaluators = self.evaluators
         keys = [design.edges.tobytes() for _, design in self.placed]
         edges = {key: design.edges for key, (_, design) in zip(keys, self.placed, strict=True)}
@@ -203,48 +230,47 @@ class _Pass:
 
         return of_blocks
 
+    def jackknife(self, most_blocks: int, n_threads: int | None) -> list[Values]:
+        threads = self.threads(n_threads, most_blocks)
+        values, tasks = self.jackknife_tasks(most_blocks, threads)
+        map_threads(operator.call, tasks, threads)
+        return values
+
+    def jackknife_tasks(self, most_blocks: int, threads: int) -> tuple[list[Values], list[Task]]:
+        """An empty list, and the tasks that fill it with each measure's jackknife."""
+        evaluators, sizes = self.evaluators, [design.n_groups for _, design in self.placed]
+        counts = [min(n_groups, most_blocks) for n_groups in sizes]
+
+        def of_blocks(numbers: range) -> list[Values]:
+            tables = {size: _leaving_out(size, most_blocks, numbers) for size in set(sizes)}
+            return list(map(evaluate_blocks, evaluators, map(tables.__getitem__, sizes)))
+
+        collector, parts = _Collector(counts), self._parts(-(-max(counts) // LANES), threads)
+        return collector.values, collector.tasks(of_blocks, parts)
+
+    def _parts(self, n_blocks: int, at_least: int) -> list[range]:
+        """The blocks of each task: several where that saves calls, and alike for all threads."""
+        if not any(isinstance(evaluate, ManyBlocks) for evaluate in self.evaluators):
+            return _cut(n_blocks, 1)
+        n_groups = max(design.n_groups for _, design in self.placed)
+        in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
+        most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (self._n_rows + 1)), 1)
+        rounds = -(-n_blocks // (most * at_least))
+        return _cut(n_blocks, -(-n_blocks // (rounds * at_least)))
+
+
+def _leaving_out(n_groups: int, most_blocks: int, numbers: range) -> Array:
+    """The jackknife's tables. Dealing groups out in turn spreads each stratum over the blocks."""
+    n_blocks = min(n_groups, most_blocks)
+    left_out = np.arange(numbers.start * LANES, numbers.stop * LANES).reshape(-1, 1, LANES)
+    stays = np.arange(n_blocks)[:, None] != left_out
+    tables: Array = stays.view(np.uint8).take(np.arange(n_groups + 1) % n_blocks, axis=1)
+    tables[:, n_groups] = 0
+    return tables
+
 
 def _cut(n_blocks: int, size: int) -> list[range]:
     return [range(start, min(start + size, n_blocks)) for start in range(0, n_blocks, size)]
-
-
-def _tasks(
-    n_blocks: int, evaluators: Sequence[Evaluator], n_groups: int, n_rows: int, parts: int
-) -> list[range]:
-    """The blocks of each task: several where that saves calls, and alike for all `parts`."""
-    if not any(isinstance(evaluate, ManyBlocks) for evaluate in evaluators):
-        return _cut(n_blocks, 1)
-    in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
-    most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (n_rows + 1)), 1)
-    rounds = -(-n_blocks // (most * parts))
-    return _cut(n_blocks, -(-n_blocks // (rounds * parts)))
-
-
-def _threads(n_threads: int | None, n_rows: int, n_replicates: int) -> int:
-    # A vector instruction serves many lanes, so a replicate's row is far less than an element.
-    return thread_count(n_threads, elements=n_rows * n_replicates // 16)
-
-
-def jackknife(
-    evaluate: Evaluator, design: Design, n_threads: int | None, most_blocks: int = JACKKNIFE_BLOCKS
-) -> Values:
-    """The values without each group in turn; with too many groups, without each block of them."""
-    n_groups = design.n_groups
-    n_blocks = min(n_groups, most_blocks)
-    # Dealing groups out in turn gives each block its share of every stratum.
-    table_of_group, lane_of_group = np.divmod(np.arange(n_groups) % n_blocks, LANES)
-
-    def of_tables(numbers: range) -> Values:
-        tables = np.ones((len(numbers), n_groups + 1, LANES), np.uint8)
-        tables[:, n_groups] = 0
-        for table, number in zip(tables, numbers, strict=True):
-            (left_out,) = (table_of_group == number).nonzero()
-            table[left_out, lane_of_group[left_out]] = 0
-        return evaluate_blocks(evaluate, tables)
-
-    threads = _threads(n_threads, len(design.group), n_blocks)
-    tasks = _tasks(-(-n_blocks // LANES), [evaluate], n_groups, len(design.group), threads)
-    return Values.join(map_threads(of_tables, tasks, threads), n_blocks)
 
 
 def reweighted(
@@ -265,7 +291,7 @@ def reweighted(
     return Values.join(tables, len(counts))
 
 
-def _in_replicates(progress: Progress | None, total: int, per_task: int) -> Progress | None:
+def _in_replicates(progress: Progress | None, total: int) -> Progress | None:
     if progress is None:
         return None
-    return lambda done, _: progress(min(done * per_task, total), total)
+    return lambda done, n_tasks: progress(done * total // n_tasks, total)

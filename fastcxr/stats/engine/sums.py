@@ -25,6 +25,9 @@ from fastcxr.stats.engine.support import Bounds, Patients, Support
 Term: TypeAlias = tuple[Ints, Floats | None]
 
 _HALF = LANES // 2  # as many float64 totals as fit in the registers
+# A uint8 count times amounts that add up to the first fits a uint16; to the second, an int32.
+_MOST_IN_A_RUN = 257
+_MOST_IN_A_TERM = 2**23
 _NEAR_A_BOUND = 0.1  # of the range
 
 
@@ -69,11 +72,19 @@ class SumMeasure(Measure):
             added = np.concatenate(each, dtype=np.float64)
         most = min(len(rows), len(every) * n_groups) + 1
         member, amount = np.empty(most, np.uint32), np.empty(most)
-        _add_by_group(rows, added, group, np.zeros(n_groups + 1), edges, member, amount)
+        whole = np.empty(len(every), bool)
+        _add_by_group(rows, added, group, np.zeros(n_groups + 1), edges, member, amount, whole)
+        whole_terms, other_terms = whole.nonzero()[0], (~whole).nonzero()[0]
 
         def of_tables(tables: Array) -> Values:
-            sums = np.empty((len(tables) * LANES, len(edges) - 1))
-            _weighted_sums(tables, member, amount, edges, np.empty(_HALF), sums)
+            sums = np.empty((len(whole), len(tables) * LANES))
+            if tables.dtype != np.uint8:
+                _weighted_sums(tables, member, amount, edges, np.arange(len(whole)), sums)
+            else:
+                for add, chosen in (_whole_sums, whole_terms), (_weighted_sums, other_terms):
+                    if len(chosen):
+                        add(tables, member, amount, edges, chosen, sums)
+            sums = np.ascontiguousarray(sums.T)
             return self.formula(sums)
 
         return ManyBlocks(of_tables)
@@ -84,7 +95,7 @@ def _weighted(term: Term, weight: Floats) -> Floats:
     return weight.take(rows) if added is None else weight.take(rows) * added
 
 
-@kernel(writes="totals edges member amount")
+@kernel(writes="totals edges member amount whole")
 def _add_by_group(
     rows: Ints,
     added: Floats,
@@ -93,10 +104,12 @@ def _add_by_group(
     edges: Ints,
     member: Array,
     amount: Floats,
+    whole: Bools,
 ) -> None:
     """List each term's groups and their amounts. Its `edges` among `rows` become those in the list.
 
     An empty `added` stands for ones. `totals` starts at 0, and its last group is left out.
+    `whole` marks the terms that `_whole_sums` can add.
     """
     start, listed = np.uint64(0), np.uint64(0)
     for term in range(1, len(edges)):
@@ -107,24 +120,48 @@ def _add_by_group(
             listed += np.uint64(totals[candidate] != 0)
             totals[candidate] = 0.0
         start, edges[term] = np.uint64(edges[term]), listed
+        fits, total = True, 0.0
+        for i in range(np.uint64(edges[term - 1]), listed):
+            fits &= (amount[i] == np.floor(amount[i])) & (0 < amount[i] <= _MOST_IN_A_RUN)
+            total += amount[i]
+        whole[term - 1] = fits and total <= _MOST_IN_A_TERM
 
 
-@kernel(writes="lanes sums")
+@kernel(writes="sums")
 def _weighted_sums(
-    tables: Array, member: Ints, amount: Floats, edges: Ints, lanes: Floats, sums: Floats
+    tables: Array, member: Array, amount: Floats, edges: Ints, terms: Ints, sums: Floats
 ) -> None:
-    """sums[:, t] = the sum of amount[i] * the counts of member[i], for the entries i of term t."""
+    """sums[t] = the sum of amount[i] * the counts of member[i], for the entries i of term t."""
     for block in range(len(tables)):
         table = tables[block]
-        for term in range(sums.shape[1]):
+        for term in terms:
             for first_lane in range(0, LANES, _HALF):
                 total = splat(0.0, _HALF)
                 for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
                     counts = load(table, np.int64(member[i]) * LANES + first_lane, _HALF)
                     total += convert(counts, np.float64) * splat(amount[i], _HALF)
-                store(lanes, 0, total)
-                for lane in range(_HALF):
-                    sums[np.uint64(block * LANES + first_lane + lane), term] = lanes[lane]
+                store(sums, (term * len(tables) + block) * LANES + first_lane, total)
+
+
+@kernel(writes="sums")
+def _whole_sums(
+    tables: Array, member: Array, amount: Floats, edges: Ints, terms: Ints, sums: Floats
+) -> None:
+    """The same for small whole amounts, such as a patient's rows, and several times as fast."""
+    for block in range(len(tables)):
+        table = tables[block]
+        for term in terms:
+            total, run, in_run = splat(np.int32(0), LANES), splat(np.uint16(0), LANES), 0
+            for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
+                times = np.int64(amount[i])
+                in_run += times
+                if in_run > _MOST_IN_A_RUN:
+                    total += convert(run, np.int32)
+                    run, in_run = splat(np.uint16(0), LANES), times
+                counts = convert(load(table, np.int64(member[i]) * LANES, LANES), np.uint16)
+                run += counts * splat(np.uint16(times), LANES)
+            total += convert(run, np.int32)
+            store(sums, (term * len(tables) + block) * LANES, convert(total, np.float64))
 
 
 def mean_of_first(sums: Floats) -> Floats:

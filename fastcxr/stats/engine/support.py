@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastcxr._runtime.jit import kernel
+from fastcxr._runtime.simd import count_ones, differing, load, splat, store
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data.rows import Design, Rows
 
@@ -27,6 +28,8 @@ FEWEST_FOR_A_TEST = 5
 # The `bias_factor` of a maximum along a noisy curve, whose bias falls as n ** (-2 / 3). A resample
 # has twice the noise, as a sample of half the size would.
 CUBE_ROOT_BIAS = 1 / (2 ** (2 / 3) - 1)
+
+_GROUPS_AT_ONCE = 8
 
 
 def scarcity(patients: Floats | float) -> Floats:
@@ -76,9 +79,11 @@ class Patients:
 
     @cached_property
     def _in_use(self) -> tuple[Ints, Ints, Floats]:
-        weight = np.ones(len(self.design.group)) if self.weight is None else self.weight
-        rows = np.flatnonzero(weight > 0)
-        return rows, self.design.group[rows], weight[rows]
+        group = self.design.group
+        if self.weight is None:
+            return np.arange(len(group)), group, np.ones(len(group))
+        rows = np.flatnonzero(self.weight > 0)
+        return rows, group[rows], self.weight[rows]
 
     def by_code(self, codes: Array, n_codes: int, amounts: Floats | None = None) -> Floats:
         """(n_codes, groups): `totals` of the rows with each code. Higher codes are dropped."""
@@ -88,15 +93,6 @@ class Patients:
             codes, rows, group, weight if amounts is None else weight * amounts[rows], sums
         )
         return sums
-
-    @cached_property
-    def _unevenness(self) -> float:
-        """The rows of a random row's patient, over those of a random patient.
-
-        All rows count, since a small subgroup may lack the heavy patients that the study has.
-        """
-        sizes = np.bincount(self.design.group).astype(np.float64)
-        return float(np.count_nonzero(sizes) * (sizes @ sizes) / sizes.sum() ** 2)
 
     @cached_property
     def _lost_share(self) -> Floats:
@@ -122,17 +118,22 @@ class Patients:
         if len(rows) < self.design.n_groups:  # a subgroup need not visit the other patients
             present, group = np.unique(group, return_inverse=True)
             lost_share = lost_share[present]
-        sums, sets = np.zeros((len(codes) + 1, len(sets), 4)), np.ascontiguousarray(sets)
-        of_label, pooled = np.zeros((2, sets.shape[1], len(lost_share)))
-        _sums_of_sets(codes, sets, rows, group, weight, lost_share, of_label, pooled, sums)
-        return self._basis(*sums.T)
+        padded = np.zeros(-(-len(lost_share) // _GROUPS_AT_ONCE) * _GROUPS_AT_ONCE)
+        padded[: len(lost_share)] = lost_share
+        of_label, pooled = np.zeros((2, sets.shape[1] + 1, len(padded)))
+        sums = np.zeros((len(codes) + 1, len(sets), 4, _GROUPS_AT_ONCE))
+        in_set = np.ascontiguousarray(sets, np.float64)
+        _sums_of_sets(codes, in_set, rows, group, weight, padded, of_label, pooled, sums)
+        return self._basis(*sums.sum(axis=-1).T)
 
     def _basis(self, patients: Any, total: Any, squares: Any, lost: Any) -> Basis:
         empty = squares == 0  # which gives no patients, and all their variance
         # Among few patients, allow for a heavy one: the one that a random row belongs to.
         usual, heavy = total / (patients + empty), squares / (total + empty)
         typical = usual + (heavy - usual) * scarcity(patients)
-        heavy_anywhere = (np.maximum(heavy, usual * self._unevenness) + empty) / (typical + empty)
+        # All rows count here, since a small subgroup may lack the study's heavy patients.
+        heavy_anywhere = np.maximum(heavy, usual * self.design.unevenness)
+        heavy_anywhere = (heavy_anywhere + empty) / (typical + empty)
         seen = 1 - lost / (squares + empty)
         return Basis(patients, total, typical, seen, heavy_anywhere, (usual == 1) & (heavy == 1))
 
@@ -148,7 +149,7 @@ def _add_by_code(codes: Array, rows: Ints, group: Ints, amounts: Floats, sums: F
 @kernel(writes="of_label pooled sums")
 def _sums_of_sets(
     codes: Array,
-    sets: Bools,
+    in_set: Floats,
     rows: Ints,
     group: Ints,
     weight: Floats,
@@ -157,34 +158,40 @@ def _sums_of_sets(
     pooled: Floats,
     sums: Floats,
 ) -> None:
-    """sums (labels + 1, sets, 4) gets the arguments of `Patients._basis`.
+    """sums (labels + 1, sets, 4, parts) gets the arguments of `Patients._basis`, in parts.
 
-    `of_label` and `pooled` are scratch of (codes, groups), and start at 0.
+    `of_label` and `pooled` are scratch of (codes + 1, groups), and start at 0. Their last row
+    takes the codes that are in no set.
     """
-    n_codes, n_groups = pooled.shape
+    n_codes, n_groups = in_set.shape[1], len(lost_share)
+    zeros = splat(0.0, _GROUPS_AT_ONCE)
     for column in range(len(sums)):
         is_label = column < len(codes)
         for i in range(len(rows) * is_label):
             code = np.uint64(codes[column, np.uint64(rows[i])])
-            if code < np.uint64(n_codes):
-                of_label[code, np.uint64(group[i])] += weight[i]
+            code = code if code < np.uint64(n_codes) else np.uint64(n_codes)
+            of_label[code, np.uint64(group[i])] += weight[i]
         by_code = of_label if is_label else pooled
-        for number in range(len(sets)):
-            patients = total = squares = lost = 0.0
-            for patient in range(n_groups):
-                amount = 0.0
+        for number in range(len(in_set)):
+            patients, total, squares, lost = 0, zeros, zeros, zeros
+            for start in range(0, n_groups, _GROUPS_AT_ONCE):
+                amount = zeros
                 for kind in range(n_codes):
-                    amount += by_code[kind, patient] * sets[number, kind]
-                patients += amount > 0
+                    of_code = load(by_code, kind * n_groups + start, _GROUPS_AT_ONCE)
+                    amount += of_code * splat(in_set[number, kind], _GROUPS_AT_ONCE)
+                patients += count_ones(differing(amount, zeros))
                 total += amount
                 squares += amount * amount
-                lost += amount * amount * lost_share[patient]
-            sums[column, number, 0], sums[column, number, 1] = patients, total
-            sums[column, number, 2], sums[column, number, 3] = squares, lost
-        for kind in range(n_codes):
-            for patient in range(n_groups):
-                pooled[kind, patient] += of_label[kind, patient]
-                of_label[kind, patient] = 0.0
+                lost += amount * amount * load(lost_share, start, _GROUPS_AT_ONCE)
+            sums[column, number, 0, 0] = patients
+            first = (column * len(in_set) + number) * 4 * _GROUPS_AT_ONCE
+            store(sums, first + _GROUPS_AT_ONCE, total)
+            store(sums, first + 2 * _GROUPS_AT_ONCE, squares)
+            store(sums, first + 3 * _GROUPS_AT_ONCE, lost)
+        for start in range(0, n_codes * n_groups, _GROUPS_AT_ONCE):
+            added = load(of_label, start, _GROUPS_AT_ONCE)
+            store(pooled, start, load(pooled, start, _GROUPS_AT_ONCE) + added)
+            store(of_label, start, zeros)
 
 
 class Support(NamedTuple):

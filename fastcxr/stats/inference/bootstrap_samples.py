@@ -59,7 +59,9 @@ def draw_samples(requests: Sequence[SampleRequest], options: Resampling) -> Iter
         for request in requests:
             list(map(corrections.support, request.contrast.sides, request.designs))
 
-    draws = [SharedDraws(wanted[0], options, find_supports if options.method == "auto" else None)]
+    meanwhile = [find_supports] if options.method == "auto" else []
+    with_jackknife = options.method == "auto" or "bca" in options.method
+    draws = [SharedDraws(wanted[0], options, meanwhile, with_jackknife=with_jackknife)]
     if 1 in wanted:
         second_seed = int(random_words(options.seed, 1)[0])
         draws.append(SharedDraws(wanted[1], replace(options, rng=second_seed)))
@@ -167,8 +169,7 @@ def _effective_patients(design: Design, rows: Rows) -> float:
     """
     if design.n_groups == len(design.group):
         return np.inf
-    sizes = np.bincount(design.group)
-    if sizes.max() < max(_MANY_ROWS, 5 * sizes.mean()):
+    if design.sizes.max() < max(_MANY_ROWS, 5 * len(design.group) / len(design.sizes)):
         return np.inf
-    weights = Patients(design).within(rows).totals(np.arange(rows.n))
+    weights = np.bincount(design.group, Patients(design).within(rows).weight).astype(np.float64)
     return float(ratio(np.square(weights.sum()), np.square(weights).sum(), np.inf))
