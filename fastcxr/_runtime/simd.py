@@ -5,6 +5,7 @@ each to portable LLVM vector code. Vectors of one type support `+`, `-` and `*`;
 and unsigned integers `&`, `|` and `>>`. Integers wrap. A width must be a constant of the module.
 """
 
+import ctypes
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,6 +72,15 @@ def count_ones(bits: Any) -> int:
 
 def prefetch(array: Array, start: Any) -> None:
     """Hint that the flat position `start` will soon be read. It may lie outside the array."""
+
+
+def array_at(address: Any, like: Array) -> Array:
+    """The contiguous array at an address, with the type and shape of `like`.
+
+    So one call can read many separate arrays, which the kernel's caller must keep alive.
+    """
+    memory = (ctypes.c_char * like.nbytes).from_address(int(address))
+    return np.frombuffer(memory, like.dtype).reshape(like.shape)
 
 
 def multiply_wide(a: Any, b: Any) -> tuple[np.uint64, np.uint64]:

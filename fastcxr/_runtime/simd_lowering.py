@@ -173,6 +173,17 @@ def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 
 @_define(
+    simd.array_at, lambda _, like: like if like.layout == "C" else None, types.Integer, types.Array
+)
+def _array_at(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    array = context.make_array(sig.return_type)(context, builder, args[1])
+    array.data = builder.inttoptr(args[0], array.data.type)
+    if context.enable_nrt:  # it shares the owner of `like`
+        context.nrt.incref(builder, sig.return_type, args[1])
+    return array._getvalue()
+
+
+@_define(
     simd.multiply_wide,
     lambda a, b: types.UniTuple(types.uint64, 2) if a == b == types.uint64 else None,
     types.Integer,
