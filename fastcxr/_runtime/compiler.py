@@ -44,6 +44,8 @@ def load_or_compile(
         try:
             return _cached(function, signature, helpers)
         except numba_private.NumbaChangedError as error:
+            # A fault of the kernel itself raises here, and is not blamed on Numba.
+            _dispatcher(function, helpers, lean=False).compile(signature)
             _use_plain_njit = True
             text = (
                 f"fastcxr cannot cache its kernels with Numba {numba.__version__} ({error}). "
@@ -51,7 +53,8 @@ def load_or_compile(
                 "or install an earlier Numba."
             )
             warn(Message(text, "numba_changed"))
-    return _dispatcher(function, helpers, lean=False)
+    dispatcher: Callable[..., Any] = _dispatcher(function, helpers, lean=False)
+    return dispatcher
 
 
 def _type_of(value: Any, writable: bool) -> Any:
@@ -80,7 +83,7 @@ def _renamed(function: FunctionType, name: str) -> FunctionType:
     return copy
 
 
-def _dispatcher(function: FunctionType, helpers: list[Any], *, lean: bool) -> Callable[..., Any]:
+def _dispatcher(function: FunctionType, helpers: list[Any], *, lean: bool) -> Any:
     from numba.extending import register_jitable
 
     from fastcxr._runtime import simd_lowering  # noqa: F401  (teaches Numba the vector type)
@@ -88,9 +91,7 @@ def _dispatcher(function: FunctionType, helpers: list[Any], *, lean: bool) -> Ca
     for_kernels, for_helpers = numba_private.lean_options() if lean else ({}, {})
     while helpers:
         register_jitable(forceinline=True, error_model="numpy", **for_helpers)(helpers.pop())
-    njit = numba.njit(nogil=True, error_model="numpy", **for_kernels)
-    dispatcher: Callable[..., Any] = njit(function)
-    return dispatcher
+    return numba.njit(nogil=True, error_model="numpy", **for_kernels)(function)
 
 
 def _cached(
@@ -99,9 +100,7 @@ def _cached(
     path = cache_folder() / f"kernels-{_toolchain()}" / f"{function.__name__}.bin"
     if payload := _read(path):
         return numba_private.restore(payload)
-    dispatcher: Any = _dispatcher(function, helpers, lean=True)
-    dispatcher.compile(signature)
-    entry_point, payload = numba_private.extract(dispatcher, signature)
+    entry_point, payload = numba_private.build(_dispatcher(function, helpers, lean=True), signature)
     if payload:
         with contextlib.suppress(OSError), cache_writer(path) as stream:
             stream.write(_checksum(path, payload) + payload)

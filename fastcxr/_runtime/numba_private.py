@@ -3,12 +3,22 @@
 A function here either works or raises `NumbaChangedError`. The compiler then does without them.
 """
 
+import copy
+import functools
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 _keep_alive: list[Any] = []  # machine code is freed with the object that owns it
+
+# These serve code that allocates, counts references or defines inner functions. No kernel does.
+_NEEDLESS_PASSES = {
+    "inline_closure_likes",
+    "nopython_rewrites",
+    "ir_legalization",
+    "annotate_types",
+}
 
 
 class NumbaChangedError(Exception):
@@ -34,7 +44,7 @@ def machine() -> tuple[Any, ...]:
 
 @_guarded()
 def lean_options() -> tuple[dict[str, Any], dict[str, Any]]:
-    """Options for kernels and for helpers: no reference counts, and no wrapper for callers in C.
+    """Options for kernels and for helpers: no reference counts, no C wrapper, and less compiling.
 
     A helper inherits `_nrt` from its caller, so a kernel compiled without these can share it.
     """
@@ -44,15 +54,159 @@ def lean_options() -> tuple[dict[str, Any], dict[str, Any]]:
     for_kernels = for_helpers | {"_nrt": False}
     for name in for_kernels:
         getattr(cpu_target.options, name)
-    return for_kernels, for_helpers
+    pipeline = {"pipeline_class": _pipeline()}
+    return for_kernels | pipeline, for_helpers | pipeline
+
+
+@functools.cache
+def _pipeline() -> type:
+    """Numba's compiler, less the work that a kernel does not need. Other functions never see it."""
+    from numba.core.compiler import Compiler
+    from numba.core.typed_passes import NativeLowering
+
+    typing_context, lowering = _remembering_typing_context(), _lowering_pass()
+    kernel_library, helper_library = _library_classes()
+
+    class Pipeline(Compiler):  # type: ignore[misc]
+        def define_pipelines(self) -> Any:
+            state, (manager,) = self.state, super().define_pipelines()
+            if state.flags.nrt:  # a helper of a kernel that plain `njit` took over
+                return [manager]
+            is_helper = state.flags.no_cpython_wrapper
+            library = helper_library if is_helper else kernel_library
+            state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)
+            state.library.enable_object_caching()
+            state.typingctx = typing_context
+            if is_helper:  # Numba files it under its entry point, so any new builtin will do
+                state.targetctx.get_executable = lambda *_: [].copy
+            manager.passes = [
+                (lowering if step is NativeLowering else step, description)
+                for step, description in manager.passes
+                if step.name() not in _NEEDLESS_PASSES
+            ]
+            manager.finalize()
+            return [manager]
+
+    return Pipeline
+
+
+@functools.cache
+def _remembering_typing_context() -> Any:
+    """Numba tries every definition of `+` again at each `+`. This copy remembers the answers."""
+    from numba.core.registry import cpu_target
+    from numba.core.types import Type
+
+    resolve = cpu_target.typing_context.resolve_function_type
+    remembered = functools.cache(lambda function, args: resolve(function, args, {}))
+
+    def resolve_once(function: Any, args: Any, keywords: Any) -> Any:
+        if keywords or not all(isinstance(arg, Type) for arg in args):  # such as a constant slice
+            return resolve(function, args, keywords)
+        return remembered(function, tuple(args))
+
+    context = copy.copy(cpu_target.typing_context)
+    context.resolve_function_type = resolve_once
+    return context
+
+
+def _lowering_pass() -> type:
+    """Numba's translation to LLVM, with a shorter way to the same operators and array elements."""
+    from numba.core import cgutils, ir, lowering, typed_passes, types
+    from numba.core.compiler_machinery import register_pass
+    from numba.np import arrayobj
+
+    class Lower(lowering.Lower):  # type: ignore[misc]
+        def lower_binop(self, result_type: Any, expr: Any, operator: Any) -> Any:
+            if expr.static_lhs is not ir.UNDEFINED or expr.static_rhs is not ir.UNDEFINED:
+                return super().lower_binop(result_type, expr, operator)  # as in x**2
+            typing, signature = _remembering_typing_context(), self.fndesc.calltypes[expr]
+            function = typing.resolve_value_type(operator)
+            exact = typing.resolve_function_type(function, signature.args, {})
+            operands = tuple(map(self._cast_var, (expr.lhs, expr.rhs), signature.args))
+            result = self.context.get_function(function, exact)(self.builder, operands)
+            return self.context.cast(self.builder, result, signature.return_type, result_type)
+
+        def lower_getitem(
+            self, result_type: Any, expr: Any, array: Any, index: Any, signature: Any
+        ) -> Any:
+            if (address := self._address(array, index)) is None:
+                return super().lower_getitem(result_type, expr, array, index, signature)
+            item = arrayobj.load_item(self.context, self.builder, signature.args[0], address)
+            return self.context.cast(self.builder, item, signature.return_type, result_type)
+
+        def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
+            if (address := self._address(array, index)) is None:
+                return super().lower_setitem(array, index, value, signature)
+            array_type, _, value_type = signature.args
+            item = self._cast_var(value, value_type)
+            item = self.context.cast(self.builder, item, value_type, array_type.dtype)
+            return arrayobj.store_item(self.context, self.builder, array_type, item, address)
+
+        def _address(self, array: Any, index: Any) -> Any:
+            """Of one element, or None. Numba would copy the array's header to the stack first."""
+            array_type, index_type = self.typeof(array.name), self.typeof(index.name)
+            is_tuple = isinstance(index_type, types.BaseTuple)
+            index_types = list(index_type) if is_tuple else [index_type]
+            if not (
+                isinstance(array_type, types.Array)
+                and len(index_types) == array_type.ndim
+                and all(isinstance(one, types.Integer) for one in index_types)
+            ):
+                return None
+            context, builder = self.context, self.builder
+            header, indices = self.loadvar(array.name), self.loadvar(index.name)
+            field = functools.partial(context.data_model_manager[array_type].get, builder, header)
+            shape, strides = (cgutils.unpack_tuple(builder, field(f)) for f in ("shape", "strides"))
+            indices = cgutils.unpack_tuple(builder, indices) if is_tuple else [indices]
+            from_start = functools.partial(arrayobj.fix_integer_index, context, builder)
+            indices = list(map(from_start, index_types, indices, shape))
+            place = field("data"), shape, strides, array_type.layout, indices
+            checked = context.enable_boundscheck
+            return cgutils.get_item_pointer2(context, builder, *place, boundscheck=checked)
+
+    class Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+        _name, lowering_class = "fastcxr_lowering", Lower
+
+    registered: type = register_pass(mutates_CFG=True, analysis_only=False)(Lowering)
+    return registered
+
+
+def _library_classes() -> tuple[type, type]:
+    """What holds the LLVM code of a kernel, and of a helper."""
+    from numba.core.codegen import JITCodeLibrary
+
+    class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+        def add_ir_module(self, module: Any) -> None:
+            if module.name == "wrapper":  # it only unpacks the arguments, once in a call
+                for function in module.functions:
+                    if not function.is_declaration:
+                        function.attributes.add("noinline")
+                        function.attributes.add("optnone")
+            super().add_ir_module(module)
+
+        def _optimize_functions(self, module: Any) -> None:
+            if module.name != "wrapper":
+                super()._optimize_functions(module)
+
+    class HelperLibrary(KernelLibrary):
+        """A helper is optimised and made into machine code only as a part of its callers."""
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+    return KernelLibrary, HelperLibrary
 
 
 @_guarded()
-def extract(dispatcher: Any, signature: tuple[Any, ...]) -> tuple[Callable[..., Any], bytes | None]:
+def build(dispatcher: Any, signature: tuple[Any, ...]) -> tuple[Callable[..., Any], bytes | None]:
     """A compiled function without Numba's check of types, and the bytes that `restore` takes."""
     from numba.core import serialize
     from numba.core.compiler_lock import global_compiler_lock
 
+    dispatcher.compile(signature)
     _keep_alive.append(dispatcher)
     result = dispatcher.overloads[signature]
     if result.library.has_dynamic_globals:  # addresses that are valid in this process only
@@ -63,7 +217,7 @@ def extract(dispatcher: Any, signature: tuple[Any, ...]) -> tuple[Callable[..., 
 
 @_guarded()
 def restore(payload: bytes) -> Callable[..., Any]:
-    """The compiled function that `extract` gave these bytes for."""
+    """The compiled function that `build` gave these bytes for."""
     from numba.core.compiler import CompileResult
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target

@@ -6,8 +6,10 @@ import os
 from collections import namedtuple
 from unittest.mock import Mock
 
+import numba
 import numpy as np
 import pytest
+from numba.core.errors import TypingError
 
 import fastcxr as fx
 from fastcxr._runtime import compiler
@@ -146,6 +148,7 @@ def test_the_key_covers_all_that_a_closure_holds():
         "del numba.core.codegen.CPUCodegen.magic_tuple",
         "del numba.core.compiler.CompileResult._reduce",
         "del numba.core.compiler.CompileResult._rebuild",
+        "numba.core.codegen.JITCodeLibrary = object",  # which fails only once a kernel compiles
     ],
 )
 def test_without_numbas_private_calls_there_is_one_warning(project, change):
@@ -169,6 +172,38 @@ def test_without_numbas_private_calls_there_is_one_warning(project, change):
     if "_rebuild" in change:
         run(PICK.format("i8"), **project)
     assert run(code.format(change), **project).split() == ["6", "None", "12", "numba_changed"]
+
+
+def test_a_faulty_kernel_raises_and_the_others_are_still_cached(compilations, tmp_path):
+    with pytest.raises(TypingError, match="no_such_field"):
+        kernel()(lambda x: x.no_such_field)(1)
+    assert doubled(3) == 6
+    assert len([*(tmp_path / "cache").rglob("*.bin")]) == 1
+
+
+@pytest.mark.parametrize("step", [1, -2])
+def test_a_kernel_indexes_and_computes_as_python_does(compilations, step):
+    def shuffle(table, flags, row, column):
+        table[row, column] = table[np.uint8(1), -1] ** 2 + table[row][column] / 4
+        table[np.uint64(0), row] -= table[1:][0, column] * (row < column)
+        flags[row] = table[-2, column]
+        return table[row, column] // 3
+
+    ours, theirs = (np.arange(48, dtype=np.float32).reshape(6, 8)[::step, ::step] for _ in "ab")
+    our_flags, their_flags = np.zeros((2, 3), bool)
+    compiled = kernel(writes="table flags")(shuffle)
+    for place in [(0, 0), (-1, 2), (2, -3), (-3, -4)]:
+        assert compiled(ours, our_flags, *place) == shuffle(theirs, their_flags, *place)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+        np.testing.assert_array_equal(our_flags, their_flags)
+
+
+def test_the_hosts_own_functions_compile_as_usual(compilations):
+    smaller = kernel()(lambda a, b: min(a, b))
+    host = numba.njit(lambda n: (np.arange(min(n, 4)) * 2.0).sum() + 1 / n)
+    assert (smaller(2, 3), host(2), kernel()(lambda a, b: min(a, b) + 1)(2, 3)) == (2, 2.5, 3)
+    with pytest.raises(ZeroDivisionError):
+        host(0)
 
 
 @posix
