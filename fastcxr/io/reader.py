@@ -13,6 +13,7 @@ import polars as pl
 
 from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError
+from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
@@ -115,7 +116,12 @@ class Reader(Overrides):
     def record_folder(self, path: PathLike, files: Mapping[str, PathLike]) -> None:
         """Keep one hash of the names and the content of the files that are used."""
         forks.claim_polars()
-        parts = (os.fsencode(key) + b"\0" + _digest(files[key]) for key in sorted(files))
+        keys = sorted(files)
+        paths = [files[key] for key in keys]
+        # Over small files, threads would only wait for each other.
+        size = os.path.getsize(paths[0]) if paths and os.path.isfile(paths[0]) else 0
+        digests = map_threads(_digest, paths, thread_count(elements=size))
+        parts = (os.fsencode(k) + b"\0" + digest for k, digest in zip(keys, digests, strict=True))
         self.hashes[os.fspath(path)] = hashlib.sha256(b"".join(parts)).hexdigest()
 
     def source(self, path: PathLike | SourceFile) -> SourceFile:
@@ -139,7 +145,10 @@ class Reader(Overrides):
             if len(data) < _BYTES_WORTH_A_THREAD:
                 record()
             else:
-                pool.submit(record)
+                try:
+                    pool.submit(record)
+                except RuntimeError:  # at interpreter exit
+                    record()
             source = sources.decompress(name, data)
             if len(source.data) > _SLOW_BYTES:
                 self.announce(f"Reading {source.name} ({len(source.data) / 1e6:,.0f} MB).")

@@ -1,6 +1,7 @@
 """Long and quoted tables take shortcuts, and must read as short and plain ones do."""
 
 import csv
+import hashlib
 import io
 
 import numpy as np
@@ -122,3 +123,51 @@ def test_a_studys_images_are_combined_whichever_finding_has_gaps(aggregate, deci
     expected = [[*map(combined, np.nan_to_num(cells[study == at]).T)] for at in range(40)]
     cohort = read_labels(truth, model, aggregate=aggregate, missing="negative")
     np.testing.assert_allclose(cohort.y_score["model"], expected, rtol=0, atol=1e-15)
+
+
+@pytest.mark.parametrize("n_hashes", [30, 1000])
+def test_ids_that_share_a_hash_are_told_apart(monkeypatch, n_hashes):
+    real = pl.Expr.hash
+    monkeypatch.setattr(
+        pl.Expr, "hash", lambda self, seed=0: real(real(self, seed) % n_hashes, seed)
+    )
+    rng = np.random.default_rng(0)
+    ids, among = ([f"a{n}" if n else None for n in rng.integers(0, 300, 400)] for _ in range(2))
+    expected = [among.index(one) if one and one in among else -1 for one in ids]
+    assert positions(pl.Series(ids), pl.Series(among)).tolist() == expected
+
+
+@pytest.mark.parametrize("row", [1, N])
+def test_long_labels_may_spell_a_blank_out(tmp_path, tables, row):
+    expected = as_numbers(tables[0][1:])
+    tables[0][row][1], expected[row - 1, 0] = "NA", np.nan
+    assert_array_equal(read(tmp_path, tables, missing="drop").y_true, expected)
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "{}.png"])
+def test_linked_ids_keep_the_spelling_of_their_own_file(spelling):
+    truth = pl.DataFrame({"study_id": ["s1", "s2"], "Edema": [1, 0]})
+    images = [spelling.format(number) for number in (8, 7)]
+    links = pl.DataFrame({"image": ["7", "8", "9"], "study_id": ["s1", "s2", "s2"]})
+    model = pl.DataFrame({"dicom_id": images, "Edema": [0.25, 0.75]})
+    cohort = read_labels(truth, model, metadata=links)
+    assert cohort.y_score["model"].tolist() == [[0.75], [0.25]]
+    assert cohort.subgroups("dicom_id").tolist() == images[::-1]
+    assert model["dicom_id"].to_list() == images
+
+
+def test_a_large_file_is_hashed_whole(tmp_path):
+    path, reader = tmp_path / "large.csv", Reader()
+    path.write_text("id,note\n" + "".join(f"a{at},{'x' * 1000}\n" for at in range(5000)))
+    assert len(reader.table(path)) == 5000
+    assert reader.hashes == {str(path): hashlib.sha256(path.read_bytes()).hexdigest()}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["Yes", "absent", "U", "-Infinity", "1E-3", "5 %", "tensor(0.5)", "np.float32(1)", "\uff11"],
+)
+def test_numbers_that_are_written_with_letters_are_numbers(cell):
+    sheet = Reader().table(pl.DataFrame({"id": ["a", "b", "c"], "value": [cell, cell, "word"]}))
+    assert sheet.is_numeric("value", words=True)
+    assert not sheet.is_numeric("id", words=True)

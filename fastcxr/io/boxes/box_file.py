@@ -189,7 +189,7 @@ def means_no_finding(labels: pl.Series) -> Bools:
 
 def looks_normalized(coords: Floats) -> bool:
     """Whether most boxes lie within one pixel. Placeholders such as 0, 0, 1, 1 show nothing."""
-    small = coords[np.abs(coords).max(axis=1) <= _LARGEST_FRACTION]
+    small = coords[np.abs(coords, order="F").max(axis=1) <= _LARGEST_FRACTION]
     signs = (small[:, None, :4] == [[0, 0, 1, 1], [0] * 4, [-1] * 4]).all(axis=2).any(axis=1)
     return bool(np.count_nonzero(~signs) > len(coords) - len(small))
 

@@ -12,6 +12,7 @@ from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.ids import locate
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.texts import factorize
+from fastcxr._runtime.types import Bools, Floats
 from fastcxr.data.boxes import FORMATS, BoxFormat
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.detection.inputs.other_libraries import is_coco
@@ -250,13 +251,11 @@ def _read_table(source: TableSource, hints: BoxHints, reader: Reader) -> BoxFile
 
 def _without_placeholders(found: BoxFile, hints: BoxHints, reader: Reader) -> BoxFile:
     """NODE21 and others give a normal image the box 0, 0, 0, 0, which no model can find."""
-    coords, score, corners = found.boxes.coords, found.boxes.score, found.boxes.xyxy
+    coords, score = np.asfortranarray(found.boxes.coords), found.boxes.score  # quick along rows
     empty = (coords == 0).all(axis=1) | (coords == -1).all(axis=1)
     if score is not None:
         empty &= score == 0
-    elif (
-        hints.is_truth and (points := (corners[:, :2] == corners[:, 2:]).all(axis=1) & ~empty).any()
-    ):
+    elif hints.is_truth and (points := _are_points(found.boxes.xyxy) & ~empty).any():
         image = np.asarray(found.boxes.image)[np.argmax(points)]
         raise InputError(
             f"{found.name}: {points.sum():,} true boxes have no size, the first on the image "
@@ -269,3 +268,8 @@ def _without_placeholders(found: BoxFile, hints: BoxHints, reader: Reader) -> Bo
     text = f"{found.name}: {np.count_nonzero(empty):,} boxes of only zeros stand for no box."
     reader.note(text, "no_box")
     return found.keeping(~empty)
+
+
+def _are_points(corners: Floats) -> Bools:
+    points: Bools = (corners[:, 0] == corners[:, 2]) & (corners[:, 1] == corners[:, 3])
+    return points

@@ -61,7 +61,7 @@ def plain(column: pl.Series) -> pl.Series:
         return _from_objects(column.to_list())
     if column.dtype in (pl.Categorical, pl.Enum, pl.Null):
         return column.cast(pl.String)
-    return column.fill_nan(None) if column.dtype.is_float() else column
+    return column.fill_nan(None) if column.dtype.is_float() and column.is_nan().any() else column
 
 
 def _pandas_columns(name: str, frame: DataFrame) -> list[tuple[str, pl.Series]]:
@@ -84,10 +84,13 @@ def _pandas_columns(name: str, frame: DataFrame) -> list[tuple[str, pl.Series]]:
 
 def _from_pandas(column: Any) -> pl.Series:
     """Through NumPy, since Polars' own conversion needs PyArrow."""
+    if getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str:
+        return pl.Series(column.array.__arrow_array__()).cast(pl.String)
     if column.dtype.name == "category":
         categories, codes = column.array.categories, pl.Series(column.array.codes)
         return _from_pandas(categories).gather(codes.replace(-1, None))
-    dtype, is_blank = getattr(column.dtype, "numpy_dtype", column.dtype), np.asarray(column.isna())
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    is_blank = np.asarray(column.array.isna())
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         if column.dtype == dtype:
             values = column.to_numpy()

@@ -76,7 +76,7 @@ def files_in(folder: PathLike) -> list[Path]:
     Only what an operating system or an editor leaves behind is left out. A broken link is listed,
     so that reading it fails.
     """
-    return sorted(_walk(Path(folder), frozenset()))
+    return sorted(_walk(Path(folder), frozenset()), key=lambda path: path.parts)
 
 
 def _walk(folder: Path, above: frozenset[str]) -> Iterator[Path]:

@@ -103,16 +103,16 @@ def holds_labels(sheet: InputSheet, column: str) -> bool:
     if sample.dtype.is_numeric():
         numbers = sample.cast(pl.Float64).to_numpy()
         return 2 * int(np.isin(numbers, (0, 1, -1)).sum()) >= int((~np.isnan(numbers)).sum())
-    sample = sample_of(sheet).text(column).drop_nulls()
+    sample = sample_of(sheet).text(column)
     values = sample.cast(pl.Float64, strict=False)
-    if values.has_nulls():
-        if 2 * cells.count_words(sample) > len(sample):
+    if values.null_count() > sample.null_count():
+        if 2 * cells.count_words(sample) > sample.count():
             return False
         sample = cells.tidy(sample).drop_nulls()
         if sample.is_in(["f", "m"]).all() and "m" in sample:  # sex, and not R's F for false
             return False
         values = cells.to_numbers(sample, cells.decimal_mark(sample) or ".", words=True)
-    return 2 * int(np.isin(values.to_numpy(), (0, 1, -1)).sum()) >= len(sample)
+    return 2 * int(np.isin(values.to_numpy(), (0, 1, -1)).sum()) >= sample.count()
 
 
 def holds_decisions(sheet: InputSheet, column: str) -> bool:

@@ -36,7 +36,8 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
     """The first position of each id in `among`, as it is written; -1 where it is absent."""
     if not len(among):
         return np.full(len(ids), -1)
-    if ids.equals(among) and not ids.has_nulls() and is_distinct(ids):
+    is_same = len(ids) == len(among) and ids[-1] == among[-1] and ids.equals(among)
+    if is_same and not ids.has_nulls() and is_distinct(ids):
         return np.arange(len(ids))
     return _positions_by_hash(ids, among.rechunk(), seed=0)
 

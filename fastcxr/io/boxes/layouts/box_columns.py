@@ -46,7 +46,8 @@ class BoxColumns(NamedTuple):
     def read(self, sheet: InputSheet) -> Floats:
         """(rows, 4), with NaN for blanks."""
         if len(self.names) == 4:
-            return np.column_stack([sheet.numbers(name, blanks=True) for name in self.names])
+            # With each column contiguous, NumPy reduces over a row many times faster.
+            return np.array([sheet.numbers(name, blanks=True) for name in self.names]).T
         [name] = self.names
         parts = sheet.spread(name, 4, "Write four for each box, and | between boxes.")
         return np.column_stack(
@@ -62,8 +63,8 @@ def read_coordinates(sheet: InputSheet, hints: BoxHints) -> tuple[Floats, BoxFor
     coords, shown = columns.read(sheet), columns.format
     if len(columns.names) == 4:
         _refuse_thousands_points(sheet, columns.names)
-        filled = coords[~np.isnan(coords).any(axis=1)]
-        if shown == "xywh" and name_key(columns.names[0]) == "x" and looks_normalized(filled):
+        may_be_yolo = shown == "xywh" and name_key(columns.names[0]) == "x"
+        if may_be_yolo and looks_normalized(coords[~np.isnan(coords).any(axis=1)]):
             shown = None  # YOLO gives these names to the centre
     format = hints.format_of(sheet.name, shown, listing(map(repr, columns.names)))
     return coords, format, {name for found in (columns, *candidates) for name in found.names}
@@ -101,11 +102,14 @@ def _cells_of_four(sheet: InputSheet) -> Iterator[BoxColumns]:
     for column, dtype in sheet.frame.schema.items():
         if dtype.is_numeric():
             continue
-        lists = cells.split_numbers(head.text(column).drop_nulls().head(20)).drop_nulls().to_list()
+        key, texts = name_key(column), head.text(column).drop_nulls().head(20)
+        if key not in _ONE_COLUMN and all(len(re.findall(r"\d+", t)) < 4 for t in texts.to_list()):
+            continue
+        lists = cells.split_numbers(texts).drop_nulls().to_list()
         fit = [
             len(cell) == 4 and all(re.fullmatch(NUMBER, part) for part in cell) for cell in lists
         ]
-        if (key := name_key(column)) in _ONE_COLUMN:
+        if key in _ONE_COLUMN:
             if not lists or any(re.fullmatch(NUMBER, cell[0]) and len(cell) > 1 for cell in lists):
                 yield BoxColumns((column,), _ONE_COLUMN[key])
         elif fit and all(fit):

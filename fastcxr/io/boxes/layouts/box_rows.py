@@ -171,7 +171,7 @@ def _from_rows(sheet: InputSheet, image: Array, hints: BoxHints) -> dict[str, An
     crowd = sheet.find("crowd", ("iscrowd", "crowd", "difficult"))
     boxes = checked_boxes(
         sheet.name,
-        coords[rows],
+        np.ascontiguousarray(coords).take(rows, axis=0),
         format,
         hints,
         sheet.reader,
@@ -201,7 +201,7 @@ def one_spelling(sheet: InputSheet, column: str) -> pl.Series:
             f"read {listing(f'{old!r} as {name!r}' for old, name in changed.items())}.",
             "matched_findings",
         )
-    return labels.replace(changed)
+    return labels.replace(changed) if changed else labels
 
 
 def _label_names(sheet: InputSheet, id_column: str, name_column: str) -> dict[str, str]:
@@ -248,7 +248,9 @@ def _rows_with_boxes(
     no_finding, may_be_blank = np.zeros(len(sheet), bool), ~scored
     if labels_in:
         labels = sheet.text(labels_in).str.strip_suffix(".0")
-        no_finding = means_no_finding(labels) | (blank & labels.eq_missing("14").to_numpy())
+        no_finding = means_no_finding(labels)
+    if labels_in and blank.any():
+        no_finding = no_finding | (blank & labels.eq_missing("14").to_numpy())
         normal = labels.str.to_lowercase().is_in(_NORMAL).fill_null(True).to_numpy()
         may_be_blank = no_finding | (normal & ~scored)
     negative = np.zeros(len(sheet), bool)
