@@ -58,7 +58,9 @@ def bleu() -> Race:
             same_values(score, expected)
 
     peer = Peer("pycocoevalcap", by_coco(Bleu(4), sides), agrees, goal=25)
-    return Race(lambda n_threads: fx.report_scores(*sides, metrics="bleu"), [peer])
+    return Race(
+        lambda n_threads: fx.report_scores(*sides, metrics="bleu", n_threads=n_threads), [peer]
+    )
 
 
 def cider() -> Race:
@@ -66,7 +68,7 @@ def cider() -> Race:
 
     sides = different_reports(DATA)
     peer = Peer("pycocoevalcap", by_coco(Cider(), sides), same_values, goal=50)
-    return Race(lambda n_threads: fx.cider(*sides), [peer])
+    return Race(lambda n_threads: fx.cider(*sides, n_threads=n_threads), [peer])
 
 
 def rouge() -> Race:
@@ -83,7 +85,9 @@ def rouge() -> Race:
         Peer("rouge-score-rs, in one batch", in_rust, agrees, goal=2),
         Peer("rouge_score", lambda: list(map(RougeScorer(["rougeL"]).score, *sides)), agrees),
     ]
-    return Race(lambda n_threads: fx.rouge(*sides, protocol="rouge_score"), peers)
+    return Race(
+        lambda n_threads: fx.rouge(*sides, protocol="rouge_score", n_threads=n_threads), peers
+    )
 
 
 def three_with_intervals() -> Race:
@@ -93,7 +97,7 @@ def three_with_intervals() -> Race:
     patient = np.arange(len(sides[0])) // 2
 
     def ours(n_threads):
-        model = {"model": fx.report_scores(*sides, metrics=THREE)}
+        model = {"model": fx.report_scores(*sides, metrics=THREE, n_threads=n_threads)}
         return fx.evaluate(model, groups=patient, n_resamples=1000, rng=0, n_threads=n_threads)
 
     def agrees(table, theirs):

@@ -78,7 +78,7 @@ def report_scores(
         (option("n_documents"), "cider", n_documents is not None),
         (option("meteor_dir"), "meteor", meteor_dir is not None),
     )
-    corpus = Corpus(references, hypotheses, prepare, example, row_ids)
+    corpus = Corpus(references, hypotheses, prepare, example, row_ids, n_threads)
     options = {
         "stem": stem,
         "document_frequencies": document_frequencies,

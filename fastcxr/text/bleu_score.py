@@ -34,6 +34,7 @@ def bleu(
     prepare: Prepare = None,
     example: ArrayLike = None,
     row_ids: ArrayLike = None,
+    n_threads: int | None = None,
 ) -> ReportScore:
     """How many of the generated reports' runs of words are in their references.
 
@@ -69,7 +70,7 @@ def bleu(
     """
     order = check_integer("order", order, ORDERS[0], ORDERS[-1])
     check_choice("protocol", protocol, get_args(BleuProtocol))
-    corpus = Corpus(references, hypotheses, prepare, example, row_ids)
+    corpus = Corpus(references, hypotheses, prepare, example, row_ids, n_threads)
     return bleu_scores(corpus, protocol, [order])[0]
 
 

@@ -73,6 +73,7 @@ def cider(
     prepare: Prepare = None,
     example: ArrayLike = None,
     row_ids: ArrayLike = None,
+    n_threads: int | None = None,
 ) -> ReportScore:
     """CIDEr-D: how alike the n-grams of two reports are, with rare ones weighing the most.
 
@@ -103,7 +104,7 @@ def cider(
     [10.0, 0.0]
     """
     check_choice("protocol", protocol, get_args(CiderProtocol))
-    corpus = Corpus(references, hypotheses, prepare, example, row_ids)
+    corpus = Corpus(references, hypotheses, prepare, example, row_ids, n_threads)
     return cider_of(corpus, protocol, document_frequencies, n_documents)
 
 
@@ -185,7 +186,7 @@ def _with_documents(
             "for each report, or a mapping from n-gram to count."
         )
     strings = prepared(reports, [*corpus.steps, *[as_chex] * (protocol == "chex")])
-    pieces = cut_at_spaces(JoinedTexts.of(strings))
+    pieces = cut_at_spaces(JoinedTexts.of(strings), corpus.n_threads)
     added = respelled(pieces.texts, at_white_space(pieces.vocabulary))
     vocabulary, renumbered = number([texts.vocabulary, added.vocabulary])
     words = texts.ngrams(1)

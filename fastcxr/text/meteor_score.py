@@ -70,7 +70,7 @@ def meteor(
     1.0
     """
     check_choice("protocol", protocol, get_args(MeteorProtocol))
-    corpus = Corpus(references, hypotheses, prepare, example, row_ids)
+    corpus = Corpus(references, hypotheses, prepare, example, row_ids, n_threads)
     return meteor_of(corpus, protocol, meteor_dir, n_threads, progress)
 
 

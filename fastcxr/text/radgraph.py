@@ -1,20 +1,24 @@
 """RadGraph F1: the overlap of the entities and relations that RadGraph found in two reports."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from itertools import chain, count
+from typing import Any, Literal, NamedTuple, get_args
 from zlib import crc32
 
 import numpy as np
 
 from fastcxr._runtime.arrays import is_missing
 from fastcxr._runtime.errors import InputError, check_choice
-from fastcxr._runtime.types import ArrayLike
+from fastcxr._runtime.ids import encode
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
 from fastcxr.data.rows import RowTruth
 from fastcxr.stats.engine.measure import ratio
 from fastcxr.text.inputs.corpus import TEXT_PARAMETERS
+from fastcxr.text.inputs.numbering import number
 from fastcxr.text.inputs.report_pairs import paired_lists
 from fastcxr.text.inputs.report_set import GivenReports
 from fastcxr.text.report_score import ReportScore, ReportSums, count_note
@@ -31,9 +35,6 @@ _INFOS = {
     variant: register(RADGRAPH_F1.named(f"RadGraph-{variant}"))
     for variant in get_args(RadGraphVariant)
 }
-
-# An entity's words, its label, and the type and the target's words of each of its relations.
-_Entity = tuple[str, str, list[tuple[str, str]]]
 
 
 @metric(RADGRAPH_F1, needs="graphs")
@@ -102,42 +103,85 @@ def radgraph_scores(
     names = ("reference_graphs", "generated_graphs")
     given = GivenReports.of("graphs", reference_graphs, generated_graphs, example, row_ids)
     *sides, rows = paired_lists(given.references, given.generated, given.row_ids, names)
-    references, generated = (
-        [
-            _entities(graph, f"{name}, report {row}")
-            for graph, row in zip(side, rows.names.tolist(), strict=True)
-        ]
-        for side, name in zip(sides, names, strict=True)
-    )
-    _check_one_scheme(references, generated)
+    entities = _read_entities(sides, names, rows.names)
+    counts = np.bincount(entities.graph, minlength=2 * rows.n).reshape(2, -1)
+    _check_one_scheme(entities, *counts.sum(axis=1))
     notes = [
         note
-        for what, side in (("References", references), ("Generated reports", generated))
-        for note in count_note(
-            f"{what} without an entity, which score 0", np.array([not e for e in side]), "empty"
-        )
+        for what, of_side in zip(("References", "Generated reports"), counts, strict=True)
+        for note in count_note(f"{what} without an entity, which score 0", of_side == 0, "empty")
     ]
-    rows = replace(rows, truth=RowTruth(("the graph",), np.array([[*map(_digest, references)]])))
+    rows = replace(rows, truth=RowTruth(("the graph",), _digests(entities, rows.n)[None]))
     rows, notes = given.described(rows), [*given.notes, *notes]
     scores = []
     for variant in variants:
-        sizes = []
-        for pair in zip(references, generated, strict=True):
-            true, said = (_facts(entities, variant, keep_case) for entities in pair)
-            sizes.append((len(true) + len(said), len(true & said)))
-        n_facts, n_shared = np.transpose(sizes)
-        sums = ReportSums.mean_of(ratio(2 * n_shared, n_facts, 0.0))
+        sums = ReportSums.mean_of(_f1(*_facts(entities, variant, keep_case), rows.n))
         settings = {"keep_case": bool(keep_case)}
         scores.append(ReportScore(_INFOS[variant], sums, rows, settings=settings, notes=notes))
     return scores
 
 
-def _check_one_scheme(references: list[list[_Entity]], generated: list[list[_Entity]]) -> None:
+class _Entities(NamedTuple):
+    """Those of all graphs, the references' first. A term is an entity's words with its label."""
+
+    graph: Ints
+    term: Ints
+    words: list[str]  # of each term
+    labels: list[str]
+    # For each relation:
+    source: Ints  # the position of its entity
+    kinds: list[int]  # equal for equal types
+    targets: list[Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, graphs: list[Any]) -> "_Entities":
+        """Raises a built-in error, which names no place, unless all is as RadGraph writes it."""
+        next_term = count().__next__
+        numbers: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(next_term))
+        kind_numbers: dict[str, int] = defaultdict(count().__next__)
+        terms: list[int] = []
+        sizes, sources, kinds, targets = [], [], [], []
+        for graph in graphs:
+            by_key = graph["entities"]
+            sizes.append(len(by_key))
+            for entity in dict.values(by_key):
+                for kind, key in entity["relations"]:
+                    sources.append(len(terms))
+                    kinds.append(kind_numbers[kind])
+                    targets.append(by_key[key])
+                terms.append(numbers[entity["label"]][entity["tokens"]])
+        words = list(chain.from_iterable(numbers.values()))
+        labels = [label for label, of_label in numbers.items() for _ in of_label]
+        "".join([*words, *numbers, *kind_numbers])  # all are text
+        place = np.argsort([term for of_label in numbers.values() for term in of_label.values()])
+        term, source = (np.fromiter(each, np.int64, len(each)) for each in (terms, sources))
+        graph_of_entity = np.arange(len(graphs)).repeat(sizes)
+        return cls(graph_of_entity, place.take(term), words, labels, source, kinds, targets)
+
+
+def _numbered(texts: Iterable[str]) -> Ints:
+    return number([list(texts)])[1].values.astype(np.int64)
+
+
+def _read_entities(sides: list[list[Any]], names: tuple[str, str], reports: Array) -> _Entities:
+    try:
+        return _Entities.of(sides[0] + sides[1])
+    except (LookupError, TypeError, ValueError):
+        pass
+    return _Entities.of(
+        [
+            _as_written(graph, f"{name}, report {report}")
+            for side, name in zip(sides, names, strict=True)
+            for graph, report in zip(side, reports.tolist(), strict=True)
+        ]
+    )
+
+
+def _check_one_scheme(entities: _Entities, n_true: int, n_generated: int) -> None:
     """RadGraph writes "OBS-DP" where RadGraph-XL writes "Observation::definitely present"."""
-    labels = [
-        next((entities[0][1] for entities in side if entities), None)
-        for side in (references, generated)
-    ]
+    if not (n_true and n_generated):
+        return
+    labels = [entities.labels[term] for term in entities.term[[0, n_true]]]
     if labels[0] and labels[1] and ("::" in labels[0]) != ("::" in labels[1]):
         raise InputError(
             f"The references have labels such as {labels[0]!r}, and the generated reports such as "
@@ -155,7 +199,8 @@ def unwrapped(graph: Any) -> Any:
     return graph
 
 
-def _entities(graph: Any, place: str) -> list[_Entity]:
+def _as_written(graph: Any, place: str) -> dict[str, Any]:
+    """An annotation as RadGraph writes it, or an error that says what is wrong with it."""
     graph = unwrapped(graph)
     if not isinstance(graph, Mapping) or not isinstance(graph.get("entities"), Mapping):
         held = "nothing" if is_missing(graph) else f"{graph!r:.60}"
@@ -164,32 +209,53 @@ def _entities(graph: Any, place: str) -> list[_Entity]:
             "For an empty report, pass {'entities': {}}."
         )
     by_key = {str(key): entity for key, entity in graph["entities"].items()}
-    entities = []
+    entities = {}
     for key, entity in by_key.items():
         try:
-            links = [(kind, by_key[str(target)]["tokens"]) for kind, target in entity["relations"]]
-            entities.append((entity["tokens"], entity["label"], links))
-            "".join([*entities[-1][:2], *(text for link in links for text in link)])  # all are text
+            relations = [(kind, str(target)) for kind, target in entity["relations"]]
+            linked = (kind + by_key[target]["tokens"] for kind, target in relations)
+            "".join([entity["tokens"], entity["label"], *linked])  # all are text
         except (KeyError, TypeError, ValueError):
             raise InputError(
                 f"{place} has the entity {key}: {entity!r:.120}. An entity needs 'tokens' and "
                 "'label' as text, and 'relations' as a list of [type, key of another entity]."
             ) from None
-    return entities
+        entities[key] = {field: entity[field] for field in ("tokens", "label")} | {
+            "relations": relations
+        }
+    return {"entities": entities}
 
 
-def _facts(entities: Iterable[_Entity], variant: str, keep_case: bool) -> set[tuple[object, ...]]:
-    facts: set[tuple[object, ...]] = set()
-    for words, label, links in entities:
-        if variant == "complete" and links:
-            facts.update((words.lower(), label, kind, target.lower()) for kind, target in links)
-        else:
-            facts.add(
-                (words if keep_case else words.lower(), label, variant == "partial" and bool(links))
-            )
-    return facts
+def _facts(entities: _Entities, variant: str, keep_case: bool) -> tuple[Ints, Ints]:
+    """The graph of each fact, and a number that equal facts share."""
+    label = _numbered(entities.labels)
+    lowered = _paired(_numbered(map(str.lower, entities.words)), label).take(entities.term)
+    facts, source = entities.term if keep_case else lowered, entities.source
+    is_linked = np.bincount(source, minlength=len(facts)) > 0
+    if variant != "complete":
+        return entities.graph, 2 * facts + (is_linked & (variant == "partial"))
+    targets = _numbered(target["tokens"].lower() for target in entities.targets)
+    relations = _paired(_paired(lowered[source], np.array(entities.kinds, np.int64)), targets)
+    graph = np.append(entities.graph[~is_linked], entities.graph[source])
+    return graph, np.append(2 * facts[~is_linked], 2 * relations + 1)
 
 
-def _digest(entities: Iterable[_Entity]) -> int:
+def _paired(first: Ints, second: Ints) -> Ints:
+    return encode(first * (second.max(initial=0) + 1) + second)[1]
+
+
+def _f1(graph: Ints, fact: Ints, n_reports: int) -> Floats:
+    """Of each report's two sets of facts. Graph `n_reports + i` is generated report i."""
+    is_generated, shift = graph >= n_reports, int(fact.max(initial=0)).bit_length() + 1
+    keys = np.sort((graph - n_reports * is_generated) << shift | fact << 1 | is_generated)
+    distinct = keys[np.diff(keys, prepend=-1) > 0]
+    shared = distinct[np.diff(distinct >> 1, prepend=-1) == 0]
+    n_facts, n_shared = (np.bincount(of >> shift, minlength=n_reports) for of in (distinct, shared))
+    return ratio(2 * n_shared, n_facts, 0.0)
+
+
+def _digests(entities: _Entities, n_reports: int) -> Ints:
     """By which `compare` tells that two scores have their references in different orders."""
-    return sum(crc32(words.encode(errors="replace")) for words, _, _ in entities)
+    of_word = np.array([crc32(word.encode(errors="replace")) for word in entities.words], float)
+    totals = np.bincount(entities.graph, of_word.take(entities.term), n_reports)
+    return totals[:n_reports].astype(np.int64)

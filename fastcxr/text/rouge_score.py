@@ -7,6 +7,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice, warn
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.threads import map_threads, slices, thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import fraction, metric, register
@@ -45,6 +46,7 @@ def rouge(
     prepare: Prepare = None,
     example: ArrayLike = None,
     row_ids: ArrayLike = None,
+    n_threads: int | None = None,
 ) -> ReportScore:
     """The mean over reports of an F score of what each shares with its reference.
 
@@ -80,7 +82,7 @@ def rouge(
     """
     check_choice("variant", variant, get_args(RougeVariant))
     check_choice("protocol", protocol, get_args(RougeProtocol))
-    corpus = Corpus(references, hypotheses, prepare, example, row_ids)
+    corpus = Corpus(references, hypotheses, prepare, example, row_ids, n_threads)
     return rouge_of(corpus, variant, protocol, stem)
 
 
@@ -124,7 +126,7 @@ def f_scores(corpus: Corpus, variant: str, protocol: str, stem: bool) -> Floats:
     texts, batch = _words(corpus, protocol, stem), corpus.batch
     order = 2 if variant == "rouge2" else 1
     if variant == "rougeL":
-        shared = _longest_common(texts, batch.pairs)
+        shared = _longest_common(texts, batch.pairs, corpus.n_threads)
     else:
         shared = clipped_matches(texts.ngrams(order), batch.pairs, np.arange(len(batch.pairs) + 1))
     recall, precision = ratio(shared, texts.counts(order)[batch.pairs.T], 0.0)
@@ -144,11 +146,16 @@ def _f_score(precision: Floats, recall: Floats, beta: float) -> Floats:
     return ratio((1 + beta**2) * precision * recall, recall + beta**2 * precision, 0.0)
 
 
-def _longest_common(texts: NumberedTexts, pairs: Ints) -> Floats:
+def _longest_common(texts: NumberedTexts, pairs: Ints, n_threads: int | None) -> Floats:
     """The length of each pair's longest common subsequence."""
     words, lengths = texts.ngrams(1), np.empty(len(pairs))
-    places, carries = (np.zeros(n, np.uint64) for n in (words.n_distinct, texts.lengths.max()))
-    _fill_lengths(words, pairs, places, carries, lengths)
+
+    def fill(part: slice) -> None:
+        places, carries = (np.zeros(n, np.uint64) for n in (words.n_distinct, texts.lengths.max()))
+        _fill_lengths(words, pairs[part], places, carries, lengths[part])
+
+    threads = thread_count(n_threads, elements=len(words.numbers) // 3)
+    map_threads(fill, slices(len(pairs), threads), threads)
     return lengths
 
 

@@ -91,3 +91,42 @@ def test_annotations_made_one_report_at_a_time():
 def test_two_models_of_radgraph_are_not_mixed():
     with pytest.raises(fx.InputError, match="same RadGraph model"):
         fx.radgraph_f1([REFERENCE], [graph(("effusion", "Observation::definitely present"))])
+
+
+def facts_of(annotation, variant, keep_case):
+    facts, entities = set(), annotation["entities"]
+    for entity in entities.values():
+        words, label, relations = entity["tokens"], entity["label"], entity["relations"]
+        if variant == "complete" and relations:
+            for kind, key in relations:
+                facts.add((words.lower(), label, kind, entities[key]["tokens"].lower()))
+        else:
+            is_linked = variant == "partial" and len(relations) > 0
+            facts.add((words if keep_case else words.lower(), label, is_linked))
+    return facts
+
+
+@pytest.mark.parametrize("keep_case", [False, True])
+@pytest.mark.parametrize("variant", ["simple", "partial", "complete"])
+@pytest.mark.parametrize("most_entities", [0, 8])
+def test_random_graphs_equal_plain_sets(variant, keep_case, most_entities):
+    rng = np.random.default_rng(0)
+    words, labels, kinds = ["mass", "Mass", "left", ""], ["OBS-DP", "OBS-U"], ["modify", "near"]
+
+    def drawn(size):
+        def entity():
+            relations = [(rng.choice(kinds), rng.integers(size)) for _ in range(rng.integers(3))]
+            return rng.choice(words), rng.choice(labels), *relations
+
+        return graph(*(entity() for _ in range(size)))
+
+    sides = [list(map(drawn, rng.integers(most_entities + 1, size=100))) for _ in range(2)]
+    true, said = ([facts_of(one, variant, keep_case) for one in side] for side in sides)
+    expected = [2 * len(a & b) / max(len(a) + len(b), 1) for a, b in zip(true, said, strict=True)]
+    score = fx.radgraph_f1(*sides, variant=variant, keep_case=keep_case)
+    np.testing.assert_allclose(score.per_report, expected, rtol=0, atol=1e-15)
+
+
+def test_keys_agree_as_numbers_and_as_text():
+    numbered = {"entities": {int(key): entity for key, entity in REFERENCE["entities"].items()}}
+    assert fx.radgraph_f1([numbered], [REFERENCE], variant="complete").value == 1

@@ -310,3 +310,24 @@ def test_missing_or_endless_text_is_refused(function):
         function(["a", "b"], ["a", None])
     with pytest.raises(fx.InputError, match="hypothesis of report 1 has 120,000 characters"):
         function(["a", "b"], ["a", "no " * 40_000])
+
+
+@pytest.mark.parametrize("protocol", ["coco", "rouge_score"])
+def test_threads_change_no_score(protocol):
+    rng = np.random.default_rng(0)
+    words = np.array(["", *(f"word{number}" for number in range(3000))])
+    # Later reports bring in words of their own, so that each thread meets other words.
+    sides = [
+        [" ".join(words[rng.integers(2 + report, size=report % 90)]) for report in range(2999)]
+        for _ in range(2)
+    ]
+    options = {"metrics": ["bleu", "rouge", "cider"], "protocol": protocol, "prepare": "none"}
+    one, several = (fx.report_scores(*sides, n_threads=n, **options) for n in (1, 3))
+    for name, score in one.items():
+        np.testing.assert_array_equal(several[name].per_report, score.per_report)
+
+
+def test_a_report_is_empty_if_it_is_all_white_space_once_prepared():
+    references, hypotheses = ["a b"] * 5, ["\u3000", " a", "\t\n", "\x01", "x"]
+    assert fx.bleu(references, hypotheses).notes[0].endswith(": 2.")
+    assert fx.bleu(references, hypotheses, prepare=lambda t: t.strip("x")).notes[0].endswith(": 3.")

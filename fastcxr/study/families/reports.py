@@ -143,7 +143,9 @@ def _generator_scores(
         metric = metrics_of("text")[name]
         options = {**keywords, **metric.taken_from(shared)}
         if name in OF_WORDS:
-            corpus = corpus or Corpus(reports, model, options.get("prepare"))
+            corpus = corpus or Corpus(
+                reports, model, options.get("prepare"), n_threads=options.get("n_threads")
+            )
             scores += forms_of(name, corpus, options)
         elif name == "radgraph_f1":
             variants, keep_case = get_args(RadGraphVariant), options.get("keep_case", False)

@@ -90,15 +90,18 @@ class Corpus:
         prepare: Prepare = None,
         example: ArrayLike = None,
         row_ids: ArrayLike = None,
+        n_threads: int | None = None,
     ) -> None:
-        self.steps = steps_of(prepare)
+        self.steps, self.n_threads = steps_of(prepare), n_threads
         given = GivenReports.of("text", references, hypotheses, example, row_ids)
         batch, rows, self.tokenized = pair_reports(given.references, given.generated, given.row_ids)
         self._selection_notes = given.notes
         limit = (MAX_WORDS, "words") if self.tokenized else (MAX_CHARACTERS, "characters")
-        batch.check_lengths(np.fromiter(map(len, batch.texts), np.int64), *limit)
+        lengths = np.fromiter(map(len, batch.texts), np.int64, len(batch.texts))
+        batch.check_lengths(lengths, *limit)
         strings = _from_tokens(batch) if self.tokenized else batch.texts
-        self._unprepared, self._joined = strings, JoinedTexts.of(strings)
+        self._unprepared = strings
+        self._joined = JoinedTexts.of(strings, None if self.tokenized else lengths)
         self.rows = replace(given.described(rows), truth=_truth(self._joined, batch))
         self._strings = prepared(strings, self.steps)
         if self.steps:
@@ -154,12 +157,18 @@ class Corpus:
         elif protocol == "rouge_score" and (self.steps or not self._joined.data.isascii()):
             strings = list(map(str.lower, strings))
         joined = self._joined if strings is self._unprepared else JoinedTexts.of(strings)
-        return letters_and_digits(joined) if protocol == "rouge_score" else cut_at_spaces(joined)
+        cut = letters_and_digits if protocol == "rouge_score" else cut_at_spaces
+        return cut(joined, self.n_threads)
 
     @cached_property
     def is_blank(self) -> Bools:
         """For each text of the batch."""
-        return ~np.frombuffer(bytes(map(bool, map(str.strip, self._strings))), bool)
+        # A text that starts with a visible ASCII sign is not, unless a step has changed it.
+        first = np.frombuffer(self._joined.data, np.int8).take(self._joined.edges[:-1])
+        is_blank = (first <= ord(" ")) | bool(self.steps)
+        doubtful = np.flatnonzero(is_blank)
+        is_blank[doubtful] = [not self._strings[text].strip() for text in doubtful.tolist()]
+        return is_blank
 
     def used(self, protocol: str) -> Bools | None:
         """ChEX leaves out a pair whose reference is empty."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import prefetch
+from fastcxr._runtime.simd import count_ones, differing, load, prefetch, splat
+from fastcxr._runtime.threads import map_threads, slices, thread_count
 from fastcxr._runtime.types import Array, Ints
 
 H = TypeVar("H", bound=Hashable)
@@ -65,7 +66,8 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it mixes the bits
 _FIRST_ROOM = 1 << 13
 _LOOKAHEAD = np.uint64(16)  # how far ahead a slot is requested from memory
 _SPACE = ord(" ")
-PADDING = b" " * 8  # so that eight bytes can be read from anywhere in the text
+_STRIDE = 64  # bytes that are searched for spaces at once
+PADDING = b" " * _STRIDE  # so that as many can be read from anywhere in the text
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -147,8 +149,8 @@ class _SpanTable(NamedTuple):
     known: Array
 
 
-def _distinct_spans(data: bytes, fill: Callable[[Array, _SpanTable], int]) -> list[bytes]:
-    """`fill` returns how many spans it found, or -1 if it needs a larger table.
+def _distinct_spans(data: bytes, fill: Callable[[Array, _SpanTable], int]) -> Ints:
+    """(2, spans): their starts and stops. `fill` returns their number, or -1 for a larger table.
 
     It is given the eight bytes that start at each byte, as integers. The data end in `PADDING`.
     """
@@ -158,18 +160,25 @@ def _distinct_spans(data: bytes, fill: Callable[[Array, _SpanTable], int]) -> li
         known = np.empty((room, 4), np.uint64)
         count = fill(eights, _SpanTable(np.full(4 * room, -1, np.int32), known))
         if count >= 0:
-            places = zip(*known[:count, :2].T.tolist(), strict=True)
-            return [data[start:stop] for start, stop in places]
+            return known[:count, :2].T.astype(np.int64, order="C")
         room *= 8
 
 
 def number_spans(data: bytes, starts: Ints, stops: Ints) -> tuple[list[bytes], Ints]:
     """The distinct ones among all `data[start:stop]`, and the position of each among them."""
+    return _number_padded(data + PADDING, starts, stops)
+
+
+def _number_padded(data: bytes, starts: Ints, stops: Ints) -> tuple[list[bytes], Ints]:
     numbers = np.empty(len(starts), np.int32)
     distinct = _distinct_spans(
-        data + PADDING, lambda eights, table: _number_spans(eights, table, starts, stops, numbers)
+        data, lambda eights, table: _number_spans(eights, table, starts, stops, numbers)
     )
-    return distinct, numbers
+    return _cut_out(data, distinct), numbers
+
+
+def _cut_out(data: bytes, spans: Ints) -> list[bytes]:
+    return [data[start:stop] for start, stop in zip(*spans.tolist(), strict=True)]
 
 
 class JoinedTexts(NamedTuple):
@@ -179,25 +188,53 @@ class JoinedTexts(NamedTuple):
     edges: Ints  # text i and its space are data[edges[i] : edges[i + 1]]
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "JoinedTexts":
+    def of(cls, texts: Sequence[str], lengths: Ints | None = None) -> "JoinedTexts":
+        """`lengths` are those of the texts, if they have been counted."""
         joined = " ".join([*texts, PADDING.decode()])
-        is_ascii = joined.isascii()
-        encoded = texts if is_ascii else [text.encode(errors="surrogatepass") for text in texts]
-        lengths = np.fromiter(map(len, encoded), np.int64, len(texts))
+        if not joined.isascii():
+            lengths = np.array([len(text.encode(errors="surrogatepass")) for text in texts])
+        elif lengths is None:
+            lengths = np.fromiter(map(len, texts), np.int64, len(texts))
         return cls(joined.encode(errors="surrogatepass"), edges_of(lengths + 1))
 
 
-def number_pieces(texts: JoinedTexts, *, keep_empty: bool) -> tuple[list[bytes], Ragged]:
+def number_pieces(
+    texts: JoinedTexts, n_threads: int | None, *, keep_empty: bool
+) -> tuple[list[bytes], Ragged]:
     """The distinct pieces between spaces, and each text's pieces as positions among them."""
-    data = np.frombuffer(texts.data, np.uint8)
+    threads = thread_count(n_threads, elements=int(texts.edges[-1]) // 16)
+    parts = map_threads(
+        lambda part: _pieces_of(texts.data, texts.edges[part.start : part.stop + 1], keep_empty),
+        slices(len(texts.edges) - 1, threads),
+        threads,
+    )
+    spans, pieces = zip(*parts, strict=True)
+    if len(parts) == 1:
+        return _cut_out(texts.data, spans[0]), pieces[0]
+    # Each thread has numbered the pieces in its own way.
+    distinct, renumbered = _number_padded(texts.data, *np.hstack(spans))
+    edges = edges_of(np.concatenate([np.diff(part.edges) for part in pieces]))
+    values, written, first = np.empty(edges[-1], np.int32), 0, 0
+    for of_part, part in parts:
+        _renumber(part.values, renumbered[first:], values[written:])
+        written, first = written + len(part.values), first + of_part.shape[1]
+    return distinct, Ragged(values, edges)
+
+
+@kernel(writes="out")
+def _renumber(old: Ints, new_of_old: Ints, out: Ints) -> None:
+    for place in range(len(old)):
+        out[place] = new_of_old[np.uint32(old[place])]
+
+
+def _pieces_of(data: bytes, edges: Ints, keep_empty: bool) -> tuple[Ints, Ragged]:
+    texts = Ragged(np.frombuffer(data, np.uint8), edges)
     # Memory is only taken up as far as it is written.
-    pieces = Ragged(np.empty(len(data), np.int32), np.zeros_like(texts.edges))
-    spaces = np.empty(np.diff(texts.edges).max(initial=0), np.uint64)
-
-    def fill(eights: Array, table: _SpanTable) -> int:
-        return _number_pieces(eights, table, Ragged(data, texts.edges), keep_empty, spaces, pieces)
-
-    distinct = _distinct_spans(texts.data, fill)
+    pieces = Ragged(np.empty(edges[-1] - edges[0], np.int32), np.zeros_like(edges))
+    spans = np.empty((np.diff(edges).max(initial=0), 2), np.uint64)
+    distinct = _distinct_spans(
+        data, lambda eights, table: _number_pieces(eights, table, texts, keep_empty, spans, pieces)
+    )
     return distinct, pieces._replace(values=pieces.values[: pieces.edges[-1]])
 
 
@@ -213,22 +250,34 @@ def _number_spans(
     return count
 
 
-@kernel(writes="table spaces pieces")
+@helper
+def _find_pieces(texts: Ragged, text: int, keep_empty: bool, spans: Array) -> Any:
+    """Write the start and stop of each of a text's pieces to `spans`, and return their number."""
+    start, end = np.uint64(texts.edges[text]), np.uint64(texts.edges[text + 1])
+    n_pieces, one, stride = np.uint64(0), np.uint64(1), np.uint64(_STRIDE)
+    for at in range(start, end, stride):
+        spaces = ~differing(load(texts.values, at, _STRIDE), splat(np.uint8(_SPACE), _STRIDE))
+        spaces &= ~np.uint64(0) >> stride - min(end - np.uint64(at), stride)
+        while spaces:
+            stop = np.uint64(at) + np.uint64(count_ones(~spaces & spaces - one))  # the lowest bit
+            spans[n_pieces, 0], spans[n_pieces, 1] = start, stop
+            n_pieces += np.uint64(keep_empty | (stop > start))
+            start, spaces = stop + one, spaces & spaces - one
+    return n_pieces
+
+
+@kernel(writes="table spans pieces")
 def _number_pieces(
-    eights: Array, table: _SpanTable, texts: Ragged, keep_empty: bool, spaces: Array, pieces: Ragged
+    eights: Array, table: _SpanTable, texts: Ragged, keep_empty: bool, spans: Array, pieces: Ragged
 ) -> int:
-    count, written, one = 0, np.uint64(0), np.uint64(1)
+    count, written = 0, np.uint64(0)
     for text in range(len(texts.edges) - 1):
-        start, n_spaces = np.uint64(texts.edges[text]), np.uint64(0)
-        for at in range(start, np.uint64(texts.edges[text + 1])):  # with no branch to mispredict
-            spaces[n_spaces] = at
-            n_spaces += np.uint64(texts.values[at] == _SPACE)
-        for stop in spaces[:n_spaces]:
+        for piece in range(_find_pieces(texts, text, keep_empty, spans)):
             if count == len(table.known):
                 return -1
+            start, stop = spans[piece, 0], spans[piece, 1]
             pieces.values[written], count = _number_span(eights, table, count, start, stop)
-            written += np.uint64(keep_empty | (stop > start))
-            start = stop + one
+            written += np.uint64(1)
         pieces.edges[text + 1] = written
     return count
 
@@ -240,10 +289,10 @@ def _number_span(
     """The span's number, and the new `count` of distinct spans. The table must have room."""
     slots, known = table
     start, stop, eight = np.uint64(first), np.uint64(end), np.uint64(8)
-    size = min(stop - start, eight)
+    size, is_long = min(stop - start, eight), stop - start > eight + eight
     head, tail = eights[start] & _FIRST_BYTES[size], eights[stop - size] & _FIRST_BYTES[size]
     digest = (head * _ODD >> eight ^ tail) * _ODD
-    if stop - start > 16:
+    if is_long:
         for at in range(start + eight, stop - eight, eight):
             digest = (digest >> eight ^ eights[at]) * _ODD
     slot = digest >> np.uint64(33)
@@ -258,7 +307,7 @@ def _number_span(
         other = known[row, 0]
         differs = known[row, 1] - other ^ stop - start
         differs |= known[row, 2] ^ head | known[row, 3] ^ tail
-        if stop - start > 16 and not differs:
+        if is_long and not differs:
             for at in range(eight, stop - start - eight, eight):
                 differs |= eights[start + at] ^ eights[other + at]
         if not differs:

@@ -54,9 +54,9 @@ def _count_words(texts: Ragged, of_spellings: Ints, edges: Ints) -> None:
 Splitter = Callable[[list[str]], list[list[str]]]
 
 
-def cut_at_spaces(texts: JoinedTexts, *, keep_empty: bool = True) -> Worded:
+def cut_at_spaces(texts: JoinedTexts, n_threads: int | None, *, keep_empty: bool = True) -> Worded:
     """As `text.split(" ")`, which keeps line breaks and makes an empty piece of a double space."""
-    pieces, numbers = number_pieces(texts, keep_empty=keep_empty)
+    pieces, numbers = number_pieces(texts, n_threads, keep_empty=keep_empty)
     return Worded(b" ".join(pieces).decode(errors="surrogatepass").split(" "), numbers)
 
 
@@ -64,14 +64,14 @@ def at_white_space(pieces: list[str]) -> list[list[str]]:
     return list(map(str.split, pieces))
 
 
-def letters_and_digits(texts: JoinedTexts) -> Worded:
+def letters_and_digits(texts: JoinedTexts, n_threads: int | None) -> Worded:
     """The words of `rouge_score`: runs of a to z and 0 to 9, in lower case.
 
     Capitals that are not ASCII must have been lowered, since two of them become ASCII letters.
     """
     kept = np.empty(len(texts.data), np.uint8)
     _blank_other_signs(np.frombuffer(texts.data, np.uint8), kept)
-    return cut_at_spaces(texts._replace(data=kept.tobytes()), keep_empty=False)
+    return cut_at_spaces(texts._replace(data=kept.tobytes()), n_threads, keep_empty=False)
 
 
 @kernel(writes="kept")
