@@ -22,6 +22,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.ids import id_text, label_names
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
+from fastcxr._runtime.simd import splat, store
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints, Progress
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.metrics import UNBOUNDED, MetricInfo, made_from
@@ -376,26 +377,29 @@ def _loaded(function: bytes, of_sums: bool) -> UserFormula:
 
 
 _USUAL_COUNT = 4  # few rows are drawn more often
+_NEIGHBOURS = 8  # lanes that are copied out of a table together
 
 
 @kernel(writes="rows")
-def _repeat_rows(counts: Array, group: Ints, rows: Ints) -> int:
-    """Write each row as often as its group is drawn, and return how many that makes.
+def _repeat_rows(counts: Array, lane: int, group: Ints, rows: Ints) -> int:
+    """Write each row as often as its group is drawn in `lane`, and return how many that makes.
 
     Spare copies, which the next row overwrites, cost less than a branch for each.
     """
-    filled = np.uint64(0)
+    filled, usual = np.uint64(0), np.uint64(_USUAL_COUNT)
     for row in range(len(group)):
-        count = np.uint64(counts[np.uint64(group[row])])
-        for copy in range(_USUAL_COUNT):
-            rows[filled + np.uint64(copy)] = row
-        for copy in range(_USUAL_COUNT, np.int64(count)):
-            rows[filled + np.uint64(copy)] = row
+        count = np.uint64(counts[np.uint64(group[row]), np.uint64(lane)])
+        store(rows, filled, splat(np.intp(row), _USUAL_COUNT))
+        if count > usual:
+            for copy in range(usual, count):
+                rows[filled + np.uint64(copy)] = row
         filled += count
-    return int(filled)
+    return int(np.int64(filled))
 
 
 def _take(data: Any, rows: Ints) -> Any:
+    if type(data) is np.ndarray:
+        return data.take(rows, axis=0, mode="wrap")  # the quickest mode; no row is out of range
     return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
 
 
@@ -420,8 +424,7 @@ class _Function(Measure):
     on_data: Floats
 
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
-        def one(counts: Array, room: Ints) -> Floats:
-            rows = room[: _repeat_rows(counts, group, room)]
+        def one(rows: Ints) -> Floats:
             if not len(rows):
                 return np.full(self.on_data.shape, np.nan)
             result = self.function(*(_take(array, rows) for array in self.arrays))
@@ -434,7 +437,16 @@ class _Function(Measure):
 
         def evaluate(table: Array) -> Values:
             room = np.empty(int(table.max()) * len(group) + _USUAL_COUNT, np.intp)
-            return self._values(np.array([one(counts, room) for counts in table.T.copy()]))
+            # A lane of the whole table would take a cache line for each count.
+            bundles = table.view(f"V{_NEIGHBOURS * table.itemsize}").T.copy().view(table.dtype)
+            bundles = bundles.reshape(-1, len(table), _NEIGHBOURS)
+            repeat_rows = _repeat_rows.compiled_for((bundles[0], 0, group, room))
+            results = [
+                one(room[: repeat_rows(counts, lane, group, room)])
+                for counts in bundles
+                for lane in range(_NEIGHBOURS)
+            ]
+            return self._values(np.array(results))
 
         return evaluate
 

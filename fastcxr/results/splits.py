@@ -336,6 +336,7 @@ def leaking_patients(
     """
     if isinstance(patient_id, Mapping) != (split is None):
         raise InputError("Pass each row's patient and part, or one mapping from part to patients.")
+    part: Ints
     if isinstance(patient_id, Mapping):
         lists = [list(ids) if isinstance(ids, set) else ids for ids in patient_id.values()]
         members = [
@@ -347,13 +348,13 @@ def leaking_patients(
         ids = as_ids(patient_id, "patient_id")
         given = split.assignment if isinstance(split, Split) else split
         rows = Rows.named(len(ids), {"patient_id": index_of(patient_id)})
-        distinct_parts, codes = encode(rows.align(given, "split"))
-        names, part = distinct_parts.tolist(), codes.astype(np.intp)
+        distinct_parts, part = encode(rows.align(given, "split"))
+        names = distinct_parts.tolist()
     # Sorting texts is slow, so only those that leak are put in order.
     distinct, patient = factorize(ids) if ids.dtype.kind == "U" else encode(ids)
     present = np.zeros((len(names), len(distinct)), bool)
-    present[part, patient] = True
-    leaks = np.flatnonzero(present.sum(axis=0) > 1)
+    present.reshape(-1)[part * len(distinct) + patient] = True
+    leaks = np.flatnonzero(present.sum(axis=0, dtype=np.int32) > 1)
     patients, position = encode(distinct[leaks])
     in_parts = present.T[leaks[position.argsort()]]
     return {
