@@ -63,6 +63,7 @@ def column_order(columns: Sequence[str], format: BoxFormat) -> list[int]:
 FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")
 
 _COLUMNS = ("coords", "label", "image", "query", "score", "crowd", "area", "radiologist")
+_NUMBERS = ("coords", "score", "crowd", "area")
 
 # Normalized boxes may overhang the image, but pixel coordinates are far beyond this.
 _NORMALIZED_LIMIT = 2.0
@@ -76,6 +77,8 @@ class IdColumn(NamedTuple):
 
     @classmethod
     def of(cls, values: ArrayLike, name: str) -> "IdColumn":
+        if isinstance(values, IdColumn):
+            return values
         ids = as_ids(values, name)
         return cls(*(encode(ids) if ids.dtype.kind == "i" else factorize(ids)))
 
@@ -292,7 +295,7 @@ class Boxes(Immutable):
         subset = object.__new__(type(self))
         subset._set(format=self.format, normalized=self.normalized, cohort=self.cohort)
         subset._set(_ids={name: column.take(picked) for name, column in self._ids.items()})
-        for name in ("coords", "score", "crowd", "area"):
+        for name in _NUMBERS:
             column = getattr(self, name)
             subset._set(**{name: None if column is None else column.take(picked, axis=0)})
         return subset
@@ -318,8 +321,8 @@ def as_corners(coords: Floats, format: BoxFormat) -> Floats:
 
 
 def with_columns(boxes: Boxes, **changes: Any) -> Boxes:
-    kept = {name: getattr(boxes, name) for name in ("format", "normalized", *_COLUMNS)}
-    return Boxes(**(kept | changes)).with_cohort(boxes.cohort)
+    kept = {name: getattr(boxes, name) for name in ("format", "normalized", *_NUMBERS)}
+    return Boxes(**{**kept, **boxes._ids, **changes}).with_cohort(boxes.cohort)
 
 
 def with_cohort_of(rows: Rows, cohort: StudySample | None) -> Rows:

@@ -10,7 +10,7 @@ from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.sorting import lexical_order
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.data.boxes import Boxes, IdColumn, id_column
+from fastcxr.data.boxes import Boxes, IdColumn, id_column, with_columns
 from fastcxr.data.crowding import in_steps
 from fastcxr.detection.matcher.iou import Box, Coords, overlap, pairwise_iou
 
@@ -135,15 +135,12 @@ def merge_boxes(
         np.maximum.at(corners[:, 2:], clusters.leader, corners[:, 2:].copy())
         merged = corners[leaders]
     kept = boxes[order[leaders]]
-    columns = {name: getattr(kept, name) for name in ("image", "label", "query", "crowd")}
-    return Boxes(merged, format="xyxy", normalized=boxes.normalized, **columns).with_cohort(
-        boxes.cohort
-    )
+    return with_columns(kept, coords=merged, format="xyxy", score=None, area=None, radiologist=None)
 
 
 def _groups(boxes: Boxes, crowd: Bools) -> Ints:
     """Numbers the sets of boxes that may merge, by image, label and phrase. A crowd is alone."""
-    group = np.zeros(len(boxes), np.int64)
+    group: Ints = np.zeros(len(boxes), np.int64)
     for name in ("image", "label", "query"):
         if column := id_column(boxes, name):
             group = encode(group * len(column.distinct) + column.ranks())[1]

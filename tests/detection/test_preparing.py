@@ -148,3 +148,25 @@ def test_factorize(items):
 def test_factorize_outgrows_its_first_table():
     ids = np.arange(20_000)[::-1] << 32
     assert_array_equal(factorize(ids)[1], np.arange(20_000))
+
+
+@pytest.mark.parametrize("container", ["list", "array", "tensor"])
+def test_dicts_of_any_container_may_be_empty_or_differ_in_type(container):
+    if container == "tensor":
+        hold = pytest.importorskip("torch").tensor
+    else:
+        hold = list if container == "list" else np.array
+    far = 2**24 + 1  # which float32 cannot hold
+    corners = [[[far, 0, far + 1, 1]], [], [[0.5, 0, 2, 2], [4, 4, 6, 6]]]
+    truth = [{"boxes": hold(boxes), "labels": hold([7] * len(boxes))} for boxes in corners]
+    found = fx.Boxes([*corners[0], corners[2][0]], format="xyxy", image=[0, 2], score=[0.9, 0.8])
+    score = fx.mean_average_recall(truth, found)
+    assert score.labels == ("7",) and score.value == pytest.approx(2 / 3)
+
+
+def test_a_subset_of_boxes_has_only_its_own_images_and_labels():
+    ids = {"image": ["c", "a", "b"], "label": ["Mass", "Edema", "Nodule"]}
+    boxes = fx.Boxes([[0, 0, 9, 9]] * 3, format="xyxy", score=[0.9, 0.8, 0.7], **ids)[[2, 0]]
+    score = fx.mean_average_precision(boxes, boxes)
+    assert boxes.image.tolist() == score.row_ids.tolist() == ["b", "c"]
+    assert score.labels == ("Mass", "Nodule")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,20 +51,28 @@ def as_boxes(
 
 
 def _joined_at_once(parts: list[Any], name: str) -> tuple[Array, list[int]] | None:
-    """Plain arrays or tensors end to end, and the length of each. None if they are not all alike.
+    """Lists, arrays or tensors end to end, and the length of each. None unless all are alike.
 
     Reading thousands of them one by one would take far longer than scoring them.
     """
     kinds, torch = set(map(type, parts)), sys.modules.get("torch")
-    concatenate = torch.cat if torch and kinds == {torch.Tensor} else np.concatenate
-    if concatenate is np.concatenate and kinds != {np.ndarray}:
-        return None
+    joined: Any
     try:
-        lengths = [part.shape[0] for part in parts]
-        filled = list(compress(parts, lengths))
-        if len({part.dtype for part in filled}) > 1 and kinds != {np.ndarray}:  # torch would round
+        if kinds == {list}:
+            lengths, joined = list(map(len, parts)), list(chain.from_iterable(parts))
+        elif kinds == {np.ndarray}:
+            lengths = list(map(len, parts))
+            joined = np.concatenate(list(compress(parts, lengths)))
+        elif torch and kinds == {torch.Tensor}:
+            lengths = [part.shape[0] for part in parts]
+            filled = list(compress(parts, lengths))
+            if len({part.dtype for part in filled}) > 1:  # torch would round integers to float32
+                return None
+            joined = torch.cat(filled)
+        else:
             return None
-        return unpack(concatenate(filled), name).values, lengths
+        values, mask, _, _ = unpack(joined, name)
+        return (values, lengths) if mask is None else None
     except (IndexError, ValueError, TypeError, RuntimeError):
         return None
 

@@ -116,7 +116,7 @@ def _passed(affinity: float, rules: MatchRules) -> int:
     return ((1 << count) - 1) * rules.first_bits
 
 
-class _Scratch(NamedTuple):
+class _TruthState(NamedTuple):
     samples: Array  # (samples, 3), at first zeros
     # For each true box:
     affinity: Floats  # with the detection that is being judged
@@ -125,7 +125,7 @@ class _Scratch(NamedTuple):
 
 
 @helper
-def _claim(truths: Truths, span: Any, wanted: int, flip: int, voc: bool, scratch: _Scratch) -> int:
+def _claim(truths: Truths, span: Any, wanted: int, flip: int, voc: bool, state: _TruthState) -> int:
     """At each `wanted` bit take the closest free box, the last in a tie. Returns the bits won.
 
     `flip` is -1 to choose among the boxes that count, and 0 among those that are ignored.
@@ -134,20 +134,20 @@ def _claim(truths: Truths, span: Any, wanted: int, flip: int, voc: bool, scratch
     while unsettled:
         chosen, best, won = span[0], -1.0, 0
         for true in range(span[0], span[1]):
-            offered = scratch.passed[true] & ~scratch.taken[true] & (truths.ignored[true] ^ flip)
-            if offered & unsettled and scratch.affinity[true] >= best:
-                chosen, best, won = true, scratch.affinity[true], offered & unsettled
+            offered = state.passed[true] & ~state.taken[true] & (truths.ignored[true] ^ flip)
+            if offered & unsettled and state.affinity[true] >= best:
+                chosen, best, won = true, state.affinity[true], offered & unsettled
         if not won:
             break
         if flip or not (voc or truths.crowd[chosen]):
-            scratch.taken[chosen] |= won
+            state.taken[chosen] |= won
         unsettled ^= won
     return wanted ^ unsettled
 
 
 @helper
 def _verdict(
-    box: Box, truths: Truths, span: Any, rules: MatchRules, scratch: _Scratch
+    box: Box, truths: Truths, span: Any, rules: MatchRules, state: _TruthState
 ) -> tuple[int, int]:
     """The masks of the thresholds at which a detection is a hit, and at which it is ignored."""
     closest, best, reached, any_ignored = span[0], -1.0, 0, 0
@@ -155,30 +155,30 @@ def _verdict(
         other = box_at(truths.coords, truths.box[true])
         affinity = _affinity(box, other, truths.crowd[true], rules)
         passed = _passed(affinity, rules) if affinity >= rules.floors[0] else 0
-        scratch.affinity[true], scratch.passed[true] = affinity, passed
+        state.affinity[true], state.passed[true] = affinity, passed
         reached, any_ignored = reached | passed, any_ignored | truths.ignored[true]
         if affinity > best:
             closest, best = true, affinity
     if rules.any_truth:
         span = closest, closest + np.uint64(1)
-    hit = _claim(truths, span, reached, -1, rules.any_truth, scratch)
+    hit = _claim(truths, span, reached, -1, rules.any_truth, state)
     if rules.ignore_extra_hits:
         return hit, reached & ~hit
-    return hit, _claim(truths, span, reached & ~hit & any_ignored, 0, rules.any_truth, scratch)
+    return hit, _claim(truths, span, reached & ~hit & any_ignored, 0, rules.any_truth, state)
 
 
-@kernel(writes="scratch verdicts")
+@kernel(writes="state verdicts")
 def _judge(
     coords: Coords,
     truths: Truths,
     rules: MatchRules,
-    scratch: _Scratch,
+    state: _TruthState,
     verdicts: Verdicts,
     judged: int,
     most_pairs: int,
 ) -> int:
     """Go on until about `most_pairs` pairs have been compared. Returns the new `judged`."""
-    samples, ranked, last = scratch.samples, verdicts.box, len(verdicts.box) - 1
+    samples, ranked, last = state.samples, verdicts.box, len(verdicts.box) - 1
     if judged == 0:
         for true in range(len(truths.sample) - 1, -1, -1):
             samples[truths.sample[true], FIRST] = true
@@ -193,7 +193,7 @@ def _judge(
         if samples[sample, COUNT] and place < rules.max_detections:
             most_pairs -= samples[sample, COUNT]
             span = first, first + np.uint64(samples[sample, COUNT])
-            hit, ignored = _verdict(box, truths, span, rules, scratch)
+            hit, ignored = _verdict(box, truths, span, rules, state)
         verdicts.area[i], verdicts.place[i] = box[4], place
         verdicts.hit[i], verdicts.ignored[i] = hit, ignored
     return len(ranked)
@@ -205,11 +205,11 @@ def judge(
     """Match the `ranked` boxes in turn. `sample` (int32) is that of every box in `coords`."""
     n_true, n_found, judged = len(truths.box), len(ranked), 0
     samples, masks = np.zeros((n_samples, 3), np.int32), np.zeros((2, n_true), np.int64)
-    scratch = _Scratch(samples, np.empty(n_true), *masks)
+    state = _TruthState(samples, np.empty(n_true), *masks)
     of_ranked, masks = sample.take(ranked).view(np.uint32), np.empty((2, n_found), np.int64)
     verdicts = Verdicts(ranked, of_ranked, np.empty(n_found), np.empty(n_found, np.int32), *masks)
     while judged < n_found:
-        judged = _judge(coords, truths, rules, scratch, verdicts, judged, crowding.STEPS_AT_ONCE)
+        judged = _judge(coords, truths, rules, state, verdicts, judged, crowding.STEPS_AT_ONCE)
     return verdicts
 
 

@@ -188,7 +188,7 @@ def _truths_by_label(
         area = width * height if boxes.area is None else boxes.area
         for (smallest, largest), mask in mask_of_range.items():
             ignored |= mask * ((area < smallest) | (area > largest)).astype(np.int64)
-    columns = order, sample.take(order), crowd.take(order), ignored.take(order)
+    columns: tuple[Array, ...] = order, sample.take(order), crowd.take(order), ignored.take(order)
     coords, edges = Coords.of(boxes, padding), _label_edges(label, prepared.n_classes).tolist()
     return [
         kernels.Truths(coords, *(column[start:stop] for column in columns))
