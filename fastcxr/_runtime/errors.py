@@ -85,7 +85,7 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+    if isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool):
         number = int(value)
         if number >= low and (high is None or number <= high):
             return number
@@ -95,7 +95,7 @@ def check_integer(name: str, value: object, low: int, high: int | None = None) -
 
 def check_fraction(name: str, value: object, *, ends: bool = True) -> float:
     """Accept a number from 0 to 1; without `ends`, strictly between them."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+    if isinstance(value, (float, numbers.Real)) and not isinstance(value, bool):
         number = float(value)
         if 0 < number < 1 or (ends and number in (0, 1)):
             return number

@@ -24,19 +24,24 @@ def freeze(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
     elif isinstance(value, dict):
-        return FrozenDict({key: freeze(item) for key, item in value.items()})
+        return FrozenDict(_frozen_items(value))
     elif isinstance(value, list):
         return tuple(map(freeze, value))
     return value
+
+
+def _frozen_items(items: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: freeze(value) if isinstance(value, _CHANGEABLE) else value
+        for name, value in items.items()
+    }
 
 
 class Immutable:
     """Subclasses declare their attributes as annotations and fill them once, with `_set`."""
 
     def _set(self, **attributes: Any) -> None:
-        stored = self.__dict__
-        for name, value in attributes.items():
-            stored[name] = freeze(value) if isinstance(value, _CHANGEABLE) else value
+        self.__dict__.update(_frozen_items(attributes))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)

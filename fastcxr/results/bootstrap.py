@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from fastcxr._runtime.errors import warn
 from fastcxr._runtime.types import Progress
@@ -25,13 +25,34 @@ _VALUES_AT_ONCE = 50_000_000
 _LIMITS_AT_ONCE = 128  # results whose limits are computed together
 
 
+class Resampled(NamedTuple):
+    """A result with its limits and tests, before the notes and warnings that its Interval has."""
+
+    head: ScoreOrDifference
+    request: SampleRequest
+    inference: Inference
+
+    def interval(self) -> Interval:
+        return _interval(*self)
+
+
 def bootstrap_all(
     heads: Sequence[ScoreOrDifference],
     options: Resampling,
     *,
     designs: Sequence[Design | tuple[Design, Design]] | None = None,
 ) -> Iterator[Interval]:
-    """The interval of each, in order. `designs` take the place of the options' groups and strata.
+    """The interval of each, in order."""
+    return map(Resampled.interval, resample_all(heads, options, designs=designs))
+
+
+def resample_all(
+    heads: Sequence[ScoreOrDifference],
+    options: Resampling,
+    *,
+    designs: Sequence[Design | tuple[Design, Design]] | None = None,
+) -> Iterator[Resampled]:
+    """Each in order. `designs` take the place of the options' groups and strata.
 
     Options that are only for comparisons are not applied to single scores, and the reverse.
     """
@@ -64,7 +85,7 @@ def bootstrap_all(
                 [suited[len(heads[k]._sides)] for k in batch],
             )
             for k, inference in zip(batch, inferences, strict=True):
-                yield _interval(heads[k], requests[k], inference)
+                yield Resampled(heads[k], requests[k], inference)
 
 
 def _passes(heads: Sequence[ScoreOrDifference], most_results: int) -> list[list[int]]:

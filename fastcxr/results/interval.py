@@ -149,7 +149,11 @@ class Interval(Estimate):
         options: dict[str, Any] = {name: value for name, value in given if value is not ...}
         if self._whole is not None:  # adjustments and simultaneous limits need every label
             return self._whole.with_options(**options)[self.labels[0]]
-        return with_options([self], **options)[0]
+        chosen, sample = replace(self._options, **options), self._sample
+        chosen.check_applies(
+            sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
+        )
+        return interval_from(self, Inference.of_each([self._estimates], [sample], [chosen])[0])
 
     @with_parameters(PLANNING)
     def plan(
@@ -190,19 +194,6 @@ def _column(values: Array, position: int) -> Any:
     """One column: a plain number or text, or for replicates an array."""
     column = values[..., position]
     return column if column.ndim else column.item()
-
-
-def with_options(intervals: Sequence[Interval], **changes: Any) -> list[Interval]:
-    """`Interval.with_options` for many intervals at once, each with all its labels."""
-    changed = {old: replace(old, **changes) for old in {each._options for each in intervals}}
-    options = [changed[interval._options] for interval in intervals]
-    samples = [interval._sample for interval in intervals]
-    for chosen, sample in zip(options, samples, strict=True):
-        chosen.check_applies(
-            sample.bounds, sample.higher_is_better, resampled=sample.resampled, paired=sample.paired
-        )
-    estimates = [interval._estimates for interval in intervals]
-    return list(map(interval_from, intervals, Inference.of_each(estimates, samples, options)))
 
 
 def interval_from(

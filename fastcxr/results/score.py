@@ -94,13 +94,14 @@ class Score(Estimate):
         self._set(_info=metric, metric=metric.name, _bounds=metric.bounds, labels=tuple(labels))
         self._set(_measure=measure, _rows=rows, _left_out=dict(left_out or {}))
         self._set(_given_notes=as_notes(notes), n_rows=rows.n_used, settings=dict(settings or {}))
-        self._set(counts=dict(measure.counts(rows.used)))
+        measured = MeasureOnRows(measure, rows)
+        self._set(counts=dict(measured.counts()))
 
         kept = np.arange(len(self.labels))
         if self._left_out:
             kept = np.flatnonzero([label not in self._left_out for label in self.labels])
             measure = measure.select(kept) if len(kept) else NoLabels()
-        measured = MeasureOnRows(measure, rows)
+            measured = MeasureOnRows(measure, rows)
         side = Side(measured, measured.estimate(), kept, len(self.labels), metric.bounds)
         self._set(_side=side, _sides=(side,), value=float(side.estimate.overall()[0]))
         self._set(per_label=side.with_all_labels(side.estimate.per_label)[0])

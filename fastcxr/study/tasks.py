@@ -1,6 +1,7 @@
 """Computing a list of scores and differences on shared draws, and joining them in one table."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from fastcxr._runtime.errors import InputError, warn
@@ -8,7 +9,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr.classification.ranking.delong import delong
 from fastcxr.data.rows import Design
 from fastcxr.display.joining import merge_notes
-from fastcxr.results.bootstrap import bootstrap_all
+from fastcxr.results.bootstrap import Resampled, resample_all
 from fastcxr.results.compare import Difference
 from fastcxr.results.estimate import Estimate
 from fastcxr.results.score import Score
@@ -27,8 +28,10 @@ class Task(NamedTuple):
 
     results: Sequence[Score | Difference]
     columns: dict[str, Any]
-    as_table: Callable[[Sequence[Any]], Table] = lambda results: as_table(results[0])
+    as_table: Callable[[Any], Table] = lambda results: as_table(results[0])
     name: Hashable = None  # the user's, for the metric
+    # A summary of many results gets them one by one, and not yet `finished`, which is quicker.
+    is_summary: bool = False
 
 
 def tables_of(
@@ -36,17 +39,23 @@ def tables_of(
 ) -> list[Table]:
     """A table for each task. All their results share the draws."""
     results = [result for task in tasks for result in task.results]
-    intervals = _intervals_of(results, resampling, by_delong)
+    computed = _computed(results, resampling, by_delong)
     tables = []
     for task in tasks:
-        table = task.as_table([next(intervals) for _ in task.results])
+        of_task = islice(computed, len(task.results))
+        table = task.as_table(of_task if task.is_summary else list(map(finished, of_task)))
+        list(of_task)  # which a summary of estimates alone does not need
         tables.append(with_task_name(table.with_columns(**task.columns), task.name))
     return tables
 
 
-def _intervals_of(
+def finished(result: Resampled | Estimate) -> Estimate:
+    return result.interval() if isinstance(result, Resampled) else result
+
+
+def _computed(
     results: Sequence[Score | Difference], resampling: Resampling, by_delong: bool
-) -> Iterator[Estimate]:
+) -> Iterator[Resampled | Estimate]:
     """In order. With no resamples, they are the estimates alone."""
     if resampling.method == "mcnemar" and all(isinstance(result, Score) for result in results):
         raise InputError(
@@ -55,7 +64,7 @@ def _intervals_of(
             kind="option",
         )
     if resampling.n_resamples and not by_delong:
-        return bootstrap_all(results, resampling)
+        return resample_all(results, resampling)
     for result in results:
         if isinstance(result, Score) and result._rows.fold is not None:
             Design.of(result._rows, resampling.groups)  # which refuses folds that share patients

@@ -5,7 +5,7 @@ Where each row has one class, `ClassConfusion` adds the overall multi-class valu
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.classification.inputs.codes import POSITIVE, count_codes
 from fastcxr.classification.inputs.prepare import Columns, LabelMeasure
-from fastcxr.stats.engine.measure import Attempts, Values, ratio
+from fastcxr.stats.engine.measure import Attempts, Values, nan_as_zero, ratio
 from fastcxr.stats.engine.sums import SumMeasure, Term
 from fastcxr.stats.engine.support import Bounds, Patients, Support
 
@@ -51,6 +51,7 @@ class Formula(NamedTuple):
     undefined_when: str
     needs_true_negatives: bool = True  # they are most of the cells, so skipping them pays
 
+    @cache  # noqa: B019  (there are a dozen formulas, and they last as long as the program)
     def margins(self) -> Bools:
         """(sets, 4): the sets of outcomes without which it has no value, or no meaning."""
         _, denominators = self.fraction(Outcomes(*1.0 * ~_MARGINS.T))
@@ -60,6 +61,7 @@ class Formula(NamedTuple):
             return np.ones((1, 4), bool)
         return _MARGINS[:2] if self.needs_true_negatives else _MARGINS[:1]
 
+    @cache  # noqa: B019
     def proportion(self) -> Bools | None:
         """(2, 4): the outcomes in its numerator and in its denominator, if it only counts them."""
         parts = np.array(self.fraction(Outcomes(*np.eye(4))))
@@ -78,17 +80,21 @@ class Confusion(LabelMeasure, SumMeasure):
     @cached_property
     def tally(self) -> Ints:
         """(labels, 4): the cells with each outcome."""
-        return count_outcomes(self.columns.truth, self.columns.scores)
+        return count_codes(self._outcomes, 4)
 
-    def _outcomes(self, label: int) -> Array:
-        return _outcomes_of(self.columns.truth[label], self.columns.scores[label])
+    @property
+    def _outcomes(self) -> Array:
+        """(labels, rows)."""
+        outcomes: Array = self.columns.truth + self.columns.truth
+        outcomes += self.columns.scores
+        return outcomes
 
     def by_example(self) -> Outcomes:
         """Each row's outcomes, summed over the labels."""
         n_labels, n_rows = self.columns.truth.shape
         sums = np.zeros((4, n_rows), np.min_scalar_type(n_labels))
-        for label in range(n_labels):
-            sums += self._outcomes(label) == np.arange(4, dtype=np.uint8)[:, None]
+        for outcomes in self._outcomes:
+            sums += outcomes == np.arange(4, dtype=np.uint8)[:, None]
         return Outcomes(*sums.astype(np.float64))
 
     def example_values(self) -> tuple[Ints, Floats]:
@@ -99,13 +105,11 @@ class Confusion(LabelMeasure, SumMeasure):
         return rows, values[rows]
 
     def terms(self) -> Iterator[Term]:
-        dense = self.metric.needs_true_negatives
-        for label in range(len(self.columns.truth)):
-            outcomes = self._outcomes(label)
-            rest = np.flatnonzero(outcomes != TN)
-            yield np.flatnonzero(outcomes == TN) if dense else rest[:0], None
-            for outcome in (FP, FN, TP):
-                yield rest[outcomes[rest] == outcome], None
+        no_rows = np.empty(0, np.intp)
+        for of_label in self._outcomes:
+            for outcome in (TN, FP, FN, TP):
+                is_needed = outcome != TN or self.metric.needs_true_negatives
+                yield (of_label == outcome).nonzero()[0] if is_needed else no_rows, None
         if self.average == "samples":
             rows, values = self.example_values()
             yield from ((rows, values), (rows, None))
@@ -135,14 +139,14 @@ class Confusion(LabelMeasure, SumMeasure):
         margins, n_labels = self.metric.margins(), len(self.columns.truth)
         each = np.eye(4, dtype=bool)
         sets = np.vstack([each, each[FN] | each[TP], np.ones(4, bool), margins])
-        every = patients.bases(_outcomes_of(self.columns.truth, self.columns.scores), sets)
+        every = patients.bases(self._outcomes, sets)
         cells, (positive, anyone) = every.total[:4], every.typical[4:6]
         sizes = np.array([every.typical[FP]] * 2 + [positive] * 2)
         sizes = np.where(sizes > 0, sizes, anyone)
         by_size = np.lexsort([field[-len(margins) :] for field in reversed(every)], axis=0)
         bases = every.of_sets(len(sets) - len(margins) + by_size[0])
         now = self._value(Outcomes(*cells))
-        moves = np.nan_to_num(
+        moves = nan_as_zero(
             self._value(Outcomes(*cells[:, None] + np.eye(4)[..., None] * sizes)) - now
         )
         steps = np.array([-moves.min(axis=0), moves.max(axis=0)]).clip(0)
@@ -174,8 +178,7 @@ class Confusion(LabelMeasure, SumMeasure):
         if (parts := self.metric.proportion()) is None:
             return None
         every: list[Attempts | None] = []
-        for label in range(len(self.columns.truth)):
-            outcomes = self._outcomes(label)
+        for outcomes in self._outcomes:
             rows = np.flatnonzero(np.isin(outcomes, np.flatnonzero(parts[1])))
             every.append(Attempts(rows, parts[0][outcomes[rows]]))
         if self.average == "samples":
@@ -185,28 +188,12 @@ class Confusion(LabelMeasure, SumMeasure):
         return [*every, None]
 
     def counts(self, used: Bools | None) -> dict[str, Ints]:
-        columns = self.columns
-        tally = (
-            self.tally
-            if used is None
-            else count_outcomes(columns.truth[:, used], columns.scores[:, used])
-        )
+        tally = self.tally if used is None else count_codes(self._outcomes.compress(used, 1), 4)
         outcomes = {"tp": TP, "fp": FP, "fn": FN, "tn": TN}
-        return columns.counts(used) | {name: tally[:, code] for name, code in outcomes.items()}
+        return self.columns.counts(used) | {name: tally[:, code] for name, code in outcomes.items()}
 
     def why_undefined(self, counts: Mapping[str, int]) -> str:
         return self.metric.undefined_when
-
-
-def count_outcomes(truth: Array, decisions: Array) -> Ints:
-    """(labels, 4), indexed by TN, FP, FN and TP, from two uint8 arrays (labels, rows)."""
-    return count_codes(_outcomes_of(truth, decisions), 4)
-
-
-def _outcomes_of(truth: Array, decisions: Array) -> Array:
-    outcomes: Array = truth + truth
-    outcomes += decisions
-    return outcomes
 
 
 def cut(scores: Array, thresholds: Floats) -> Array:

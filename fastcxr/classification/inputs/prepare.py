@@ -131,8 +131,9 @@ class Columns:
         return Columns(truth, scores, as_given, tally, given, self.n_threads)
 
     def counts(self, used: Bools | None) -> dict[str, Ints]:
-        columns = self if used is None else self.take(np.flatnonzero(used))
-        tally, given = columns.tally, columns.given_tally
+        tally, given = self.tally, self.given_tally
+        if used is not None:
+            tally, given = (count_codes(a.compress(used, 1)) for a in (self.truth, self.as_given))
         return {
             "n": tally[:, NEGATIVE] + tally[:, POSITIVE],
             "positives": tally[:, POSITIVE],

@@ -16,6 +16,7 @@ from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest
 LANES = 64
 # Many replicates are worked through in parts of about this size, so that temporaries stay small.
 CELLS_AT_ONCE = 500_000
+_SHORT_ROW = 128  # NumPy sums a longer one by halves
 
 
 class Values(NamedTuple):
@@ -55,11 +56,15 @@ class Values(NamedTuple):
         """The pooled value, or the mean over the labels that are defined and `counted`."""
         if self.pooled is not None:
             return self.pooled
+        n_labels = self.per_label.shape[1]
+        is_plain_mean = self.formula is None and self.weights is None and n_labels
+        if is_plain_mean and (counted is None or np.count_nonzero(counted) == counted.size):
+            total = _sum_over_labels(self.per_label)
+            if not np.count_nonzero(np.isnan(total)):
+                return total / n_labels
         defined = self.defined if counted is None else self.defined & counted
         if self.formula is not None:
             return self.formula(*(operand.overall(defined) for operand in self.operands))
-        if self.weights is None and defined.size and defined.all():
-            return _sum_over_labels(self.per_label) / int(defined.shape[-1])
         terms = np.where(defined, self.per_label, 0.0)
         if self.weights is None:
             return ratio(_sum_over_labels(terms), defined.sum(axis=1, dtype=np.int32))
@@ -69,7 +74,7 @@ class Values(NamedTuple):
     @property
     def columns(self) -> Floats:
         """The first replicate's labels, and then its overall value."""
-        return np.append(self.per_label[0], self.overall()[0])
+        return np.concatenate([self.per_label[0], self.overall()[:1]])
 
     def of_rows(self, rows: slice) -> "Values":
         """Some of the replicates."""
@@ -111,6 +116,8 @@ def _sum_over_labels(terms: Floats) -> Floats:
 
     The order is that of NumPy's sum of a short row. Adding whole labels is several times as fast.
     """
+    if len(terms) == 1 and terms.shape[1] <= _SHORT_ROW:
+        return np.add.reduce(terms[0], dtype=np.float64, keepdims=True)  # type: ignore[no-any-return]
     by_label, in_eights = terms.T, terms.shape[1] // 8 * 8
     total = np.zeros(len(terms))
     if in_eights:
@@ -261,6 +268,10 @@ class NoLabels(Measure):
 
     def counts(self, used: Bools | None) -> Mapping[str, Ints]:
         return {}
+
+
+def nan_as_zero(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 0.0, values)
 
 
 def ratio(numerator: Array, denominator: Array, undefined: float = np.nan) -> Floats:

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -37,17 +37,25 @@ _ROWS_PER_TASK = 2_000_000  # over all its blocks and measures
 _FEWEST_REPORTS = 4  # of progress
 
 
-class MeasureOnRows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class MeasureOnRows:
     """A measure with the rows it is taken over."""
 
     measure: Measure
     rows: Rows
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MeasureOnRows, (self.measure, self.rows)  # a subgroup's copy stays behind
+
+    def counts(self) -> Mapping[str, Ints]:
+        """The measure's, over the rows in use."""
+        return self._narrowed[0].counts() if self._narrowed else self.measure.counts(self.rows.used)
+
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
         """Bind the measure, with unused rows and weights folded into the counts it sees."""
         rows = self.rows
-        if narrowed := self._narrowed():
-            part, members = narrowed
+        if self._narrowed:
+            part, members = self._narrowed
             present, renumbered = np.unique(group[members], return_inverse=True)
             evaluate, wanted = part.bind(renumbered, len(present)), np.append(present, n_groups)
             return built_on(
@@ -62,8 +70,8 @@ class MeasureOnRows(NamedTuple):
     def estimate(self) -> Values:
         """The values on the data as it is."""
         rows = self.rows
-        if narrowed := self._narrowed():
-            return narrowed[0].estimate()
+        if self._narrowed:
+            return self._narrowed[0].estimate()
         if rows.used is None:
             measure, weight = self.measure, rows.weight
             if quick := measure.estimate() if weight is None else measure.estimate_weighted(weight):
@@ -71,6 +79,7 @@ class MeasureOnRows(NamedTuple):
         once = np.repeat(np.array([[1], [0]], np.uint8), LANES, axis=1)
         return Values.join([self.bind(np.zeros(rows.n, np.intp), 1)(once)], 1)
 
+    @cached_property
     def _narrowed(self) -> "tuple[MeasureOnRows, Ints] | None":
         """The measure over only the rows in use, and their positions."""
         if (used := self.rows.used) is None or not len(members := np.flatnonzero(used)):

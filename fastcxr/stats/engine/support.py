@@ -54,8 +54,7 @@ class Basis(NamedTuple):
 
     def of_sets(self, chosen: Ints | int) -> "Basis":
         """From fields of (sets, columns), one set for each column."""
-        columns = np.arange(self.total.shape[1])
-        return Basis(*(field[chosen, columns] for field in self))
+        return Basis(*np.array(self, np.float64)[:, chosen, np.arange(self.total.shape[1])])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastcxr._runtime.threads import slices
-from fastcxr._runtime.types import Bools, Floats
+from fastcxr._runtime.types import Bools, Floats, Ints
 from fastcxr.stats.engine.measure import CELLS_AT_ONCE, Values
 from fastcxr.stats.engine.resample import Side
 from fastcxr.stats.options import Undefined
@@ -35,10 +35,9 @@ class Contrast:
         return by_side[0] if len(by_side) == 1 else self.between(*by_side)
 
     @cached_property
-    def _undefined_on_data(self) -> Bools:
-        return np.isnan(
-            self._joined([side.with_all_labels(side.estimate.per_label)[0] for side in self.sides])
-        )
+    def _undefined_on_data(self) -> Ints:
+        on_data = [side.with_all_labels(side.estimate.per_label)[0] for side in self.sides]
+        return np.isnan(self._joined(on_data)).nonzero()[0]
 
     def columns(self, values: Sequence[Values], *, in_place: bool = False) -> Floats:
         """(replicates, labels + 1). A side that has one replicate keeps it throughout.
@@ -53,7 +52,8 @@ class Contrast:
         for rows in slices(count, columns.size // CELLS_AT_ONCE):
             part = [drawn if len(drawn.per_label) == 1 else drawn.of_rows(rows) for drawn in values]
             columns[rows, :-1], columns[rows, -1] = self._labels_and_overall(part)
-        columns[:, :-1][:, self._undefined_on_data] = np.nan
+        if len(undefined := self._undefined_on_data):
+            columns[:, undefined] = np.nan
         return columns
 
     def _labels_and_overall(self, values: Sequence[Values]) -> tuple[Floats, Floats]:

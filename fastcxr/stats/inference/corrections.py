@@ -11,7 +11,7 @@ import numpy as np
 from fastcxr._runtime.threads import slices
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.data.rows import Design
-from fastcxr.stats.engine.measure import CELLS_AT_ONCE, Values, ratio
+from fastcxr.stats.engine.measure import CELLS_AT_ONCE, Values, nan_as_zero, ratio
 from fastcxr.stats.engine.resample import Side
 from fastcxr.stats.engine.support import FEWEST_FOR_A_TEST, Patients, Support
 from fastcxr.stats.inference.contrast import Contrast, filled
@@ -163,9 +163,8 @@ def _corrected(
         patients=with_all_labels(support.patients, 0.0),
         heavy=with_all_labels(support.heavy, 1.0),
         binomial=with_all_labels(support.binomial, 0.0) > 0,
-        steps=with_all_labels(np.nan_to_num(support.steps), 0.0),
-        lopsided=with_all_labels(np.broadcast_to(support.lopsided, support.patients.shape), 0.0)
-        > 0,
+        steps=with_all_labels(nan_as_zero(support.steps), 0.0),
+        lopsided=with_all_labels(support.lopsided + np.zeros(len(support.patients)), 0.0) > 0,
         most_bias=None if support.most_bias is None else with_all_labels(support.most_bias),
     )
     _, mean, error = moments(replicates)
@@ -173,11 +172,12 @@ def _corrected(
 
 
 def _columns(side: Side, estimate: Values, values: Values, counted: Bools) -> Floats:
-    replicates = np.full((len(values.per_label), side.n_labels + 1), np.nan, order="F")
+    replicates = np.empty((len(values.per_label), side.n_labels + 1), order="F")
     for rows in slices(len(replicates), replicates.size // CELLS_AT_ONCE):
         part = values.of_rows(rows)
-        whole = filled(part, estimate) if counted.sum() > 1 else part
-        replicates[rows, side.kept], replicates[rows, -1] = part.per_label, whole.overall(counted)
+        whole = filled(part, estimate) if np.count_nonzero(counted) > 1 else part
+        replicates[rows, :-1] = side.with_all_labels(part.per_label)
+        replicates[rows, -1] = whole.overall(counted)
     return replicates
 
 

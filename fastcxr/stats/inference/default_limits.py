@@ -163,19 +163,20 @@ class _DefaultMethod:
 
     @cached_property
     def methods(self) -> Array:
-        """The name of the method that each column gets."""
+        """The name of the first method that applies to each column."""
         reasons = {
             "": np.isnan(self.estimates),
             "binomial": self.small_sample.binomial,
             "small_sample": self.is_small,
             "bias_corrected": self.allows_for_bias | self._bias_allowance.any(axis=0),
             "expanded_bca": self._by_bca,
+            "student": np.ones(len(self.estimates), bool),
         }
-        return np.select(list(reasons.values()), list(reasons), "student")
+        return np.array(list(reasons))[np.array(list(reasons.values())).argmax(axis=0)]
 
     @cached_property
     def degrees(self) -> Floats:
-        of_patients = ratio(np.ones(1), self.sample.per_degree, np.inf)
+        of_patients = ratio(np.ones(1), self.sample.influence.per_degree, np.inf)
         if not self.sample.paired:
             of_patients = np.maximum(of_patients, FEWEST_DEGREES)
         elif self.sample.paired_values and np.isinf(self.sample.effective_patients):
@@ -209,7 +210,7 @@ class _DefaultMethod:
 
     def _skewed_student(self, z: float) -> Floats:
         """Student's distances, with the Cornish-Fisher term for the jackknife's skew."""
-        skew = self.sample.acceleration * (2 * z**2 + 1) / max(z, 1)
+        skew = self.sample.influence.acceleration * (2 * z**2 + 1) / max(z, 1)
         student = student_multiple(z, self.degrees) * self.sample.total_error
         distances = student * (1 if self.allows_for_bias else 1 + OUTWARD * skew)
         # Bent toward the metric's bounds, long distances depend far less on the seed.
@@ -218,7 +219,7 @@ class _DefaultMethod:
         return np.asarray(distances * ratio(np.tanh(share), share, 1.0))
 
     def _bca(self, z: float) -> Floats:
-        limits = np.array([self.sample.bca_limit(self.estimates, side) for side in (-z, z)])
+        limits = self.sample.bca_limits(self.estimates, OUTWARD * z)
         return with_extra_variances(self.sample, OUTWARD * (limits - self.estimates), z)
 
     def _of_score(self, z: float, jointly: bool) -> Floats:

@@ -1,5 +1,6 @@
 """The normal, Student's t and beta distributions. Arguments broadcast, and NaN gives NaN."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fastcxr._runtime.types import ArrayLike, Floats
 
 
+@cache
 def _special() -> Any:
     """Imported late: it takes a tenth of a second, and a score alone does not need it."""
     from scipy import special

@@ -108,31 +108,36 @@ def column_parts(replicates: Floats) -> list[slice]:
 
 
 def quantile(ordered: Floats, count: Floats, share: Floats | float) -> Floats:
-    """Linearly interpolated quantiles of sorted columns, each with `count` values before NaNs."""
+    """Linearly interpolated quantiles of sorted columns, each with `count` values before NaNs.
+
+    `share` may have a row for each of several quantiles, and then so has the result.
+    """
     last = np.maximum(count - 1, 0)
     position = np.fmax(share, 0) * last  # a NaN share is dealt with at the end
-    below = np.floor(position)
+    below = position.astype(np.intp)
     columns = np.arange(ordered.shape[1])
-    low = ordered[below.astype(np.intp), columns]
+    low = ordered[below, columns]
     high = ordered[np.minimum(below + 1, last).astype(np.intp), columns]
     return np.where(np.isnan(share), np.nan, low + (high - low) * (position - below))
 
 
-def acceleration(jackknife: Floats) -> Floats:
-    """Efron and Tibshirani 1993, equation 14.15."""
-    influence = -deviations(jackknife)
-    squares = influence * influence
-    return ratio((squares * influence).sum(axis=0), 6 * squares.sum(axis=0) ** 1.5, 0.0)
+class Influence(NamedTuple):
+    """What the jackknife shows of how single groups move each column."""
 
+    acceleration: Floats  # Efron and Tibshirani 1993, equation 14.15
+    # 1 over Satterthwaite's degrees of freedom, for a variance that may rest on few groups. Those
+    # are 2 / (the squared relative error of the jackknife variance), and so above 2.
+    per_degree: Floats
 
-def per_degree(jackknife: Floats) -> Floats:
-    """1 over Satterthwaite's degrees of freedom, for a variance that may rest on few groups.
-
-    Those are 2 / (the squared relative error of the jackknife variance), and so above 2.
-    """
-    squares = deviations(jackknife) ** 2
-    concentration = (ratio(squares, squares.sum(axis=0), 0.0) ** 2).sum(axis=0)
-    return np.asarray(np.maximum(concentration - 1 / np.maximum(n_defined(jackknife), 1), 0) / 2)
+    @classmethod
+    def of(cls, jackknife: Floats) -> "Influence":
+        centred = np.empty(jackknife.shape[::-1])
+        count = _moments(jackknife, centred).n_defined
+        squares = centred * centred
+        total = squares.sum(axis=1)
+        skew = ratio(-(squares * centred).sum(axis=1), 6 * total**1.5, 0.0)
+        concentration = np.square(ratio(squares, total[:, None], 0.0)).sum(axis=1)
+        return cls(skew, np.maximum(concentration - 1 / np.maximum(count, 1), 0) / 2)
 
 
 def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: Floats | float) -> Floats:

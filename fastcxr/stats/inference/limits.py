@@ -16,6 +16,7 @@ from fastcxr.stats.inference.default_limits import (
 )
 from fastcxr.stats.inference.distributions import normal_cdf, normal_quantile, student_multiple
 from fastcxr.stats.inference.sample import ROUNDING, Sample
+from fastcxr.stats.inference.small_sample import OUTWARD
 from fastcxr.stats.options import OF_PROPORTIONS, Alternative, Resampling
 
 
@@ -110,15 +111,14 @@ class Inference:
 
     def _limits_at(self, z: float, *, jointly: bool = False) -> Floats:
         """(2, columns)."""
-        outward = np.array([[-1.0], [1.0]])
         method = self.options.method
         if self.default is None:
-            limits = np.array([self._named_limit(-z), self._named_limit(z)])
+            limits = self._named_limits(OUTWARD * z)
             if not self.sample.extra_variances:
                 return limits
-            distances = with_extra_variances(self.sample, outward * (limits - self.estimates), z)
-            return np.asarray(self.estimates + outward * distances)
-        limits = np.asarray(self.estimates + outward * self.default.distances(z, jointly=jointly))
+            distances = with_extra_variances(self.sample, OUTWARD * (limits - self.estimates), z)
+            return np.asarray(self.estimates + OUTWARD * distances)
+        limits = np.asarray(self.estimates + OUTWARD * self.default.distances(z, jointly=jointly))
         limits[:, self.default.withheld] = np.nan
         if method in ("auto", "mcnemar"):
             return limits
@@ -128,9 +128,10 @@ class Inference:
         exact = np.array([limit(self.trials, -z), limit(self.trials, z)])
         return np.where(np.isnan(exact), limits, exact)
 
-    def _named_limit(self, z: float) -> Floats:
+    def _named_limits(self, z: Floats) -> Floats:
+        """(2, columns), from `z` (2, 1)."""
         estimates, sample, method = self.estimates, self.sample, self.options.method
-        share = float(normal_cdf(z))
+        share = normal_cdf(z)
         multiple = z if sample.degrees is None else student_multiple(z, sample.degrees)
         normal: Floats = estimates + multiple * sample.error
         if method == "normal":
@@ -138,7 +139,7 @@ class Inference:
         if method == "logit":
             return formulas.logit_limit(estimates, sample.error, multiple)
         if method in ("bca", "expanded_bca"):
-            moved = sample.bca_limit(estimates, z, expanded=method == "expanded_bca")
+            moved = sample.bca_limits(estimates, z, expanded=method == "expanded_bca")
             return np.where(self.biased, normal, moved)
         if method == "basic":
             return 2 * estimates - sample.quantile(1 - share)

@@ -96,10 +96,10 @@ class Sample:
         """Of each column. Many replicates are sorted anew each time, so that no copy is kept."""
         if len(parts := formulas.column_parts(self.replicates)) == 1:
             return formulas.quantile(self._ordered, self.n_defined, share)
-        shares = np.broadcast_to(share, self.replicates.shape[1])
+        shares = share + np.zeros(self.replicates.shape[1])
         ordered = ((np.sort(self.replicates[:, part], axis=0), part) for part in parts)
-        return np.concatenate(
-            [formulas.quantile(values, self.n_defined[at], shares[at]) for values, at in ordered]
+        return np.hstack(
+            [formulas.quantile(part, self.n_defined[at], shares[..., at]) for part, at in ordered]
         )
 
     @cached_property
@@ -132,22 +132,19 @@ class Sample:
         return ratio(self.total_error**4, np.asarray(doubt), np.inf)
 
     @cached_property
-    def per_degree(self) -> Floats:
-        return formulas.per_degree(self.left_out)
+    def influence(self) -> formulas.Influence:
+        return formulas.Influence.of(self.left_out)
 
-    @cached_property
-    def acceleration(self) -> Floats:
-        return formulas.acceleration(self.left_out)
-
-    def bca_limit(self, estimates: Floats, z: float, *, expanded: bool = True) -> Floats:
-        quantile = t_series(z, self.per_degree) if expanded else z
-        share = formulas.bca_share(estimates, self.replicates, self.acceleration, quantile)
+    def bca_limits(self, estimates: Floats, z: Floats, *, expanded: bool = True) -> Floats:
+        """(limits, columns), from `z` (limits, 1)."""
+        acceleration, per_degree = self.influence
+        quantile = np.array([t_series(one, per_degree) for one in z.flat]) if expanded else z
+        share = formulas.bca_share(estimates, self.replicates, acceleration, quantile)
         return self.quantile(share)
 
-    def rounding(self, estimates: Floats) -> Floats:
+    def rounding(self, estimates: Floats) -> Floats | float:
         """How far apart two equal values may come out, being sums in different orders."""
-        scale = np.abs(estimates) if np.isinf(self.bounds[1]) else np.ones_like(estimates)
-        return ROUNDING * scale
+        return ROUNDING * (np.abs(estimates) if self.bounds[1] == np.inf else 1.0)
 
     def is_biased(self, estimates: Floats) -> Bools:
         """Where nearly all replicates fall on one side of the estimate."""

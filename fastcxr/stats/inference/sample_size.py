@@ -50,7 +50,7 @@ class PilotVariances(NamedTuple):
         if widths is not None:
             of_patients = np.fmax(of_patients, (widths / (2 * 1.96)) ** 2 - lasting)
         with np.errstate(divide="ignore"):
-            degrees = np.minimum(1 / sample.per_degree, n_patients - 1)
+            degrees = np.minimum(1 / sample.influence.per_degree, n_patients - 1)
         fewest = np.full(len(lasting), np.inf)
         for extra in sample.extra_variances:
             fewest = np.minimum(fewest, extra.degrees)

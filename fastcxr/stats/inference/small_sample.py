@@ -20,7 +20,7 @@ import numpy as np
 
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.stats.engine.combined import MeanOf
-from fastcxr.stats.engine.measure import ratio
+from fastcxr.stats.engine.measure import nan_as_zero, ratio
 from fastcxr.stats.engine.support import Support, scarcity
 from fastcxr.stats.inference.distributions import beta_quantile, normal_cdf, student_multiple
 from fastcxr.stats.inference.formulas import column_parts, deviations, standard_error
@@ -69,8 +69,7 @@ class SmallSampleOfLabels:
 
     def _of_labels(self, by_column: Array) -> Array:
         """(..., results, labels), with 0 for a label that the overall value does not average."""
-        assert self.shares is not None
-        return np.where(self.shares > 0, self._by_result(by_column)[..., :-1], 0)
+        return np.where(self._is_averaged, self._by_result(by_column)[..., :-1], 0)
 
     def _of_means(self, by_column: Array) -> Array:
         return self._by_result(by_column)[..., -1]
@@ -81,9 +80,13 @@ class SmallSampleOfLabels:
         return changed
 
     @cached_property
-    def _n_averaged(self) -> Array:
+    def _is_averaged(self) -> Bools:
         assert self.shares is not None
-        return np.asarray((self.shares > 0).sum(axis=1))
+        return self.shares > 0
+
+    @cached_property
+    def _n_averaged(self) -> Array:
+        return np.asarray(self._is_averaged.sum(axis=1))
 
     @cached_property
     def _unseen_patient(self) -> Floats:
@@ -147,10 +150,11 @@ class SmallSampleOfLabels:
     @property
     def bias(self) -> Floats:
         """(2, columns): the least and the most by which the estimate lies above the truth."""
-        shift = np.nan_to_num(self.shift)
-        bias = np.sort(np.outer([0.5, 1], self.support.bias_factor * shift), axis=0)
+        shift = nan_as_zero(self.shift)
+        most = self.support.bias_factor * shift
+        bias = np.array([np.minimum(most / 2, most), np.maximum(most / 2, most)])
         if self.support.most_bias is not None:
-            bias[1] = np.nan_to_num(self.support.most_bias)
+            bias[1] = nan_as_zero(self.support.most_bias)
         if self.shares is None:
             return bias
         if self.states_bias:
@@ -174,7 +178,7 @@ class SmallSampleOfLabels:
             share = ratio(steps, self._finite_room, 0.0).clip(0, 1)
             steps = steps * support.heavy / (1 + (support.heavy - 1) * share)
         unseen = np.where(self.binomial, _HALF_A_PATIENT, unseen)
-        widths = np.tile(z[:, None] * self.error, (2, 1, 1))
+        widths = np.array([z[:, None] * self.error] * 2)
         if (small := unseen > 0).any():
             widths[..., small] = self._beta_widths(z, small, unseen[small], steps[:, small])
         stepless = small & (steps == 0) & (self._finite_room > 0)
@@ -218,9 +222,9 @@ class SmallSampleOfLabels:
     def _widths_of_the_mean(self, z: Floats, widths: Floats, stepless: Bools) -> Floats:
         """(2, len(z), results): the replicates' variance, and what the labels' limits add to it."""
         by_label, patients = self._of_labels(widths), self._of_labels(self.support.patients)
-        seen = np.nan_to_num(self.shares * self._of_labels(self.error)) ** 2
+        seen = nan_as_zero(self.shares * self._of_labels(self.error)) ** 2
         stepless, degrees = self._of_labels(stepless)[:, None] > 0, np.maximum(patients - 1, 1)
-        beyond = np.nan_to_num(self.shares * by_label) ** 2 - z[:, None, None] ** 2 * seen
+        beyond = nan_as_zero(self.shares * by_label) ** 2 - z[:, None, None] ** 2 * seen
         allowance = np.where(patients > 1, _ALLOWANCE_IN_A_MEAN, 1) * beyond.clip(0) * ~stepless
         # Where labels vary together, so do their unseen patients.
         variance = self._of_means(self.error) ** 2
@@ -254,8 +258,8 @@ class SmallSampleOfFormula:
         """From the parts, their replicates, and the formula of those."""
         products = np.empty((len(parts), len(parts), replicates[0].shape[1]))
         for columns in column_parts(replicates[0]):
-            centred = np.stack([deviations(drawn[:, columns]).T for drawn in replicates], axis=1)
-            products[..., columns] = (centred @ centred.swapaxes(1, 2)).T
+            centred = np.array([deviations(drawn[:, columns]).T for drawn in replicates])
+            products[..., columns] = (centred.swapaxes(0, 1) @ centred.transpose(1, 2, 0)).T
         diagonal = np.arange(len(parts))
         scale = np.sqrt(products[diagonal, diagonal])
         correlation = ratio(products, scale[:, None] * scale, 0.0)
@@ -292,7 +296,7 @@ class SmallSampleOfFormula:
     @cached_property
     def shares(self) -> Floats | None:
         every = [part.shares for part in self.parts if part.shares is not None]
-        return np.mean(every, axis=0) if every else None
+        return np.add.reduce(every) / len(every) if every else None
 
     @property
     def states_bias(self) -> bool:

@@ -1,19 +1,17 @@
-"""A score's subgroups: their gaps from a reference group, the worst gap, and rebalancing."""
+"""A score's subgroups: their gaps from a reference group, and rebalancing."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from fastcxr._runtime.errors import InputError, collected_warnings, listing, warn
+from fastcxr._runtime.errors import InputError, listing, warn
 from fastcxr._runtime.messages import Message, option
-from fastcxr._runtime.types import ArrayLike, Floats
+from fastcxr._runtime.types import ArrayLike
 from fastcxr.data.cohort import Attributes
 from fastcxr.results.compare import Difference
-from fastcxr.results.interval import with_options
 from fastcxr.results.score import Score
 from fastcxr.results.subgroups import (
     is_unknown,
@@ -27,10 +25,8 @@ from fastcxr.stats.engine.combined import total_weight
 from fastcxr.stats.engine.measure import ratio
 from fastcxr.study.comparisons.label_means import lacking_values, without_mean
 from fastcxr.study.comparisons.options import Columns, Comparisons
+from fastcxr.study.comparisons.worst_gap import WORST_GAP_NOTE, worst_gap_task
 from fastcxr.study.tasks import Task
-
-MAX_FOR_WORST_GAP = 50  # subgroups, of which every pair is compared
-_CHANCE_DRAWS = 10_000  # which give the gap by chance to within 1%
 
 
 def named_columns(keyword: str, given: Columns) -> dict[str, ArrayLike]:
@@ -122,8 +118,7 @@ class Subgroups:
                 gap = Difference(part, parts[reference], relative=self.relative)
                 yield Task([gap], place | {"subgroup": name, "baseline_subgroup": reference})
         if self.worst_gap and len(known) > 1:
-            columns = {**place, "subgroup": "worst gap", "worst_gap": True}
-            yield Task(_pairs(column, known), columns, _worst_gap)
+            yield worst_gap_task(known, place)
 
     def notes(self, score: Score) -> Iterator[Message]:
         """What a table of the subgroups of these rows needs said."""
@@ -135,7 +130,7 @@ class Subgroups:
                     "unknown_subgroup",
                 )
         if self.worst_gap:
-            yield _WORST_GAP_NOTE
+            yield WORST_GAP_NOTE
 
     def _reference(self, column: str, parts: Mapping[str, Score], known: Iterable[str]) -> str:
         if column not in self.reference:
@@ -200,83 +195,3 @@ def _check_crossing(request: str, count: int) -> None:
             f"Cross fewer columns, or take them one at a time: {apart}",
             kind="many_subgroups",
         )
-
-
-def _pairs(column: str, parts: Mapping[str, Score]) -> list[Difference]:
-    if len(parts) > MAX_FOR_WORST_GAP:
-        raise InputError(
-            f"{column} has {len(parts):,} subgroups, and {option('worst_gap')} takes up to "
-            f"{MAX_FOR_WORST_GAP}. Merge the small ones.",
-            kind="limit",
-        )
-    return [Difference(*pair) for pair in combinations(parts.values(), 2)]
-
-
-_WORST_GAP_NOTE = Message(
-    "The worst gap is the best subgroup's value minus the worst's. Even subgroups that are truly "
-    "alike show one: the gap by chance is its usual size in subgroups as large as these. The "
-    "worst gap's lower limit and p-value allow for that.",
-    "worst_gap",
-)
-
-
-def _gap_by_chance(errors: Floats) -> float:
-    """The mean worst gap of equal subgroups, from the standard error of each pair's gap.
-
-    Those errors are distances between the subgroups' estimates, and so give their covariance up
-    to a shift that they all share, which no gap sees (Gower 1966).
-    """
-    count = round((1 + np.sqrt(1 + 8 * len(errors))) / 2)
-    variances = np.zeros((count, count))
-    variances[np.triu_indices(count, 1)] = errors**2
-    variances += variances.T
-    defined = np.isfinite(variances).sum(axis=1) > 1
-    variances = variances[np.ix_(defined, defined)]
-    if not defined.any() or np.isnan(variances).any() or not variances.any():
-        return np.nan
-    centring = np.eye(len(variances)) - 1 / len(variances)
-    scales, axes = np.linalg.eigh(-centring @ variances @ centring / 2)
-    noise = np.random.default_rng(0).standard_normal((_CHANCE_DRAWS, len(variances)))
-    return float(np.ptp(noise * np.sqrt(scales.clip(0)) @ axes.T, axis=1).mean())
-
-
-def _worst_gap(pairs: Sequence[Any]) -> Table:
-    """The largest of the pairs' gaps, from their Intervals or their estimates alone."""
-
-    def each(results: Sequence[Any], name: str) -> Any:
-        return np.array(
-            [[*getattr(r, f"per_label_{name}"), getattr(r, name)] for r in results], float
-        )
-
-    first, count = pairs[0], len(pairs)
-    gaps = np.array([[*pair.per_label, pair.value] for pair in pairs])
-    columns = {"value": np.fmax.reduce(np.abs(gaps))}
-    if level := first.settings.get("confidence_level"):
-        plain = {"alternative": "two-sided", "adjust": None, "margin": None}
-        is_plain = all(first.settings.get(name) == value for name, value in plain.items())
-        single = pairs if is_plain else with_options(pairs, **plain)
-        with collected_warnings() as warned:
-            joint = with_options(single, confidence_level=1 - (1 - level) / count)
-        if warned and first.settings["method"] != "auto":  # whose far limits need no more resamples
-            warn(*warned)
-        surely = np.fmax(each(joint, "low"), -each(joint, "high"))
-        # The pair that is truly worst has an upper limit of its own, so this needs no correction.
-        at_most = np.fmax(each(single, "high"), -each(single, "low"))
-        columns["low"] = np.clip(np.fmax.reduce(surely), 0, columns["value"])
-        columns["high"] = np.max(np.where(np.isnan(gaps), -np.inf, at_most), axis=0)
-        columns["high"][np.isnan(columns["value"])] = np.nan
-        errors = np.where(np.isnan(gaps), np.nan, each(single, "standard_error"))
-        columns["gap_by_chance"] = np.array([*map(_gap_by_chance, errors.T)])
-        p_values = each(single, "p_value")
-        least = np.fmin.reduce(p_values)
-        columns["p_value"] = np.minimum(least * count, 1)
-        bounds = [gap._at_floor["p_value"] for gap in single]
-        if (is_bound := (np.array(bounds, bool) & (p_values == least)).any(axis=0)).any():
-            columns["p_value_is_bound"] = is_bound.tolist()
-        first = single[0]
-    rows = [
-        {"metric": first.metric, "label": label} | {name: got[at] for name, got in columns.items()}
-        for at, label in enumerate([*first.labels, None])
-    ]
-    settings = {key: value for key, value in first.to_table().settings.items() if key != "subgroup"}
-    return Table(rows, settings)
