@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.threads import map_threads, slices
+from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.prepare import Columns
@@ -23,6 +23,7 @@ _BUCKETS_PER_LEVEL = 6
 _SPARE_BUCKETS = 64
 _PADDING = 3  # infinite levels after the last, so that a search may run past it
 _CELLS_PER_TASK = 2_000_000
+_ROWS_PER_POSITIVE = 20  # which take as long as sorting it and searching around it
 _BATCH = 1024
 
 
@@ -60,7 +61,18 @@ def map_placements(
         return task(placement, labels)
 
     parts = threads * -(-columns.truth.size // (_CELLS_PER_TASK * threads))
-    return map_threads(place, slices(len(positives), parts), threads)
+    return map_threads(place, _of_equal_cost(columns, parts), threads)
+
+
+def _of_equal_cost(columns: Columns, parts: int) -> list[slice]:
+    """The labels in at most this many slices, which take about as long as each other to place."""
+    n_labels, n_rows = columns.truth.shape
+    if parts == 1:
+        return [slice(0, n_labels)]
+    cost = n_rows + _ROWS_PER_POSITIVE * columns.tally[:, POSITIVE]
+    part = (cost.cumsum() - cost // 2) * parts // (cost.sum() + 1)
+    starts = (part[1:] != part[:-1]).nonzero()[0] + 1
+    return [*map(slice, [0, *starts.tolist()], [*starts.tolist(), n_labels])]
 
 
 def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], None]) -> Floats:

@@ -84,8 +84,7 @@ class SumMeasure(Measure):
                 for add, chosen in (_whole_sums, whole_terms), (_weighted_sums, other_terms):
                     if len(chosen):
                         add(tables, member, amount, edges, chosen, sums)
-            sums = np.ascontiguousarray(sums.T)
-            return self.formula(sums)
+            return self.formula(sums.T)
 
         return ManyBlocks(of_tables)
 
