@@ -171,3 +171,16 @@ def test_numbers_that_are_written_with_letters_are_numbers(cell):
     sheet = Reader().table(pl.DataFrame({"id": ["a", "b", "c"], "value": [cell, cell, "word"]}))
     assert sheet.is_numeric("value", words=True)
     assert not sheet.is_numeric("id", words=True)
+
+
+@pytest.mark.parametrize("space", [" ", "\xa0"])
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize("cell", range(6))
+@pytest.mark.parametrize("form", ["{space}{text}", "{text}{space}"])
+def test_one_space_at_the_edge_of_any_cell_is_stripped(tmp_path, space, delimiter, cell, form):
+    cells = ["a1", "No Finding", "a2", "Lung Opacity", "a3", "Mass"]
+    typed = list(cells)
+    typed[cell] = form.format(space=space, text=cells[cell])
+    rows = [["id", "label"], typed[:2], typed[2:4], typed[4:]]
+    (path := tmp_path / "table.csv").write_bytes("\n".join(map(delimiter.join, rows)).encode())
+    assert [text for row in Reader().table(path).frame.rows() for text in row] == cells

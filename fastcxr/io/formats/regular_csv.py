@@ -54,11 +54,23 @@ class Body(NamedTuple):
     @property
     def is_stripped(self) -> bool:
         """Whether no cell can be an empty text or have white space at an end."""
-        return not self.counts.signs
+        return not self.counts.signs or not (self.is_quoted or _has_sign_at_an_edge(self))
 
     @property
     def is_quoted(self) -> bool:
-        return not self.is_stripped and self.data.find(b'"', self.start) >= 0
+        return self.counts.signs > 0 and self.data.find(b'"', self.start) >= 0
+
+
+def _has_sign_at_an_edge(body: Body) -> bool:
+    """Whether a cell may start or end with white space. Most spaces stand between words."""
+    values, mark = np.frombuffer(body.data, np.int8)[body.start :], ord(body.delimiter)
+    for at in range(0, len(values), _BLOCK):
+        block = values[at : at + _BLOCK + 1]  # blocks overlap, so that no pair is missed
+        edges = (block == _LINE_END) | (block == mark)
+        signs = (block <= _QUOTE) & ~edges
+        if ((signs[1:] & edges[:-1]) | (signs[:-1] & edges[1:])).any():
+            return True
+    return any(end <= _QUOTE and end not in (_LINE_END, mark) for end in values[[0, -1]])
 
 
 def _blocks(data: bytes, start: int) -> list[Array]:
