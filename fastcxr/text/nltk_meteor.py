@@ -23,7 +23,7 @@ class _Stage(NamedTuple):
     accepted: Ragged  # for each form in a hypothesis, the forms that it matches in a reference
 
 
-class _Scratch(NamedTuple):
+class _Alignment(NamedTuple):
     partner: Ints  # of each word of the hypothesis, or -1
     taken: Ints  # whether each word of the reference is matched
     # The free words of the reference by form, rightmost first, as linked lists that end at -1.
@@ -63,7 +63,7 @@ def pair_scores(batch: Batch, nltk: Any, tokenized: bool) -> Floats:
     in_hypotheses = np.bincount(texts.values[texts.edges[len(batch.pairs)] :]).nonzero()[0]
     stages = _stages(words, in_hypotheses, nltk)
     partner, taken, previous = np.empty((3, lengths.max()), np.int64)
-    scratch = _Scratch(partner, taken, np.full(len(words), -1), previous)
+    scratch = _Alignment(partner, taken, np.full(len(words), -1), previous)
     counts = np.empty((2, len(batch.pairs)))
     _align(texts, batch.pairs, stages, scratch, counts)
     matches, chunks = counts
@@ -91,7 +91,7 @@ def _stages(words: list[str], in_hypotheses: Ints, nltk: Any) -> tuple[_Stage, _
 
 @kernel(writes="scratch counts")
 def _align(
-    texts: Ragged, pairs: Ints, stages: tuple[_Stage, ...], scratch: _Scratch, counts: Floats
+    texts: Ragged, pairs: Ints, stages: tuple[_Stage, ...], scratch: _Alignment, counts: Floats
 ) -> None:
     """counts[:, pair] = its matches and its chunks."""
     for pair in range(len(pairs)):
@@ -113,7 +113,7 @@ def _align(
 
 
 @helper
-def _match(reference: Ints, hypothesis: Ints, stage: _Stage, scratch: _Scratch) -> None:
+def _match(reference: Ints, hypothesis: Ints, stage: _Stage, scratch: _Alignment) -> None:
     """From last to first, each free word takes the rightmost free word that it matches."""
     rightmost, accepted = scratch.rightmost, stage.accepted
     for place in range(len(reference)):

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import prefetch
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.data import crowding
 from fastcxr.detection.matcher.iou import Box, Coords, box_at, overlap
 
 _SIGN = np.uint64(1 << 63)
-_LOOKAHEAD = 16  # how far ahead coordinates are requested from memory
+_AT_ONCE = 128  # detections whose coordinates are fetched together
 
 FIRST, COUNT, SEEN = range(3)  # a sample's true boxes, and its detections so far
 
@@ -118,6 +117,7 @@ def _passed(affinity: float, rules: MatchRules) -> int:
 
 class _TruthState(NamedTuple):
     samples: Array  # (samples, 3), at first zeros
+    contenders: Array  # (_AT_ONCE,): detections that have a true box to meet
     # For each true box:
     affinity: Floats  # with the detection that is being judged
     passed: Ints  # the mask of the thresholds that this reaches
@@ -178,24 +178,29 @@ def _judge(
     most_pairs: int,
 ) -> int:
     """Go on until about `most_pairs` pairs have been compared. Returns the new `judged`."""
-    samples, ranked, last = state.samples, verdicts.box, len(verdicts.box) - 1
+    samples, ranked = state.samples, verdicts.box
     if judged == 0:
         for true in range(len(truths.sample) - 1, -1, -1):
             samples[truths.sample[true], FIRST] = true
             samples[truths.sample[true], COUNT] += 1
-    for i in range(max(judged, 0), len(ranked)):  # which tells the compiler that i is not negative
+    for start in range(judged, len(ranked), _AT_ONCE):
         if most_pairs <= 0:
-            return i
-        prefetch(coords.numbers, 4 * np.int64(ranked[min(i + _LOOKAHEAD, last)]))
-        box, sample, hit, ignored = box_at(coords, ranked[i]), verdicts.sample[i], 0, 0
-        place, first = samples[sample, SEEN], np.uint64(samples[sample, FIRST])
-        samples[sample, SEEN] += 1
-        if samples[sample, COUNT] and place < rules.max_detections:
-            most_pairs -= samples[sample, COUNT]
-            span = first, first + np.uint64(samples[sample, COUNT])
-            hit, ignored = _verdict(box, truths, span, rules, state)
-        verdicts.area[i], verdicts.place[i] = box[4], place
-        verdicts.hit[i], verdicts.ignored[i] = hit, ignored
+            return start
+        n_contenders = np.uint64(0)
+        # With no branch to mispredict, the cache misses of this loop overlap.
+        for i in range(np.uint64(start), np.uint64(min(start + _AT_ONCE, len(ranked)))):
+            sample = verdicts.sample[i]
+            place = samples[sample, SEEN]
+            samples[sample, SEEN] += 1
+            verdicts.area[i], verdicts.place[i] = box_at(coords, ranked[i])[4], place
+            verdicts.hit[i] = verdicts.ignored[i] = 0
+            state.contenders[n_contenders] = i
+            n_contenders += np.uint64((samples[sample, COUNT] > 0) & (place < rules.max_detections))
+        for i in state.contenders[:n_contenders]:
+            first, count = samples[verdicts.sample[i], FIRST], samples[verdicts.sample[i], COUNT]
+            box, span = box_at(coords, ranked[i]), (np.uint64(first), np.uint64(first + count))
+            verdicts.hit[i], verdicts.ignored[i] = _verdict(box, truths, span, rules, state)
+            most_pairs -= count
     return len(ranked)
 
 
@@ -205,7 +210,7 @@ def judge(
     """Match the `ranked` boxes in turn. `sample` (int32) is that of every box in `coords`."""
     n_true, n_found, judged = len(truths.box), len(ranked), 0
     samples, masks = np.zeros((n_samples, 3), np.int32), np.zeros((2, n_true), np.int64)
-    state = _TruthState(samples, np.empty(n_true), *masks)
+    state = _TruthState(samples, np.empty(_AT_ONCE, np.uint64), np.empty(n_true), *masks)
     of_ranked, masks = sample.take(ranked).view(np.uint32), np.empty((2, n_found), np.int64)
     verdicts = Verdicts(ranked, of_ranked, np.empty(n_found), np.empty(n_found, np.int32), *masks)
     while judged < n_found:
