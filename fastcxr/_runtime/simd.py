@@ -79,7 +79,7 @@ def array_at(address: Any, like: Array) -> Array:
 
     So one call can read many separate arrays, which the kernel's caller must keep alive.
     """
-    memory = (ctypes.c_char * like.nbytes).from_address(int(address))
+    memory = memoryview((ctypes.c_char * like.nbytes).from_address(int(address)))
     return np.frombuffer(memory, like.dtype).reshape(like.shape)
 
 

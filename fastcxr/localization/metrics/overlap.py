@@ -786,6 +786,9 @@ class FalsePositives(RowSums):
         yield from super().terms()
         yield np.flatnonzero(self.statistics[:, 1]), None
 
+    def _totals(self) -> Floats:
+        return np.append(super()._totals(), np.count_nonzero(self.statistics[:, 1]))
+
     def formula(self, sums: Floats) -> Values:
         false = sums[:, :-1:2]
         rows = sums[:, -1]

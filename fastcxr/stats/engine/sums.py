@@ -43,8 +43,12 @@ class SumMeasure(Measure):
         """The values, from sums (replicates, terms)."""
 
     def estimate(self) -> Values:
+        return self.formula(self._totals()[None])
+
+    def _totals(self) -> Floats:
+        """Each term's sum over all the rows."""
         sums = [len(rows) if added is None else added.sum() for rows, added in self.terms()]
-        return self.formula(np.array([sums], np.float64))
+        return np.array(sums, np.float64)
 
     def estimate_weighted(self, weight: Floats) -> Values:
         sums = [_weighted(term, weight).sum() for term in self.terms()]
@@ -202,6 +206,10 @@ class RowSums(SumMeasure):
             rows = self._rows(entries)
             for added in self.statistics[entries].T:
                 yield rows, added
+
+    def _totals(self) -> Floats:
+        by_label = (np.ascontiguousarray(self.statistics[some].T) for some in self._members())
+        return np.array([columns.sum(axis=1) for columns in by_label], np.float64).ravel()
 
     def formula(self, sums: Floats) -> Values:
         by_label = sums.reshape(len(sums), -1, self.statistics.shape[1])
