@@ -20,14 +20,14 @@ def put_off_loading() -> None:
     _is_put_off = True
 
 
-def loading_waits() -> bool:
-    return _is_put_off and _seconds_left > 0 and "numba" not in sys.modules
+def loading_waits(is_host_loaded: bool = False) -> bool:
+    return (_is_put_off or is_host_loaded) and _seconds_left > 0 and "numba" not in sys.modules
 
 
-def check_worth_loading(host_seconds: float) -> None:
+def check_worth_loading(host_seconds: float, *, is_host_loaded: bool = False) -> None:
     """Hand the call over while the host's time, this call's included, is less than loading's."""
     global _seconds_left
-    if loading_waits():
+    if loading_waits(is_host_loaded):
         _seconds_left -= host_seconds
         if _seconds_left > 0:
             raise Unusual("too little work so far to pay for loading fastcxr's kernels")

@@ -4,6 +4,7 @@ Volumes, other connectivities and empty masks are left to MedPy.
 """
 
 import functools
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ __all__ = ["assd", "dc", "hd", "hd95"]
 
 _HOST = "medpy.metric.binary"
 _SECONDS_PER_PIXEL = 2e-7  # that MedPy takes
+_POOLING_RELEASES = ("0.5.2",)
 
 
 @or_host(_HOST)
@@ -59,6 +61,11 @@ def assd(result: Any, reference: Any, voxelspacing: Any = None, connectivity: in
 @functools.cache
 def _pools_directions() -> bool:
     """Releases of MedPy differ in this, so ask the one that is installed."""
+    if _HOST not in sys.modules:  # importing MedPy takes most of a second
+        from importlib.metadata import distributions
+
+        if any(found.version in _POOLING_RELEASES for found in distributions(name="medpy")):
+            return True
     pooled = HostFunction(_HOST, "assd").call(np.array([[1, 0, 0]]), np.array([[1, 1, 1]]))
     return bool(pooled == 0.75)
 
@@ -83,7 +90,7 @@ def _distances(
         raise Unusual("another connectivity")
     if max(predicted.shape) > MAX_SIDE:
         raise Unusual("very large masks")
-    check_worth_loading(_SECONDS_PER_PIXEL * predicted.size)
+    check_worth_loading(_SECONDS_PER_PIXEL * predicted.size, is_host_loaded=_HOST in sys.modules)
     regions = Masks([predicted, true], n_threads=1)._regions
     there, back = edge_distances(regions.one(0), regions.one(1), _spacing(voxelspacing))
     if not len(there):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fastcxr.compat import medpy as ours
 from tests.localization.test_surface_distances import SPACINGS, pairs
 
+pytest.importorskip("numba")  # once it is loaded, small calls are ours too
 theirs = pytest.importorskip("medpy.metric.binary")
 DISTANCES = ("hd", "hd95", "assd")
 
@@ -46,3 +47,15 @@ def test_run_puts_them_in_place(tmp_path):
     command = [sys.executable, "-m", "fastcxr", "run", str(script)]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["2.0", "0.75", *["fastcxr.compat.medpy"] * 2]
+
+
+def test_a_few_small_calls_do_not_load_the_kernels():
+    script = (
+        "import sys, numpy as np, medpy.metric.binary\n"
+        "from fastcxr.compat.medpy import hd\n"
+        "for side in (8, 1200):\n"
+        "    print(hd(np.eye(side), np.eye(side, k=1)), 'numba' in sys.modules)\n"
+    )
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["1.0", "False", "1.0", "True"]
