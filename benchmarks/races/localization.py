@@ -1,10 +1,12 @@
 """Maps and masks on images of 1024 x 1024: small ones that are enlarged, and full-size ones."""
 
 import functools
+import os
 import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from benchmarks.race import Entry, Peer, Race, against_one_thread
 
 SIDE, N_SMALL, N_FULL_SIZE, N_STORED = 1024, 984, 256, 1024
 NINE = np.arange(1, 10) / 10
-N_PAIRS = 200
+N_PAIRS, N_FILES, N_BOXES = 200, 100, 100_000
 MAX_HEAP = 300e6
 SLOW_SHARE = 8  # a peer that takes seconds does every eighth map
 
@@ -283,6 +285,70 @@ def boolean_masks():
     return against_loop(ours, lambda: list(map(dice_of, truth, masks)), 1.7)
 
 
+def listed_masks():
+    truth, masks = ([one > 0 for one in organs(seed)] for seed in (0, 1))
+    ours = functools.partial(fx.mask_overlap, truth, masks)
+    return against_loop(ours, lambda: list(map(dice_of, truth, masks)), 1)
+
+
+def noisy_masks():
+    truth, masks = np.random.default_rng(0).integers(0, 2, (2, N_PAIRS, SIDE, SIDE), bool)
+    ours = functools.partial(fx.mask_overlap, truth, masks)
+    return against_loop(ours, lambda: list(map(dice_of, truth, masks)), 1)
+
+
+def mask_folders(suffix):
+    """Two folders that are in the operating system's cache, for us and for the peers."""
+    import cv2
+    from PIL import Image
+
+    temporary = tempfile.TemporaryDirectory()
+    for name, seed in [("true", 0), ("predicted", 1)]:
+        Path(temporary.name, name).mkdir()
+        for number, organ in enumerate(organs(seed)[:N_FILES]):
+            path = Path(temporary.name, name, f"image{number:03}{suffix}")
+            if suffix == ".npy":
+                np.save(path, organ > 0)
+            else:
+                Image.fromarray((organ > 0) * np.uint8(255)).save(path)
+
+    def folders():  # which keeps them for as long as the race lives
+        return [Path(temporary.name, name) for name in ("true", "predicted")]
+
+    def ours(n_threads):
+        with mock.patch.dict(os.environ, FASTCXR_NUM_THREADS=str(n_threads)):
+            return fx.mask_overlap(*map(fx.io.read_masks, folders())).dice
+
+    def loop(read):
+        return list(map(dice_of, *(map(read, sorted(one.iterdir())) for one in folders())))
+
+    readers = {"np.load": np.load}
+    if suffix == ".png":
+        readers = {
+            "Pillow": lambda path: np.asarray(Image.open(path)),
+            "OpenCV": lambda path: cv2.imread(str(path), cv2.IMREAD_GRAYSCALE),
+        }
+    peers = [
+        Peer(f"a loop of {name}", functools.partial(loop, read), np.testing.assert_allclose, 1)
+        for name, read in readers.items()
+    ]
+    return Race(ours, peers)
+
+
+def box_pairs():
+    true, found = (study(N_BOXES, 1)[0] + shift for shift in (0.0, 12.5))
+    boxes = [fx.Boxes(corners, format="xyxy") for corners in (true, found)]
+
+    def numpy():
+        sides = np.minimum(true[:, 2:], found[:, 2:]) - np.maximum(true[:, :2], found[:, :2])
+        shared = sides.clip(min=0).prod(axis=1)
+        areas = sum((corners[:, 2:] - corners[:, :2]).prod(axis=1) for corners in (true, found))
+        return shared / (areas - shared)
+
+    peer = Peer("NumPy", numpy, np.testing.assert_allclose, 1)
+    return Race(lambda _: fx.box_overlap(*boxes).iou, [peer])
+
+
 def label_maps():
     truth, masks, classes = organs(0), organs(1), [1, 2, 3]
 
@@ -347,6 +413,11 @@ def max_box_accuracy():
 
 RACES = [
     Entry("Dice of 200 pairs of boolean masks of 1024 x 1024", boolean_masks),
+    Entry("Those masks as lists of separate arrays", listed_masks),
+    Entry("Dice of 200 pairs of masks of pure noise", noisy_masks),
+    Entry("Dice of two folders of 100 .npy masks", lambda: mask_folders(".npy")),
+    Entry("Dice of two folders of 100 PNG masks", lambda: mask_folders(".png")),
+    Entry("IoU of 100,000 pairs of boxes, already in `Boxes`", box_pairs),
     Entry("Dice of 200 pairs of label maps of three classes", label_maps),
     Entry("Dice of 200 float32 maps against true masks", probabilities_against_masks),
     Entry("Dice of 200 uint8 masks against boxes", masks_against_boxes),

@@ -30,6 +30,8 @@ def check_crowding(true: Array, predicted: Array, image_of: Callable[[int], obje
 
 def in_steps(work: Array) -> Iterator[slice]:
     """Consecutive items, as many at a time as add up to `STEPS_AT_ONCE`."""
+    if work.sum() < STEPS_AT_ONCE:
+        return iter([slice(0, len(work))])
     turn = np.cumsum(work) // STEPS_AT_ONCE
     edges = [0, *(np.flatnonzero(np.diff(turn)) + 1).tolist(), len(work)]
     return itertools.starmap(slice, itertools.pairwise(edges))

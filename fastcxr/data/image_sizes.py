@@ -143,6 +143,13 @@ def check_units(truth: Boxes, predicted: Boxes) -> None:
             )
 
 
+def _reach(edges: Floats) -> float:
+    """`np.quantile(edges, 0.98)` in a tenth of the time. It reorders `edges`."""
+    position = 0.98 * (len(edges) - 1)
+    edges.partition(rank := int(position))
+    return float(edges[rank] + (position - rank) * (edges[rank + 1 :].min() - edges[rank]))
+
+
 def check_same_scale(
     truth: Boxes,
     predicted: Boxes,
@@ -158,11 +165,11 @@ def check_same_scale(
     sides = truth, predicted
     if any(boxes.normalized or len(boxes) < MANY_BOXES for boxes in sides):
         return
-    far_edges = [boxes.xyxy[:, 2:].max(axis=1) for boxes in sides]
+    far_edges = [np.maximum(*boxes.xyxy.T[2:]) for boxes in sides]
     far_edges = [edges[edges > 1] for edges in far_edges]  # "No finding" is the box 0, 0, 1, 1
     if min(map(len, far_edges)) < MANY_BOXES:
         return
-    true_reach, predicted_reach = (float(np.quantile(edges, 0.98)) for edges in far_edges)
+    true_reach, predicted_reach = map(_reach, far_edges)
     if min(true_reach, predicted_reach) >= least_share * max(true_reach, predicted_reach):
         return
     if all(len(np.unique(boxes.coords, axis=0)) >= MANY_BOXES for boxes in sides):

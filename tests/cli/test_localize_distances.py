@@ -122,3 +122,17 @@ def test_the_spacing_of_a_larger_original_is_refused():
 )
 def test_options_that_cannot_be_met_are_refused(flags, named):
     assert named in refusal(f"{BY_CLASS} {flags}")
+
+
+@pytest.mark.parametrize("command", [BY_CLASS, "localize true_lungs old_lungs --masks"])
+def test_dice_and_distances_together_decode_the_files_no_more_than_dice_alone(command, monkeypatch):
+    opened, open_picture = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(a) or open_picture(*a, **k))
+
+    def scored(*names):
+        opened.clear()
+        rows = run(command + "".join(f" --metric {name}" for name in names))["rows"]
+        return {(row["metric"], row["label"]): row["value"] for row in rows}, len(opened)
+
+    (dice, n_opened), (assd, _) = scored("mean_dice"), scored("assd")
+    assert scored("mean_dice", "assd") == (dice | assd, n_opened)

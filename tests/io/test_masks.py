@@ -204,3 +204,19 @@ def test_a_stray_picture_that_no_pattern_leaves_out(stray):
     assert f"out of truth: {stray}" in message and "--pattern" not in message
     Path("truth", stray).unlink()
     assert remedies.values(line) == 1
+
+
+@pytest.mark.parametrize("side", [9, 300])
+def test_npy_files_with_one_header_are_each_read_and_checked(side):
+    masks = np.random.default_rng(1).random((6, side, side + 1)) < 0.1
+    Path("m").mkdir()
+    layouts = [np.ascontiguousarray, np.asfortranarray, lambda mask: mask.astype(">i2")]
+    for at, mask in enumerate(masks):
+        np.save(f"m/{at}.npy", layouts[at % 3](mask))
+    reader = fx.io.Reader()
+    for given in (None, reader):
+        assert_array_equal(pixels(fx.io.read_masks("m", reader=given)), masks)
+    assert list(reader.hashes) == ["m"]
+    Path("m/3.npy").write_bytes(Path("m/3.npy").read_bytes()[:-1])
+    with pytest.raises(fx.InputError, match=r"3\.npy is cut short"):
+        fx.io.read_masks("m")

@@ -1,5 +1,7 @@
 """Masks as arrays: every dtype and width, speckle, one-hot layers and volumes."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -113,3 +115,43 @@ def test_true_may_be_stored_as_any_byte():
     assert fx.cam_overlap(fx.Masks(truth), stored).mean_dice().value == pytest.approx(expected)
     distances = (fx.surface_distances(truth, one).assd().value for one in (masks, stored))
     assert len(set(distances)) == 1
+
+
+@pytest.mark.parametrize("shape", [(37, 129), (16, 64), (3, 70)])
+def test_a_speckled_truth_serves_every_metric(shape):
+    rng = np.random.default_rng(3)
+    truth, masks = rng.random((2, 4, *shape)) < 0.5
+    truth[2] = False
+    maps = rng.normal(size=truth.shape).astype(np.float32)
+    some = pickle.loads(pickle.dumps(fx.Masks(truth)))[[3, 0, 1]]
+    truth, masks, maps = truth[[3, 0, 1]], masks[:3], maps[:3]
+    for predicted in (masks, fx.Masks(masks)):
+        np.testing.assert_allclose(fx.mask_overlap(some, predicted).dice, dice(truth, masks))
+    swept = fx.cam_overlap(some, maps, threshold=[-9, -0.5, 0, 1, 9], normalize=None)
+    for cut in swept.thresholds:
+        np.testing.assert_allclose(swept.at(cut).dice, dice(truth, maps > cut))
+    sides = [(one[true], one[~true]) for one, true in zip(maps.astype(float), truth, strict=True)]
+    contrasts = [abs(a.mean() - b.mean()) / np.sqrt(a.var() + b.var()) for a, b in sides]
+    assert fx.cnr(some, maps).value == pytest.approx(np.mean(contrasts))
+
+
+def test_the_arrays_of_a_list_may_differ_in_layout_and_dtype():
+    rng = np.random.default_rng(4)
+    truth, masks = rng.random((2, 6, 9, 70)) < 0.3
+    maps = rng.integers(0, 9, truth.shape).astype(np.float32)
+
+    def awkward(stack):
+        unaligned = np.frombuffer(b"0" + stack[4].tobytes(), stack.dtype, offset=1)
+        return [
+            stack[0].copy(),
+            np.asfortranarray(stack[1]),
+            stack[2].astype(">f4"),
+            stack[3].repeat(2, axis=1)[:, ::2],
+            unaligned.reshape(1, 9, 70),
+            stack[5].astype(np.uint8),
+        ]
+
+    overlap = fx.mask_overlap(awkward(truth), awkward(masks))
+    np.testing.assert_allclose(overlap.dice, dice(truth, masks))
+    overlap = fx.cam_overlap(truth, awkward(maps), threshold=4, normalize=None)
+    np.testing.assert_allclose(overlap.dice, dice(truth, maps > 4))

@@ -106,3 +106,13 @@ def test_threads_and_progress_change_nothing():
     assert_array_equal(shared.iou, alone.iou)
     assert seen == sorted(seen)
     assert seen[-1] == (600, 600)
+
+
+def test_enlarged_noise_is_counted_like_its_pixels():
+    size, noise = (61, 333), np.random.default_rng(1).random((3, 20, 90))
+    corners = [[0, 0, 333, 61], [17, 5, 301, 40], [50, 9, 50, 30]]
+    overlap = fx.cam_overlap(fx.Boxes(corners, format="xyxy"), noise, image_size=size)
+    for row, (x0, y0, x1, y1) in enumerate(corners):
+        mask = reference.scale(reference.enlarge(noise[row], size)) > 0.5
+        assert overlap.predicted_area[row] == mask.sum()
+        assert overlap.intersection[row] == mask[y0:y1, x0:x1].sum()

@@ -32,7 +32,7 @@ from fastcxr.io.maps.arrays.file_names import (
     with_variants,
     without_duplicates,
 )
-from fastcxr.io.maps.arrays.folders import map_entries
+from fastcxr.io.maps.arrays.folders import UnhashedReader, map_entries
 from fastcxr.io.maps.true_names import TrueNames, spelled_as
 from fastcxr.io.matching.ids import match_ids
 from fastcxr.io.reader import Reader
@@ -117,7 +117,7 @@ def read_maps(
     [1.0]
     """
     hints = MapHints(images, labels, patterns=[pattern] if isinstance(pattern, str) else pattern)
-    return maps_for(path, TrueNames.of(truth), reader or Reader(), hints)
+    return maps_for(path, TrueNames.of(truth), reader or UnhashedReader(), hints)
 
 
 def maps_for(path: PathLike, truth: TrueNames, reader: Reader, hints: MapHints) -> MapFile:

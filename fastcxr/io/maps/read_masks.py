@@ -26,7 +26,7 @@ from fastcxr.io.maps.annotations.run_lengths import (
     masks_of_run_lengths,
     run_length_table,
 )
-from fastcxr.io.maps.arrays.folders import holds_arrays
+from fastcxr.io.maps.arrays.folders import UnhashedReader, holds_arrays
 from fastcxr.io.maps.arrays.mask_folders import masks_in_folder
 from fastcxr.io.matching.ids import patients_by_name, positions
 from fastcxr.io.matching.patients import find_patients
@@ -92,7 +92,7 @@ def read_masks(
     >>> fx.mask_overlap(masks, masks).true_area.tolist()
     [0.0, 7.0]
     """
-    reader = reader_with(reader, columns)
+    reader = reader_with(reader or UnhashedReader(), columns)
     source = with_role(path, "masks")
     name = source.name if isinstance(source, NamedFrame | SourceFile) else os.fspath(source)
     patterns = [pattern] if isinstance(pattern, str) else pattern

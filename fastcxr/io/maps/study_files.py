@@ -441,8 +441,8 @@ class LocalizationFiles:
             return
         stack = as_stack(named_maps(model.data, None, None).maps, "maps")
         for position in range(int(np.prod(stack.shape))):
-            maps, (which,) = stack.read(np.array([position]))
-            if not ((maps[which] == 0) | (maps[which] == maps[which].max())).all():
+            pixels = stack.one(position)
+            if not ((pixels == 0) | (pixels == pixels.max())).all():
                 return
         raise undecided(
             f"Each array in {model.source} has two values, and some images lack the finding.",

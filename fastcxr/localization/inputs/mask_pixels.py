@@ -4,19 +4,25 @@ The kernels only ask whether two pixels are equal, so they take any dtype as uns
 its width, and compare `LANES` pixels at a time into the bits of one number.
 """
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import count_ones, differing, load, prefetch, splat
+from fastcxr._runtime.simd import array_at, count_ones, differing, load, prefetch, splat
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.localization.inputs.regions import Regions
+from fastcxr.localization.inputs.loaded_maps import KernelMaps, LoadedMaps
+from fastcxr.localization.inputs.regions import Regions, are_consecutive
 
 LANES = 64
 
 _USUAL_RUNS_PER_ROW = 12
+_SAMPLED_ROWS = 16
+_PIXELS_PER_CHANGE = 64  # a run of two changes takes 128 bits
+_FEW_CHANGES = 6  # in a row, as in a few organs
 _AHEAD = 2048  # pixels that are asked for early, so that memory works while the kernel does
 
 
@@ -27,15 +33,14 @@ class ValueRuns(NamedTuple):
     values: Floats  # (runs,)
 
     @classmethod
-    def of(cls, masks: Array, which: Ints, *, with_zeros: bool = False) -> "ValueRuns":
-        """The runs of `masks[which]`, which is contiguous and (masks, h, w)."""
+    def of(cls, masks: LoadedMaps, *, with_zeros: bool = False) -> "ValueRuns":
         masks, bits = _with_bits(masks)
-        starts = np.zeros(len(which) + 1, np.int64)
-        height, width = masks.shape[1:]
-        room = _USUAL_RUNS_PER_ROW * len(which) * height + LANES
+        starts = np.zeros(len(masks) + 1, np.int64)
+        height, width = masks.shape
+        room = _USUAL_RUNS_PER_ROW * len(masks) * height + LANES
         while room:
-            rects, held = np.empty((room, 4), np.int32), np.empty(room, bits.dtype)
-            room = _trace_values(bits, width, which, with_zeros, rects, held, starts)
+            rects, held = np.empty((room, 4), np.int32), np.empty(room, bits.like.dtype)
+            room = _trace_values(bits, width, with_zeros, rects, held, starts)
         n_runs = starts[-1]
         runs = cls(Regions(rects[:n_runs], starts), _as_numbers(held[:n_runs], masks))
         if masks.dtype.kind == "f" and not (with_zeros or runs.values.all()):
@@ -63,8 +68,80 @@ class ValueRuns(NamedTuple):
         """A region for each mask and, within that, for each of the class `indexes`."""
         rects = np.empty_like(self.regions.rects)
         starts = np.zeros(self.regions.n * len(indexes) + 1, np.int64)
-        _sort_by_class(*self.regions, self.values, np.array(indexes, np.float64), rects, starts)
+        runs, run_starts = self.regions
+        _sort_by_class(runs, run_starts, self.values, np.array(indexes, np.float64), rects, starts)
         return Regions(rects[: starts[-1]], starts)
+
+
+class PackedRegions(Regions):
+    """Regions of equally large images, with a bit for each pixel, as suits speckled masks.
+
+    Pixels are counted against the bits. The runs are traced only if something asks for them.
+    """
+
+    def __init__(self, words: Array, pixels: Floats, size: tuple[int, ...]) -> None:
+        self.words = words  # (regions, words) uint64, in reading order, and one more that is 0
+        self._areas = pixels
+        self._size = size
+
+    @classmethod
+    def of_parts(cls, parts: Sequence["PackedRegions"]) -> "PackedRegions":
+        words, areas = zip(*((part.words, part._areas) for part in parts), strict=True)
+        return cls(np.concatenate(words), np.concatenate(areas), parts[0]._size)
+
+    @functools.cached_property
+    def _traced(self) -> Regions:
+        def trace(words: Array) -> Regions:
+            bits = words.astype("<u8", copy=False).view(np.uint8)
+            pixels = np.unpackbits(bits, count=math.prod(self._size), bitorder="little")
+            return ValueRuns.of(LoadedMaps.of_stack(pixels.reshape(1, *self._size))).regions
+
+        return Regions.chain(list(map(trace, self.words)))
+
+    @property
+    def rects(self) -> Array:  # type: ignore[override]
+        return self._traced.rects
+
+    @property
+    def starts(self) -> Ints:  # type: ignore[override]
+        return self._traced.starts
+
+    @property
+    def n(self) -> int:
+        return len(self.words)
+
+    def take(self, regions: Ints) -> Regions:
+        if are_consecutive(regions):
+            return self.part(slice(regions[0], regions[-1] + 1))
+        return PackedRegions(self.words[regions], self._areas[regions], self._size)
+
+    def part(self, regions: slice) -> Regions:
+        return PackedRegions(self.words[regions], self._areas[regions], self._size)
+
+    def areas(self) -> Floats:
+        return self._areas.copy()
+
+
+def is_speckled(mask: Array) -> bool:
+    """Whether some rows of a mask have so many runs that its bits would take less room."""
+    rows = mask[:: 1 + len(mask) // _SAMPLED_ROWS]
+    changes = np.count_nonzero(rows[:, 1:] != rows[:, :-1])
+    return bool(changes > max(rows.size // _PIXELS_PER_CHANGE, _FEW_CHANGES * len(rows)))
+
+
+class KernelRegions(NamedTuple):
+    """Each job's region, as rectangles or else as bits. The other of the two is empty."""
+
+    rects: Array
+    starts: Ints
+    words: Array
+
+    @classmethod
+    def of(cls, regions: Regions) -> "KernelRegions":
+        if isinstance(regions, PackedRegions):
+            rects, starts = Regions.empty(regions.n)
+            return cls(rects, starts, regions.words)
+        return cls(regions.rects, regions.starts, np.empty((regions.n, 0), np.uint64))
 
 
 class FilledCounts(NamedTuple):
@@ -74,23 +151,27 @@ class FilledCounts(NamedTuple):
     filled: Ints
     shared: Ints  # those that lie in the mask's region
     is_uniform: Bools  # whether all of them hold `fill`
+    words: Array  # a bit for each pixel, as in `PackedRegions`; if not `kept`, only scratch
 
     @classmethod
-    def of(cls, masks: Array, which: Ints, regions: Regions) -> "FilledCounts":
+    def of(cls, masks: LoadedMaps, regions: Regions, *, kept: bool = False) -> "FilledCounts":
         masks, bits = _with_bits(masks)
-        fills = np.zeros(len(which), bits.dtype)
-        counts = np.zeros((3, len(which)), np.int64)
-        _count_filled(bits, masks.shape[2], which, *regions, fills, counts)
-        return cls(_as_numbers(fills, masks), counts[0], counts[1], counts[0] == counts[2])
+        fills = np.zeros(len(masks), bits.like.dtype)
+        counts = np.zeros((3, len(masks)), np.int64)
+        n_words = len(bits.like) // LANES + 2
+        words = np.empty((len(masks) if kept else 1, n_words), np.uint64)
+        scratch = words, np.empty(n_words, np.uint32)
+        _count_filled(bits, masks.shape[1], KernelRegions.of(regions), *scratch, fills, counts)
+        return cls(_as_numbers(fills, masks), counts[0], counts[1], counts[2] == 0, words)
 
 
-def _with_bits(masks: Array) -> tuple[Array, Array]:
-    """The masks, and their bits as (masks, pixels)."""
-    masks = masks.astype(np.float64) if masks.itemsize > 8 else masks
-    return masks, masks.view(f"u{masks.itemsize}").reshape(len(masks), -1)
+def _with_bits(masks: LoadedMaps) -> tuple[LoadedMaps, KernelMaps]:
+    """The masks, and each one's bits as a flat array."""
+    masks = masks.astype(np.float64) if masks.dtype.itemsize > 8 else masks
+    return masks, masks.for_kernel(f"u{masks.dtype.itemsize}", flat=True)
 
 
-def _as_numbers(bits: Array, masks: Array) -> Floats:
+def _as_numbers(bits: Array, masks: LoadedMaps) -> Floats:
     values = bits != 0 if masks.dtype == bool else bits.view(masks.dtype)
     with np.errstate(invalid="ignore"):  # a signalling NaN
         numbers: Floats = values.astype(np.float64)
@@ -126,22 +207,21 @@ def lowest_bit(bits: Any) -> int:
 
 @kernel(writes="rects values starts")
 def _trace_values(
-    masks: Array,
+    masks: KernelMaps,
     width: int,
-    which: Ints,
     with_zeros: bool,
     rects: Ints,
     values: Array,
     starts: Ints,
 ) -> int:
-    """Write the runs of each `masks[which[j]]` from `starts[j]` on, and return 0.
+    """Write the runs of each mask j from `starts[j]` on, and return 0.
 
     Once the room is used up, the rest are only counted, and the room that is needed is returned.
     """
-    height = masks.shape[1] // width
+    height = len(masks.like) // width
     n_runs, is_full = 0, False
-    for job in range(len(which)):
-        pixels = masks[which[job]]
+    for job in range(len(masks.addresses)):
+        pixels = array_at(masks.addresses[job], masks.like)
         first, start, y, row_end = 0, 1, 0, width
         while start <= len(pixels):
             start, changes = _next_changes(pixels, start)
@@ -160,7 +240,7 @@ def _trace_values(
             n_runs += count_ones(changes)
             start += LANES
         starts[job + 1] = n_runs
-    return n_runs + LANES + height * (len(which) + 1) if is_full else 0
+    return n_runs + LANES + height * len(starts) if is_full else 0
 
 
 @kernel(writes="sorted_rects sorted_starts")
@@ -184,65 +264,69 @@ def _sort_by_class(
 
 
 @helper
-def _count_unlike(pixels: Array, start: int, stop: int, value: Any) -> int:
-    """How many pixels from `start` to `stop` differ from `value`."""
-    total, copies = 0, splat(value, LANES)
-    while start < stop and start + LANES <= len(pixels):
-        total += count_ones(first_bits(differing(load(pixels, start, LANES), copies), stop - start))
-        start += LANES
-    for at in range(start, stop):
-        total += pixels[at] != value
-    return total
+def _pack(pixels: Array, words: Array, before: Array) -> tuple[Any, int, bool]:
+    """Set a bit for each pixel that is not 0, and count those `before` each word.
+
+    Returns the first such pixel, how many there are, and whether any differs from the first.
+    """
+    fill = pixels.dtype.type(0)
+    zeros, whole = splat(fill, LANES), len(pixels) // LANES
+    first = 0
+    while first < whole and not differing(load(pixels, first * LANES, LANES), zeros):
+        prefetch(pixels, first * LANES + _AHEAD)
+        words[np.uint64(first)] = before[np.uint64(first)] = 0
+        first += 1
+    at = first * LANES
+    while at < len(pixels) and fill == 0:
+        fill, at = pixels[at], at + 1
+    fills, filled, unlike = splat(fill, LANES), 0, np.uint64(0)
+    for word in range(first, whole):
+        prefetch(pixels, word * LANES + _AHEAD)
+        some = load(pixels, word * LANES, LANES)
+        bits = differing(some, zeros)
+        words[np.uint64(word)], before[np.uint64(word)] = bits, filled
+        filled += count_ones(bits)
+        unlike |= bits & differing(some, fills)
+    bits = np.uint64(0)
+    for lane in range(len(pixels) % LANES):
+        value = pixels[whole * LANES + lane]
+        bits |= np.uint64(value != 0) << np.uint64(lane)
+        unlike |= np.uint64(value != 0 and value != fill)
+    words[whole], words[whole + 1], before[whole] = bits, 0, filled
+    return fill, filled + count_ones(bits), bool(unlike)
 
 
 @helper
-def _count_on(pixels: Array, start: int, stop: int, fill: Any) -> tuple[int, int, int]:
-    """Read whole vectors up to `stop` or just past it: their end, and how many pixels differ
-    from 0 and from `fill`.
-    """
-    zeros, fills = splat(pixels.dtype.type(0), LANES), splat(fill, LANES)
-    filled = unlike_fill = 0
-    while start < stop:
-        prefetch(pixels, start + _AHEAD)
-        some = load(pixels, start, LANES)
-        filled += count_ones(differing(some, zeros))
-        unlike_fill += count_ones(differing(some, fills))
-        start += LANES
-    return start, filled, unlike_fill
+def _filled_before(words: Array, before: Array, pixel: int) -> int:
+    word = np.uint64(pixel) // np.uint64(LANES)
+    return int(before[word]) + count_ones(first_bits(words[word], pixel & (LANES - 1)))
 
 
-@kernel(writes="fills counts")
+@kernel(writes="words before fills counts")
 def _count_filled(
-    masks: Array, width: int, which: Ints, rects: Ints, starts: Ints, fills: Array, counts: Ints
+    masks: KernelMaps,
+    width: int,
+    regions: KernelRegions,
+    words: Array,
+    before: Array,
+    fills: Array,
+    counts: Ints,
 ) -> None:
-    """`counts` (3, jobs) gets the pixels that are not 0, those of them in the job's rectangles,
-    and those that equal `fills[job]`, which gets the first that is not 0.
+    """`counts` (3, jobs) gets the pixels that are not 0, those of them in the job's region, and
+    whether any differs from the first, which `fills` gets.
+
+    `words` gets each job's bits, or has one row for all to use. `before` is scratch.
     """
-    zero = masks.dtype.type(0)
-    zeros = splat(zero, LANES)
-    for job in range(len(which)):
-        pixels = masks[which[job]]
-        whole = len(pixels) - len(pixels) % LANES
-        first = 0
-        while first < whole and not differing(load(pixels, first, LANES), zeros):
-            prefetch(pixels, first + _AHEAD)
-            first += LANES
-        at = first
-        while at < len(pixels) and pixels[at] == 0:
-            at += 1
-        if at == len(pixels):
-            continue
-        fills[job] = fill = pixels[at]
-        filled = _count_unlike(pixels, whole, len(pixels), zero)
-        unlike_fill = _count_unlike(pixels, whole, len(pixels), fill)
-        shared, done = 0, first
-        # The whole mask is counted just ahead of the rectangles, which then find it in the cache.
-        for r in range(starts[job], starts[job + 1]):
+    rects, starts, true_words = regions
+    for job in range(len(fills)):
+        bits, shared = words[job % len(words)], 0
+        pixels = array_at(masks.addresses[job], masks.like)
+        fills[job], counts[0, job], counts[2, job] = _pack(pixels, bits, before)
+        for rect in range(starts[job], starts[job + 1]):
+            r = np.uint64(rect)
             for y in range(rects[r, 1], rects[r, 3]):
-                begin, end = y * width + rects[r, 0], y * width + rects[r, 2]
-                done, more, unlike = _count_on(pixels, done, min(end, whole), fill)
-                filled, unlike_fill = filled + more, unlike_fill + unlike
-                shared += _count_unlike(pixels, begin, end, zero)
-        _, more, unlike = _count_on(pixels, done, whole, fill)
-        counts[0, job], counts[1, job] = filled + more, shared
-        counts[2, job] = len(pixels) - first - unlike_fill - unlike
+                shared += _filled_before(bits, before, y * width + rects[r, 2])
+                shared -= _filled_before(bits, before, y * width + rects[r, 0])
+        for word in range(true_words.shape[1]):
+            shared += count_ones(bits[word] & true_words[job, word])
+        counts[1, job] = shared

@@ -18,7 +18,13 @@ from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.cohort import DESCRIBE_PARAMETERS, StudySample
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.image_sizes import check_sides
-from fastcxr.localization.inputs.mask_pixels import ValueRuns
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps
+from fastcxr.localization.inputs.mask_pixels import (
+    FilledCounts,
+    PackedRegions,
+    ValueRuns,
+    is_speckled,
+)
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions
 from fastcxr.localization.inputs.rle import is_rle, read_rle
@@ -40,7 +46,7 @@ _CLASSES = option(
 
 
 class Masks(Immutable):
-    """Masks with what is known about each, kept as runs of pixels.
+    """Masks with what is known about each, kept as runs of pixels, or as bits if speckled.
 
     Parameters
     ----------
@@ -125,11 +131,11 @@ class Masks(Immutable):
                 continue
             if n_channels(stack := mask_stack([item])) > 1 or stack.shape[0] > 1:
                 raise InputError(f"{what} has several layers. Pass it as (height, width).")
-            pixels, which = stack.read(np.arange(1))
-            check_sides(pixels.shape[1], pixels.shape[2], what)
-            runs = ValueRuns.of(pixels, which)
+            pixels = stack.read(np.arange(1))
+            check_sides(pixels.shape[0], pixels.shape[1], what)
+            runs = ValueRuns.of(pixels)
             fills[position] = _checked_fill(runs.values, what)
-            parts.append((runs.regions.rects, pixels.shape[1:]))
+            parts.append((runs.regions.rects, pixels.shape))
         check_one_value(fills, self.image, self.label)
         self._set(_regions=Regions.join([runs for runs, _ in parts]))
         self._set(image_size=np.array([size for _, size in parts], np.int64))
@@ -137,17 +143,28 @@ class Masks(Immutable):
     def _read_binary(
         self, stack: Stack, positions: Ints, n_threads: int | None, is_one_hot: bool = False
     ) -> None:
-        def trace(pixels: Array, which: Ints, first: int) -> tuple[Regions, Floats]:
-            check_sides(pixels.shape[1], pixels.shape[2], self._describe(first))
-            runs = ValueRuns.of(pixels, which)
+        sizes = stack.sizes(positions)
+        is_alike = stack.in_place and not is_one_hot and (sizes == sizes[0]).all()
+        packs = is_alike and is_speckled(stack.one(positions[0]))
+
+        def trace(pixels: LoadedMaps, first: int) -> tuple[Regions, Floats]:
+            check_sides(pixels.shape[0], pixels.shape[1], self._describe(first))
+            if packs:
+                counts = FilledCounts.of(pixels, Regions.empty(len(pixels)), kept=True)
+                if are_masks(counts):
+                    areas = counts.filled.astype(np.float64)
+                    return PackedRegions(counts.words, areas, pixels.shape), counts.fill
+            runs = ValueRuns.of(pixels)
             if is_one_hot:
                 _check_one_hot(runs, lambda job: self._describe(first + job))
             fills = checked_fills(runs, lambda job: self._describe(first + job))
             return runs.regions, fills
 
-        regions, fills = zip(*stack.in_batches(trace, positions, n_threads), strict=True)
+        parts, fills = zip(*stack.in_batches(trace, positions, n_threads), strict=True)
         check_one_value(np.concatenate(fills), self.image, self.label)
-        self._set(_regions=Regions.chain(regions), image_size=stack.sizes(positions))
+        is_packed = all(isinstance(part, PackedRegions) for part in parts)
+        regions = PackedRegions.of_parts(parts) if is_packed else Regions.chain(parts)
+        self._set(_regions=regions, image_size=sizes)
 
     def _read_classes(
         self, stack: Stack, every: Mapping[int, str | None], n_threads: int | None
@@ -165,12 +182,12 @@ class Masks(Immutable):
             self._read_binary(stack, named, n_threads, is_one_hot=True)
             return
 
-        def trace(pixels: Array, which: Ints, first: int) -> tuple[Regions, dict[float, str]]:
+        def trace(pixels: LoadedMaps, first: int) -> tuple[Regions, dict[float, str]]:
             def describe(job: int) -> str:
                 return describe_region("mask", first + job, given, None)
 
-            check_sides(pixels.shape[1], pixels.shape[2], describe(0))
-            runs = ValueRuns.of(pixels, which, with_zeros=0 in names)
+            check_sides(pixels.shape[0], pixels.shape[1], describe(0))
+            runs = ValueRuns.of(pixels, with_zeros=0 in names)
             regions = runs.by_class(list(names))
             has_others = len(regions.rects) < len(runs.values)
             return regions, _unnamed_values(runs, every, describe) if has_others else {}
@@ -305,6 +322,11 @@ def checked_fills(runs: ValueRuns, describe: Callable[[int], str]) -> Floats:
     return high
 
 
+def are_masks(counts: FilledCounts) -> bool:
+    """If not, their runs tell why. One reason is harmless: -0.0 has other bits than 0.0."""
+    return bool((counts.is_uniform & is_fill(counts.fill) & ~np.signbit(counts.fill)).all())
+
+
 def is_fill(values: Floats) -> Bools:
     """Whether a mask may be filled with each value."""
     fits: Bools = (values == 0) | ((values >= 1) & (values < np.inf))
@@ -384,6 +406,8 @@ def mask_stack(masks: ArrayLike, classes: Any = None) -> Stack:
 
 def check_one_value(values: Floats, image: Array | None, label: Array | None) -> None:
     """Class indexes may show only across masks. `values` is each one's greatest; 255 is as 1."""
+    if values.max(initial=0) <= 1:
+        return
     marks = np.where(values == 255, 1, values)
     by_label = [marks] if label is None else [marks * (label == name) for name in np.unique(label)]
     for fills in by_label:

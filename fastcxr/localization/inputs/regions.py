@@ -5,7 +5,7 @@ y0 and y1 and go from left to right, and bands go down the image. A run is a rec
 high.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +22,19 @@ _USUAL_RUNS = 8192
 _CELLS_AT_ONCE = 4_000_000
 
 
-class Regions(NamedTuple):
+class Regions:
     """Region i is `rects[starts[i]:starts[i + 1]]`: disjoint (x0, y0, x1, y1), in bands."""
 
-    rects: Array  # int32 for pixels, float64 for continuous boxes
-    starts: Ints
+    def __init__(self, rects: Array, starts: Ints) -> None:
+        self.rects = rects  # int32 for pixels, float64 for continuous boxes
+        self.starts = starts
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.rects, self.starts))
+
+    @classmethod
+    def empty(cls, n: int) -> "Regions":
+        return Regions(np.empty((0, 4), np.int32), np.zeros(n + 1, np.int64))
 
     @classmethod
     def of_boxes(cls, boxes: Array) -> "Regions":
@@ -56,7 +64,7 @@ class Regions(NamedTuple):
         return self.rects[self.starts[region] : self.starts[region + 1]]
 
     def take(self, regions: Ints) -> "Regions":
-        if len(regions) and (np.diff(regions) == 1).all():
+        if are_consecutive(regions):
             return self.part(slice(regions[0], regions[-1] + 1))
         lengths = self.starts[regions + 1] - self.starts[regions]
         picked = ranges(self.starts[regions], lengths)
@@ -74,14 +82,17 @@ class Regions(NamedTuple):
     def shared(self, ours: Ints, other: "Regions", theirs: Ints) -> Floats:
         """The area that region `ours[i]` has in common with the other's region `theirs[i]`."""
         areas = np.empty(len(ours))
-        spans = self._spans(ours)
-        other_spans = other._spans(theirs)
-        for part in in_steps(np.diff(spans)[:, 0] + np.diff(other_spans)[:, 0]):
-            _shared_areas(self.rects, spans[part], other.rects, other_spans[part], areas[part])
+        sizes, other_sizes = (side.starts[1:] - side.starts[:-1] for side in (self, other))
+        for part in in_steps(sizes.take(ours) + other_sizes.take(theirs)):
+            _shared_areas(tuple(self), ours[part], tuple(other), theirs[part], areas[part])
         return areas
 
-    def _spans(self, regions: Ints) -> Ints:
-        return np.column_stack([self.starts[regions], self.starts[regions + 1]])
+    def shared_with_boxes(self, regions: Ints, boxes: Array) -> Floats:
+        """(2, boxes): the area that region `regions[i]` has in common with box i, and the box's."""
+        areas, boxes = np.empty((2, len(boxes))), np.ascontiguousarray(boxes)
+        for part in in_steps((self.starts[1:] - self.starts[:-1]).take(regions)):
+            _share_boxes(self.rects, self.starts, regions[part], boxes[part], *areas[:, part])
+        return areas
 
     def near(self, points: Ints, tolerance: float) -> Bools:
         """Whether pixel `points[i]`, as (x, y), is in region i or nearer to it than `tolerance`."""
@@ -140,19 +151,41 @@ def _sum_areas(rects: Array, starts: Ints, areas: Floats) -> None:
 
 @kernel(writes="areas")
 def _shared_areas(
-    rects: Array, spans: Ints, other_rects: Array, other_spans: Ints, areas: Floats
+    regions: tuple[Array, ...], ours: Ints, others: tuple[Array, ...], theirs: Ints, areas: Floats
 ) -> None:
-    """areas[i] = what rects[spans[i, 0]:spans[i, 1]] shares with the other region i."""
+    """`Regions.shared`, in one pass along the bands of each pair."""
+    (rects, starts), (other_rects, other_starts) = regions, others
     for pair in range(len(areas)):
-        current, stop, total = other_spans[pair, 0], other_spans[pair, 1], 0.0
-        for r in range(spans[pair, 0], spans[pair, 1]):
-            while current < stop and other_rects[current, 3] <= rects[r, 1]:
+        current, stop, total = other_starts[theirs[pair]], other_starts[theirs[pair] + 1], 0.0
+        for r in range(starts[ours[pair]], starts[ours[pair] + 1]):
+            left, top, right, bottom = rects[r, 0], rects[r, 1], rects[r, 2], rects[r, 3]
+            # What ends above, or ends with this band and lies to the left, meets nothing later.
+            while current < stop and (
+                other_rects[current, 3] <= top
+                or (other_rects[current, 3] <= bottom and other_rects[current, 2] <= left)
+            ):
                 current += 1
-            o = current
-            while o < stop and other_rects[o, 1] < rects[r, 3]:
+            for o in range(current, stop):
+                is_last_band = other_rects[o, 3] >= bottom
+                if other_rects[o, 1] >= bottom or (is_last_band and other_rects[o, 0] >= right):
+                    break
                 total += shared_area(rects, r, other_rects, o)
-                o += 1
         areas[pair] = total
+
+
+@kernel(writes="shared areas")
+def _share_boxes(
+    rects: Array, starts: Ints, regions: Ints, boxes: Array, shared: Floats, areas: Floats
+) -> None:
+    for box in range(len(boxes)):
+        region, total = np.uint64(regions[box]), 0.0
+        for r in range(np.uint64(starts[region]), np.uint64(starts[region + np.uint64(1)])):
+            total += shared_area(rects, r, boxes, box)
+        shared[box], areas[box] = total, shared_area(boxes, box, boxes, box)
+
+
+def are_consecutive(positions: Ints) -> bool:
+    return bool(len(positions) and (positions[1:] - positions[:-1] == 1).all())
 
 
 def cut_to(boxes: Array, windows: Array) -> Array:
@@ -174,7 +207,7 @@ def box_areas(boxes: Array) -> Array:
 
 def sides_of(boxes: Array) -> Array:
     """(n, 2): the height and width of each box."""
-    sides: Array = np.column_stack([boxes[:, 3] - boxes[:, 1], boxes[:, 2] - boxes[:, 0]])
+    sides: Array = np.subtract(boxes[:, :1:-1], boxes[:, 1::-1], order="C")
     return sides
 
 

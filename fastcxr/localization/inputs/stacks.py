@@ -15,6 +15,7 @@ from fastcxr._runtime.arrays import unpack_numbers
 from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, ArrayLike, Ints
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps, is_plain
 
 # Neighbours in an unchunked file are fetched together up to this size.
 _FETCH_BYTES = 1 << 20
@@ -40,17 +41,20 @@ class Stack(ABC):
         """(positions, 2): the height and width of each map."""
 
     @abstractmethod
-    def read(self, positions: Ints) -> tuple[Array, Ints]:
-        """Contiguous maps (m, h, w), and where among them each of these equally large maps is."""
+    def read(self, positions: Ints) -> LoadedMaps:
+        """These maps, which must be equally large."""
+
+    def one(self, position: int) -> Array:
+        return self.read(np.array([position]))[0]
 
     def blocks(self, positions: Ints) -> Ints:
         """A number for each map, the same for those that are stored, and so read, together."""
         return positions
 
     def in_batches(
-        self, task: Callable[[Array, Ints, int], R], positions: Ints, n_threads: int | None
+        self, task: Callable[[LoadedMaps, int], R], positions: Ints, n_threads: int | None
     ) -> list[R]:
-        """`task(maps, which, first)` for each batch that is read, from `positions[first]` on."""
+        """`task(maps, first)` for each batch that is read, from `positions[first]` on."""
         heights, widths = self.sizes(positions).T
         work = heights * widths
         threads = thread_count(n_threads, elements=int(work.sum()) // 16)
@@ -58,13 +62,14 @@ class Stack(ABC):
         edges = task_edges(work, (heights << 32) + widths, self.blocks(positions), limit, threads)
         batches = [slice(*ends) for ends in itertools.pairwise(edges)]
         return map_threads(
-            lambda batch: task(*self.read(positions[batch]), batch.start), batches, threads
+            lambda batch: task(self.read(positions[batch]), batch.start), batches, threads
         )
 
     def excerpt(self, positions: Ints) -> "Stack":
         """These maps alone, to be sent to a worker."""
-        maps, which = self.read(positions)
-        return MapList([maps[position] for position in which], which.shape, self.sizes(positions))
+        maps = self.read(positions)
+        each = [maps[job] for job in range(len(maps))]
+        return MapList(each, positions.shape, self.sizes(positions))
 
 
 def task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) -> list[int]:
@@ -72,9 +77,11 @@ def task_edges(work: Ints, kind: Ints, block: Ints, limit: int, threads: int) ->
 
     Tasks shrink toward the end, so that the threads finish together.
     """
+    total = int(work.sum())
+    if total <= (limit if threads == 1 else limit // 8) and (kind == kind[0]).all():
+        return [0, len(work)]
     firsts = np.flatnonzero(np.diff(block, prepend=-1) | np.diff(kind, prepend=-1))
     before = np.cumsum(work) - work
-    total = int(work.sum())
     ahead = before[firsts]
     edges = {0, len(work), *(np.flatnonzero(np.diff(kind)) + 1).tolist()}
     task = 0
@@ -90,9 +97,13 @@ def library_of(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
+def _holds_numbers(array: Array) -> bool:
+    return array.dtype.kind in "biuf" and array.dtype.isnative
+
+
 def numbers_of(data: ArrayLike, name: str) -> Array:
     """An array of real numbers, without a copy where that is possible."""
-    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative:
+    if type(data) is np.ndarray and _holds_numbers(data):
         return data
     if library_of(data) == "fastcxr" and hasattr(data, "__array__"):
         data = np.asarray(data)  # a stand-in for a file, whose errors must come through
@@ -103,6 +114,8 @@ def numbers_of(data: ArrayLike, name: str) -> Array:
 
 
 def as_stack(maps: ArrayLike, name: str) -> Stack:
+    if isinstance(maps, Stack):
+        return maps
     if isinstance(maps, str | os.PathLike):
         raise InputError(f"{name} is a path. Pass the maps, as from np.load(path, mmap_mode='r').")
     if isinstance(maps, np.ndarray) and maps.dtype == object and maps.ndim == 1:
@@ -133,6 +146,10 @@ class MapList(Stack):
         self._items = items
         self._sizes = sizes
         self.shape = shape
+        dtype = getattr(items[0], "dtype", None)
+        self.in_place = all(
+            type(item) is np.ndarray and is_plain(item, dtype) for item in items
+        ) and _holds_numbers(items[0])
 
     @classmethod
     def of(cls, items: Sequence[Any], name: str) -> "MapList":
@@ -151,23 +168,28 @@ class MapList(Stack):
         sizes = np.array([shape[-2:] for shape in shapes], np.int64)
         if classes == 1:
             return cls(items, (len(items),), sizes)
-        layers = [_Layer(item, c) for item in items for c in range(classes)]
+        layers = [layer for item in items for layer in _layers_of(item, classes)]
         return cls(layers, (len(items), classes), sizes.repeat(classes, axis=0))
 
     def sizes(self, positions: Ints) -> Ints:
         return self._sizes[positions]
 
-    def read(self, positions: Ints) -> tuple[Array, Ints]:
+    def read(self, positions: Ints) -> LoadedMaps:
         distinct, which = np.unique(positions, return_inverse=True)
         maps = [numbers_of(self._items[position], "maps") for position in distinct.tolist()]
-        joined = np.concatenate(maps, axis=None) if len(maps) > 1 else maps[0]
-        return np.ascontiguousarray(joined).reshape(-1, *self._sizes[distinct[0]]), which
+        return LoadedMaps.of_list(maps, which, self._sizes[distinct[0]].tolist())
 
     def excerpt(self, positions: Ints) -> Stack:
         items = [self._items[position] for position in positions]
         if any(library_of(item) in ("h5py", "torch") or isinstance(item, _Layer) for item in items):
             return super().excerpt(positions)
         return MapList(items, (len(items),), self._sizes[positions])
+
+
+def _layers_of(item: Any, classes: int) -> list[Any]:
+    if type(item) is np.ndarray:
+        return list(item.reshape(classes, *item.shape[-2:]))
+    return [_Layer(item, position) for position in range(classes)]
 
 
 class _Layer:
@@ -206,7 +228,7 @@ class MapArray(Stack):
         )
 
     def sizes(self, positions: Ints) -> Ints:
-        return np.tile(np.array(self._array.shape[-2:], np.int64), (len(positions), 1))
+        return np.full((len(positions), 2), self._array.shape[-2:], np.int64)
 
     def blocks(self, positions: Ints) -> Ints:
         if isinstance(self._array, np.ndarray):
@@ -225,26 +247,26 @@ class MapArray(Stack):
             return np.searchsorted(np.cumsum(chunks[axis]), index, side="right")
         return index // int(chunks[axis])
 
-    def read(self, positions: Ints) -> tuple[Array, Ints]:
+    def read(self, positions: Ints) -> LoadedMaps:
         size = self._array.shape[-2:]
         if self.in_place:
-            return np.asarray(self._array).reshape(-1, *size), positions
+            return LoadedMaps.of_stack(np.asarray(self._array).reshape(-1, *size), positions)
         distinct, which = np.unique(positions, return_inverse=True)
         index = np.array(np.unravel_index(distinct, self.shape))
         if isinstance(self._array, np.ndarray):
             picked = np.asarray(self._array)[tuple(index)]
-            return np.ascontiguousarray(numbers_of(picked, self._name)), which
+            return LoadedMaps.of_stack(numbers_of(picked, self._name), which)
         block = self.blocks(distinct)
         maps = None
         for in_block in (block == number for number in np.unique(block)):
             first, last = index[:, in_block].min(axis=1), index[:, in_block].max(axis=1)
             fetched = self._fetch(tuple(map(slice, first.tolist(), (last + 1).tolist())))
             if in_block.all() and fetched.size == len(distinct) * math.prod(size):
-                return np.ascontiguousarray(fetched).reshape(-1, *size), which
+                return LoadedMaps.of_stack(fetched.reshape(-1, *size), which)
             maps = np.empty((len(distinct), *size), fetched.dtype) if maps is None else maps
             maps[in_block] = fetched[tuple(index[:, in_block] - first[:, None])]
         assert maps is not None
-        return maps, which
+        return LoadedMaps.of_stack(maps, which)
 
     def _fetch(self, where: tuple[slice, ...]) -> Array:
         part = self._array[where]

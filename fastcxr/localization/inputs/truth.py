@@ -1,5 +1,6 @@
 """The rows that the truth fixes, and the pixels of each row's true region."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -8,7 +9,7 @@ import numpy as np
 from fastcxr._runtime.errors import InputError, check_choice
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
-from fastcxr.data.boxes import Boxes, with_cohort_of
+from fastcxr.data.boxes import Boxes, IdColumn, id_column, with_cohort_of
 from fastcxr.data.frame import Frame, is_hidden
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, check_scale, image_sizes
 from fastcxr.data.rows import Rows
@@ -74,7 +75,6 @@ class Truth:
             raise InputError("The truth is empty. Pass at least one box or mask.")
         self.items: Boxes | Masks = items
         self.unit = unit = "union" if merge_if_named and items.image is not None else unit
-        columns = items.image, items.label, getattr(items, "query", None)
         self.row_of_item: Ints = np.arange(len(items))
         self.first_item: Ints = self.row_of_item
         if unit == "union":
@@ -83,15 +83,35 @@ class Truth:
                     f"{option('truth_unit', 'union')} merges within images, so the truth needs "
                     f"{column_of('image')}."
                 )
+            columns = items.image, items.label, getattr(items, "query", None)
             _, first, group = np.unique(
                 key_codes(columns, len(items)), return_index=True, return_inverse=True
             )
             self.first_item = np.sort(first)
             self.row_of_item = np.argsort(np.argsort(first))[group]
         self.n = len(self.first_item)
-        self.image, self.label, self.query = (
-            None if column is None else column[self.first_item] for column in columns
-        )
+
+    @functools.cached_property
+    def image(self) -> Array | None:
+        return self._of_rows(self.items.image)
+
+    @functools.cached_property
+    def label(self) -> Array | None:
+        return self._of_rows(self.items.label)
+
+    @functools.cached_property
+    def query(self) -> Array | None:
+        return self._of_rows(getattr(self.items, "query", None))
+
+    def _of_rows(self, ids: Array | None) -> Array | None:
+        return ids if ids is None or self.n == len(ids) else ids[self.first_item]
+
+    def id_column(self, name: str) -> IdColumn | None:
+        """The rows' "image", "label" or "query", numbered."""
+        if isinstance(self.items, Masks):
+            return None if (ids := getattr(self, name)) is None else IdColumn.of(ids, name)
+        column = id_column(self.items, name)
+        return column.take(self.first_item) if column and self.n < len(self.items) else column
 
     @property
     def kind(self) -> str:
@@ -165,19 +185,22 @@ def clipped_corners(
 ) -> tuple[Array, Bools]:
     """Corners by the pixel rule and within the image, and which boxes had to be clipped."""
     inside = whole = _pixel_corners(boxes, sizes, rule)
+    is_clipped = np.zeros(len(boxes), bool)
     if sizes is not None and len(boxes):
         _check_scale(boxes, sizes, what)
-        inside = whole.clip(0, as_xyxy(sizes))
+        inside = np.minimum(np.maximum(whole, 0), as_xyxy(sizes))
+        is_clipped[np.flatnonzero(inside != whole) // 4] = True
     in_pixels = rule != "continuous" and sizes is not None
-    return inside.astype(np.int32) if in_pixels else inside, (inside != whole).any(axis=1)
+    return inside.astype(np.int32) if in_pixels else inside, is_clipped
 
 
 def _pixel_corners(boxes: Boxes, sizes: Ints | None, rule: PixelRule) -> Floats:
     """(n, 4) as xyxy, in pixels if `sizes` is known, and on the grid unless "continuous"."""
-    scale = as_xyxy(sizes) if boxes.normalized and sizes is not None else 1
+    exact = boxes.xywh if rule == "truncate_size" else boxes.xyxy
+    if boxes.normalized and sizes is not None:
+        exact = exact * as_xyxy(sizes)
     if rule == "continuous":
-        return boxes.xyxy * scale
-    exact = (boxes.xywh if rule == "truncate_size" else boxes.xyxy) * scale
+        return exact
     if boxes.normalized:
         exact = exact.round(9)  # 0.29 * 100 must not truncate to 28
     if rule == "center":

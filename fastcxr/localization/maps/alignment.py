@@ -11,6 +11,7 @@ from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, ArrayLike, Ints
 from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
 from fastcxr.data.image_sizes import IMAGE_SIZE, as_xyxy, check_sizes
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps
 from fastcxr.localization.inputs.masks import Masks
 from fastcxr.localization.inputs.matching import (
     MissingTruth,
@@ -59,17 +60,17 @@ class Enlargement:
             )
 
     def pixels_of(
-        self, maps: Array, which: Ints, windows: Ints, sizes: Ints
+        self, maps: LoadedMaps, windows: Ints, sizes: Ints
     ) -> Iterator[tuple[slice, MapPixels, Ints]]:
         """Batches of the jobs: their slice, their pixels, and the part of each image covered."""
         seen = in_image(windows, sizes)
-        bordered = self.nan == "outside" and np.isnan(maps[which, 0, 0] + maps[which, -1, -1]).any()
-        padded = (seen != windows).any() and (sides_of(windows) == maps.shape[1:]).all()
+        bordered = self.nan == "outside" and np.isnan(maps.at(0, 0) + maps.at(-1, -1)).any()
+        padded = (seen != windows).any() and (sides_of(windows) == maps.shape).all()
         if not (bordered or padded):
-            yield slice(0, len(which)), self._pixels(maps, which, windows, seen), seen
+            yield slice(0, len(maps)), self._pixels(maps, windows, seen), seen
             return
-        for job, position in enumerate(which):
-            one = maps[position]
+        for job in range(len(maps)):
+            one = maps[job]
             window = windows[job : job + 1]
             size = sizes[job : job + 1]
             if bordered:
@@ -79,13 +80,13 @@ class Enlargement:
                 left, top, right, bottom = (seen - np.tile(window[:, :2], 2))[0]
                 one = one[top:bottom, left:right]
                 window = seen
-            alone = np.ascontiguousarray(one)[None], np.zeros(1, np.intp)
-            yield slice(job, job + 1), self._pixels(*alone, window, seen), seen
+            alone = LoadedMaps.of_stack(one[None])
+            yield slice(job, job + 1), self._pixels(alone, window, seen), seen
 
-    def _pixels(self, maps: Array, which: Ints, windows: Ints, seen: Ints) -> MapPixels:
-        if (sides_of(windows) == maps.shape[1:]).all():
-            return FullSizePixels(maps, which, sides_of(windows))
-        return EnlargedPixels(maps, which, windows, seen, self.interpolation, self.align_corners)
+    def _pixels(self, maps: LoadedMaps, windows: Ints, seen: Ints) -> MapPixels:
+        if (sides_of(windows) == maps.shape).all():
+            return FullSizePixels(maps, sides_of(windows))
+        return EnlargedPixels(maps, windows, seen, self.interpolation, self.align_corners)
 
 
 class AlignedMaps(NamedTuple):
@@ -262,8 +263,7 @@ def _with_unlisted(
 
 
 def _is_filled(stack: Stack, position: int) -> bool:
-    maps, (which,) = stack.read(np.array([position]))
-    return bool(maps[which].any())
+    return bool(stack.one(position).any())
 
 
 def unlabelled_ambiguity(truth: Truth, placed: PlacedTruth, what: str) -> Message | None:

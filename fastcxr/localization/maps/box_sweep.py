@@ -9,26 +9,43 @@ import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, Floats, Ints
-from fastcxr.localization.inputs.regions import connect_runs, root_of, shared_area
+from fastcxr.localization.inputs.regions import box_areas, connect_runs, root_of, shared_area
 from fastcxr.localization.maps.pixels import MapPixels, cuts_below
 from fastcxr.localization.maps.small_maps import EnlargedPixels
 
 # The columns of a flooded component, after the four corners of its box.
 AREA, FIRST_PIXEL = 4, 5
 
+_CUTS_AT_ONCE = 32
+
 
 def best_ious(
-    map_pixels: MapPixels, job: int, cuts: Floats, true_boxes: Floats, only_largest: bool
+    map_pixels: MapPixels,
+    job: int,
+    cuts: Floats,
+    true_boxes: Floats,
+    only_largest: bool,
+    least_iou: float,
 ) -> Floats:
     """At each of up to 255 rising cuts, the best IoU of a component's box with a true box.
 
-    Of equally large components, the largest is the first in reading order.
+    Of equally large components, the largest is the first in reading order. An IoU below
+    `least_iou` may be given as 0.
     """
     best = np.zeros(len(cuts))
+    # The largest component only grows as the cut falls. Past this area, its box can never hit.
+    too_large = np.inf
+    if only_largest and least_iou > 0:
+        too_large = float(box_areas(true_boxes).max(initial=0) / least_iou) + 1
     if isinstance(map_pixels, EnlargedPixels) and map_pixels.has_large_cells:
-        (rects, starts), areas = map_pixels.sketches(job, cuts)
-        scratch = np.empty(len(rects), np.int64), np.empty_like(rects)
-        _connect_each(rects, starts, areas, true_boxes, only_largest, *scratch, best)
+        step = _CUTS_AT_ONCE if only_largest else len(cuts)
+        for stop in range(len(cuts), 0, -step):
+            some = slice(max(stop - step, 0), stop)
+            (rects, starts), areas = map_pixels.sketches(job, cuts[some])
+            scratch = np.empty(len(rects), np.int64), np.empty_like(rects)
+            traced = rects, starts, areas
+            if _connect_each(*traced, true_boxes, only_largest, *scratch, best[some]) > too_large:
+                break
         return best
     values = map_pixels.values(job)
     # A border that is never flooded gives every pixel eight neighbours.
@@ -39,7 +56,9 @@ def best_ious(
     owner = np.zeros(levels.size, np.int32)
     parent, alive = np.empty((2, most), np.int32)
     components = np.empty((most, 6), np.int64)
-    _flood(levels, order, true_boxes, only_largest, owner, parent, alive, components, best)
+    _flood(
+        levels, order, true_boxes, only_largest, too_large, owner, parent, alive, components, best
+    )
     return best
 
 
@@ -64,8 +83,10 @@ def _connect_each(
     of_rect: Ints,
     boxes: Ints,
     best: Floats,
-) -> None:
-    for k in range(len(best)):
+) -> int:
+    """Returns the area of the largest component at the lowest cut, if only that counts."""
+    largest = 0
+    for k in range(len(best) - 1, -1, -1):
         of_cut = areas[starts[k] : starts[k + 1]]
         largest = 0
         for box in range(connect_runs(rects[starts[k] : starts[k + 1]], 1, of_rect, boxes, of_cut)):
@@ -73,6 +94,7 @@ def _connect_each(
                 best[k] = max(best[k], _best_iou(boxes, box, true_boxes))
             elif of_cut[box] > largest:
                 largest, best[k] = of_cut[box], _best_iou(boxes, box, true_boxes)
+    return largest
 
 
 @kernel(writes="levels")
@@ -125,6 +147,7 @@ def _flood(
     order: Ints,
     true_boxes: Floats,
     only_largest: bool,
+    too_large: float,
     owner: Ints,
     parent: Ints,
     alive: Ints,
@@ -134,7 +157,7 @@ def _flood(
     """Add the pixels in `order` of falling level. Components are numbered from 1.
 
     `owner` has each flooded pixel's component, `parent` what each was joined to, and `alive`
-    lists those that were still apart at the last cut.
+    lists those that were still apart at the last cut. It ends once the largest is `too_large`.
     """
     stride = levels.shape[1]
     done = n_components = n_alive = 0
@@ -168,3 +191,5 @@ def _flood(
                 best[k] = max(best[k], _best_iou(components, one, true_boxes))
             elif size > largest:
                 largest, best[k] = size, _best_iou(components, one, true_boxes)
+        if largest[0] > too_large:
+            return

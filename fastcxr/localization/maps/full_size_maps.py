@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import convert, load, splat, store
+from fastcxr._runtime.simd import array_at, convert, count_ones, differing, load, splat, store
 from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr.localization.inputs.loaded_maps import KernelMaps, LoadedMaps
+from fastcxr.localization.inputs.mask_pixels import LANES as WORD
+from fastcxr.localization.inputs.mask_pixels import KernelRegions, PackedRegions
 from fastcxr.localization.inputs.regions import Regions, collect_runs, sort_key, trace_runs
 from fastcxr.localization.maps.pixels import Extremes, MapPixels, middle_values
 
@@ -22,21 +25,20 @@ LANES = 16
 class FullSizePixels(MapPixels):
     """Maps that have a value for each pixel of their images."""
 
-    def __init__(self, maps: Array, which: Ints, sizes: Ints) -> None:
-        self.is_boolean = maps.dtype.kind == "b"
-        if self.is_boolean:
-            maps = maps.view(np.uint8)
-        elif maps.itemsize >= 8 and maps.dtype not in (np.float64, np.int64):
-            maps = maps[which].astype(np.float64)
-            which = np.arange(len(which))
+    def __init__(self, maps: LoadedMaps, sizes: Ints) -> None:
+        if maps.dtype.itemsize >= 8 and maps.dtype not in (np.float64, np.int64):
+            maps = maps.astype(np.float64)
         self.sizes = sizes
         self.maps = maps
-        self.which = which
+        # Booleans are read as their bytes, in which True may be any but 0.
+        self._dtype = np.dtype(np.uint8) if maps.dtype == bool else maps.dtype
         self._floating = maps.dtype.kind == "f"
-        self._bits = maps.view(f"i{maps.itemsize}") if self._floating else maps
-        self._flip = self._bits.dtype.type(
-            2 ** (8 * maps.itemsize - 1) - 1 if self._floating else 0
-        )
+        width = maps.dtype.itemsize
+        self._bits = np.dtype(f"i{width}") if self._floating else self._dtype
+        self._flip = self._bits.type(2 ** (8 * width - 1) - 1 if self._floating else 0)
+        # Counting in the keys' own width keeps the most lanes in a vector.
+        self._counter = np.empty(0, f"u{max(2, width)}" if width < 8 else np.int64)
+        self._spreads: Ints | None = None  # (jobs, h, 2): bounds on the keys of each row
 
     def _keys(self, cuts: Floats) -> Ints:
         """The key of the greatest value of the maps' dtype that is not above each cut."""
@@ -44,7 +46,7 @@ class FullSizePixels(MapPixels):
             return np.array(np.floor(cuts.clip(-(2.0**62), 2.0**62)), np.int64, order="C")
         with np.errstate(over="ignore", under="ignore"):
             nearest = (cuts + 0.0).astype(self.maps.dtype, order="C")  # -0.0 + 0.0 is 0.0
-        keys: Ints = self._flipped(nearest.view(self._bits.dtype)).astype(np.int64)
+        keys: Ints = self._flipped(nearest.view(self._bits)).astype(np.int64)
         keys -= nearest > cuts
         return keys
 
@@ -52,52 +54,58 @@ class FullSizePixels(MapPixels):
         return np.where(bits < 0, bits ^ self._flip, bits)
 
     def survey(self, cuts: Floats, regions: Regions) -> tuple[Extremes, Ints]:
-        bits = self._bits
+        if isinstance(regions, PackedRegions):
+            return super().survey(cuts, regions)
         jobs, n_cuts = cuts.shape
-        rects, starts = regions
+        spreads = np.empty((jobs, self.maps.shape[0], 2), np.int64)
         found = np.empty((jobs, 4), np.int64)
         counts = np.zeros((jobs, 2, n_cuts), np.int64)
-        counter = np.empty(0, f"u{max(2, bits.itemsize)}" if bits.itemsize < 8 else np.int64)
-        keys = self._keys(cuts)
-        _survey(bits, self._flip, self.which, keys, rects, starts, counter, found, counts)
-        ends = self._flipped(found[:, :2].astype(bits.dtype)).view(self.maps.dtype)
+        maps = self.maps.for_kernel(self._bits)
+        keys = self._keys(cuts) if n_cuts else counts[:, 0]
+        rects, starts = regions
+        _survey(maps, self._flip, keys, rects, starts, self._counter, spreads, found, counts)
+        self._spreads = spreads
+        ends = self._flipped(found[:, :2].astype(self._bits)).view(self._dtype)
         with np.errstate(invalid="ignore"):  # a signalling NaN
             low, high = ends.T.astype(np.float64, order="C")
         return Extremes(low, high, found[:, 2:]), counts
 
     def extremes(self) -> Extremes:
-        return self.survey(np.empty((len(self.which), 0)), self.no_regions())[0]
+        return self.survey(np.empty((len(self.maps), 0)), self.no_regions())[0]
 
     def count(self, cuts: Floats, regions: Regions) -> Ints:
-        return self.survey(cuts, regions)[1]
-
-    def _numbers(self, which: Ints) -> tuple[Array, Ints]:
-        """The maps in a dtype that kernels can compute with."""
-        if self.maps.dtype != np.float16:
-            return self.maps, which
-        return self.maps[which].astype(np.float32), np.arange(len(which))
+        if self._spreads is None:
+            return self.survey(cuts, regions)[1]
+        counts = np.zeros((len(cuts), 2, cuts.shape[1]), np.int64)
+        scratch = self._counter, np.zeros(self.maps.shape[1] + WORD, np.uint8)
+        maps, true = self.maps.for_kernel(self._bits), KernelRegions.of(regions)
+        _count_surveyed(maps, self._flip, self._keys(cuts), self._spreads, true, *scratch, counts)
+        return counts
 
     def histograms(self, extremes: Extremes, bins: int, regions: Regions) -> Ints:
-        counts = np.zeros((len(self.which), 2, 4, bins + 2), np.int64)
-        levels = np.empty(self.maps.shape[2], np.uint16)
+        counts = np.zeros((len(self.maps), 2, 4, bins + 2), np.int64)
+        levels = np.empty(self.maps.shape[1], np.uint16)
         for job, (low, high) in enumerate(zip(extremes.low, extremes.high, strict=True)):
-            maps, (position,) = self._numbers(self.which[job : job + 1])
+            image = self.maps[job].view(self._dtype)
+            image = image.astype(np.float32) if image.dtype == np.float16 else image
             span = float(high - low) or 1.0
-            _bin_pixels(maps[position], low, span, regions.one(job), levels, counts[job])
+            _bin_pixels(image, low, span, regions.one(job), levels, counts[job])
         totals: Ints = counts.sum(axis=2)
         return totals
 
     def moments(self, regions: Regions) -> Floats:
-        maps, which = self._numbers(self.which)
-        lanes = np.zeros((len(which), 2, 2, LANES))
-        _sum_moments(maps, which, middle_values(maps, which), *regions, lanes)
+        is_half = self.maps.dtype == np.float16  # which kernels cannot compute with
+        maps = self.maps.astype(np.float32) if is_half else self.maps
+        numbers = maps.for_kernel(None if is_half else self._dtype)
+        lanes = np.zeros((len(maps), 2, 2, LANES))
+        _sum_moments(numbers, middle_values(maps), regions.rects, regions.starts, lanes)
         sums: Floats = lanes.sum(axis=3)
         return sums
 
     def cuts_for_area(self, pixels: Ints, extremes: Extremes) -> Floats:
         cuts = np.empty(pixels.shape)
-        for job, position in enumerate(self.which):
-            image = self.maps[position]
+        for job in range(len(cuts)):
+            image = self.maps[job]
             # NumPy partitions with vectors from 32 bits up, and then one rank at a time.
             values = image.astype(np.promote_types(image.dtype, np.float32)).ravel()
             for k, wanted in enumerate(pixels[job]):
@@ -107,12 +115,12 @@ class FullSizePixels(MapPixels):
         return cuts
 
     def runs(self, job: int, cut: float) -> Ints:
-        image = self._bits[self.which[job]]
+        image = self.maps[job].view(self._bits)
         key = int(self._keys(np.array([cut]))[0])
         return collect_runs(lambda runs: trace_runs(image, self._flip, key, runs))
 
     def values(self, job: int) -> Floats:
-        return np.array(self.maps[self.which[job]], np.float64)
+        return np.array(self.maps[job], np.float64)
 
 
 @helper
@@ -151,15 +159,16 @@ def _count_row(
     most: Any,
     cuts: Ints,
     rects: Ints,
+    n_known: int,
     counter: Array,
     counts: Ints,
 ) -> None:
-    """Count a row that was just read. If the first cut splits it, its total is already known."""
+    """Count a row. Where one of the first `n_known` cuts splits it, the total is already known."""
     for k in range(len(cuts)):
         if cuts[k] >= most:
             continue
         whole, cut = cuts[k] < least, row.dtype.type(cuts[k])  # it fits unless `whole`
-        if whole or k > 0:
+        if whole or k >= n_known:
             counts[0, k] += len(row) if whole else _count_above_cut(row, flip, cut, counter)
         r = 0
         while r < len(rects) and rects[r, 1] <= y:
@@ -177,40 +186,42 @@ def _ended_above(rects: Ints, y: int) -> int:
     return passed
 
 
-@kernel(writes="found counts")
+@kernel(writes="spreads found counts")
 def _survey(
-    maps: Array,
+    maps: KernelMaps,
     flip: Any,
-    which: Ints,
     cuts: Ints,
     rects: Ints,
     starts: Ints,
     counter: Array,
+    spreads: Ints,
     found: Ints,
     counts: Ints,
 ) -> None:
-    """Read `maps[which[j]]` once for each job j.
+    """Read each job's map once.
 
     `found` (jobs, 4) gets the least and greatest key and the x and y of the first greatest.
     `counts` (jobs, 2, cuts) gains the keys above each cut: all of them, and those within
-    `rects[starts[j]:starts[j + 1]]`. Only the dtype of `counter` matters: counting in the keys'
-    own width keeps the most lanes in a vector.
+    `rects[starts[j]:starts[j + 1]]`. `spreads` (jobs, h, 2) gets a key that none in the row is
+    below, and the row's greatest. Only the dtype of `counter` matters.
 
     A map's upper and lower half are read side by side: memory delivers two distant streams
     faster than one, which pays for the arithmetic.
     """
-    height, width = maps.shape[1:]
+    height, width = maps.like.shape
     half = height // 2
-    for job in range(len(which)):
-        image, job_cuts, out = maps[which[job]], cuts[job], counts[job]
+    for job in range(len(maps.addresses)):
+        image, job_cuts, out = array_at(maps.addresses[job], maps.like), cuts[job], counts[job]
         upper_rects = lower_rects = rects[starts[job] : starts[job + 1]]
-        low = high = sort_key(image[0, 0], flip, maps)
-        peak_y, first_cut = 0, maps.dtype.type(job_cuts[0] if len(job_cuts) else 0)
+        low = high = sort_key(image[0, 0], flip, image)
+        peak_y, first_cut = 0, image.dtype.type(job_cuts[0] if len(job_cuts) else 0)
         for y in range(half, height):
             top = y - half if y < 2 * half else y  # an odd last row is read twice
             least, upper, lower, above = _read_two_rows(
                 image[top], image[y], flip, first_cut, counter
             )
+            spreads[job, top, 0], spreads[job, top, 1] = least, upper
+            spreads[job, y, 0], spreads[job, y, 1] = least, lower
             low = min(low, least)
             if upper > high or (upper == high and top < peak_y):
                 high, peak_y = upper, top
@@ -220,13 +231,76 @@ def _survey(
                 out[0, 0] += above if top < y else above // 2
             if top < y:
                 upper_rects = upper_rects[_ended_above(upper_rects, top) :]
-                _count_row(image[top], top, flip, least, upper, job_cuts, upper_rects, counter, out)
+                _count_row(
+                    image[top], top, flip, least, upper, job_cuts, upper_rects, 1, counter, out
+                )
             lower_rects = lower_rects[_ended_above(lower_rects, y) :]
-            _count_row(image[y], y, flip, least, lower, job_cuts, lower_rects, counter, out)
+            _count_row(image[y], y, flip, least, lower, job_cuts, lower_rects, 1, counter, out)
         peak_x = 0
-        while peak_x < width - 1 and sort_key(image[peak_y, peak_x], flip, maps) != high:
+        while peak_x < width - 1 and sort_key(image[peak_y, peak_x], flip, image) != high:
             peak_x += 1
         found[job, 0], found[job, 1], found[job, 2], found[job, 3] = low, high, peak_x, peak_y
+
+
+@helper
+def _count_row_in_bits(
+    row: Array,
+    start: int,
+    flip: Any,
+    least: int,
+    most: int,
+    cuts: Ints,
+    words: Array,
+    flags: Array,
+    counts: Ints,
+) -> None:
+    """The same for a packed region, in which the row begins at the bit `start`."""
+    zeros, shift = splat(np.uint8(0), WORD), np.uint64(start % WORD)
+    for k in range(len(cuts)):
+        if cuts[k] >= most:
+            continue
+        whole, cut = cuts[k] < least, row.dtype.type(cuts[k])  # it fits unless `whole`
+        for x in range(len(row)):
+            flags[x] = (sort_key(row[x], flip, row) > cut) | whole
+        total = shared = 0
+        for x in range(0, len(row), WORD):
+            word = np.uint64((start + x) // WORD)
+            later = words[word + np.uint64(1)] << np.uint64(1) << (np.uint64(WORD - 1) - shift)
+            above = differing(load(flags, x, WORD), zeros)
+            total += count_ones(above)
+            shared += count_ones(above & (words[word] >> shift | later))
+        counts[0, k] += total
+        counts[1, k] += shared
+
+
+@kernel(writes="flags counts")
+def _count_surveyed(
+    maps: KernelMaps,
+    flip: Any,
+    cuts: Ints,
+    spreads: Ints,
+    regions: KernelRegions,
+    counter: Array,
+    flags: Array,
+    counts: Ints,
+) -> None:
+    """Count as `_survey` does, and pass over the rows that its `spreads` settle.
+
+    The last map goes first, as it is still in the cache. `flags` is scratch, (w + WORD,) zeros.
+    """
+    for job in range(len(cuts) - 1, -1, -1):
+        image, out = array_at(maps.addresses[job], maps.like), counts[job]
+        rects = regions.rects[regions.starts[job] : regions.starts[job + 1]]
+        words = regions.words[job]
+        for y in range(len(image)):
+            row, least, most = image[y], spreads[job, y, 0], spreads[job, y, 1]
+            if len(words):
+                _count_row_in_bits(
+                    row, y * len(row), flip, least, most, cuts[job], words, flags, out
+                )
+            else:
+                rects = rects[_ended_above(rects, y) :]
+                _count_row(row, y, flip, least, most, cuts[job], rects, 0, counter, out)
 
 
 @kernel(writes="levels histograms")
@@ -259,16 +333,16 @@ def _count_levels(levels: Array, histogram: Ints) -> None:
 
 @kernel(writes="sums")
 def _sum_moments(
-    maps: Array, which: Ints, origins: Floats, rects: Ints, starts: Ints, sums: Floats
+    maps: KernelMaps, origins: Floats, rects: Ints, starts: Ints, sums: Floats
 ) -> None:
     """Add up each job's pixels, less its `origins`, and their squares.
 
     `sums` (jobs, 2, 2, LANES) gains the two for the whole map, and for the job's rectangles, to be
     summed over the lanes.
     """
-    height, width = maps.shape[1:]
-    for job in range(len(which)):
-        image, origin = maps[which[job]], origins[job]
+    height, width = maps.like.shape
+    for job in range(len(maps.addresses)):
+        image, origin = array_at(maps.addresses[job], maps.like), origins[job]
         _add_block(image, 0, 0, width, height, origin, sums[job, 0])
         for r in range(starts[job], starts[job + 1]):
             left, top, right, bottom = rects[r, 0], rects[r, 1], rects[r, 2], rects[r, 3]

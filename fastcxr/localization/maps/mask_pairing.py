@@ -10,13 +10,14 @@ from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.data.boxes import Boxes
 from fastcxr.data.frame import Frame, as_frame
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps
 from fastcxr.localization.inputs.mask_pixels import FilledCounts, ValueRuns
 from fastcxr.localization.inputs.masks import (
     Masks,
+    are_masks,
     check_one_value,
     checked_fills,
     holds_rle,
-    is_fill,
     mask_stack,
     n_channels,
 )
@@ -26,7 +27,6 @@ from fastcxr.localization.inputs.stacks import Stack
 from fastcxr.localization.inputs.truth import PixelRule, Truth, TruthUnit, is_box_file
 from fastcxr.localization.maps.alignment import AlignedMaps, Enlargement, align
 from fastcxr.localization.maps.full_size_maps import FullSizePixels
-from fastcxr.localization.maps.pixels import MapPixels
 from fastcxr.localization.maps.scan import MapBatch, MapSummary, ScanWorkers, scan_maps
 from fastcxr.localization.protocols import PROTOCOLS, Missing
 
@@ -134,13 +134,9 @@ def _by_row(regions: Regions, positions: Ints) -> Regions:
     return padded.take(np.where(positions < 0, regions.n, positions))
 
 
-def _as_given(pixels: MapPixels) -> Array:
-    return pixels.maps.view(bool) if pixels.is_boolean else pixels.maps
-
-
 def _checked_runs(batch: MapBatch) -> tuple[Regions, Floats]:
     """The runs of the masks as they were given, and the value that each is filled with."""
-    runs = ValueRuns.of(_as_given(batch.map_pixels), batch.map_pixels.which)
+    runs = ValueRuns.of(batch.map_pixels.maps)
     return runs.regions, checked_fills(runs, lambda job: batch.describe("mask", job))
 
 
@@ -167,8 +163,8 @@ class _Counting(MapSummary):
     def of(self, batch: MapBatch) -> Sequence[Array]:
         pixels = batch.map_pixels
         if isinstance(pixels, FullSizePixels):
-            counts = FilledCounts.of(_as_given(pixels), pixels.which, batch.regions)
-            if (counts.is_uniform & is_fill(counts.fill) & ~np.signbit(counts.fill)).all():
+            counts = FilledCounts.of(pixels.maps, batch.regions)
+            if are_masks(counts):
                 return counts.fill, counts.filled, counts.shared
         fills = _checked_runs(batch)[1]
         area, shared = pixels.count(np.zeros((len(fills), 1)), batch.regions)[..., 0].T
@@ -213,6 +209,21 @@ def _by_class(
     return truth, NamedMaps(split, split.image, split.label)
 
 
+def traced_masks(
+    masks: list[Any], images: Array | None, labels: Any, classes: Any, n_threads: int | None
+) -> tuple[Any, dict[str, Any]]:
+    """Masks that are read once for several metrics, and the keywords that then name them."""
+    if images is None:
+        return masks, {}
+    label = labels[0] if labels is not None and len(labels) == 1 else labels
+    try:
+        traced = Masks(masks, image=images, label=label, classes=classes, n_threads=n_threads)
+    except InputError:  # the metric says what is wrong, unless it is a mask that is not scored
+        return masks, {}
+    by_class = {"images": traced.image, "labels": traced.label, "classes": None}
+    return RunStack(traced), {} if classes is None else by_class
+
+
 class RunStack(Stack):
     """Masks that are painted when their turn comes."""
 
@@ -223,9 +234,7 @@ class RunStack(Stack):
     def sizes(self, positions: Ints) -> Ints:
         return self.masks.image_size[positions]
 
-    def read(self, positions: Ints) -> tuple[Array, Ints]:
+    def read(self, positions: Ints) -> LoadedMaps:
         regions = self.masks._regions
         size = self.masks.image_size[positions[0]]
-        return np.stack([painted(regions.one(p), *size) for p in positions]), np.arange(
-            len(positions)
-        )
+        return LoadedMaps.of_stack(np.stack([painted(regions.one(p), *size) for p in positions]))

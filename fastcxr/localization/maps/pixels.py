@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.types import Array, Floats, Ints
+from fastcxr._runtime.types import Floats, Ints
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps
 from fastcxr.localization.inputs.regions import Regions
 
 Interpolation = Literal["bilinear", "nearest", "nearest-exact"]
@@ -73,13 +74,11 @@ def cuts_below(value: float, cuts: Floats, guess: int) -> int:
 class MapPixels(ABC):
     """The pixels of a batch of maps at the size of their images, and what can be counted on them.
 
-    Job j is `maps[which[j]]` on an image of `sizes[j]`. A cut is a raw value: the pixels above it
+    Job j is `maps[j]` on an image of `sizes[j]`. A cut is a raw value: the pixels above it
     are predicted.
     """
 
-    maps: Array
-    is_boolean = False  # the maps are then their bytes, and True may be any byte but 0
-    which: Ints
+    maps: LoadedMaps
     sizes: Ints
 
     @abstractmethod
@@ -119,8 +118,8 @@ class MapPixels(ABC):
         """The map at the size of its image."""
 
     def no_regions(self) -> Regions:
-        return Regions(np.empty((0, 4), np.int32), np.zeros(len(self.sizes) + 1, np.int64))
+        return Regions.empty(len(self.sizes))
 
 
-def middle_values(maps: Array, which: Ints) -> Floats:
-    return np.asarray(maps[which, maps.shape[1] // 2, maps.shape[2] // 2], np.float64)
+def middle_values(maps: LoadedMaps) -> Floats:
+    return maps.at(maps.shape[0] // 2, maps.shape[1] // 2).astype(np.float64)

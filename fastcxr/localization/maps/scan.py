@@ -14,6 +14,7 @@ from fastcxr._runtime.executors import map_executor
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.threads import map_threads, thread_count
 from fastcxr._runtime.types import Array, Bools, Ints, Progress
+from fastcxr.localization.inputs.loaded_maps import LoadedMaps
 from fastcxr.localization.inputs.names import describe_region
 from fastcxr.localization.inputs.regions import Regions, sides_of
 from fastcxr.localization.inputs.stacks import TASK_PIXELS, TASK_PIXELS_IN_PLACE, Stack, task_edges
@@ -170,11 +171,11 @@ def _run_task(context: _Context, task: tuple[_Jobs, Stack | None]) -> list[tuple
     stack = task[1] or context.stack
     found = []
     assert stack is not None
-    maps, which = stack.read(jobs.positions)
+    maps = stack.read(jobs.positions)
     if maps.dtype == bool and not context.summary.reads_masks:
         # Pillow stores True as 255, and NumPy as 1.
-        maps, which = maps[which].view(np.uint8) != 0, np.arange(len(which))
-    batches = context.enlargement.pixels_of(maps, which, jobs.windows, jobs.sizes)
+        maps = LoadedMaps.of_stack(maps.stacked().view(np.uint8) != 0)
+    batches = context.enlargement.pixels_of(maps, jobs.windows, jobs.sizes)
     for part, map_pixels, seen in batches:
         regions = jobs.regions.part(part)
         rows = jobs.rows[part]

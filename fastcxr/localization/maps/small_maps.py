@@ -4,8 +4,8 @@ A map's values are nodes, which cut its image into cells. Cell c of an axis lies
 c - 1 and c, and the two outer cells repeat the edge. In a cell each row of pixels is a straight
 line, so it crosses a cut at most once, at a point that can be solved for.
 
-The kernels take `maps` (maps, h, w) as float32 or float64, and one job for each true region:
-job j reads `maps[which[j]]` and enlarges it by `axes[j]`.
+The kernels take `maps` as float32 or float64, and one job for each true region:
+job j reads map j and enlarges it by `axes[j]`.
 """
 
 from typing import Any, NamedTuple
@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import differing, load
+from fastcxr._runtime.simd import array_at, count_ones, differing, load
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
+from fastcxr.localization.inputs.loaded_maps import KernelMaps, LoadedMaps
 from fastcxr.localization.inputs.mask_pixels import LANES, first_bits, lowest_bit
 from fastcxr.localization.inputs.regions import Regions, sides_of, sort_key
 from fastcxr.localization.maps.full_size_maps import FullSizePixels
@@ -37,6 +38,7 @@ PIXELS, SLOPE, OFFSET, DIVISOR, REACH = range(5)
 _LARGE_CELL = 100
 _FEW_CUTS = 16
 _USUAL_RECTS = 4096
+_ROWS_PER_VISIT = 24  # visiting one cell costs as much as solving this many rows among many
 
 
 class EnlargedPixels(MapPixels):
@@ -44,8 +46,7 @@ class EnlargedPixels(MapPixels):
 
     def __init__(
         self,
-        maps: Array,
-        which: Ints,
+        maps: LoadedMaps,
         windows: Ints,
         seen: Ints,
         method: Interpolation,
@@ -53,46 +54,45 @@ class EnlargedPixels(MapPixels):
     ) -> None:
         """Each map is stretched over its window, of which only the `seen` part has pixels."""
         if maps.dtype not in (np.float32, np.float64):
-            maps = maps[which].astype(np.float32 if maps.itemsize <= 2 else np.float64)
-            which = np.arange(len(which))
+            maps = maps.astype(np.float32 if maps.dtype.itemsize <= 2 else np.float64)
         self.sizes = sides_of(seen)
         self.maps = maps
-        self.which = which
-        self._axes = _axes(np.array(maps.shape[1:]), sides_of(windows), method, align_corners)
+        self._axes = _axes(np.array(maps.shape), sides_of(windows), method, align_corners)
         padding = (seen - windows)[:, 1::-1]
         self._axes[..., OFFSET] -= padding * self._axes[..., DIVISOR]
         self._axes[..., PIXELS] = self.sizes
-        self._ys, self._xs = map(Cells.empty, maps.shape[1:])
+        self._ys, self._xs = map(Cells.empty, maps.shape)
 
     @property
     def has_large_cells(self) -> bool:
         return bool(self.sizes.prod(axis=1).min() >= _LARGE_CELL * self.maps[0].size)
 
     def extremes(self) -> Extremes:
-        jobs = len(self.which)
-        bits = self.maps.view(f"i{self.maps.itemsize}")
-        spreads = np.empty((jobs, 2, bits.shape[1]), bits.dtype)
-        _find_spreads(bits, bits.dtype.type(np.iinfo(bits.dtype).max), self.which, spreads)
+        jobs = len(self.maps)
+        keys = np.dtype(f"i{self.maps.dtype.itemsize}")
+        spreads = np.empty((jobs, 2, self.maps.shape[0]), keys)
+        _find_spreads(self.maps.for_kernel(keys), keys.type(np.iinfo(keys).max), spreads)
         found = Extremes(np.empty(jobs), np.empty(jobs), np.zeros((jobs, 2), np.int64))
-        scratch = self._ys, self._xs, np.empty(bits.shape[2], bool)
+        scratch = self._ys, self._xs, np.empty(self.maps.shape[1], bool)
         spreads = spreads.view(self.maps.dtype)
-        _find_extremes(self.maps, self.which, self._axes, spreads, *scratch, *found)
+        _find_extremes(self.maps.for_kernel(), self._axes, spreads, *scratch, *found)
         return found
 
     def count(self, cuts: Floats, regions: Regions, *, many: bool = False) -> Ints:
         counts = np.zeros((len(cuts), 2, cuts.shape[1]), np.int64)
         lines = np.empty((2, self.sizes[:, 0].max() if many else 0))
-        height, width = self.maps.shape[1:]
+        height, width = self.maps.shape
         levels = np.zeros((height, width + 2 + LANES), np.uint16)
-        scratch = self._ys, self._xs, levels, np.empty(cuts.shape[1] + 1, np.int64), lines
+        cleared, band_cells = np.empty(cuts.shape[1] + 1, np.int64), np.empty((6, width + 1))
+        scratch = self._ys, self._xs, levels, cleared, lines, band_cells
         cuts = np.ascontiguousarray(cuts)
         rects, starts = regions
-        _count_above(self.maps, self.which, self._axes, cuts, rects, starts, *scratch, counts)
+        _count_above(self.maps.for_kernel(), self._axes, cuts, rects, starts, *scratch, counts)
         return counts
 
     def histograms(self, extremes: Extremes, bins: int, regions: Regions) -> Ints:
         if not self.has_large_cells:
-            jobs = range(len(self.which))
+            jobs = range(len(self.maps))
             return np.concatenate([self._bin_painted(j, extremes, bins, regions) for j in jobs])
         above = self.count(
             extremes.unscale(np.append(STEP_MARGIN, bin_edges(bins))), regions, many=True
@@ -102,20 +102,20 @@ class EnlargedPixels(MapPixels):
 
     def _bin_painted(self, job: int, extremes: Extremes, bins: int, regions: Regions) -> Ints:
         one = slice(job, job + 1)
-        painted = FullSizePixels(self.values(job)[None], np.arange(1), self.sizes[one])
+        image = self.values(job)
         # Rounding may put a painted pixel just past the extremes, which were found at corners.
-        np.clip(painted.maps, extremes.low[job], extremes.high[job], out=painted.maps)
+        np.clip(image, extremes.low[job], extremes.high[job], out=image)
+        painted = FullSizePixels(LoadedMaps.of_stack(image[None]), self.sizes[one])
         ends = Extremes(extremes.low[one], extremes.high[one], extremes.peak[one])
         return painted.histograms(ends, bins, regions.part(one))
 
     def moments(self, regions: Regions) -> Floats:
         maps = self.maps
-        which = self.which
-        sums = np.zeros((len(self.which), 2, 2))
-        scratch = self._ys, self._xs, np.empty((3, maps.shape[2]))
-        origins = middle_values(maps, which)
+        sums = np.zeros((len(self.maps), 2, 2))
+        scratch = self._ys, self._xs, np.empty((3, maps.shape[1]))
+        origins = middle_values(maps)
         rects, starts = regions
-        _sum_enlarged_moments(maps, which, self._axes, origins, rects, starts, *scratch, sums)
+        _sum_enlarged_moments(maps.for_kernel(), self._axes, origins, rects, starts, *scratch, sums)
         return sums
 
     def cuts_for_area(self, pixels: Ints, extremes: Extremes) -> Floats:
@@ -149,7 +149,7 @@ class EnlargedPixels(MapPixels):
         return self._trace(job, cuts, True)
 
     def _trace(self, job: int, cuts: Floats, is_sketch: bool) -> tuple[Regions, Ints]:
-        nodes = self.maps[self.which[job]]
+        nodes = self.maps[job]
         cells, height = nodes.shape[1] + 1, self.sizes[job, 0]
         scratch = BandRows(
             np.empty(cells, np.int64), np.empty((cells, height), np.int32), np.empty(height, bool)
@@ -165,7 +165,7 @@ class EnlargedPixels(MapPixels):
         return Regions(rects[:needed], starts), areas[:needed]
 
     def values(self, job: int) -> Floats:
-        nodes = self.maps[self.which[job]]
+        nodes = self.maps[job]
         image = np.empty(self.sizes[job])
         width = image.shape[1]
         scratch = np.empty(width, np.uint32), np.empty(width), np.empty((nodes.shape[1] + 1, 2))
@@ -272,23 +272,23 @@ def _above_zero(left: float, right: float, origin: float, step: float, x0: int, 
 
 
 @kernel(writes="spreads")
-def _find_spreads(maps: Array, flip: Any, which: Ints, spreads: Array) -> None:
+def _find_spreads(maps: KernelMaps, flip: Any, spreads: Array) -> None:
     """The least and greatest node of each row, by way of the keys of `full_size_maps`."""
-    for job in range(len(which)):
-        for i in range(maps.shape[1]):
-            row = maps[which[job], i]
-            least = most = sort_key(row[0], flip, maps)
+    for job in range(len(maps.addresses)):
+        nodes = array_at(maps.addresses[job], maps.like)
+        for i in range(len(nodes)):
+            row = nodes[i]
+            least = most = sort_key(row[0], flip, nodes)
             for j in range(len(row)):
-                key = sort_key(row[j], flip, maps)
+                key = sort_key(row[j], flip, nodes)
                 least, most = min(least, key), max(most, key)
-            spreads[job, 0, i] = sort_key(least, flip, maps)
-            spreads[job, 1, i] = sort_key(most, flip, maps)
+            spreads[job, 0, i] = sort_key(least, flip, nodes)
+            spreads[job, 1, i] = sort_key(most, flip, nodes)
 
 
 @kernel(writes="ys xs may_win low high peak")
 def _find_extremes(
-    maps: Floats,
-    which: Ints,
+    maps: KernelMaps,
     axes: Ints,
     spreads: Floats,
     ys: Cells,
@@ -302,8 +302,8 @@ def _find_extremes(
 
     A map that is not finite gives NaN. `may_win` is scratch, (w,).
     """
-    for job in range(len(which)):
-        nodes, spread = maps[which[job]], spreads[job]
+    for job in range(len(maps.addresses)):
+        nodes, spread = array_at(maps.addresses[job], maps.like), spreads[job]
         lowest_row, highest_row, total = 0, 0, 0.0
         for i in range(len(nodes)):
             total += spread[0, i] * 0.0 + spread[1, i] * 0.0
@@ -414,10 +414,40 @@ def _crossed_cells(upper: Array, lower: Array, first: int, stop: int) -> Any:
     return first_bits(crossed, stop - first)
 
 
-@kernel(writes="ys xs levels cleared lines counts")
+@helper
+def _gather_cells(
+    nodes: Floats, cut: float, ys: Cells, band: int, xs: Cells, span: tuple[int, ...], out: Floats
+) -> None:
+    """Each column of `out` gets a cell's corners less the cut, its first pixel and its end.
+
+    `span` has the first cell and the stop, and then the first pixel and the stop.
+    """
+    first, stop, left, right = span
+    for at in range(stop - first):
+        cell = np.uint64(first + at)
+        a, b, c, d = _corners_of(nodes, ys, band, xs, cell)  # type: ignore[arg-type]
+        out[0, at], out[1, at], out[2, at], out[3, at] = a - cut, b - cut, c - cut, d - cut
+        out[4, at] = max(xs.first[cell], left)
+        out[5, at] = min(xs.first[cell + np.uint64(1)], right)
+
+
+@helper
+def _above_in_row(cells: Floats, origins: Floats, down: float, step: float) -> Any:
+    """The pixels above the cut in one row of the gathered cells."""
+    total = np.int32(0)
+    for at in range(len(origins)):
+        a, b, c, d = cells[0, at], cells[1, at], cells[2, at], cells[3, at]
+        x0, x1 = cells[4, at], cells[5, at]
+        length = _above_zero(_blend(a, c, down), _blend(b, d, down), origins[at], step, x0, x1)
+        # Rounding must not decide for a cell that the cut does not cross.
+        length = np.int32(x1 - x0) if (a > 0) & (b > 0) & (c > 0) & (d > 0) else length  # type: ignore[assignment]
+        total = np.int32(total + (length if (a > 0) | (b > 0) | (c > 0) | (d > 0) else np.int32(0)))
+    return total
+
+
+@kernel(writes="ys xs levels cleared lines band_cells counts")
 def _count_above(
-    maps: Floats,
-    which: Ints,
+    maps: KernelMaps,
     axes: Ints,
     cuts: Floats,
     rects: Ints,
@@ -427,6 +457,7 @@ def _count_above(
     levels: Array,
     cleared: Ints,
     lines: Floats,
+    band_cells: Floats,
     counts: Ints,
 ) -> None:
     """Add up the pixels above each of a job's rising `cuts`, in one pass over its cells.
@@ -435,10 +466,11 @@ def _count_above(
     `rects[starts[j]:starts[j + 1]]`. `cleared` is scratch, (cuts + 1,). So is `lines`, (2, pixel
     rows), which saves a division for each row and cut; for few cuts, it is left empty.
     So is `levels`, (h, w + 2 + LANES), by which only the cells that a cut crosses are visited.
+    Where those are most of a band, as in noise, all are solved side by side in `band_cells`.
     """
     n_cuts = cuts.shape[1]
-    for job in range(len(which)):
-        nodes, job_cuts = maps[which[job]], cuts[job]
+    for job in range(len(maps.addresses)):
+        nodes, job_cuts = array_at(maps.addresses[job], maps.like), cuts[job]
         per_y, step_x = 1 / _locate_cells(axes[job, 0], ys), _locate_cells(axes[job, 1], xs)
         _find_levels(nodes, job_cuts, levels)
         for r in range(starts[job] - 1, starts[job + 1]):
@@ -452,7 +484,19 @@ def _count_above(
                 y0, y1 = max(ys.first[band], top), min(ys.first[band + 1], bottom)
                 origin_y = ys.origin[band]
                 upper, lower = levels[ys.near[band]], levels[ys.far[band]]
-                x1, lane_zero, crossed = left, first_cell - LANES, np.uint64(0)
+                x1, lane_zero, crossed = left, first_cell, np.uint64(0)
+                if first_cell < stop:
+                    crossed = _crossed_cells(upper, lower, lane_zero, stop)
+                if count_ones(crossed) * _ROWS_PER_VISIT > LANES * (y1 - y0 + 2) * n_cuts:
+                    cells = first_cell, stop, left, right
+                    for at in range(n_cuts):
+                        _gather_cells(nodes, job_cuts[at], ys, band, xs, cells, band_cells)
+                        for y in range(y0, y1):
+                            down = (y - origin_y) * per_y
+                            out[at] += _above_in_row(
+                                band_cells, xs.origin[first_cell:stop], down, step_x
+                            )
+                    continue
                 while True:
                     while not crossed and lane_zero + LANES < stop:
                         lane_zero += LANES
@@ -633,8 +677,7 @@ def _powers(cells: Cells, cell: int, start: int, stop: int, per_pixel: float) ->
 
 @kernel(writes="ys xs columns sums")
 def _sum_enlarged_moments(
-    maps: Floats,
-    which: Ints,
+    maps: KernelMaps,
     axes: Ints,
     origins: Floats,
     rects: Ints,
@@ -651,8 +694,8 @@ def _sum_enlarged_moments(
     their squares, and their products with the next column's. Then the cells are summed across.
     """
     plain, squares, products = columns[0], columns[1], columns[2]
-    for job in range(len(which)):
-        nodes, origin = maps[which[job]], origins[job]
+    for job in range(len(maps.addresses)):
+        nodes, origin = array_at(maps.addresses[job], maps.like), origins[job]
         per_y, per_x = 1 / _locate_cells(axes[job, 0], ys), 1 / _locate_cells(axes[job, 1], xs)
         for r in range(starts[job] - 1, starts[job + 1]):
             out, left, top, right, bottom = _target_of(axes[job], rects, r, starts[job], sums[job])

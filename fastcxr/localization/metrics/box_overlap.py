@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from fastcxr._runtime.errors import InputError, check_choice, listing
-from fastcxr._runtime.ids import first_difference, locate
+from fastcxr._runtime.ids import encode, locate
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import Message, option
+from fastcxr._runtime.sorting import stable_order
 from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
-from fastcxr.data.boxes import Boxes
+from fastcxr.data.boxes import Boxes, IdColumn, id_column
 from fastcxr.data.crowding import check_crowding, in_steps
 from fastcxr.data.docstrings import with_parameters
 from fastcxr.data.frame import Frame, as_frame, frame_settings, pixel_windows, view
@@ -21,8 +22,8 @@ from fastcxr.localization.inputs.matching import (
     check_missing_truth,
     label_mismatch,
 )
-from fastcxr.localization.inputs.names import column_of, shared_keys, spelled_like
-from fastcxr.localization.inputs.regions import Regions, box_areas, shared_area
+from fastcxr.localization.inputs.names import column_of, spelled_like
+from fastcxr.localization.inputs.regions import Regions, are_consecutive, box_areas, shared_area
 from fastcxr.localization.inputs.truth import (
     PixelRule,
     Truth,
@@ -94,19 +95,21 @@ def box_overlap(
         raise InputError(f"predicted is a {type(predicted).__name__}. Pass fx.Boxes(..., format=).")
     if is_box_file(truth) and declares_labels(truth, predicted):
         missing_predictions = "empty"
-    unlisted = UnlistedPredictions.of(truth, predicted.image, predicted.label)
     ambiguity = None
-    if missing_truth == "empty" and isinstance(truth, Masks):
-        truth = unlisted.added_to(truth, image_size)
-    elif missing_truth == "raise" and "box" in protocol_rules.false_regions:
-        ambiguity = unlisted.ambiguity("box", lambda _: True)
+    if isinstance(truth, Masks):
+        unlisted = UnlistedPredictions.of(truth, predicted.image, predicted.label)
+        if missing_truth == "empty":
+            truth = unlisted.added_to(truth, image_size)
+        elif missing_truth == "raise" and "box" in protocol_rules.false_regions:
+            ambiguity = unlisted.ambiguity("box", lambda _: True)
     rows = Truth(truth, truth_unit)
     rule = "best" if protocol else candidates
     sizes = rows.sizes(image_size)
     frame = as_frame(frame)
     groups, notes = match_boxes(rows, predicted, missing_predictions)
-    found = predicted[groups.box]
-    box_sizes = None if sizes is None else sizes[groups.first_row]
+    is_in_order = len(groups.box) == len(predicted) and are_consecutive(groups.box)
+    found = predicted if is_in_order else predicted[groups.box]
+    box_sizes = None if sizes is None else groups.by_box(sizes)
     if sizes is None:
         _check_same_frame(rows, found, pixel_rule, frame)
     placed = rows.place(sizes, pixel_rule)
@@ -117,7 +120,7 @@ def box_overlap(
         windows = pixel_windows(frame, sizes) if in_pixels else view(frame, sizes)[0]
         placed, tallies["cropped"] = placed.seen_through(windows, frame)
     corners, _ = clipped_corners(found, box_sizes, pixel_rule, "predicted box")
-    if rule is None and (several := np.diff(groups.spans)[:, 0] > 1).any():
+    if rule is None and (several := groups.n_boxes > 1).any():
         raise InputError(
             f"{rows.describe('true region', int(np.argmax(several)))} has several predicted boxes. "
             f"Say which counts, with {option('candidates')}: {listing(get_args(CandidateRule))}."
@@ -129,7 +132,7 @@ def box_overlap(
     settings = {"protocol": protocol, "prediction": "box", "candidates": rule}
     settings |= size_settings(sizes, pixel_rule) | frame_settings(frame)
     chosen = _choose(rule, groups, corners, found.score, placed.regions)
-    if len(predicted) and predicted.image is not None and predicted.label is None:
+    if len(predicted) and id_column(predicted, "image") and not id_column(predicted, "label"):
         ambiguity = ambiguity or unlabelled_ambiguity(rows, placed, "box")
     return Overlap(ScoredRows(rows, placed, settings, tallies, notes, ambiguity), [chosen])
 
@@ -158,27 +161,64 @@ class BoxGroups(NamedTuple):
     """Rows of one image, label and phrase share their boxes. The pairs are never listed."""
 
     box: Ints  # the predicted boxes that belong to any row, group by group
-    first_row: Ints  # for each of those, one of its rows
-    spans: Ints  # (rows, 2): each row's part of `box`
+    starts: Ints  # (groups + 1,): each group's part of `box`
+    of_row: Ints  # each row's group
+    n_boxes: Ints  # for each row
+
+    @classmethod
+    def of(cls, of_rows: Ints, of_boxes: Ints, n_groups: int) -> "BoxGroups":
+        """From the group of each row and of each predicted box, which is -1 if it has none."""
+        ends = np.bincount(of_boxes + 1, minlength=n_groups + 1).cumsum()
+        box = stable_order(of_boxes + 1)[ends[0] :].astype(np.int64)
+        return cls(box, ends - ends[0], of_rows, (ends[1:] - ends[:-1]).take(of_rows))
+
+    @classmethod
+    def in_pairs(cls, n_rows: int) -> "BoxGroups":
+        """Box i goes with row i."""
+        starts = np.arange(n_rows + 1)
+        return cls(starts[:-1], starts, starts[:-1], np.ones(n_rows, np.int64))
+
+    @property
+    def of_box(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def by_box(self, by_row: Array) -> Array:
+        """For each of `box`, the value of its group's first row."""
+        first_row = np.full(len(self.starts) - 1, len(by_row))
+        np.minimum.at(first_row, self.of_row, np.arange(len(by_row)))
+        return by_row.take(first_row.take(self.of_box), axis=0)
+
+
+class SharedIds(NamedTuple):
+    """The images, labels or phrases of both sides."""
+
+    true: IdColumn
+    predicted: IdColumn
+    found: Ints  # the position of each distinct predicted id among the true ones, or -1
+
+    @classmethod
+    def of(cls, true: IdColumn, predicted: IdColumn) -> "SharedIds":
+        ours, theirs = true.distinct, predicted.distinct
+        is_alike = ours.dtype == theirs.dtype and np.array_equal(ours.view("u4"), theirs.view("u4"))
+        return cls(true, predicted, np.arange(len(ours)) if is_alike else locate(theirs, ours))
 
 
 def match_boxes(
     truth: Truth, predicted: Boxes, missing: str | None
 ) -> tuple[BoxGroups, list[Message]]:
     if not len(predicted):
-        return _grouped(np.arange(truth.n), np.empty(0, np.int64)), []
-    sides = {
-        name: (getattr(truth, name), getattr(predicted, name))
-        for name in ("image", "label", "query")
-    }
-    shared = {name: pair for name, pair in sides.items() if all(side is not None for side in pair)}
+        return BoxGroups.of(np.arange(truth.n), np.empty(0, np.int64), truth.n), []
+    shared = {}
     notes: list[Message] = []
-    if "label" in shared:
-        spelled, notes = spelled_like(*shared["label"][::-1])
-        shared["label"] = shared["label"][0], spelled
+    for name in ("image", "label", "query"):
+        if (true := truth.id_column(name)) and (given := id_column(predicted, name)):
+            if name == "label":
+                spelled, notes = spelled_like(given.distinct, true.distinct)
+                given = given._replace(distinct=spelled)
+            shared[name] = SharedIds.of(true, given)
     if "image" not in shared:
         same = len(predicted) == truth.n and all(
-            first_difference(*pair) is None for pair in shared.values()
+            (ids.found.take(ids.predicted.codes) == ids.true.codes).all() for ids in shared.values()
         )
         if not same:
             raise InputError(
@@ -186,19 +226,17 @@ def match_boxes(
                 f"one by one, label for label, with the {truth.n:,} rows of the truth. Give both "
                 f"{column_of('image')}."
             )
-        return _grouped(np.arange(truth.n), np.arange(truth.n)), notes
-    of_rows, of_boxes = shared_keys(shared.values(), truth.n, len(predicted))
-    groups = _grouped(of_rows, of_boxes)
-    images = shared["image"][0]
-    key = np.unique(of_rows, return_inverse=True)[1]
-    true = np.bincount(key[truth.row_of_item])[key]
-    check_crowding(true, np.diff(groups.spans)[:, 0], images.__getitem__)
+        return BoxGroups.in_pairs(truth.n), notes
+    groups = _grouped(*shared.values())
+    images = shared["image"].true
+    n_true = np.bincount(groups.of_row.take(truth.row_of_item)).take(groups.of_row)
+    check_crowding(n_true, groups.n_boxes, lambda row: images.distinct[images.codes[row]])
     notes += _check_names(shared, missing)
     if unused := len(predicted) - len(groups.box):
         some = f"{unused:,} of {len(predicted):,} predicted boxes"
         note = f"Not scored: {some}, as no scored region has their {' and '.join(shared)}."
         notes.append(Message(note, "left_out"))
-    if truth.label is not None and predicted.label is None:
+    if "label" not in shared and truth.label is not None:
         notes.append(
             Message(
                 "The predicted boxes have no labels, so each counts for every label of its image."
@@ -207,41 +245,45 @@ def match_boxes(
     return groups, notes
 
 
-def _grouped(of_rows: Ints, other: Ints) -> BoxGroups:
-    """From the keys of the rows and of the predicted boxes."""
-    keys, first = np.unique(of_rows, return_index=True)
-    matched = np.flatnonzero(np.isin(other, keys))
-    box = matched[np.argsort(other[matched], kind="stable")]
-    spans = np.column_stack(
-        [np.searchsorted(other[box], of_rows, side) for side in ("left", "right")]
-    )  # type: ignore[call-overload, unused-ignore]
-    return BoxGroups(box, first[np.searchsorted(keys, other[box])], spans)
+def _grouped(images: SharedIds, *others: SharedIds) -> BoxGroups:
+    of_rows, of_boxes = images.true.codes, images.found.take(images.predicted.codes)
+    n_groups = len(images.true.distinct)
+    for true, predicted, found in others:
+        n_ids, codes = len(true.distinct), found.take(predicted.codes)
+        of_boxes = np.where((of_boxes < 0) | (codes < 0), -1, of_boxes * n_ids + codes)
+        if n_ids > 1:
+            keys, of_rows = encode(of_rows.astype(np.int64) * n_ids + true.codes)
+            at = keys.searchsorted(of_boxes)
+            of_boxes = np.where(keys.take(at, mode="clip") == of_boxes, at, -1)
+            n_groups = len(keys)
+    return BoxGroups.of(of_rows, of_boxes, n_groups)
 
 
-def _check_names(shared: dict[str, tuple[Array, Array]], missing: str | None) -> list[Message]:
+def _check_names(shared: dict[str, SharedIds], missing: str | None) -> list[Message]:
     """Catch two sides that spell their images, labels or phrases differently."""
     notes = []
-    for name, pair in shared.items():
-        true, predicted = map(np.unique, pair)
-        unmatched = true[locate(true, predicted) < 0]
-        foreign = predicted[locate(predicted, true) < 0]
-        both = (
-            f"The truth has the {name} {listing(unmatched, 3)} and the prediction "
-            f"{listing(foreign, 3)}"
-        )
-        if len(unmatched) == len(true) and name == "image":
-            raise InputError(f"{both}, but none in common. Spell the ids alike.")
-        if len(unmatched) and name == "image":
-            some = f"{len(unmatched):,} of {len(true):,} images"
+    for name, ids in shared.items():
+        true, predicted, is_true = ids.true.distinct, ids.predicted.distinct, ids.found >= 0
+        if not (n_unmatched := len(true) - np.count_nonzero(is_true)):
+            continue
+        if name == "image" and n_unmatched < len(true):
+            some = f"{n_unmatched:,} of {len(true):,} images"
             notes.append(Message(f"{some} have no predicted box at all, and score 0.", "missing"))
-        elif len(unmatched) and len(foreign) and missing is None and true.dtype.kind != "i":
-            phrases = (
+            continue
+        unmatched, foreign = np.delete(true, ids.found[is_true]), predicted[~is_true]
+        both = (
+            f"The truth has the {name} {listing(np.sort(unmatched), 3)} and the prediction "
+            f"{listing(np.sort(foreign), 3)}"
+        )
+        if name == "image":
+            raise InputError(f"{both}, but none in common. Spell the ids alike.")
+        if len(foreign) and missing is None and true.dtype.kind != "i":
+            problem = (
                 f"{both}, each without the other. Spell them alike if they are the same, and "
                 f"otherwise pass {option('missing_predictions', 'empty')}."
             )
-            problem = (
-                label_mismatch(true, predicted, "predicted box") if name == "label" else phrases
-            )
+            if name == "label":
+                problem = label_mismatch(np.sort(true), np.sort(predicted), "predicted box")
             raise InputError(problem, kind="unpredicted_label")
     return notes
 
@@ -249,25 +291,36 @@ def _check_names(shared: dict[str, tuple[Array, Array]], missing: str | None) ->
 def _choose(
     rule: str | None, groups: BoxGroups, corners: Array, score: Array | None, truth: Regions
 ) -> Candidates:
-    rows = np.flatnonzero(np.diff(groups.spans)[:, 0])
+    rows = np.flatnonzero(groups.n_boxes > 0)
     if rule == "best":
         row, box = _best_pairs(rows, groups, corners, truth)
-        return Candidates.of_boxes(row, corners[box], box, groups.spans[row, 0], truth)
-    firsts, of_box = np.unique(groups.spans[groups.first_row, 0], return_inverse=True)
-    of_row = np.searchsorted(firsts, groups.spans[rows, 0])
+        return Candidates.of_boxes(row, corners.take(box, axis=0), box, groups.of_row[row], truth)
+    group = groups.of_row.take(rows).astype(np.int64, copy=False)
     if rule == "union":
-        unions = Regions.of_boxes(corners).merged(of_box, len(firsts))
-        return Candidates.of_masks(rows, truth.shared(rows, unions, of_row), unions.areas()[of_row])
-    if rule == "enclosing" and len(rows):
-        ends = (
-            np.minimum.reduceat(corners[:, :2], firsts),
-            np.maximum.reduceat(corners[:, 2:], firsts),
-        )
-        boxes = np.hstack(ends)
-    else:
-        priority = box_areas(corners) if rule == "largest" or score is None else score
-        boxes = corners[np.lexsort((-priority, of_box))[firsts]]
-    return Candidates.of_boxes(rows, boxes[of_row], of_row, of_row, truth)
+        unions = Regions.of_boxes(corners).merged(groups.of_box, len(groups.starts) - 1)
+        return Candidates.of_masks(rows, truth.shared(rows, unions, group), unions.areas()[group])
+    chosen = groups.starts.take(group)
+    if groups.n_boxes.max() > 1:
+        # The box of each group takes the place of its first.
+        firsts = groups.starts[np.flatnonzero(np.diff(groups.starts))]
+        boxes = np.empty_like(corners)
+        if rule == "enclosing":
+            boxes[firsts, :2] = np.minimum.reduceat(corners[:, :2], firsts)
+            boxes[firsts, 2:] = np.maximum.reduceat(corners[:, 2:], firsts)
+        else:
+            priority = box_areas(corners) if rule == "largest" or score is None else score
+            boxes[firsts] = corners.take(_first_greatest(priority, firsts), axis=0)
+        corners = boxes
+    is_each = len(chosen) == len(corners) and are_consecutive(chosen)
+    boxes = corners if is_each else corners.take(chosen, axis=0)
+    return Candidates.of_boxes(rows, boxes, group, group, truth)
+
+
+def _first_greatest(values: Array, firsts: Ints) -> Ints:
+    """Its position in each of the stretches that begin at `firsts`."""
+    greatest = np.maximum.reduceat(values, firsts).repeat(np.diff(firsts, append=len(values)))
+    ties = np.flatnonzero(values == greatest)
+    return ties.take(ties.searchsorted(firsts))
 
 
 def _best_pairs(rows: Ints, groups: BoxGroups, corners: Array, truth: Regions) -> tuple[Ints, Ints]:
@@ -277,13 +330,14 @@ def _best_pairs(rows: Ints, groups: BoxGroups, corners: Array, truth: Regions) -
     of_rows, of_boxes = np.full(for_rows.shape, -1.0), np.full(for_boxes.shape, -1.0)
     areas = truth.areas()
     boxes = np.ascontiguousarray(corners)
-    for part in in_steps((np.diff(groups.spans)[:, 0] * (1 + np.diff(truth.starts)))[rows]):
+    spans = groups.starts.take(groups.of_row[:, None] + np.arange(2))
+    for part in in_steps((groups.n_boxes * (1 + np.diff(truth.starts)))[rows]):
         _find_best_pairs(
             rows[part],
             truth.rects,
             truth.starts,
             areas,
-            groups.spans,
+            spans,
             boxes,
             for_rows,
             for_boxes,

@@ -309,8 +309,7 @@ def _check_not_grey_levels(aligned: AlignedMaps, highest: Floats, levels: Floats
     fractions = levels[(levels >= 0.001) & (levels <= 0.999) & ~in_greys]
     if highest[row] <= _FEW_GREYS or not len(fractions):
         return
-    maps, (position,) = aligned.stack.read(aligned.positions[row : row + 1])
-    values = np.unique(maps[position])
+    values = np.unique(aligned.stack.one(aligned.positions[row]))
     values = values[np.isfinite(values)]
     if len(values) <= 2 or values[0] < 0 or (values % 1).any():
         return

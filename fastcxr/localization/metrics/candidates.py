@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.localization.inputs.masks import Masks
-from fastcxr.localization.inputs.regions import Regions, box_areas
+from fastcxr.localization.inputs.regions import Regions
 from fastcxr.localization.maps.alignment import Enlargement
 from fastcxr.localization.maps.cutting import CutRules
 from fastcxr.stats.engine.measure import ratio
@@ -36,8 +36,8 @@ class Candidates(NamedTuple):
     def of_boxes(
         cls, rows: Ints, boxes: Array, identity: Ints, group: Ints, truth: Regions
     ) -> "Candidates":
-        shared = Regions.of_boxes(boxes).shared(np.arange(len(rows)), truth, rows)
-        return cls(rows, shared, box_areas(boxes).astype(np.float64), identity, group, boxes)
+        shared, area = truth.shared_with_boxes(rows, boxes)
+        return cls(rows, shared, area, identity, group, boxes)
 
     @classmethod
     def of_map_boxes(cls, rows: Ints, boxes: Array, maps: Ints, truth: Regions) -> "Candidates":

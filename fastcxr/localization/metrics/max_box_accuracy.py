@@ -123,7 +123,9 @@ def max_box_accuracy(
     order = np.argsort(aligned.truth.row_of_item, kind="stable")
     starts = np.searchsorted(aligned.truth.row_of_item[order], np.arange(aligned.truth.n + 1))
     rules = CutRules("minmax", "largest_box" if version == 1 else "component_boxes")
-    sweep = _BoxSweep(rules, Regions(aligned.placed.boxes[order], starts), aligned.frame)
+    sweep = _BoxSweep(
+        rules, Regions(aligned.placed.boxes[order], starts), aligned.frame, min(levels)
+    )
     scanned = scan_maps(aligned, sweep, ScanWorkers(n_threads, executor, progress))
     hits = reaches(scanned.by_row(scanned.summary[0]), levels, strict=False).transpose(0, 2, 1)
     rows = ScoredRows.of_maps(
@@ -151,10 +153,13 @@ class _BoxSweep(MapSummary):
 
     passes = 64
 
-    def __init__(self, rules: CutRules, true_boxes: Regions, frame: Frame) -> None:
+    def __init__(
+        self, rules: CutRules, true_boxes: Regions, frame: Frame, least_iou: float
+    ) -> None:
         self.rules = rules
         self.true_boxes = true_boxes
         self.frame = frame
+        self.least_iou = least_iou
 
     def of(self, batch: MapBatch) -> Sequence[Array]:
         map_pixels = batch.map_pixels
@@ -168,5 +173,5 @@ class _BoxSweep(MapSummary):
                 inside = cut_to(true, seen)
                 true = inside[~is_hidden(self.frame, box_areas(true), box_areas(inside))]
             true -= np.tile(seen[:2], 2)
-            best[job] = best_ious(map_pixels, job, cuts[job], true, only_largest)
+            best[job] = best_ious(map_pixels, job, cuts[job], true, only_largest, self.least_iou)
         return [best]

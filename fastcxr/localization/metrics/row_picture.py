@@ -78,7 +78,7 @@ def _redraw(
     heat = None
     read = _stack(origin, maps).read(origin.positions[this_row])
     [(_, map_pixels, seen)] = origin.enlargement.pixels_of(
-        *read, origin.windows[this_row], np.array([size])
+        read, origin.windows[this_row], np.array([size])
     )
     x0, y0, x1, y1 = seen[0]
     if rules.scale != "mask":

@@ -25,6 +25,7 @@ from fastcxr.localization import (
 )
 from fastcxr.localization.inputs.matching import named_maps
 from fastcxr.localization.inputs.stacks import as_stack
+from fastcxr.localization.maps.mask_pairing import traced_masks
 from fastcxr.localization.metrics.overlap import IOBB_THRESHOLDS, IOU_THRESHOLDS
 from fastcxr.localization.metrics.surface_distances import MEDPY
 from fastcxr.localization.protocols import PROTOCOLS, rules_of
@@ -60,6 +61,7 @@ _CALLED_FOR_ON_MASKS = {
     "tolerance": ("surface_dice",),
 }
 _ARRAYS_TO_LOOK_AT = 3
+_NAMING = ("images", "labels", "classes", "n_threads")
 _USUAL_T = {"iou": IOU_THRESHOLDS, "iobb": IOBB_THRESHOLDS}
 
 
@@ -80,6 +82,7 @@ class Localizers:
     progress: ProgressBars = no_progress
     _overlaps: dict[str, Overlap] = field(default_factory=dict)
     _distances: dict[str, SurfaceDistances] = field(default_factory=dict)
+    _traced: dict[str, tuple[Any, dict[str, Any]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._kinds = {model.kind for model in self.models.values()}
@@ -228,7 +231,20 @@ class Localizers:
             if function is not surface_distances and given.get("protocol") == MEDPY:
                 del given["protocol"]
             taken = {key: given[key] for key in given.keys() & _keywords(function)}
-            return function(self.truth, model.data, **taken)
+            data = model.data
+            if model.kind == "masks" and self._measures_masks_twice and isinstance(data, list):
+                if name not in self._traced:
+                    self._traced[name] = traced_masks(
+                        data, **{key: taken.get(key) for key in _NAMING}
+                    )
+                data, names = self._traced[name]
+                taken |= names
+            return function(self.truth, data, **taken)
+
+    @property
+    def _measures_masks_twice(self) -> bool:
+        """For both overlap and distances. A folder's files are then read once, into runs."""
+        return len({metric.needs == "outlines" for metric in self._metrics.values()}) == 2
 
     def overlap(self, name: str) -> Overlap:
         if name not in self._overlaps:
@@ -381,8 +397,7 @@ def _shows_masks(model: Prediction) -> bool:
     stack = as_stack(named_maps(model.data, None, None).maps, "maps")
     n_filled = 0
     for position in range(int(np.prod(stack.shape))):
-        arrays, (which,) = stack.read(np.array([position]))
-        pixels = arrays[which]
+        pixels = stack.one(position)
         if not ((pixels == 0) | (pixels == pixels.max())).all():
             return False
         if (n_filled := n_filled + bool(pixels.any())) == _ARRAYS_TO_LOOK_AT:

@@ -1,7 +1,10 @@
 """Single maps in files, which are read only when their turn comes."""
 
 import functools
+import math
+import mmap
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -35,6 +38,8 @@ SAMPLE = 3  # files that are named alike hold the same kind of thing
 
 # A map this small is kept once it has been opened for its shape.
 _KEPT_BYTES = 16_384
+_LONGEST_HEADER = 512  # of a .npy file, which is one line
+_MAPPED_PIXELS = 1 << 16  # fewer are copied, because each mapping keeps its file open
 
 
 class StoredArray:
@@ -99,28 +104,51 @@ class MapEntry(NamedTuple):
 def entries_in(folder: Path) -> list[MapEntry]:
     """Every file that may hold a map. One in a format that is not read says so when it is used."""
     found = []
+    depth, load_npy = len(folder.parts), _NpyLoader()
     for file in files_in(folder):
-        name = file.relative_to(folder).as_posix()
+        name = "/".join(file.parts[depth:])
         if suffix := next(filter(name.lower().endswith, _SUFFIXES), None):
-            found.append(
-                MapEntry(name[: -len(suffix)], name[-len(suffix) :], _stored(file, suffix))
-            )
+            stored: Stored
+            if suffix in PICTURE_SUFFIXES:
+                stored = StoredPicture(file)
+            else:
+                load = load_npy if suffix == ".npy" else functools.partial(_refuse, suffix)
+                stored = StoredArray(str(file), functools.partial(load, str(file)))
+            found.append(MapEntry(name[: -len(suffix)], name[-len(suffix) :], stored))
     return found
 
 
-def _stored(path: Path, suffix: str) -> Stored:
-    if suffix in PICTURE_SUFFIXES:
-        return StoredPicture(path)
-    return StoredArray(str(path), functools.partial(_load, path, suffix))
+class _NpyLoader:
+    """Reads the .npy files of a folder. Parsing a header takes longer than reading a mask, so
+    each header is checked and parsed only in the first file that has it.
+    """
+
+    def __init__(self) -> None:
+        self._layouts: dict[bytes, tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...]]] = {}
+
+    def __call__(self, path: str) -> Array:
+        header = b""
+        # For a file that cannot be read or is cut short, `map_npy` has the message.
+        with suppress(OSError, TypeError, ValueError), open(path, "rb", buffering=0) as file:
+            start = file.read(_LONGEST_HEADER)
+            header = start[: start.find(b"\n") + 1]
+            if layout := self._layouts.get(header):
+                shape, dtype, strides = layout
+                if math.prod(shape) < _MAPPED_PIXELS:
+                    return np.ndarray(shape, dtype, start + file.read(), len(header), strides)
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                return np.ndarray(shape, dtype, mapped, len(header), strides)
+        array = map_npy(path)
+        if getattr(array, "offset", None) == len(header):
+            self._layouts[header] = array.shape, array.dtype, array.strides
+        return array
 
 
-def _load(path: Path, suffix: str) -> Array:
+def _refuse(suffix: str, path: str) -> Array:
     if suffix in PICKLES:
-        raise pickle_refusal(str(path))
-    if suffix in _NOT_READ:
-        raise InputError(
-            f"{path} is {_NOT_READ[suffix]}, which is not read in a folder of maps or masks. Save "
-            "each as PNG or .npy.",
-            kind="not_text",
-        )
-    return map_npy(path)
+        raise pickle_refusal(path)
+    raise InputError(
+        f"{path} is {_NOT_READ[suffix]}, which is not read in a folder of maps or masks. Save "
+        "each as PNG or .npy.",
+        kind="not_text",
+    )

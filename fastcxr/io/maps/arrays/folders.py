@@ -1,16 +1,28 @@
 """Whether a folder holds maps and masks, or boxes."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
+from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError, message_of
 from fastcxr._runtime.messages import option
 from fastcxr.io.boxes.layouts.folders import BOX_SUFFIXES, box_files_in
-from fastcxr.io.formats.sources import files_in
+from fastcxr.io.formats.sources import PathLike, files_in
 from fastcxr.io.maps.arrays.entries import PICKLES, SAMPLE, MapEntry, entries_in
 from fastcxr.io.maps.arrays.file_names import pattern_option
 from fastcxr.io.reader import Reader
 from fastcxr.io.sheets.two_readings import Reading, only_reading
+
+
+class UnhashedReader(Reader):
+    """For a caller who keeps no reader. Hashing arrays takes longer than scoring them."""
+
+    def record(self, path: PathLike) -> None:
+        forks.claim_polars()
+
+    def record_folder(self, path: PathLike, files: Mapping[str, PathLike]) -> None:
+        forks.claim_polars()
 
 
 def map_entries(folder: Path) -> list[MapEntry]:
@@ -25,9 +37,8 @@ def holds_arrays(path: Path, *, as_masks: bool) -> bool:
     """Files of boxes often lie beside their radiographs, or beside pictures with boxes drawn in."""
     if not path.is_dir():
         return path.suffix.lower() in (".npy", ".npz", *PICKLES)
-    entries = entries_in(path)
     suffixes = [file.suffix for file in files_in(path) if file.suffix.lower() in BOX_SUFFIXES]
-    if not (entries and suffixes):
+    if not (suffixes and (entries := entries_in(path))):
         return not suffixes
     if (boxes := _box_pattern(path, suffixes[0])) is None:
         return True

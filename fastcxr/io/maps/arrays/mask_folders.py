@@ -53,7 +53,7 @@ def masks_in_folder(
             reader.note(
                 f"{folder}: each file is one image's mask, with no label ({option('labels')})."
             )
-    reader.record_folder(folder, {one.entry.stem: folder / one.entry.name for one in files})
+    reader.record_folder(folder, {one.entry.stem: f"{folder}/{one.entry.name}" for one in files})
     found = None
     if not unlabelled:
         spellings: dict[str, str] = {}
