@@ -14,6 +14,7 @@ from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest
 
 # Replicates in a block. 64 one-byte counts fill a cache line.
 LANES = 64
+FLOAT_LANES = 32  # as many float64 totals as fit in the registers
 # Many replicates are worked through in parts of about this size, so that temporaries stay small.
 CELLS_AT_ONCE = 500_000
 _SHORT_ROW = 128  # NumPy sums a longer one by halves

@@ -271,9 +271,10 @@ class _Pass:
 def _leaving_out(n_groups: int, most_blocks: int, numbers: range) -> Array:
     """The jackknife's tables. Dealing groups out in turn spreads each stratum over the blocks."""
     n_blocks = min(n_groups, most_blocks)
-    left_out = np.arange(numbers.start * LANES, numbers.stop * LANES).reshape(-1, 1, LANES)
-    stays = np.arange(n_blocks)[:, None] != left_out
-    tables: Array = stays.view(np.uint8).take(np.arange(n_groups + 1) % n_blocks, axis=1)
+    left_out = np.arange(numbers.start * LANES, min(numbers.stop * LANES, n_blocks))
+    groups = np.minimum(left_out + np.arange(0, n_groups, n_blocks)[:, None], n_groups)
+    tables = np.ones((len(numbers), n_groups + 1, LANES), np.uint8)
+    tables[left_out // LANES - numbers.start, groups, left_out % LANES] = 0
     tables[:, n_groups] = 0
     return tables
 

@@ -9,7 +9,7 @@ from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.simd import convert, load, prefetch, splat, store
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
-from fastcxr.stats.engine.measure import LANES, Evaluator, ManyBlocks, Values
+from fastcxr.stats.engine.measure import FLOAT_LANES, LANES, Evaluator, ManyBlocks, Values
 
 # This many uint8 counts always fit a uint16, and this many an int32.
 _RUN_LIMIT = 256
@@ -165,18 +165,21 @@ def _running_wide(
     tables: Array, entries: Array, weights: Floats, stops: Array, first: int, totals: Floats
 ) -> None:
     last = np.uint64(max(len(entries) - 1, 0))
-    for block in range(len(tables)):
+    for part in range(len(tables) * (LANES // FLOAT_LANES)):
+        block, first_lane = part * FLOAT_LANES // LANES, part * FLOAT_LANES % LANES
         table = tables[block]
-        total, position = splat(0.0, LANES), np.uint64(0)
+        total, position = splat(0.0, FLOAT_LANES), np.uint64(0)
         for step in range(len(stops)):
             for kind in range(len(totals)):
                 stop = np.uint64(stops[step, first + kind])
                 for i in range(position, stop):
                     prefetch(table, np.int64(entries[min(i + np.uint64(_LOOKAHEAD), last)]) * LANES)
-                    counts = convert(load(table, np.int64(entries[i]) * LANES, LANES), np.float64)
-                    total += counts * splat(weights[i] if len(weights) else 1.0, LANES)
+                    counts = load(table, np.int64(entries[i]) * LANES + first_lane, FLOAT_LANES)
+                    weight = splat(weights[i] if len(weights) else 1.0, FLOAT_LANES)
+                    total += convert(counts, np.float64) * weight
                 position = max(position, stop)
-                store(totals, ((kind * len(stops) + step) * len(tables) + block) * LANES, total)
+                cell = (kind * len(stops) + step) * len(tables) + block
+                store(totals, cell * LANES + first_lane, total)
 
 
 @kernel(writes="negatives positives steps")

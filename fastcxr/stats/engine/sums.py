@@ -11,6 +11,7 @@ from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.simd import convert, load, splat, store
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.stats.engine.measure import (
+    FLOAT_LANES,
     LANES,
     Attempts,
     Evaluator,
@@ -24,7 +25,6 @@ from fastcxr.stats.engine.support import Bounds, Patients, Support
 # The rows that add to one sum, and what each adds (None for 1).
 Term: TypeAlias = tuple[Ints, Floats | None]
 
-_HALF = LANES // 2  # as many float64 totals as fit in the registers
 # A uint8 count times amounts that add up to the first fits a uint16; to the second, an int32.
 _MOST_IN_A_RUN = 257
 _MOST_IN_A_TERM = 2**23
@@ -138,11 +138,11 @@ def _weighted_sums(
     for block in range(len(tables)):
         table = tables[block]
         for term in terms:
-            for first_lane in range(0, LANES, _HALF):
-                total = splat(0.0, _HALF)
+            for first_lane in range(0, LANES, FLOAT_LANES):
+                total = splat(0.0, FLOAT_LANES)
                 for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
-                    counts = load(table, np.int64(member[i]) * LANES + first_lane, _HALF)
-                    total += convert(counts, np.float64) * splat(amount[i], _HALF)
+                    counts = load(table, np.int64(member[i]) * LANES + first_lane, FLOAT_LANES)
+                    total += convert(counts, np.float64) * splat(amount[i], FLOAT_LANES)
                 store(sums, (term * len(tables) + block) * LANES + first_lane, total)
 
 
