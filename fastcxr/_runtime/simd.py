@@ -50,6 +50,16 @@ def widen(vector: Vector) -> Vector:
     return join(vector[::2], vector[1::2]).astype(f"u{2 * vector.itemsize}")
 
 
+def reinterpret(vector: Vector, dtype: Any) -> Vector:
+    """The same bits, as numbers of another type of the same size."""
+    return vector.view(dtype)
+
+
+def clip(vector: Vector, low: Vector, high: Vector) -> Vector:
+    """Floats brought within their limits. NaN stays NaN."""
+    return np.clip(vector, low, high)
+
+
 def interleave(first: Vector, second: Vector) -> Vector:
     """first[0], second[0], first[1], second[1], ..."""
     return np.stack([first, second], axis=1).reshape(-1).view(_Value)

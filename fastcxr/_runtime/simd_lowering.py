@@ -134,6 +134,23 @@ def _widen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return _shuffle(builder, even, odd, list(range(width)))
 
 
+@_define(
+    simd.reinterpret,
+    lambda vector, dtype: VectorType(dtype.instance_type, vector.width),
+    VectorType,
+    types.NumberClass,
+)
+def _reinterpret(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(sig.return_type))
+
+
+@_define(simd.clip, lambda a, b, c: a if a == b == c else None, VectorType, VectorType, VectorType)
+def _clip(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    vector, low, high = args
+    vector = builder.select(builder.fcmp_ordered("<", vector, low), low, vector)
+    return builder.select(builder.fcmp_ordered(">", vector, high), high, vector)
+
+
 def _twice_as_wide(first: VectorType, second: VectorType) -> VectorType | None:
     return VectorType(first.element, 2 * first.width) if first == second else None
 
