@@ -177,9 +177,10 @@ def to_utf8(source: SourceFile, reader: Overrides) -> bytes:
     if data.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
         raise pickle_refusal(name)
     signatures.refuse_foreign(name, data)
-    if reader.option("encoding", name) or not data.isascii():
+    lowest = np.frombuffer(data, np.int8).min(initial=1)  # 0 for a NUL, and less if not ASCII
+    if needs_decoding := reader.option("encoding", name) or lowest < 0:
         data = _decoded(source, reader).lstrip("\ufeff").encode(errors="replace")
-    if b"\0" in data:
+    if (needs_decoding or lowest == 0) and b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise InputError(
             f"{name}, line {line:,} has a NUL byte. Save it as CSV, Parquet or xlsx. If it is "

@@ -14,6 +14,7 @@ from fastcxr._runtime.errors import listing
 from fastcxr.data.findings import name_key, words
 from fastcxr.data.patients import DAY, patients_in_texts
 from fastcxr.io.matching.ids import EXACT_IDS, positions
+from fastcxr.io.sheets.cells import on_all_cores
 from fastcxr.io.sheets.contents import Content
 from fastcxr.io.sheets.id_columns import PATIENT_COLUMNS
 from fastcxr.io.sheets.overrides import NO_COLUMN, column_option
@@ -113,7 +114,7 @@ def _check_one_grouping(sheet: InputSheet, column: str) -> None:
 def _patients_in(sheet: InputSheet, column: str) -> pl.Series:
     sheet.note(f"patients are in the column {column!r} ({_PATIENT}).", "patients")
     written = sheet.ids(column)
-    if len(cut := written.str.contains(_ROUNDED).arg_true()):
+    if len(cut := on_all_cores(pl.first().str.contains(_ROUNDED), written).arg_true()):
         problem = (
             f"{written[cut[0]]!r} is a long id that a spreadsheet has rounded, so patients "
             "may have merged. Take the ids from the original file, as text."

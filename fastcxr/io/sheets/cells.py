@@ -114,7 +114,8 @@ def with_labels_coded(cells: pl.DataFrame) -> pl.DataFrame:
 def label_values(coded: pl.Series) -> Floats:
     """The numbers in a column that `with_labels_coded` made an Enum, with NaN for blanks."""
     numbers = np.array([*map(float, _LABELS), np.nan])
-    return numbers.take(coded.to_physical().fill_null(len(numbers) - 1).to_numpy())
+    values: Floats = numbers[coded.to_physical().fill_null(len(numbers) - 1).to_numpy()]
+    return values
 
 
 def parsed_list(cell: str) -> list[Any] | None:
