@@ -4,6 +4,7 @@ A kernel is a serial function of plain loops that releases the GIL. It is compil
 each combination of argument types it meets. Arguments are NumPy arrays, numbers and named
 tuples of those; arrays are read-only unless the kernel lists them in `writes`. A kernel cannot
 allocate: it is handed its outputs and scratch space, which spares it all reference counting.
+Nor can it define an inner function.
 """
 
 import contextlib

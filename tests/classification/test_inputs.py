@@ -203,3 +203,34 @@ def test_curves_and_thresholds_list_their_labels_as_scores_do():
 
 def test_a_tensor_can_name_the_labels():
     assert fx.auroc(Y, S, labels=optional("torch").arange(3) + 1).labels == ("1", "2", "3")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "longdouble"])
+@pytest.mark.parametrize("shape", [(1, 3), (63, 1), (4300, 2), (130, 70), (30_001, 9)])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda a: a[::-1]])
+@pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
+def test_a_lone_gap_is_found_wherever_it_lies(dtype, shape, layout):
+    rng = np.random.default_rng(0)
+    truth, scores = rng.integers(0, 2, shape).astype(dtype), rng.random(shape)
+    for gap, cell in zip((-1, np.nan, -1), (0, truth.size // 2, truth.size - 1), strict=True):
+        truth.flat[cell] = gap
+    truth, scores = layout(truth), layout(scores)
+    for options in ({"y_pred": scores, "threshold": 0.5}, {"y_pred": scores >= 0.5}):
+        counts = fx.accuracy(truth, **options, missing="drop", n_threads=3).counts
+        expected = {
+            "uncertain": truth == -1,
+            "missing": np.isnan(truth),
+            "tp": (truth == 1) & (scores >= 0.5),
+            "tn": (truth == 0) & (scores < 0.5),
+        }
+        for name, cells in expected.items():
+            assert counts[name].tolist() == cells.sum(axis=0).tolist()
+    scores[-1, -1] = np.nan
+    with pytest.raises(fx.InputError, match=f"row {shape[0] - 1}, label '{shape[1] - 1}'"):
+        fx.auroc(truth, scores, missing="drop", n_threads=3)
+
+
+def test_a_label_that_rounds_to_1_is_not_1():
+    truth = np.array([0, 1, np.nextafter(np.longdouble(1), 2)])
+    with pytest.raises(fx.InputError, match="row 2"):
+        fx.auroc(truth, [0.1, 0.2, 0.3])

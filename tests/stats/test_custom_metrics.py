@@ -154,3 +154,13 @@ def test_a_mistake_is_named(make, cause):
 def test_a_long_formula_has_a_short_title():
     total = sum([fx.from_values([1.0, 3.0], name="Error")] * 60)
     assert total.value == 120 and max(map(len, total.to_text().splitlines())) < 60
+
+
+@pytest.mark.parametrize("amounts", [[1], [128, 129], [257], [258], [1, -1], [1, 0.5], [2**40, 1]])
+@pytest.mark.parametrize("n_rows", [3, 32_640, 33_000])
+def test_sums_are_exact_at_the_largest_counts(amounts, n_rows):
+    statistics = np.column_stack([np.resize(amounts, n_rows), np.ones(n_rows)])
+    counts = np.stack([np.full(n_rows, 255), np.arange(n_rows) % 256])
+    total = fx.from_sums(statistics, lambda sums: sums[..., 0] + sums[..., 1], name="total")
+    expected = [math.fsum(row * statistics.sum(axis=1)) for row in counts]
+    assert_allclose(total.reweight(counts).value, expected, rtol=1e-12)

@@ -148,3 +148,15 @@ def test_subgroups_of_a_formula_may_share_different_counts():
         gap = fx.compare(parts[0], parts[1], rng=0)
     assert gap.value == pytest.approx(0.8 - 2 / 3)
     assert gap.counts["n"].tolist() == [8]
+
+
+@pytest.mark.filterwarnings("ignore::fastcxr.FastcxrWarning")
+@pytest.mark.parametrize("method", ["auto", "bca"])
+def test_scores_of_any_size_share_a_jackknife(method):
+    sizes = 40, 64, 65, 128, 600
+    scores = {n: fx.auroc(TRUTH[:n], SCORES["old"][:n]) for n in sizes}
+    draws = {"n_resamples": 200, "rng": 3}
+    table = fx.evaluate({"model": scores}, method=method, **draws)
+    for n, score in scores.items():
+        alone = score.bootstrap(method="percentile", **draws).with_options(method=method)
+        assert overall(table, task=str(n))[1:3] == (alone.low, alone.high)

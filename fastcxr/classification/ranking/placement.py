@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
+from fastcxr._runtime.simd import count_ones, differing, load, splat
 from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
@@ -25,6 +26,7 @@ _PADDING = 3  # infinite levels after the last, so that a search may run past it
 _CELLS_PER_TASK = 2_000_000
 _ROWS_PER_POSITIVE = 20  # which take as long as sorting it and searching around it
 _BATCH = 1024
+_WORD = 64  # rows whose flags fill a uint64
 
 
 class Placement(NamedTuple):
@@ -44,7 +46,7 @@ def map_placements(
     positives = columns.tally[:, POSITIVE]
 
     def place(labels: slice) -> R:
-        truth, scores = columns.truth[labels], columns.scores[labels]
+        truth, scores = np.ascontiguousarray(columns.truth[labels]), columns.scores[labels]
         most = max(positives[labels].tolist())
         levels = np.empty((len(truth), most + _PADDING), scores.dtype)
         _collect_positives(truth, scores, levels)
@@ -136,8 +138,15 @@ def rank_labels(placed: PlacedLabels) -> list[Ranking]:
 def _collect_positives(truth: Array, scores: Array, levels: Array) -> None:
     for label in range(len(truth)):
         codes, of_label, found = truth[label], scores[label], levels[label]
-        count = np.uint64(0)
-        for row in range(len(codes)):
+        count, in_words = np.uint64(0), len(codes) // _WORD * _WORD
+        for start in range(0, in_words, _WORD):
+            left = ~differing(load(codes, start, _WORD), splat(np.uint8(POSITIVE), _WORD))
+            while left:
+                below = left - np.uint64(1)
+                found[count] = of_label[np.uint64(start + count_ones(below & ~left))]
+                count += np.uint64(1)
+                left &= below
+        for row in range(in_words, len(codes)):
             found[count] = of_label[row]  # kept only if the count moves on, so there is no branch
             count += np.uint64(codes[row] == POSITIVE)
         for spare in range(count, np.uint64(len(found))):

@@ -62,7 +62,7 @@ class Values(NamedTuple):
         if is_plain_mean and (counted is None or np.count_nonzero(counted) == counted.size):
             total = _sum_over_labels(self.per_label)
             if not np.count_nonzero(np.isnan(total)):
-                return total / n_labels
+                return total / int(n_labels)
         defined = self.defined if counted is None else self.defined & counted
         if self.formula is not None:
             return self.formula(*(operand.overall(defined) for operand in self.operands))
@@ -118,7 +118,7 @@ def _sum_over_labels(terms: Floats) -> Floats:
     The order is that of NumPy's sum of a short row. Adding whole labels is several times as fast.
     """
     if len(terms) == 1 and terms.shape[1] <= _SHORT_ROW:
-        return np.add.reduce(terms[0], dtype=np.float64, keepdims=True)  # type: ignore[no-any-return]
+        return np.add.reduce(terms[0], dtype=np.float64, keepdims=True)
     by_label, in_eights = terms.T, terms.shape[1] // 8 * 8
     total = np.zeros(len(terms))
     if in_eights:

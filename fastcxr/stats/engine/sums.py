@@ -156,7 +156,7 @@ def _whole_sums(
         for term in terms:
             total, run, in_run = splat(np.int32(0), LANES), splat(np.uint16(0), LANES), 0
             for i in range(np.uint64(edges[term]), np.uint64(edges[term + 1])):
-                times = np.int64(amount[i])
+                times = int(amount[i])
                 in_run += times
                 if in_run > _MOST_IN_A_RUN:
                     total += convert(run, np.int32)

@@ -172,7 +172,7 @@ class _DefaultMethod:
             "expanded_bca": self._by_bca,
             "student": np.ones(len(self.estimates), bool),
         }
-        return np.array(list(reasons))[np.array(list(reasons.values())).argmax(axis=0)]
+        return np.take(list(reasons), np.array(list(reasons.values())).argmax(axis=0))
 
     @cached_property
     def degrees(self) -> Floats:
