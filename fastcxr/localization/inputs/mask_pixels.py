@@ -23,7 +23,7 @@ _USUAL_RUNS_PER_ROW = 12
 _SAMPLED_ROWS = 16
 _PIXELS_PER_CHANGE = 64  # a run of two changes takes 128 bits
 _FEW_CHANGES = 6  # in a row, as in a few organs
-_AHEAD = 2048  # pixels that are asked for early, so that memory works while the kernel does
+_AHEAD = 1024  # pixels that are asked for early, so that memory works while the kernel does
 
 
 class ValueRuns(NamedTuple):
