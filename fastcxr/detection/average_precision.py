@@ -5,7 +5,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fastcxr._runtime.arrays import aligned_empty
 from fastcxr._runtime.errors import listing
 from fastcxr._runtime.jit import helper, kernel
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats
@@ -288,7 +287,7 @@ class Precision(_OverIous):
         self, table: Array, groups: Array, seen: Floats, events: Events, n_true: Floats
     ) -> Floats:
         steps = np.float64((self.recall_points or 1) - 1)  # may be 0, and is divided by
-        state, values = aligned_empty((STATE_SIZE,), np.float64), np.empty(len(n_true))
+        state, values = np.empty(STATE_SIZE), np.empty(len(n_true))
         _average_precision(table, groups, seen, events, n_true, steps, state, values)
         return np.where(n_true > 0, values, self.absent)
 

@@ -289,12 +289,12 @@ def _number_span(
     """The span's number, and the new `count` of distinct spans. The table must have room."""
     slots, known = table
     start, stop, eight = np.uint64(first), np.uint64(end), np.uint64(8)
-    size, is_long = min(stop - start, eight), stop - start > eight + eight
+    size = min(stop - start, eight)
     head, tail = eights[start] & _FIRST_BYTES[size], eights[stop - size] & _FIRST_BYTES[size]
     digest = (head * _ODD >> eight ^ tail) * _ODD
-    if is_long:
-        for at in range(start + eight, stop - eight, eight):
-            digest = (digest >> eight ^ eights[at]) * _ODD
+    at = start + eight
+    while at + eight < stop:
+        digest, at = (digest >> eight ^ eights[at]) * _ODD, at + eight
     slot = digest >> np.uint64(33)
     while True:
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
@@ -307,8 +307,8 @@ def _number_span(
         other = known[row, 0]
         differs = known[row, 1] - other ^ stop - start
         differs |= known[row, 2] ^ head | known[row, 3] ^ tail
-        if is_long and not differs:
-            for at in range(eight, stop - start - eight, eight):
-                differs |= eights[start + at] ^ eights[other + at]
+        at = eight
+        while start + at + eight < stop and not differs:
+            differs, at = eights[start + at] ^ eights[other + at], at + eight
         if not differs:
             return int(slots[slot]), count
