@@ -1,5 +1,6 @@
 """Maps in memory, which kernels read where they lie, be that in one array or in many."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,15 +33,15 @@ class LoadedMaps:
         """From (maps, h, w). By default, each map is a job."""
         stack = np.ascontiguousarray(stack)
         which = np.arange(len(stack)) if which is None else which
-        return cls(stack, which, stack.ctypes.data + which.astype(np.int64) * stack[0].nbytes)
+        return cls(stack, which, _address_of(stack) + which.astype(np.int64) * stack[0].nbytes)
 
     @classmethod
-    def of_list(cls, maps: Sequence[Array], which: Ints, shape: Sequence[int]) -> "LoadedMaps":
+    def of_list(cls, maps: Sequence[Array], shape: tuple[int, ...]) -> "LoadedMaps":
         """Only a map that is strided, or of another dtype than they all fit in, is copied."""
         dtype = np.result_type(*{one.dtype for one in maps})
         maps = [one if is_plain(one, dtype) else np.array(one, dtype, order="C") for one in maps]
-        maps = [one.reshape(shape) for one in maps]
-        return cls(maps, which, np.array([one.ctypes.data for one in maps], np.int64)[which])
+        maps = [one if one.shape == shape else one.reshape(shape) for one in maps]
+        return cls(maps, np.arange(len(maps)), np.array(list(map(_address_of, maps)), np.int64))
 
     def __len__(self) -> int:
         return len(self._which)
@@ -71,6 +72,12 @@ class LoadedMaps:
         """Valid while this object lives. The bytes may be read as another, equally wide `dtype`."""
         like = self._first if dtype is None else self._first.view(dtype)
         return KernelMaps(self._starts, like.reshape(-1) if flat else like)
+
+
+def _address_of(array: Any) -> int:
+    if array.flags.writeable:  # then ctypes finds it in a third of NumPy's time
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return int(array.ctypes.data)
 
 
 def is_plain(array: Array, dtype: Any) -> bool:

@@ -175,9 +175,10 @@ class MapList(Stack):
         return self._sizes[positions]
 
     def read(self, positions: Ints) -> LoadedMaps:
-        distinct, which = np.unique(positions, return_inverse=True)
-        maps = [numbers_of(self._items[position], "maps") for position in distinct.tolist()]
-        return LoadedMaps.of_list(maps, which, self._sizes[distinct[0]].tolist())
+        listed = positions.tolist()
+        maps = {at: numbers_of(self._items[at], "maps") for at in dict.fromkeys(listed)}
+        size = tuple(self._sizes[listed[0]].tolist())
+        return LoadedMaps.of_list([maps[at] for at in listed], size)
 
     def excerpt(self, positions: Ints) -> Stack:
         items = [self._items[position] for position in positions]
