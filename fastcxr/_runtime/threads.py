@@ -5,7 +5,7 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -80,6 +80,21 @@ def slices(length: int, parts: int) -> list[slice]:
         return [slice(0, length)]
     edges = [length * part // parts for part in range(parts + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+@contextlib.contextmanager
+def meanwhile(task: Callable[[], None], threads: int) -> Iterator[None]:
+    """Run `task` on another thread during the block; if there is none, after the block."""
+    worker = None
+    with contextlib.suppress(RuntimeError):  # at interpreter exit, or out of threads
+        worker = _pool.submit(task) if threads > 1 else None
+    try:
+        yield
+    finally:
+        if worker is None or worker.cancel():
+            task()
+        else:
+            worker.result()
 
 
 def map_threads(

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import importlib.util
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -22,19 +21,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     else:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-        _postpone_parts_of_numpy()
     from fastcxr.cli.app import run_app
 
     sys.exit(run_app(words))
-
-
-def _postpone_parts_of_numpy() -> None:
-    """SciPy imports every part of NumPy. These take a tenth of a second, and can wait for a use."""
-    import numpy as np
-
-    for part in ("f2py", "testing"):
-        name = f"numpy.{part}"
-        if name not in sys.modules and (spec := importlib.util.find_spec(name)) and spec.loader:
-            spec.loader = importlib.util.LazyLoader(spec.loader)
-            sys.modules[name] = vars(np)[part] = module = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -13,7 +12,7 @@ import polars as pl
 
 from fastcxr._runtime import forks
 from fastcxr._runtime.errors import InputError
-from fastcxr._runtime.threads import map_threads, thread_count
+from fastcxr._runtime.threads import map_threads, meanwhile, thread_count
 from fastcxr._runtime.types import Array
 from fastcxr.data.findings import name_key
 from fastcxr.io.formats import json_files, numpy_files, sources
@@ -27,7 +26,6 @@ from fastcxr.io.sheets.sheet import InputSheet
 TableSource: TypeAlias = PathLike | SourceFile | NamedFrame | DataFrame
 
 _SLOW_BYTES = 50_000_000
-_BYTES_WORTH_A_THREAD = 2**22
 
 
 def with_role(table: TableSource, role: str) -> TableSource:
@@ -141,14 +139,7 @@ class Reader(Overrides):
         def record() -> None:
             self.hashes[name] = hashlib.sha256(data).hexdigest()
 
-        with ThreadPoolExecutor(1) as pool:
-            if len(data) < _BYTES_WORTH_A_THREAD:
-                record()
-            else:
-                try:
-                    pool.submit(record)
-                except RuntimeError:  # at interpreter exit
-                    record()
+        with meanwhile(record, thread_count(elements=len(data) // 64)):
             source = sources.decompress(name, data)
             if len(source.data) > _SLOW_BYTES:
                 self.announce(f"Reading {source.name} ({len(source.data) / 1e6:,.0f} MB).")
