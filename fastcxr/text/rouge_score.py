@@ -154,7 +154,7 @@ def _longest_common(texts: NumberedTexts, pairs: Ints, n_threads: int | None) ->
         places, carries = (np.zeros(n, np.uint64) for n in (words.n_distinct, texts.lengths.max()))
         _fill_lengths(words, pairs[part], places, carries, lengths[part])
 
-    threads = thread_count(n_threads, elements=len(words.numbers) // 3)
+    threads = thread_count(n_threads, elements=len(words.numbers) // 4)
     map_threads(fill, slices(len(pairs), threads), threads)
     return lengths
 

@@ -202,7 +202,8 @@ def number_pieces(
     texts: JoinedTexts, n_threads: int | None, *, keep_empty: bool
 ) -> tuple[list[bytes], Ragged]:
     """The distinct pieces between spaces, and each text's pieces as positions among them."""
-    threads = thread_count(n_threads, elements=int(texts.edges[-1]) // 16)
+    # Under 2 MB, joining the threads' vocabularies costs as much as a second thread saves.
+    threads = thread_count(n_threads, elements=int(texts.edges[-1]) // 32)
     parts = map_threads(
         lambda part: _pieces_of(texts.data, texts.edges[part.start : part.stop + 1], keep_empty),
         slices(len(texts.edges) - 1, threads),
