@@ -1,7 +1,8 @@
 """Whether predicted probabilities match observed frequencies, summed in bins of probability."""
 
 import numbers
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, Unpack, get_args
 
@@ -11,7 +12,9 @@ from fastcxr._runtime.arrays import as_floats
 from fastcxr._runtime.errors import InputError, check_choice, check_integer
 from fastcxr._runtime.jit import kernel
 from fastcxr._runtime.messages import option
-from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
+from fastcxr._runtime.simd import clip, convert, load, splat, store
+from fastcxr._runtime.types import Array, ArrayLike, Floats, Ints
+from fastcxr.classification.calibration.bins import Bins
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
 from fastcxr.classification.inputs.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.inputs.prepare import (
@@ -30,13 +33,13 @@ from fastcxr.results.curve import Curve, Points
 from fastcxr.results.score import Score
 from fastcxr.stats.engine.measure import Values, ratio
 from fastcxr.stats.engine.sums import SumMeasure, Term
-from fastcxr.stats.engine.support import Bounds, Patients, Support, scarcest_of
+from fastcxr.stats.engine.support import Basis, Bounds, Patients, Support
 from fastcxr.stats.inference.distributions import normal_cdf
 
 BinStrategy = Literal["uniform", "quantile"]
 
 _MAX_BINS = 1000
-_FEW_BINS = 50  # up to here, comparing with every edge is quicker than a search
+_WIDTH = 16  # rows in a vector
 
 
 _BINS = """
@@ -103,7 +106,7 @@ def brier(
     """
     check_choice("average", average, get_args(Average))
     inputs = probabilities(y_true, y_score, options)
-    measure = Brier(inputs.columns, np.tile([0.0, 1.0], (len(inputs.labels), 1)), average)
+    measure = Brier(inputs.columns, average)
     return inputs.score(BRIER, measure, average=average)
 
 
@@ -142,7 +145,7 @@ def calibration_error(
     check_choice("average", average, get_args(Average))
     inputs = probabilities(y_true, y_score, options)
     edges, shown = _binning(inputs, bins, strategy, pooled=average == "micro")
-    measure = CalibrationError(inputs.columns, edges, average)
+    measure = CalibrationError(inputs.columns, edges=edges, average=average)
     return inputs.score(CALIBRATION_ERROR, measure, average=average, **shown)
 
 
@@ -171,10 +174,10 @@ def reliability_curve(
     """
     inputs = probabilities(y_true, y_score, options).without_left_out()
     edges, shown = _binning(inputs, bins, strategy)
-    measure = Reliability(inputs.columns, edges, "macro")
-    sums = measure.sums(inputs.rows.weight)
-    observed, predicted = (ratio(sums[..., part], sums[..., ROWS]) for part in (POSITIVES, AMOUNT))
-    sizes = (sums if inputs.rows.weight is None else measure.sums(None))[..., ROWS].copy()
+    measure = Reliability(inputs.columns, edges)
+    sums = measure.bins(inputs.rows.weight)
+    observed, predicted = ratio(sums.positives, sums.rows), ratio(sums.probability, sums.rows)
+    sizes = (sums if inputs.rows.weight is None else measure.bins()).rows
     points = [
         Points(x[~np.isnan(x)], y[~np.isnan(x)], bin_edges[:-1][~np.isnan(x)])
         for x, y, bin_edges in zip(predicted, observed, edges, strict=True)
@@ -230,16 +233,67 @@ def _binning(
     return edges, {"quantile_bins": edges.shape[1] - 1}
 
 
-# What is summed in each bin.
-ROWS, POSITIVES, AMOUNT = range(3)
+@dataclass(frozen=True, eq=False)
+class _MeanError(LabelMeasure, SumMeasure):
+    """Errors are summed in parts of a label's rows. It is the size of those sums, for each row."""
+
+    average: Average
+
+    @abstractmethod
+    def errors(self) -> Iterator[Iterable[Term]]:
+        """For each label, a term for each part."""
+
+    def terms(self) -> Iterator[Term]:
+        for truth, errors in zip(self.columns.truth, self.errors(), strict=True):
+            yield np.flatnonzero(truth <= POSITIVE), None
+            # Only a weighted average needs the positives.
+            yield np.flatnonzero(truth == POSITIVE if self.average == "weighted" else []), None
+            yield from errors
+
+    def formula(self, sums: Floats) -> Values:
+        by_label = sums.reshape(len(sums), len(self.columns.truth), -1)
+        rows, positives, errors = by_label[..., 0], by_label[..., 1], by_label[..., 2:]
+        weights, pooled = positives if self.average == "weighted" else None, None
+        if self.average == "micro":
+            pooled = ratio(np.abs(errors.sum(axis=1)).sum(axis=-1), rows.sum(axis=1))
+        return Values(ratio(np.abs(errors).sum(axis=-1), rows), weights, pooled)
+
+
+class Brier(_MeanError):
+    def errors(self) -> Iterator[Iterable[Term]]:
+        for truth, scores in zip(self.columns.truth, self.columns.scores, strict=True):
+            rows = np.flatnonzero(truth <= POSITIVE)
+            yield [(rows, np.square(np.subtract(scores, truth, dtype=np.float64).take(rows)))]
+
+    def estimate(self) -> Values:
+        columns, sums = self.columns, np.zeros((len(self.columns.truth), 3))
+        sums[:, 0] = columns.tally[:, NEGATIVE] + columns.tally[:, POSITIVE]
+        sums[:, 1] = columns.tally[:, POSITIVE]
+        _add_squared_errors(columns.truth, columns.scores, np.empty(_WIDTH), sums)
+        return self.formula(sums.reshape(1, -1))
+
+
+@kernel(writes="parts sums")
+def _add_squared_errors(truth: Array, scores: Array, parts: Floats, sums: Floats) -> None:
+    n_rows = truth.shape[1]
+    zero, one, in_vectors = splat(0.0, _WIDTH), splat(1.0, _WIDTH), n_rows - n_rows % _WIDTH
+    for label in range(len(truth)):
+        total = zero
+        for start in range(label * n_rows, label * n_rows + in_vectors, _WIDTH):
+            codes = convert(load(truth, start, _WIDTH), np.float64)
+            errors = convert(load(scores, start, _WIDTH), np.float64) - codes
+            total += errors * errors * clip(one + one - codes, zero, one)  # 0 if dropped
+        store(parts, 0, total)
+        for part in parts:
+            sums[label, 2] += part
+        for row in range(in_vectors, n_rows):
+            error = np.float64(scores[label, row]) - np.float64(truth[label, row])
+            sums[label, 2] += error * error * (truth[label, row] <= POSITIVE)
 
 
 @dataclass(frozen=True, eq=False)
 class _Binned(LabelMeasure, SumMeasure):
-    """For each label and bin: its rows, its positives and an amount."""
-
     edges: Floats  # (labels, bins + 1)
-    average: Average
 
     @property
     def n_bins(self) -> int:
@@ -248,124 +302,42 @@ class _Binned(LabelMeasure, SumMeasure):
     def select(self, labels: Ints) -> Self:
         return replace(super().select(labels), edges=self.edges[labels])
 
-    def amount(self, probability: Floats, positive: Bools) -> Floats:
-        return probability
+    def bins(self, weight: Floats | None = None) -> Bins:
+        cuts = self.edges[:, 1:-1].astype(self.columns.scores.dtype)  # so a float32 0.1 is at 0.1
+        return Bins.of(self.columns, cuts.astype(np.float64), weight)
 
-    def value(self, sums: Floats) -> Floats:
-        """From sums (..., bins, 3)."""
-        return ratio(sums[..., AMOUNT].sum(axis=-1), sums[..., ROWS].sum(axis=-1))
-
-    def _cells(self, label: int) -> Array:
-        """For each row, twice its bin plus its truth; twice the number of bins if it is dropped."""
-        scores = self.columns.scores[label]
-        cells = np.empty(len(scores), np.uint16)
-        _find_cells(
-            self.columns.truth[label], scores, self.edges[label].astype(scores.dtype), cells
-        )
-        return cells
-
-    def _amounts(self, label: int) -> Floats:
-        probability = self.columns.scores[label].astype(np.float64, copy=False)
-        return self.amount(probability, self.columns.truth[label] == POSITIVE)
-
-    def terms(self) -> Iterator[Term]:
-        n_cells = 2 * self.n_bins
-        for label in range(len(self.columns.truth)):
-            cells = self._cells(label)
-            order = cells.argsort(kind="stable")
-            starts = cells[order].searchsorted(np.arange(n_cells + 1)).tolist()
-            amounts = self._amounts(label)[order]
-            for cell in range(0, n_cells, 2):
-                negatives, positives, end = starts[cell : cell + 3]
-                yield order[negatives:end], None
-                yield order[positives:end], None
-                yield order[negatives:end], amounts[negatives:end]
-
-    def sums(self, weight: Floats | None) -> Floats:
-        """(labels, bins, 3), with each row counted once or by its weight."""
-        weight = np.ones(self.columns.truth.shape[1]) if weight is None else weight
-        sums = np.zeros((len(self.columns.truth), self.n_bins + 1, 3))  # a last bin for the dropped
-        for label, of_label in enumerate(sums):
-            _add_to_bins(self._cells(label), self._amounts(label), weight, of_label)
-        return sums[:, :-1]
+    @abstractmethod
+    def sums(self, bins: Bins) -> Floats:
+        """The totals of the `terms`."""
 
     def estimate(self) -> Values:
         return self.estimate_weighted(None)
 
     def estimate_weighted(self, weight: Floats | None) -> Values:
-        return self.formula(self.sums(weight).reshape(1, -1))
-
-    def formula(self, sums: Floats) -> Values:
-        binned = sums.reshape(len(sums), len(self.columns.truth), -1, 3)
-        weights = binned[..., POSITIVES].sum(axis=-1) if self.average == "weighted" else None
-        pooled = self.value(binned.sum(axis=1)) if self.average == "micro" else None
-        return Values(self.value(binned), weights, pooled)
+        return self.formula(self.sums(self.bins(weight)).reshape(1, -1))
 
 
-@kernel(writes="cells")
-def _find_cells(truth: Array, scores: Array, edges: Array, cells: Array) -> None:
-    n_bins = len(edges) - 1
-    for row in range(len(scores)):
-        cells[row] = 0
-    left = n_bins
-    if n_bins <= _FEW_BINS:
-        for edge in edges[1:n_bins]:
-            for row in range(len(scores)):
-                cells[row] += np.uint16(edge < scores[row])
-        left = 1
-    while left > 1:  # a binary search, of all rows side by side
-        half = left >> 1
-        for row in range(len(scores)):
-            cells[row] += half * (edges[np.uint64(cells[row] + half)] < scores[row])
-        left -= half
-    for row in range(len(scores)):
-        cells[row] = 2 * cells[row] + truth[row] if truth[row] <= POSITIVE else 2 * n_bins
+@dataclass(frozen=True, eq=False)
+class CalibrationError(_MeanError, _Binned):
+    def errors(self) -> Iterator[Iterable[Term]]:
+        bins = self.bins()
+        for label, truth in enumerate(self.columns.truth):
+            gaps = np.subtract(self.columns.scores[label], truth, dtype=np.float64)
+            yield [(rows, gaps.take(rows)) for rows in bins.members(label)]
 
-
-@kernel(writes="sums")
-def _add_to_bins(cells: Array, amounts: Floats, weight: Floats, sums: Floats) -> None:
-    for row in range(len(cells)):
-        bin_number = np.uint64(cells[row] >> 1)
-        sums[bin_number, ROWS] += weight[row]
-        sums[bin_number, POSITIVES] += weight[row] * (cells[row] & 1)
-        sums[bin_number, AMOUNT] += weight[row] * amounts[row]
-
-
-class Brier(_Binned):
-    def amount(self, probability: Floats, positive: Bools) -> Floats:
-        return np.square(probability - positive)
-
-    def sums(self, weight: Floats | None) -> Floats:
-        if weight is not None:
-            return super().sums(weight)
-        columns, sums = self.columns, np.empty((len(self.edges), 1, 3))
-        sums[:, 0, ROWS] = columns.tally[:, NEGATIVE] + columns.tally[:, POSITIVE]
-        sums[:, 0, POSITIVES] = columns.tally[:, POSITIVE]
-        _add_squared_errors(columns.truth, columns.scores, sums)
-        return sums
-
-
-@kernel(writes="sums")
-def _add_squared_errors(truth: Array, scores: Array, sums: Floats) -> None:
-    for label in range(len(truth)):
-        total = 0.0
-        for row in range(truth.shape[1]):
-            error = np.float64(scores[label, row]) - np.float64(truth[label, row])
-            total += error * error * (truth[label, row] <= POSITIVE)
-        sums[label, 0, AMOUNT] = total
-
-
-class CalibrationError(_Binned):
-    def value(self, sums: Floats) -> Floats:
-        gaps = np.abs(sums[..., AMOUNT] - sums[..., POSITIVES])
-        return ratio(gaps.sum(axis=-1), sums[..., ROWS].sum(axis=-1))
+    def sums(self, bins: Bins) -> Floats:
+        totals = bins.rows.sum(axis=1), bins.positives.sum(axis=1)
+        return np.column_stack([*totals, bins.probability - bins.positives])
 
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         """Chance alone gives every bin a gap, so the estimate is too high, by up to their sum."""
         pooled, all_least = np.zeros((self.n_bins, 1)), np.zeros(self.n_bins)
         n_rows, biases = 0.0, []
-        for label, truth in enumerate(self.columns.truth):
-            bins, risk = self._cells(label) >> 1, self._amounts(label)
+        columns = self.columns
+        for truth, scores, bins in zip(
+            columns.truth, columns.scores, self.bins().of_rows, strict=True
+        ):
+            risk = scores.astype(np.float64, copy=False)
             gaps = patients.by_code(bins, self.n_bins, risk - truth)
             # A bin that happens to hold no positive shows none of the noise that it is open to.
             of_rows = risk * (1 - risk) * (1 if patients.weight is None else patients.weight**2)
@@ -391,12 +363,25 @@ def _chance_gaps(gaps: Floats, least_variance: Floats, rows: float) -> float:
 
 
 class Reliability(_Binned):
+    def terms(self) -> Iterator[Term]:
+        bins = self.bins()
+        for label, truth in enumerate(self.columns.truth):
+            for rows in bins.members(label):
+                yield rows.compress(truth.take(rows)), None
+                yield rows, None
+
+    def sums(self, bins: Bins) -> Floats:
+        return np.stack([bins.positives, bins.rows], axis=-1)
+
+    def formula(self, sums: Floats) -> Values:
+        return Values(ratio(sums[:, 0::2], sums[:, 1::2]))
+
     def support(self, patients: Patients, estimate: Values, bounds: Bounds) -> Support:
         """Each point is a proportion of its bin's rows."""
-        bins = (self._cells(label) >> 1 for label in range(len(self.edges)))
-        totals = (row[None] for of_rows in bins for row in patients.by_code(of_rows, self.n_bins))
-        bases = scarcest_of(patients, totals)
-        return Support.of(bases, estimate.columns, bounds, counts_events=True)
-
-    def value(self, sums: Floats) -> Floats:
-        return ratio(sums[..., POSITIVES], sums[..., ROWS]).reshape(len(sums), -1)
+        bases, pooled = [], np.zeros((1, patients.design.n_groups))
+        for bins in self.bins().of_rows:
+            totals = patients.by_code(bins, self.n_bins)
+            bases.append(patients.basis(totals))
+            pooled += totals.sum(axis=0)
+        of_points = Basis(*np.hstack([*bases, patients.basis(pooled)]))
+        return Support.of(of_points, estimate.columns, bounds, counts_events=True)

@@ -11,6 +11,7 @@ from fastcxr._runtime.errors import InputError
 from fastcxr._runtime.messages import option
 from fastcxr._runtime.types import ArrayLike, Floats
 from fastcxr.classification.calibration.binned import probabilities
+from fastcxr.classification.calibration.bins import Bins
 from fastcxr.classification.inputs.codes import POSITIVE
 from fastcxr.classification.inputs.keywords import PROBABILITIES, with_input_options
 from fastcxr.classification.inputs.prepare import (
@@ -96,17 +97,34 @@ class NetBenefit(LabelMeasure, SumMeasure):
 
     counts_events = True
 
-    def terms(self) -> Iterator[Term]:
-        risks = np.array(self.risks)
-        # What a negative and a positive add, by the number of thresholds that they reach.
-        gains = np.zeros((2, len(risks) + 1))
+    def _bins(self, weight: Floats | None = None) -> Bins:
+        """By the number of thresholds that a row reaches."""
+        # In the scores' own precision, so that a float32 0.7 reaches 0.7.
+        risks = np.array(self.risks, self.columns.scores.dtype).astype(np.float64)
+        just_below = np.where(risks > 0, np.nextafter(risks, 0), -1.0)
+        return Bins.of(self.columns, np.tile(just_below, (len(self.columns.truth), 1)), weight)
+
+    def _gains(self) -> Floats:
+        """(2, bins): what a negative and a positive add."""
+        risks, gains = np.array(self.risks), np.zeros((2, len(self.risks) + 1))
         gains[:, 1:] = np.cumsum([-risks / (1 - risks), np.ones(len(risks))], axis=1) / len(risks)
-        cuts = risks.astype(self.columns.scores.dtype)  # so a float32 0.7 reaches 0.7
-        for truth, scores in zip(self.columns.truth, self.columns.scores, strict=True):
+        return gains
+
+    def terms(self) -> Iterator[Term]:
+        gains = self._gains().T.ravel()
+        for truth, reached in zip(self.columns.truth, self._bins().of_rows, strict=True):
             used = truth <= POSITIVE
-            treated = np.flatnonzero(used & (scores >= cuts[0]))
-            yield treated, gains[truth[treated], cuts.searchsorted(scores[treated], "right")]
+            treated = np.flatnonzero(used & (reached > 0))
+            yield treated, gains.take((2 * reached + truth).take(treated))
             yield np.flatnonzero(used), None
+
+    def estimate(self) -> Values:
+        return self.estimate_weighted(None)
+
+    def estimate_weighted(self, weight: Floats | None) -> Values:
+        bins, (harm, benefit) = self._bins(weight), self._gains()
+        net = (bins.rows - bins.positives) * harm + bins.positives * benefit
+        return Values(ratio(net.sum(axis=1), bins.rows.sum(axis=1))[None])
 
     def formula(self, sums: Floats) -> Values:
         return Values(ratio(sums[:, 0::2], sums[:, 1::2]))
