@@ -53,6 +53,53 @@ def test_slope_and_intercept_solve_the_likelihood_under_any_counts(weight):
         assert_allclose(score.reweight(counts).per_label, expected[..., at], atol=1e-9, rtol=0)
 
 
+def polished(truth, x, counts, slope, intercept):
+    """Newton's method on the rows in long doubles. The slope is free unless it is None."""
+    x, line = x.astype(np.longdouble), np.array([intercept, slope or 1], np.longdouble)
+    for _ in range(3):
+        risk = 1 / (1 + np.exp(-line[0] - line[1] * x))
+        residual, variance = counts * (truth - risk), counts * risk * (1 - risk)
+        centre = (variance * x).sum() / variance.sum()
+        lever = x - centre
+        turn = (residual * lever).sum() / (variance * lever**2).sum() if slope else 0
+        line += [residual.sum() / variance.sum() - turn * centre, turn]
+    return float(line[1] if slope else line[0])
+
+
+@pytest.mark.parametrize("n", [150, 2001])
+@pytest.mark.parametrize("kind", ["plain", "rare", "steep", "two values"])
+def test_resampled_slopes_and_intercepts_are_exact_to_rounding(n, kind):
+    rng = np.random.default_rng(n)
+    x = rng.normal(-3.5 if kind == "rare" else -1, 1.5, n)
+    truth = rng.random(n) < expit(x * (4 if kind == "steep" else 1))
+    risk = np.where(x > -1, 0.6, 0.1) if kind == "two values" else expit(x)
+    x, counts = np.log(risk / (1 - risk)), rng.poisson(1, (70, n))
+    counts[:4] *= np.where(truth, [[2], [4], [9], [30]], 1)  # far from the estimate
+    slopes = fx.calibration_slope(truth, risk).reweight(counts).value
+    intercepts = fx.calibration_intercept(truth, risk).reweight(counts).value
+    assert np.isnan(slopes).sum() < 4
+    for drawn, slope, intercept in zip(counts, slopes, intercepts, strict=True):
+        assert abs(intercept - polished(truth, x, drawn, None, intercept)) < 1e-12
+        if not np.isnan(slope):
+            start = brentq(lambda a, b, m: m @ (truth - expit(a + b * x)), -99, 99, (slope, drawn))
+            assert abs(slope / polished(truth, x, drawn, slope, start) - 1) < 1e-12
+
+
+@pytest.mark.parametrize("metric", [fx.calibration_slope, fx.calibration_intercept])
+def test_a_resample_with_one_class_has_no_line(metric):
+    truth = TRUTH[:, 1]
+    values = metric(truth, RISK[:, 1]).reweight(np.array([truth, ~truth, truth | ~truth]) * 1).value
+    assert np.isnan(values).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_probability_on_an_edge_is_in_the_bin_below(dtype):
+    edges = np.array([0, 1e-5, 2e-5, 1 / 1024, 0.1, 0.25, 0.7, 0.9999, 1]).astype(dtype)
+    risk = np.concatenate([edges, np.nextafter(edges[:-1], dtype(1))])
+    curve = fx.reliability_curve([0] * 9 + [1] * 8, risk, bins=edges.astype(float))
+    assert_allclose(curve.y, [1 / 3] + [1 / 2] * 7)
+
+
 @pytest.mark.parametrize(
     ("truth", "risk"),
     [
@@ -68,6 +115,18 @@ def test_a_slope_that_does_not_exist_is_undefined(truth, risk):
     with pytest.warns(fx.FastcxrWarning):
         score = fx.calibration_slope(truth * 100, risk * 100)
     assert np.isnan(score.value) and score.notes[0].kind == "undefined"
+
+
+def test_an_intercept_that_rounding_would_decide_is_undefined():
+    with pytest.warns(fx.FastcxrWarning):
+        assert np.isnan(fx.calibration_intercept([0, 1], [1e-60, 1 - 1e-15]).value)
+
+
+def test_a_steep_slope_does_not_depend_on_where_the_log_odds_lie():
+    x = np.linspace(-0.2, 0.2, 500)
+    truth = np.random.default_rng(0).random(500) < expit(100 * x)
+    slopes = [fx.calibration_slope(truth, expit(x + shift)).value for shift in (0, -30, -300)]
+    assert_allclose(slopes, slopes[0], rtol=1e-8)
 
 
 def test_a_resample_that_separates_the_classes_has_no_slope():
