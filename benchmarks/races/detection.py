@@ -87,21 +87,31 @@ def headline():
     )
 
 
-def text_ids():
+def text_ids(*, from_arrays):
     """Images under 32 hexadecimal digits, as VinDr's are, and labels under names."""
     rng, numbered = np.random.default_rng(1), study()
     images = np.array(sorted(rng.bytes(16).hex() for _ in range(N_IMAGES)))
     labels = np.array(["", *NIH_14, "Other lesion"])
-    named = [with_columns(b, image=images[b.image], label=labels[b.label]) for b in numbered]
 
-    def mean_ap(pair, n_threads):
-        return fx.mean_average_precision(*pair, n_threads=n_threads).value
+    def mean_ap(columns):
+        def boxes():
+            return [with_columns(side, **ids) for side, ids in zip(numbered, columns, strict=True)]
+
+        made = boxes()
+        return lambda n_threads: (
+            fx.mean_average_precision(
+                *(boxes() if from_arrays else made), n_threads=n_threads
+            ).value
+        )
+
+    by_number = mean_ap([{"image": b.image, "label": b.label} for b in numbered])
+    by_name = mean_ap([{"image": images[b.image], "label": labels[b.label]} for b in numbered])
 
     def agrees(ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12)
 
-    peer = Peer("fastcxr on integer ids", partial(mean_ap, numbered, 2), agrees, 1 / 1.5)
-    return Race(partial(mean_ap, named), [peer])
+    peer = Peer("fastcxr on integer ids", partial(by_number, 2), agrees, 1 / 1.5)
+    return Race(by_name, [peer])
 
 
 def summary():
@@ -180,7 +190,8 @@ def comparison():
 
 RACES = [
     Entry("COCO mAP, 3,000 images and 150,000 detections", headline),
-    Entry("That mAP with text ids and labels", text_ids),
+    Entry("That mAP with text ids and labels", partial(text_ids, from_arrays=False)),
+    Entry("The same, with the making of its Boxes", partial(text_ids, from_arrays=True)),
     Entry("COCO's 12 figures of those detections", summary),
     Entry("1,000 resamples of that mAP", resamples),
     Entry("10,000 resamples of it", long_job),

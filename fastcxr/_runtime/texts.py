@@ -101,6 +101,9 @@ def _factorize(words: Array, factors: Array, slots: Array, firsts: Array, codes:
     """Open addressing over `slots`. Returns how many rows are distinct, or -1 if too many."""
     n_distinct, last_slot = 0, np.uint64(len(slots) - 1)
     for row in range(len(words)):
+        if row and _same(words, row, row - 1):  # as an image's boxes or a patient's rows often are
+            codes[row] = codes[row - 1]
+            continue
         digest = np.uint64(0)
         for i in range(words.shape[1]):
             digest += np.uint64(words[row, i]) * factors[i]

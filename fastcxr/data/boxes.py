@@ -79,6 +79,10 @@ class IdColumn(NamedTuple):
     def of(cls, values: ArrayLike, name: str) -> "IdColumn":
         if isinstance(values, IdColumn):
             return values
+        if type(values) is np.ndarray and values.dtype.kind == "U" and values.ndim == 1:
+            column = cls(*factorize(values))  # which spares a copy of all those texts
+            if not (column.distinct == "").any():
+                return column
         ids = as_ids(values, name)
         return cls(*(encode(ids) if ids.dtype.kind == "i" else factorize(ids)))
 
