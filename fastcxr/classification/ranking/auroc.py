@@ -213,7 +213,7 @@ def _walk(parts: list[PlacedLabels], group: Array, n_groups: int, threads: int) 
 
 @helper
 def _in_strides(n_negatives: Any) -> Any:
-    return (n_negatives + _STRIDE - 1) & -_STRIDE
+    return (np.int64(n_negatives) + _STRIDE - 1) & -_STRIDE
 
 
 @kernel(writes="cursors negatives queries bounds")
