@@ -62,9 +62,8 @@ def lean_options() -> tuple[dict[str, Any], dict[str, Any]]:
 def _pipeline() -> type:
     """Numba's compiler, less the work that a kernel does not need. Other functions never see it."""
     from numba.core.compiler import Compiler
-    from numba.core.typed_passes import NativeLowering
 
-    typing_context, lowering = _remembering_typing_context(), _lowering_pass()
+    typing_context = _remembering_typing_context()
     kernel_library, helper_library = _library_classes()
 
     class Pipeline(Compiler):  # type: ignore[misc]
@@ -80,7 +79,7 @@ def _pipeline() -> type:
             if is_helper:  # Numba files it under its entry point, so any new builtin will do
                 state.targetctx.get_executable = lambda *_: [].copy
             manager.passes = [
-                (lowering if step is NativeLowering else step, description)
+                (step, description)
                 for step, description in manager.passes
                 if step.name() not in _NEEDLESS_PASSES
             ]
@@ -90,7 +89,6 @@ def _pipeline() -> type:
     return Pipeline
 
 
-@functools.cache
 def _remembering_typing_context() -> Any:
     """Numba tries every definition of `+` again at each `+`. This copy remembers the answers."""
     from numba.core.registry import cpu_target
@@ -107,68 +105,6 @@ def _remembering_typing_context() -> Any:
     context = copy.copy(cpu_target.typing_context)
     context.resolve_function_type = resolve_once
     return context
-
-
-def _lowering_pass() -> type:
-    """Numba's translation to LLVM, with a shorter way to the same operators and array elements."""
-    from numba.core import cgutils, ir, lowering, typed_passes, types
-    from numba.core.compiler_machinery import register_pass
-    from numba.np import arrayobj
-
-    class Lower(lowering.Lower):  # type: ignore[misc]
-        def lower_binop(self, result_type: Any, expr: Any, operator: Any) -> Any:
-            if expr.static_lhs is not ir.UNDEFINED or expr.static_rhs is not ir.UNDEFINED:
-                return super().lower_binop(result_type, expr, operator)  # as in x**2
-            typing, signature = _remembering_typing_context(), self.fndesc.calltypes[expr]
-            function = typing.resolve_value_type(operator)
-            exact = typing.resolve_function_type(function, signature.args, {})
-            operands = tuple(map(self._cast_var, (expr.lhs, expr.rhs), signature.args))
-            result = self.context.get_function(function, exact)(self.builder, operands)
-            return self.context.cast(self.builder, result, signature.return_type, result_type)
-
-        def lower_getitem(
-            self, result_type: Any, expr: Any, array: Any, index: Any, signature: Any
-        ) -> Any:
-            if (address := self._address(array, index)) is None:
-                return super().lower_getitem(result_type, expr, array, index, signature)
-            item = arrayobj.load_item(self.context, self.builder, signature.args[0], address)
-            return self.context.cast(self.builder, item, signature.return_type, result_type)
-
-        def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
-            if (address := self._address(array, index)) is None:
-                return super().lower_setitem(array, index, value, signature)
-            array_type, _, value_type = signature.args
-            item = self._cast_var(value, value_type)
-            item = self.context.cast(self.builder, item, value_type, array_type.dtype)
-            return arrayobj.store_item(self.context, self.builder, array_type, item, address)
-
-        def _address(self, array: Any, index: Any) -> Any:
-            """Of one element, or None. Numba would copy the array's header to the stack first."""
-            array_type, index_type = self.typeof(array.name), self.typeof(index.name)
-            is_tuple = isinstance(index_type, types.BaseTuple)
-            index_types = list(index_type) if is_tuple else [index_type]
-            if not (
-                isinstance(array_type, types.Array)
-                and len(index_types) == array_type.ndim
-                and all(isinstance(one, types.Integer) for one in index_types)
-            ):
-                return None
-            context, builder = self.context, self.builder
-            header, indices = self.loadvar(array.name), self.loadvar(index.name)
-            field = functools.partial(context.data_model_manager[array_type].get, builder, header)
-            shape, strides = (cgutils.unpack_tuple(builder, field(f)) for f in ("shape", "strides"))
-            indices = cgutils.unpack_tuple(builder, indices) if is_tuple else [indices]
-            from_start = functools.partial(arrayobj.fix_integer_index, context, builder)
-            indices = list(map(from_start, index_types, indices, shape))
-            place = field("data"), shape, strides, array_type.layout, indices
-            checked = context.enable_boundscheck
-            return cgutils.get_item_pointer2(context, builder, *place, boundscheck=checked)
-
-    class Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
-        _name, lowering_class = "fastcxr_lowering", Lower
-
-    registered: type = register_pass(mutates_CFG=True, analysis_only=False)(Lowering)
-    return registered
 
 
 def _library_classes() -> tuple[type, type]:

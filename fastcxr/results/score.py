@@ -91,23 +91,33 @@ class Score(Estimate):
         left_out: Mapping[str, str] | None = None,
         quiet: bool = False,
     ) -> None:
-        self._set(_info=metric, metric=metric.name, _bounds=metric.bounds, labels=tuple(labels))
-        self._set(_measure=measure, _rows=rows, _left_out=dict(left_out or {}))
-        self._set(_given_notes=as_notes(notes), n_rows=rows.n_used, settings=dict(settings or {}))
-        measured = MeasureOnRows(measure, rows)
-        self._set(counts=dict(measured.counts()))
-
-        kept = np.arange(len(self.labels))
-        if self._left_out:
-            kept = np.flatnonzero([label not in self._left_out for label in self.labels])
-            measure = measure.select(kept) if len(kept) else NoLabels()
-            measured = MeasureOnRows(measure, rows)
-        side = Side(measured, measured.estimate(), kept, len(self.labels), metric.bounds)
-        self._set(_side=side, _sides=(side,), value=float(side.estimate.overall()[0]))
-        self._set(per_label=side.with_all_labels(side.estimate.per_label)[0])
+        labels, left_out = tuple(labels), dict(left_out or {})
+        with_all_labels = measured = MeasureOnRows(measure, rows)
+        kept = np.arange(len(labels))
+        if left_out:
+            kept = np.flatnonzero([label not in left_out for label in labels])
+            measured = MeasureOnRows(measure.select(kept) if len(kept) else NoLabels(), rows)
+        side = Side(measured, measured.estimate(), kept, len(labels), metric.bounds)
+        self._set(
+            metric=metric.name,
+            value=float(side.estimate.overall()[0]),
+            labels=labels,
+            per_label=side.with_all_labels(side.estimate.per_label)[0],
+            counts=dict(with_all_labels.counts()),
+            n_rows=rows.n_used,
+            settings=dict(settings or {}),
+            _info=metric,
+            _bounds=metric.bounds,
+            _measure=measure,
+            _rows=rows,
+            _left_out=left_out,
+            _given_notes=as_notes(notes),
+            _side=side,
+            _sides=(side,),
+        )
         sd = standard_deviations(side.estimate)
         if sd is None and "sd_over" in self.settings:
-            sd = row_deviations(measure, rows)
+            sd = row_deviations(measured.measure, rows)
         if sd is not None:
             self._set(_sd=np.append(side.with_all_labels(sd[None, :-1]), sd[-1]))
 

@@ -5,7 +5,9 @@ Only the positives are sorted. Their distinct scores are the *levels*, and each 
 look-up table takes a row to within a level of its slot, so the work is close to linear.
 """
 
+from bisect import bisect
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,7 +26,7 @@ _BUCKETS_PER_LEVEL = 6
 _SPARE_BUCKETS = 64
 _PADDING = 3  # infinite levels after the last, so that a search may run past it
 _CELLS_PER_TASK = 2_000_000
-_ROWS_PER_POSITIVE = 20  # which take as long as sorting it and searching around it
+_ROWS_PER_POSITIVE = 8  # which take as long as sorting it and searching around it
 _BATCH = 1024
 _WORD = 64  # rows whose flags fill a uint64
 
@@ -71,10 +73,10 @@ def _of_equal_cost(columns: Columns, parts: int) -> list[slice]:
     n_labels, n_rows = columns.truth.shape
     if parts == 1:
         return [slice(0, n_labels)]
-    cost = n_rows + _ROWS_PER_POSITIVE * columns.tally[:, POSITIVE]
-    part = (cost.cumsum() - cost // 2) * parts // (cost.sum() + 1)
-    starts = (part[1:] != part[:-1]).nonzero()[0] + 1
-    return [*map(slice, [0, *starts.tolist()], [*starts.tolist(), n_labels])]
+    costs = [n_rows + _ROWS_PER_POSITIVE * n for n in columns.tally[:, POSITIVE].tolist()]
+    middles = [end - cost / 2 for end, cost in zip(accumulate(costs), costs, strict=True)]
+    edges = {bisect(middles, sum(costs) * part / parts) for part in range(parts + 1)}
+    return [slice(*ends) for ends in pairwise(sorted(edges))]
 
 
 def reduce_placements(columns: Columns, reduce: Callable[[Ints, Array, Floats], None]) -> Floats:

@@ -33,6 +33,7 @@ _MAX_REMOTE_TASKS = 256
 # A task has up to this many blocks, as long as their tables stay in the cache and it ends soon.
 _BLOCKS_PER_TASK = 16
 _TABLE_BYTES_PER_TASK = 2**20
+_MOST_ROOM = 4  # times that, for several measures, whose calls cost more than a slower cache
 _ROWS_PER_TASK = 2_000_000  # over all its blocks and measures
 _FEWEST_REPORTS = 4  # of progress
 
@@ -46,6 +47,11 @@ class MeasureOnRows:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MeasureOnRows, (self.measure, self.rows)  # a subgroup's copy stays behind
+
+    @property
+    def n_rows_read(self) -> int:
+        """By its evaluator, in each block."""
+        return len(self._narrowed[1]) if self._narrowed else self.rows.n
 
     def counts(self) -> Mapping[str, Ints]:
         """The measure's, over the rows in use."""
@@ -200,7 +206,7 @@ class _Pass:
 
     @cached_property
     def _n_rows(self) -> int:
-        return sum(len(design.group) for _, design in self.placed)
+        return sum(measured.n_rows_read for measured, _ in self.placed)
 
     def threads(self, n_threads: int | None, n_replicates: int) -> int:
         # A vector instruction serves many lanes, so a replicate's row is far less than an element.
@@ -262,7 +268,8 @@ class _Pass:
         if not any(isinstance(evaluate, ManyBlocks) for evaluate in self.evaluators):
             return _cut(n_blocks, 1)
         n_groups = max(design.n_groups for _, design in self.placed)
-        in_cache = _TABLE_BYTES_PER_TASK // (LANES * (n_groups + 1))
+        room = _TABLE_BYTES_PER_TASK * min(len(self.placed), _MOST_ROOM)
+        in_cache = room // (LANES * (n_groups + 1))
         most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (self._n_rows + 1)), 1)
         rounds = -(-n_blocks // (most * at_least))
         return _cut(n_blocks, -(-n_blocks // (rounds * at_least)))
