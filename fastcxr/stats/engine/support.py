@@ -244,17 +244,13 @@ class Support(NamedTuple):
 
 def scarcest(patients: Patients, by_label: Iterable[Sequence[Ints]]) -> list[Basis]:
     """For each label and then for all together, the set of rows that has the fewest patients."""
-    return scarcest_of(patients, (np.array([*map(patients.totals, sets)]) for sets in by_label))
-
-
-def scarcest_of(patients: Patients, by_label: Iterable[Floats]) -> list[Basis]:
-    """The same from each label's totals, (sets, groups)."""
 
     def fewest(totals: Floats) -> Basis:
         return patients.basis(min(totals, key=lambda of_set: np.count_nonzero(of_set > 0)))
 
     bases, pooled = [], np.zeros((1, patients.design.n_groups))
-    for totals in by_label:
+    for sets in by_label:
+        totals = np.array([*map(patients.totals, sets)])
         bases.append(fewest(totals))
         pooled = pooled + totals
     return [*bases, fewest(pooled)]
