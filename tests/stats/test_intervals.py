@@ -225,3 +225,13 @@ def test_many_replicates_are_held_once_and_give_the_same_limits(method):
     assert peak < 1.5 * interval.per_label_replicates.nbytes
     alone = score["98"].bootstrap(n_resamples=50_000, rng=0, method=method)  # sorted in one part
     assert (alone.low, alone.high) == pytest.approx((interval["98"].low, interval["98"].high))
+
+
+@pytest.mark.parametrize("method", ["bca", "expanded_bca", "auto"])
+def test_a_replicate_that_equals_the_estimate_is_a_tie_however_it_is_rounded(method):
+    counts = np.random.default_rng(0).poisson(0.4, 120)  # whose sums are exact
+    exact, tenths = (
+        fx.from_values(counts * unit, name="v").bootstrap(rng=0, method=method) for unit in (1, 0.1)
+    )
+    assert np.count_nonzero(exact.replicates == exact.value) > 50
+    assert [tenths.low, tenths.high] == pytest.approx([exact.low / 10, exact.high / 10])

@@ -140,9 +140,14 @@ class Influence(NamedTuple):
         return cls(skew, np.maximum(concentration - 1 / np.maximum(count, 1), 0) / 2)
 
 
-def bca_share(estimate: Floats, replicates: Floats, skew: Floats, z: Floats | float) -> Floats:
-    """The share of replicates below the BCa limit (Efron and Tibshirani 1993, 14.10 and 14.14)."""
-    count, at_least, at_most = _tally(replicates, estimate, estimate)
+def bca_share(
+    estimate: Floats, replicates: Floats, skew: Floats, z: Floats, rounding: Floats | float
+) -> Floats:
+    """The share of replicates below the BCa limit (Efron and Tibshirani 1993, 14.10 and 14.14).
+
+    A replicate within `rounding` of the estimate is a tie, and counts as half below it.
+    """
+    count, at_least, at_most = _tally(replicates, estimate - rounding, estimate + rounding)
     below = np.where(np.isnan(estimate), 0, count - at_least + at_most) / 2
     # An estimate beyond every replicate counts as half a replicate inside, not as infinite bias.
     shares = ratio(np.minimum(np.maximum(below, 0.5), count - 0.5), count)

@@ -139,7 +139,8 @@ class Sample:
         """(limits, columns), from `z` (limits, 1)."""
         acceleration, per_degree = self.influence
         quantile = np.array([t_series(one, per_degree) for one in z.flat]) if expanded else z
-        share = formulas.bca_share(estimates, self.replicates, acceleration, quantile)
+        rounding = self.rounding(estimates)
+        share = formulas.bca_share(estimates, self.replicates, acceleration, quantile, rounding)
         return self.quantile(share)
 
     def rounding(self, estimates: Floats) -> Floats | float:
