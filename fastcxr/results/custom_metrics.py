@@ -341,8 +341,9 @@ class UserFormula:
         shape = arguments[0].shape[:-1] if self._of_sums else arguments[0].shape
         try:
             with np.errstate(all="ignore"):
-                # Copies, since a formula may work in place.
-                result = np.asarray(self._function(*map(np.array, arguments)), np.float64)
+                # Plain copies, since a formula may work in place, or be compiled for C's order.
+                copies = (np.array(argument, order="C") for argument in arguments)
+                result = np.asarray(self._function(*copies), np.float64)
         except (TypeError, ValueError, IndexError) as error:
             raise self._error(f"fails on shape {arguments[0].shape}: {error}") from error
         if result.shape != shape:

@@ -164,3 +164,15 @@ def test_sums_are_exact_at_the_largest_counts(amounts, n_rows):
     total = fx.from_sums(statistics, lambda sums: sums[..., 0] + sums[..., 1], name="total")
     expected = [math.fsum(row * statistics.sum(axis=1)) for row in counts]
     assert_allclose(total.reweight(counts).value, expected, rtol=1e-12)
+
+
+def test_a_formula_gets_its_sums_in_the_order_that_compiled_code_expects():
+    def quotient(sums):
+        pairs = sums.view(np.complex128)[..., 0]  # which needs the two sums side by side
+        return pairs.real / pairs.imag
+
+    statistics = np.random.default_rng(0).random((50, 2))
+    counts = np.random.default_rng(1).poisson(1, (5, 50))
+    sums = counts @ statistics
+    score = fx.from_sums(statistics, quotient, name="Quotient")
+    assert score.reweight(counts).value == pytest.approx(sums[:, 0] / sums[:, 1])
