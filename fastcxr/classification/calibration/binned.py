@@ -235,7 +235,7 @@ def _binning(
 
 @dataclass(frozen=True, eq=False)
 class _MeanError(LabelMeasure, SumMeasure):
-    """Errors are summed in parts of a label's rows. It is the size of those sums, for each row."""
+    """A label's errors are summed in parts, such as bins. It is their absolute total per row."""
 
     average: Average
 
@@ -271,6 +271,14 @@ class Brier(_MeanError):
         sums[:, 1] = columns.tally[:, POSITIVE]
         _add_squared_errors(columns.truth, columns.scores, np.empty(_WIDTH), sums)
         return self.formula(sums.reshape(1, -1))
+
+    def estimate_weighted(self, weight: Floats) -> Values:
+        truth, scores = self.columns.truth, self.columns.scores
+        used, squares = truth <= POSITIVE, np.subtract(scores, truth, dtype=np.float64)
+        squares *= squares
+        squares *= used
+        sums = [np.einsum("lr,r->l", cells, weight) for cells in (used, truth == POSITIVE, squares)]
+        return self.formula(np.column_stack(sums).reshape(1, -1))
 
 
 @kernel(writes="parts sums")

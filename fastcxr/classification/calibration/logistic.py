@@ -189,8 +189,8 @@ def _padded(array: Floats) -> Floats:
 
 def _fitted(x: Floats, masses: Floats, totals: Floats, free_slope: bool, start: Floats) -> Floats:
     """totals (fits, 3) are the masses of negatives and of positives, and the latter's sum of x."""
-    reach, lines = float(np.abs(x).max(initial=0)), start.copy()
-    _fit_lines(_padded(x), reach, _padded(masses), totals, free_slope, np.empty(_WIDTH), lines)
+    largest_x, lines = float(np.abs(x).max(initial=0)), start.copy()
+    _fit_lines(_padded(x), largest_x, _padded(masses), totals, free_slope, np.empty(_WIDTH), lines)
     return lines
 
 
@@ -281,7 +281,7 @@ def _sum_of(vector: Vector, scratch: Floats) -> float:
 @helper
 def _newton(
     x: Floats,
-    reach: float,
+    largest_x: float,
     mass: Floats,
     totals: Floats,
     free_slope: bool,
@@ -303,7 +303,7 @@ def _newton(
         pull, pull_x = totals[1] - _sum_of(events, scratch), totals[2] - _sum_of(events_x, scratch)
         spread, spread_x = _sum_of(spreads, scratch), _sum_of(spreads_x, scratch)
         # A step that moves no log-odds by more than 1 always climbs. A longer one may overshoot.
-        if abs(rise) + abs(turn) * reach > 1 and pull * rise + pull_x * turn < 0:
+        if abs(rise) + abs(turn) * largest_x > 1 and pull * rise + pull_x * turn < 0:
             rise, turn = rise / 2, turn / 2
             line[0], line[1] = line[0] - rise, line[1] - turn
             continue
@@ -326,7 +326,7 @@ def _newton(
 @kernel(writes="scratch lines")
 def _fit_lines(
     x: Floats,
-    reach: float,
+    largest_x: float,
     masses: Floats,
     totals: Floats,
     free_slope: bool,
@@ -336,5 +336,7 @@ def _fit_lines(
     """Replace each start in lines (fits, 2) by the best intercept and slope, or by NaN."""
     for i in range(len(lines)):
         can_fit = totals[i, 0] > 0 and totals[i, 1] > 0 and not np.isnan(lines[i, 0])
-        if not (can_fit and _newton(x, reach, masses[i], totals[i], free_slope, scratch, lines[i])):
+        if not (
+            can_fit and _newton(x, largest_x, masses[i], totals[i], free_slope, scratch, lines[i])
+        ):
             lines[i, 0] = lines[i, 1] = np.nan
