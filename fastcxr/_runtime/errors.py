@@ -85,6 +85,7 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
 
 
 def check_integer(name: str, value: object, low: int, high: int | None = None) -> int:
+    # The plain type comes first, because an abstract one is slow to check.
     if isinstance(value, (int, numbers.Integral)) and not isinstance(value, bool):
         number = int(value)
         if number >= low and (high is None or number <= high):

@@ -116,7 +116,7 @@ class Curve(Tabular):
         )
         measure = self._measured.measure.select(np.array([position]))
         return self._with(
-            _measured=MeasureOnRows(measure, self._measured.rows),
+            _measured=self._measured._replace(measure=measure),
             **{name: getattr(self, name)[position : position + 1] for name in names},
         )
 

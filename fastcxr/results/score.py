@@ -92,18 +92,19 @@ class Score(Estimate):
         quiet: bool = False,
     ) -> None:
         labels, left_out = tuple(labels), dict(left_out or {})
-        with_all_labels = measured = MeasureOnRows(measure, rows)
-        kept = np.arange(len(labels))
+        measured, kept = MeasureOnRows(measure, rows), np.arange(len(labels))
+        in_use = measured.narrowed()
         if left_out:
             kept = np.flatnonzero([label not in left_out for label in labels])
             measured = MeasureOnRows(measure.select(kept) if len(kept) else NoLabels(), rows)
-        side = Side(measured, measured.estimate(), kept, len(labels), metric.bounds)
+        estimate = (measured if left_out else in_use).estimate()
+        side = Side(measured, estimate, kept, len(labels), metric.bounds)
         self._set(
             metric=metric.name,
             value=float(side.estimate.overall()[0]),
             labels=labels,
             per_label=side.with_all_labels(side.estimate.per_label)[0],
-            counts=dict(with_all_labels.counts()),
+            counts=dict(in_use.measure.counts(in_use.rows.used)),
             n_rows=rows.n_used,
             settings=dict(settings or {}),
             _info=metric,

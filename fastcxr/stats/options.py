@@ -69,7 +69,7 @@ n_threads : int, optional
 executor : concurrent.futures.Executor or distributed.Client, optional
     Run the work there, in place of our own threads. The result is the same.
 progress : callable, optional
-    Called as `progress(resamples_done, n_resamples)`.
+    Called as `progress(done, n_resamples)`, where `done` rises with the share of the work done.
 """
 
 

@@ -233,8 +233,8 @@ class _CrossedStudy:
                 "resample the means from fx.mean.",
                 kind="limit",
             )
-        placed = [(side.measured, design) for side in self._head._sides]
-        sides = jackknife(placed, n_threads, design.n_groups)
+        measures = [(side.measured, design) for side in self._head._sides]
+        sides = jackknife(measures, n_threads, design.n_groups)
         left_out = self.by_reader(sides)
         # Cases that bear on no reader's value, as negatives do on a sensitivity, are not counted.
         counted = np.zeros(left_out.shape[1:], bool)

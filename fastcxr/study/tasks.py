@@ -44,7 +44,7 @@ def tables_of(
     for task in tasks:
         of_task = islice(computed, len(task.results))
         table = task.as_table(of_task if task.is_summary else list(map(finished, of_task)))
-        list(of_task)  # which a summary of estimates alone does not need
+        list(of_task)  # skips the results that a summary left unread
         tables.append(with_task_name(table.with_columns(**task.columns), task.name))
     return tables
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,3 +164,26 @@ def test_the_gap_by_chance_is_that_of_shuffled_subgroups():
     assert audit(worst_gap=True, delong=True)[-1]["gap_by_chance"] == pytest.approx(
         audit(worst_gap=True)[-1]["gap_by_chance"], rel=0.1
     )
+
+
+def test_the_worst_gap_warns_of_a_pair_that_is_in_no_other_row():
+    # Each patient's two later films differ by exactly 1, so that gap shows no variation.
+    first, later = SCORES[:300].T
+    score = fx.from_values(np.concatenate([first, later, later + 1]), name="v")
+    by, patients = {"film": np.repeat(list("abc"), 300)}, np.tile(np.arange(300), 3)
+    options = {"by": by, "groups": patients, "method": "normal", "n_resamples": 500, "rng": 0}
+    assert not fx.evaluate({"m": score}, **options).notes
+    with pytest.warns(fx.FastcxrWarning, match="degenerate"):
+        fx.evaluate({"m": score}, worst_gap=True, **options)
+
+
+def test_subgroups_keep_no_copies_of_the_data():
+    rng = np.random.default_rng(0)
+    scores, site = rng.random((20_000, 14)), np.arange(20_000) % 4
+    whole = fx.auroc(scores > rng.random(scores.shape), scores)
+    whole.by(site)  # which loads the kernels
+    tracemalloc.start()
+    parts = whole.by(site)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert len(parts) == 4 and held < scores.nbytes / 4

@@ -71,7 +71,7 @@ class Combined(Measure):
 
     def _with_each(self, change: Callable[[Measure], Measure]) -> "Combined":
         operands = tuple(
-            MeasureOnRows(change(operand.measure), operand.rows) for operand in self.operands
+            operand._replace(measure=change(operand.measure)) for operand in self.operands
         )
         return replace(self, operands=operands, estimates=())
 
@@ -123,7 +123,7 @@ class Combined(Measure):
 
 def total_weight(measured: MeasureOnRows) -> Floats:
     """What each row weighs, counting the weights that the scores in a formula bring."""
-    measure, rows = measured.measure, measured.rows
+    measure, rows = measured
     weight = np.ones(rows.n) if rows.weight is None else rows.weight
     if not isinstance(measure, Combined):
         return weight

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -38,31 +38,17 @@ _ROWS_PER_TASK = 2_000_000  # over all its blocks and measures
 _FEWEST_REPORTS = 4  # of progress
 
 
-@dataclass(frozen=True, eq=False)
-class MeasureOnRows:
+class MeasureOnRows(NamedTuple):
     """A measure with the rows it is taken over."""
 
     measure: Measure
     rows: Rows
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MeasureOnRows, (self.measure, self.rows)  # a subgroup's copy stays behind
-
-    @property
-    def n_rows_read(self) -> int:
-        """By its evaluator, in each block."""
-        return len(self._narrowed[1]) if self._narrowed else self.rows.n
-
-    def counts(self) -> Mapping[str, Ints]:
-        """The measure's, over the rows in use."""
-        return self._narrowed[0].counts() if self._narrowed else self.measure.counts(self.rows.used)
-
     def bind(self, group: Ints, n_groups: int) -> Evaluator:
         """Bind the measure, with unused rows and weights folded into the counts it sees."""
         rows = self.rows
-        if self._narrowed:
-            part, members = self._narrowed
-            present, renumbered = np.unique(group[members], return_inverse=True)
+        if (part := self.narrowed()) is not self:
+            present, renumbered = np.unique(group[rows.used], return_inverse=True)
             evaluate, wanted = part.bind(renumbered, len(present)), np.append(present, n_groups)
             return built_on(
                 [evaluate], lambda tables: evaluate_blocks(evaluate, tables.take(wanted, axis=1))
@@ -76,8 +62,8 @@ class MeasureOnRows:
     def estimate(self) -> Values:
         """The values on the data as it is."""
         rows = self.rows
-        if self._narrowed:
-            return self._narrowed[0].estimate()
+        if (part := self.narrowed()) is not self:
+            return part.estimate()
         if rows.used is None:
             measure, weight = self.measure, rows.weight
             if quick := measure.estimate() if weight is None else measure.estimate_weighted(weight):
@@ -85,15 +71,17 @@ class MeasureOnRows:
         once = np.repeat(np.array([[1], [0]], np.uint8), LANES, axis=1)
         return Values.join([self.bind(np.zeros(rows.n, np.intp), 1)(once)], 1)
 
-    @cached_property
-    def _narrowed(self) -> "tuple[MeasureOnRows, Ints] | None":
-        """The measure over only the rows in use, and their positions."""
+    def narrowed(self) -> "MeasureOnRows":
+        """A copy that has only the rows in use, or else itself.
+
+        No Score keeps its copy: a study's would add up to the data again for each way to split it.
+        """
         if (used := self.rows.used) is None or not len(members := np.flatnonzero(used)):
-            return None
+            return self
         if (part := self.measure.take(members)) is None:
-            return None
+            return self
         weight = None if self.rows.weight is None else self.rows.weight[members]
-        return MeasureOnRows(part, Rows(len(members), weight=weight)), members
+        return MeasureOnRows(part, Rows(len(members), weight=weight))
 
 
 class Side(NamedTuple):
@@ -119,8 +107,8 @@ class Side(NamedTuple):
         return by_label if len(self.kept) == self.n_labels else by_label[:, self.kept]
 
 
-Placed: TypeAlias = tuple[MeasureOnRows, Design]
-Task: TypeAlias = Callable[[], None]
+MeasureAndDesign: TypeAlias = tuple[MeasureOnRows, Design]
+_Task: TypeAlias = Callable[[], None]
 # From the numbers of some blocks to each measure's values in them. Any thread may call it.
 _OfBlocks: TypeAlias = Callable[[range], list[Values]]
 
@@ -134,9 +122,9 @@ class SharedDraws:
 
     def __init__(
         self,
-        wanted: Iterable[Placed],
+        wanted: Iterable[MeasureAndDesign],
         options: Resampling,
-        meanwhile: Sequence[Task] = (),
+        meanwhile: Sequence[_Task] = (),
         *,
         with_jackknife: bool = False,
     ) -> None:
@@ -164,9 +152,11 @@ class SharedDraws:
         return self._left_out[self._keys[id(measured), id(design)]]
 
 
-def jackknife(placed: Iterable[Placed], n_threads: int | None, most_blocks: int) -> list[Values]:
+def jackknife(
+    measures: Iterable[MeasureAndDesign], n_threads: int | None, most_blocks: int
+) -> list[Values]:
     """The values without each group in turn; with too many groups, without each block of them."""
-    return _Pass(tuple(placed), seed=0).jackknife(most_blocks, n_threads)
+    return _Pass(tuple(measures), seed=0).jackknife(most_blocks, n_threads)
 
 
 class _Collector:
@@ -183,7 +173,7 @@ class _Collector:
         for kept, values in zip(self.values, of_measures, strict=True):
             kept.put(first_block * LANES, values)
 
-    def tasks(self, of_blocks: _OfBlocks, parts: Sequence[range]) -> list[Task]:
+    def tasks(self, of_blocks: _OfBlocks, parts: Sequence[range]) -> list[_Task]:
         def run(numbers: range) -> None:
             self.keep(numbers.start, of_blocks(numbers))
 
@@ -194,28 +184,28 @@ class _Collector:
 class _Pass:
     """What a worker needs to evaluate every measure on some blocks."""
 
-    placed: tuple[Placed, ...]
+    measures: tuple[MeasureAndDesign, ...]
     seed: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Pass, (self.placed, self.seed)  # evaluators stay behind
+        return _Pass, (self.measures, self.seed)  # evaluators stay behind
 
     @cached_property
     def evaluators(self) -> list[Evaluator]:
-        return [measured.bind(design.group, design.n_groups) for measured, design in self.placed]
+        return [measured.bind(design.group, design.n_groups) for measured, design in self.measures]
 
     @cached_property
     def _n_rows(self) -> int:
-        return sum(measured.n_rows_read for measured, _ in self.placed)
+        return sum(measured.rows.n_used for measured, _ in self.measures)
 
     def threads(self, n_threads: int | None, n_replicates: int) -> int:
         # A vector instruction serves many lanes, so a replicate's row is far less than an element.
         return thread_count(n_threads, elements=self._n_rows * n_replicates // 16)
 
-    def replicates(self, options: Resampling, meanwhile: Sequence[Task]) -> list[Values]:
+    def replicates(self, options: Resampling, meanwhile: Sequence[_Task]) -> list[Values]:
         n_resamples = options.n_resamples
         n_blocks = -(-n_resamples // LANES)
-        collector = _Collector([n_resamples] * len(self.placed))
+        collector = _Collector([n_resamples] * len(self.measures))
         report = _in_replicates(options.progress, n_resamples)
         if options.executor is None:
             threads = self.threads(options.n_threads, n_resamples)
@@ -235,8 +225,8 @@ class _Pass:
 
     def _of_drawn_blocks(self, most: int) -> _OfBlocks:
         evaluators = self.evaluators
-        keys = [design.edges.tobytes() for _, design in self.placed]
-        edges = {key: design.edges for key, (_, design) in zip(keys, self.placed, strict=True)}
+        keys = [design.edges.tobytes() for _, design in self.measures]
+        edges = {key: design.edges for key, (_, design) in zip(keys, self.measures, strict=True)}
         drawers = per_thread(lambda: {key: Drawer(self.seed, edges[key], most) for key in edges})
 
         def of_blocks(numbers: range) -> list[Values]:
@@ -251,9 +241,9 @@ class _Pass:
         map_threads(operator.call, tasks, threads)
         return values
 
-    def jackknife_tasks(self, most_blocks: int, threads: int) -> tuple[list[Values], list[Task]]:
+    def jackknife_tasks(self, most_blocks: int, threads: int) -> tuple[list[Values], list[_Task]]:
         """An empty list, and the tasks that fill it with each measure's jackknife."""
-        evaluators, sizes = self.evaluators, [design.n_groups for _, design in self.placed]
+        evaluators, sizes = self.evaluators, [design.n_groups for _, design in self.measures]
         counts = [min(n_groups, most_blocks) for n_groups in sizes]
 
         def of_blocks(numbers: range) -> list[Values]:
@@ -267,8 +257,8 @@ class _Pass:
         """The blocks of each task: several where that saves calls, and alike for all threads."""
         if not any(isinstance(evaluate, ManyBlocks) for evaluate in self.evaluators):
             return _cut(n_blocks, 1)
-        n_groups = max(design.n_groups for _, design in self.placed)
-        room = _TABLE_BYTES_PER_TASK * min(len(self.placed), _MOST_ROOM)
+        n_groups = max(design.n_groups for _, design in self.measures)
+        room = _TABLE_BYTES_PER_TASK * min(len(self.measures), _MOST_ROOM)
         in_cache = room // (LANES * (n_groups + 1))
         most = max(min(_BLOCKS_PER_TASK, in_cache, _ROWS_PER_TASK // (self._n_rows + 1)), 1)
         rounds = -(-n_blocks // (most * at_least))

@@ -137,7 +137,7 @@ def _between_refits(contrast: Contrast) -> tuple[ExtraVariance, ...]:
         return ()
 
     def values(side: Side) -> Values:
-        measure, rows = side.measured.measure, side.measured.rows
+        measure, rows = side.measured
         if not measure.n_refits:
             return side.estimate
         refits = [MeasureOnRows(measure.refitted(k), rows).estimate() for k in range(count)]

@@ -172,7 +172,8 @@ class _DefaultMethod:
             "expanded_bca": self._by_bca,
             "student": np.ones(len(self.estimates), bool),
         }
-        return np.take(list(reasons), np.array(list(reasons.values())).argmax(axis=0))
+        first = np.array(list(reasons.values())).argmax(axis=0)
+        return np.asarray(np.take(list(reasons), first))
 
     @cached_property
     def degrees(self) -> Floats:

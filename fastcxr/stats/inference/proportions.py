@@ -38,7 +38,7 @@ def count_trials(sides: Sequence[Side], designs: Sequence[Design]) -> Trials:
 
 def _attempts(side: Side) -> dict[int, Attempts]:
     """By column, over the rows in use."""
-    measure, rows = side.measured.measure, side.measured.rows
+    measure, rows = side.measured
     if rows.weight is not None or (every := measure.attempts()) is None:
         return {}
     if (used := rows.used) is not None:

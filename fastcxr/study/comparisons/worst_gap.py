@@ -1,6 +1,6 @@
 """The best subgroup's value minus the worst's, from a comparison of every pair of subgroups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, combinations
@@ -12,6 +12,7 @@ from fastcxr._runtime.errors import InputError, collected_warnings, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import Array, Bools, Floats
 from fastcxr.results.bootstrap import Resampled
+from fastcxr.results.cautions import method_problems
 from fastcxr.results.compare import Difference
 from fastcxr.results.estimate import Estimate
 from fastcxr.results.interval import Interval
@@ -47,21 +48,19 @@ def worst_gap_task(subgroups: Mapping[str, Score], place: Mapping[str, str]) -> 
 def _as_table(gaps: Floats, pairs: Iterator[Resampled | Estimate]) -> Table:
     """`gaps` is (pairs, columns). Only the first pair becomes an Interval, for its settings."""
     first_pair = next(pairs)
-    first = finished(first_pair)
+    with collected_warnings():  # `_PairGap.of` warns, of every pair alike
+        first = finished(first_pair)
+        if isinstance(first, Interval):
+            first = first.with_options(alternative="two-sided", adjust=None, margin=None)
     columns: dict[str, Any] = {"value": np.fmax.reduce(np.abs(gaps))}
     if isinstance(first, Interval):
-        first = first.with_options(alternative="two-sided", adjust=None, margin=None)
         single = first._options
         joint = replace(single, confidence_level=1 - (1 - single.confidence_level) / len(gaps))
-        with collected_warnings() as warned:
-            first.with_options(confidence_level=joint.confidence_level)
-        if warned and single.method != "auto":  # whose far limits need no more resamples
-            warn(*warned)
         found = [
-            _Findings.of(replace(inference, options=single), replace(inference, options=joint))
-            for inference in map(_inference_of, chain([first_pair], pairs))
+            _PairGap.of(replace(each, options=single), replace(each, options=joint), first.labels)
+            for each in map(_inference_of, chain([first_pair], pairs))
         ]
-        columns |= _limits_and_test(gaps, _Findings(*map(np.array, zip(*found, strict=True))))
+        columns |= _limits_and_test(gaps, _PairGap(*map(np.array, zip(*found, strict=True))))
     rows = [
         {"metric": first.metric, "label": label} | {name: got[at] for name, got in columns.items()}
         for at, label in enumerate([*first.labels, None])
@@ -77,8 +76,8 @@ def _inference_of(pair: Resampled | Estimate) -> Inference:
     return Inference.of_each([pair._estimates], [pair._sample], [pair._options])[0]
 
 
-class _Findings(NamedTuple):
-    """Of the size of one pair's gap, by column. For all pairs, each field has a row for each."""
+class _PairGap(NamedTuple):
+    """The size of one pair's gap, by column. For all pairs, each field has a row for each."""
 
     at_least: Floats  # at the level that holds for all pairs at once
     at_most: Floats  # the pair that is truly worst has its own upper limit, so at the plain level
@@ -87,13 +86,18 @@ class _Findings(NamedTuple):
     p_value_is_bound: Bools
 
     @classmethod
-    def of(cls, single: Inference, joint: Inference) -> "_Findings":
+    def of(cls, single: Inference, joint: Inference, labels: Sequence[str]) -> "_PairGap":
+        """From the pair at the plain level and at the joint one. It warns of what is doubtful."""
+        # The default method's far limits need no more resamples than its plain ones.
+        judged = single if single.options.method == "auto" else joint
+        if problems := list(method_problems(judged, labels)):
+            warn(*problems)
         (low, high), (joint_low, joint_high), test = single.limits(), joint.limits(), single.test()
         sizes = np.fmax(joint_low, -joint_high), np.fmax(high, -low)
         return cls(*sizes, single.sample.total_error, test.adjusted, test.is_bound)
 
 
-def _limits_and_test(gaps: Floats, pairs: _Findings) -> dict[str, Array]:
+def _limits_and_test(gaps: Floats, pairs: _PairGap) -> dict[str, Array]:
     worst, undefined = np.fmax.reduce(np.abs(gaps)), np.isnan(gaps)
     high = np.where(undefined, -np.inf, pairs.at_most).max(axis=0)
     least = np.fmin.reduce(pairs.p_value)
