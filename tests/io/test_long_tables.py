@@ -184,3 +184,22 @@ def test_one_space_at_the_edge_of_any_cell_is_stripped(tmp_path, space, delimite
     rows = [["id", "label"], typed[:2], typed[2:4], typed[4:]]
     (path := tmp_path / "table.csv").write_bytes("\n".join(map(delimiter.join, rows)).encode())
     assert [text for row in Reader().table(path).frame.rows() for text in row] == cells
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
+@pytest.mark.parametrize("n_rows", [6, N])
+@pytest.mark.parametrize("name", ["^x$", "*"])
+def test_a_name_that_looks_like_a_pattern_is_only_a_name(tmp_path, name, n_rows, form):
+    def table(stem, values):
+        columns = {"id": [f"im{row}" for row in range(n_rows)], name: values, "x2": values[::-1]}
+        frame, path = pl.DataFrame(columns | {"^scanner$": [" GE"] * n_rows}), tmp_path / stem
+        if form == "frame":
+            return frame
+        getattr(frame, f"write_{form}")(path := path.with_suffix(f".{form}"))
+        return path
+
+    labels, scores = np.arange(n_rows) % 2, np.linspace(0.1, 0.9, n_rows)
+    cohort = read_labels(table("truth", labels), table("model", scores))
+    assert cohort.labels == (name, "x2")
+    assert_array_equal(cohort.y_true.T, [labels, labels[::-1]])
+    assert_array_equal(cohort.y_score[next(iter(cohort.y_score))].T, [scores, scores[::-1]])

@@ -45,7 +45,7 @@ def read_frame(name: str, frame: DataFrame) -> tuple[Grid, bool]:
         frame = frame.to_frame("" if frame.name is None else str(frame.name))
     limits.check_shape(name, *frame.shape)
     if isinstance(frame, pl.DataFrame):
-        columns = [(column.name, column) for column in frame]
+        columns = [(column.name, column.alias("")) for column in frame]
     else:
         columns = _pandas_columns(name, frame)
     has_index = len(columns) == frame.shape[1] + 1

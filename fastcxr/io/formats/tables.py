@@ -85,7 +85,8 @@ def _read_parquet(name: str, data: bytes) -> Grid:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         problem = f"{name} is a damaged Parquet file ({error}). Write it again."
         raise InputError(problem, kind="damaged_file") from None
-    return Grid(cells.columns, cells, np.arange(1, cells.height + 1), "row")
+    numbered = pl.DataFrame({str(at): column for at, column in enumerate(cells)})
+    return Grid(cells.columns, numbered, np.arange(1, cells.height + 1), "row")
 
 
 def _read_json(name: str, text: bytes) -> Grid:
@@ -103,6 +104,12 @@ def _read_json(name: str, text: bytes) -> Grid:
     return Grid(list(columns), cells, np.arange(1, cells.height + 1), "record")
 
 
+def _column_name(title: str) -> str:
+    """With single spaces. Polars reads * and ^x$ as patterns, unless a space follows them."""
+    name = " ".join(title.split())
+    return f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name
+
+
 def as_sheet(name: str, grid: Grid, reader: Overrides, hints: Hints) -> InputSheet:
     """Strip the cells, name the columns, and drop the rows and columns that hold no data."""
     for note in grid.notes:
@@ -112,7 +119,7 @@ def as_sheet(name: str, grid: Grid, reader: Overrides, hints: Hints) -> InputShe
     names = grid.names or [""] * grid.cells.width
     cells = grid.cells if grid.is_stripped else all_stripped(grid.cells)
     for position, (given, series) in enumerate(zip(names, cells, strict=True), 1):
-        title = " ".join(given.split())
+        title = _column_name(given)
         if not title or title.startswith(("Unnamed: ", "__index_level_")):
             if series.null_count() == len(series):
                 continue

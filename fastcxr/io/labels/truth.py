@@ -53,6 +53,7 @@ def read_truth(
     lists = _names_in_cells(sheet, id_column, keys, graded)
     verdict = _verdict_column(lists, id_column, keys, graded) if lists and id_column else None
     wide = {} if verdict else _wide_columns(sheet, id_column, expected, combined, graded)
+    wide = {name.rstrip(): column for name, column in wide.items()}  # see `InputSheet`
     masks = sheet.named(["encoded pixels"])
     if rules.truth_threshold is not None:
         sheet = _cut(sheet, [verdict] if verdict else list(wide.values()), rules.truth_threshold)

@@ -33,6 +33,7 @@ class InputSheet:
 
     In a long table of labels or scores, scores are numbers and labels are an Enum, to save memory.
     A column without a name is called "column 3", counted from 1, and is listed in `unnamed`.
+    A name that Polars would read as a pattern, such as ^x$, ends in a space.
     """
 
     name: str
