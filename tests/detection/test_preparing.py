@@ -170,3 +170,15 @@ def test_a_subset_of_boxes_has_only_its_own_images_and_labels():
     score = fx.mean_average_precision(boxes, boxes)
     assert boxes.image.tolist() == score.row_ids.tolist() == ["b", "c"]
     assert score.labels == ("Mass", "Nodule")
+
+
+@pytest.mark.parametrize("hold", [list, np.array])
+def test_image_ids_of_mixed_types_in_lists_of_one(hold):
+    def score(*ids):
+        dicts = [{"boxes": [[0, 0, 5, 5]], "image_id": hold([one])} for one in ids]
+        found = [target | {"scores": [1 / at]} for at, target in enumerate(dicts, 1)]
+        return fx.mean_average_precision(dicts, found)
+
+    assert score(17.0, "a").row_ids.tolist() == ["17", "a"]
+    with pytest.raises(fx.InputError, match="no value in row 1"):
+        score("a", np.nan)

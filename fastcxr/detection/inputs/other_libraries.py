@@ -115,7 +115,8 @@ def _one_each(image_ids: list[Any], name: str) -> list[Any]:
     if set(map(type, image_ids)) <= {int, str}:
         return image_ids
     joined = _joined_at_once(image_ids, "image_id")
-    if joined and joined[0].ndim == 1 and set(joined[1]) == {1}:
+    # Beside a text, NumPy would spell a float's ".0" and turn NaN into "nan".
+    if joined and joined[0].dtype.kind in "iu" and joined[0].ndim == 1 and set(joined[1]) == {1}:
         return list(joined[0].tolist())
     values = [unpack(image_id, "image_id").values.ravel() for image_id in image_ids]
     if any(len(image_id) != 1 for image_id in values):
