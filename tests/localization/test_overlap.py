@@ -166,6 +166,13 @@ def test_several_boxes_of_a_finding_are_rows_or_one_region():
     assert_array_equal(fx.mask_overlap(truth, mask, truth_unit="union").iou, [0.5])
 
 
+def test_the_union_of_empty_masks_is_empty():
+    empty, square = np.zeros_like(painted(SQUARE)), painted(SQUARE)
+    truth = fx.Masks([empty, empty, square, empty], image=["a", "a", "b", "b"])
+    overlap = fx.mask_overlap(truth, {"a": square, "b": square}, truth_unit="union")
+    assert_array_equal(overlap.iou, [0, 1])
+
+
 @pytest.mark.parametrize("option", ["threshold", "top_share"])
 def test_thresholds_chosen_on_one_set_cut_another(option):
     ramp = np.tile(np.arange(100, 0, -1), (2, 1))

@@ -267,6 +267,8 @@ def painted(rects: Ints, height: int, width: int) -> Bools:
 
 def union(rects: Array) -> Array:
     """The region that overlapping rectangles cover, found on the grid of their edges."""
+    if not len(rects):
+        return rects
     xs, ys = np.unique(rects[:, ::2]), np.unique(rects[:, 1::2])
     cells = np.empty(rects.shape, np.intp)
     cells[:, ::2] = xs.searchsorted(rects[:, ::2])
