@@ -120,7 +120,7 @@ def test_true_may_be_stored_as_any_byte():
 @pytest.mark.parametrize("shape", [(37, 129), (16, 64), (3, 70)])
 def test_a_speckled_truth_serves_every_metric(shape):
     rng = np.random.default_rng(3)
-    truth, masks = rng.random((2, 4, *shape)) < 0.5
+    truth, masks = rng.random((2, 6, *shape)) < 0.5
     truth[2] = False
     maps = rng.normal(size=truth.shape).astype(np.float32)
     some = pickle.loads(pickle.dumps(fx.Masks(truth)))[[3, 0, 1]]
@@ -155,3 +155,9 @@ def test_the_arrays_of_a_list_may_differ_in_layout_and_dtype():
     np.testing.assert_allclose(overlap.dice, dice(truth, masks))
     overlap = fx.cam_overlap(truth, awkward(maps), threshold=4, normalize=None)
     np.testing.assert_allclose(overlap.dice, dice(truth, maps > 4))
+
+
+def test_many_speckled_masks_give_the_distances_of_each_alone():
+    truth, masks = np.random.default_rng(5).random((2, 40, 50, 70)) < 0.5
+    each = [fx.surface_distances(*pair).assd().value for pair in zip(truth, masks, strict=True)]
+    assert fx.surface_distances(truth, masks).assd().value == pytest.approx(np.mean(each))

@@ -23,6 +23,7 @@ _USUAL_RUNS_PER_ROW = 12
 _SAMPLED_ROWS = 16
 _PIXELS_PER_CHANGE = 64  # a run of two changes takes 128 bits
 _FEW_CHANGES = 6  # in a row, as in a few organs
+_UNPACKED_AT_ONCE = 1 << 16  # pixels
 _AHEAD = 1024  # pixels that are asked for early, so that memory works while the kernel does
 
 
@@ -79,9 +80,9 @@ class PackedRegions(Regions):
     Pixels are counted against the bits. The runs are traced only if something asks for them.
     """
 
-    def __init__(self, words: Array, pixels: Floats, size: tuple[int, ...]) -> None:
+    def __init__(self, words: Array, areas: Floats, size: tuple[int, ...]) -> None:
         self.words = words  # (regions, words) uint64, in reading order, and one more that is 0
-        self._areas = pixels
+        self._areas = areas
         self._size = size
 
     @classmethod
@@ -93,10 +94,12 @@ class PackedRegions(Regions):
     def _traced(self) -> Regions:
         def trace(words: Array) -> Regions:
             bits = words.astype("<u8", copy=False).view(np.uint8)
-            pixels = np.unpackbits(bits, count=math.prod(self._size), bitorder="little")
-            return ValueRuns.of(LoadedMaps.of_stack(pixels.reshape(1, *self._size))).regions
+            pixels = np.unpackbits(bits, axis=1, count=n_pixels, bitorder="little")
+            return ValueRuns.of(LoadedMaps.of_stack(pixels.reshape(-1, *self._size))).regions
 
-        return Regions.chain(list(map(trace, self.words)))
+        n_pixels = math.prod(self._size)
+        step = 1 + _UNPACKED_AT_ONCE // n_pixels
+        return Regions.chain([trace(self.words[at : at + step]) for at in range(0, self.n, step)])
 
     @property
     def rects(self) -> Array:  # type: ignore[override]

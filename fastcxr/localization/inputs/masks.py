@@ -145,7 +145,8 @@ class Masks(Immutable):
     ) -> None:
         sizes = stack.sizes(positions)
         is_alike = stack.in_place and not is_one_hot and (sizes == sizes[0]).all()
-        packs = is_alike and is_speckled(stack.one(positions[0]))
+        first_middle_last = positions[[0, len(positions) // 2, -1]]
+        packs = is_alike and all(is_speckled(stack.one(at)) for at in first_middle_last)
 
         def trace(pixels: LoadedMaps, first: int) -> tuple[Regions, Floats]:
             check_sides(pixels.shape[0], pixels.shape[1], self._describe(first))
