@@ -142,7 +142,7 @@ class _Entities(NamedTuple):
         terms: list[int] = []
         sizes, sources, kinds, targets = [], [], [], []
         for graph in graphs:
-            by_key = graph["entities"]
+            by_key = unwrapped(graph)["entities"]
             sizes.append(len(by_key))
             for entity in dict.values(by_key):
                 for kind, key in entity["relations"]:
@@ -164,6 +164,7 @@ def _numbered(texts: Iterable[str]) -> Ints:
 
 
 def _read_entities(sides: list[list[Any]], names: tuple[str, str], reports: Array) -> _Entities:
+    """Only if a graph is unusual is each one checked, which takes longer than scoring it."""
     try:
         return _Entities.of(sides[0] + sides[1])
     except (LookupError, TypeError, ValueError):
