@@ -113,7 +113,7 @@ def encode(ids: Array) -> tuple[Array, Ints]:
     """
     if ids.dtype.kind == "i" and len(ids):
         low = int(ids.min())
-        if int(ids.max()) - low < 8 * len(ids) + 65_536:  # dense enough to skip the sort
+        if int(ids.max()) - low < 8 * len(ids) + 2_048:  # dense enough to skip the sort
             offsets = ids - low
             present = np.flatnonzero(np.bincount(offsets))
             position = np.empty(present[-1] + 1, np.intp)
