@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import fastcxr as fx
 from fastcxr import InputError
 from fastcxr.io import read_labels
 from tests.io.remedies import refusal, values
@@ -338,3 +339,14 @@ def test_padchests_rows_without_labels_are_left_out():
     save({"t.csv": {"Labels": cells, "MethodLabel": ["RNN"] * ROWS}, "m.csv": {"atelectasis": s}})
     assert values("classify t.csv m.csv") == pytest.approx(auroc(np.r_[0, y[3:]], s[2:]))
     assert read_labels("t.csv", missing="negative").missing == "negative"
+
+
+@pytest.mark.parametrize("findings", [("x", "x2"), ("blob", "streak")])
+def test_a_remark_in_both_tables_is_not_scored_in_place_of_the_findings(findings):
+    study = Study(0)
+    remark = {"note": study.rng.choice(["ok", "blurred", "rotated"], ROWS)}
+    sides = {"truth.csv": study.y, "model.csv": study.s}
+    save({name: dict(zip(findings, side, strict=True)) | remark for name, side in sides.items()})
+    cohort = read_labels("truth.csv", "model.csv")
+    assert sorted(cohort.labels) == sorted(findings)
+    assert np.isclose(fx.auroc(cohort).value, study.value(2))

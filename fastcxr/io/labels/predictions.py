@@ -54,10 +54,12 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
     numeric = [column for column in chosen or columns if column not in texts]
     if combined:
         numeric = [c for c in numeric if roles.says_score(c) or not roles.holds_labels(sheet, c)]
+    metadata = [c for c in sheet.columns if roles.is_metadata(c) and c != id_column]
+    scored = [c for c in metadata if sheet.content(c) is Content.PROBABILITIES and not combined]
     listed = [c for c in texts if roles.says_score(c) or c in chosen]
     if not combined:
         headed = {*map(name_key, roles.FINDING_COLUMNS), *map(name_key, sheet.chosen("label"))}
-        listed += [c for c in texts if name_key(c) in headed or not numeric]
+        listed += [c for c in texts if name_key(c) in headed or not (numeric or scored)]
     names = [
         column
         for column in numeric
@@ -67,8 +69,7 @@ def predicted_names(sheet: InputSheet, combined: bool) -> list[str]:
     names = [
         c for c in names if bare_key(c) in KNOWN_KEYS or not roles.holds_class_numbers(sheet, c)
     ]
-    metadata = [c for c in sheet.columns if roles.is_metadata(c) and c != id_column]
-    names += [c for c in metadata if sheet.content(c) is Content.PROBABILITIES and not combined]
+    names += scored
     for column in listed:
         names += ListColumn(roles.sample_of(sheet), column).spellings
     for column in filter(_says_class, numeric):
