@@ -270,6 +270,14 @@ def table_of_columns(
     return object.__new__(Table)._fill(rows, _plain(settings), notes)
 
 
+def with_blank_overall(table: Table, notes: Iterable[str]) -> Table:
+    """One result's table with other notes, and only the names and the count in its last row."""
+    *by_label, overall = table.rows
+    kept = {name: overall[name] for name in ("model", "metric", "label", "n")}
+    blank = FrozenDict(dict.fromkeys(overall), **kept)
+    return object.__new__(Table)._fill([*by_label, blank], table.settings, notes)
+
+
 def named_task(table: Table, name: object) -> Table:
     """With the user's name for it as its `task`, unless that only repeats what its rows say."""
     said: set[object] = set()

@@ -8,7 +8,7 @@ from fastcxr._runtime.errors import InputError, check_integer, listing, warn
 from fastcxr._runtime.messages import Message, option
 from fastcxr._runtime.types import ArrayLike
 from fastcxr.results.score import Score
-from fastcxr.results.table import Table
+from fastcxr.results.table import Table, with_blank_overall
 from fastcxr.study.models import by_metric
 
 
@@ -93,7 +93,6 @@ def without_mean(table: Table, lacking: Sequence[str]) -> Table:
     """Beside the others, a mean that skips the hardest labels would flatter its model."""
     if not lacking:
         return table
-    *by_label, overall = table.rows
     zero = f", or score 0/0 with {option('zero_division', 0)}"
     note = Message(
         f"No mean is given, since it would lack {listing(lacking, 14)}, which the means beside it "
@@ -104,5 +103,4 @@ def without_mean(table: Table, lacking: Sequence[str]) -> Table:
     )
     warn(note)
     notes = [*(said for said in table.notes if said.kind != "coverage"), note]
-    empty = {name: overall[name] for name in ("model", "metric", "label", "n")}
-    return Table([*by_label, empty], table.settings, notes)
+    return with_blank_overall(table, notes)
