@@ -66,7 +66,7 @@ def snapshot(
     codes = np.empty((n_labels, n_rows), np.uint8)
     copied = np.empty(codes.shape, np.uint8 if are_decisions else predictions.dtype)
     true_cells, predicted_cells = _as_stored(labels), _as_stored(predictions)
-    threads = thread_count(n_threads, elements=labels.size // 4)
+    threads = thread_count(n_threads, elements=labels.size // 16)
 
     def copy(rows: slice) -> bool:
         _copy_codes(true_cells, rows.start, rows.stop, codes)
