@@ -59,14 +59,20 @@ def _same_numbers(values: Array, widened: Array) -> bool:
 
 
 def snapshot(
-    labels: Array, predictions: Array, n_threads: int | None, *, are_decisions: bool = False
+    labels: Array,
+    predictions: Array,
+    n_threads: int | None,
+    *,
+    are_decisions: bool = False,
+    for_ranking: bool = False,
 ) -> tuple[Array, Array, bool]:
     """The labels' codes; the scores, or the decisions' codes; and whether a score is NaN."""
     n_rows, n_labels = labels.shape
     codes = np.empty((n_labels, n_rows), np.uint8)
     copied = np.empty(codes.shape, np.uint8 if are_decisions else predictions.dtype)
     true_cells, predicted_cells = _as_stored(labels), _as_stored(predictions)
-    threads = thread_count(n_threads, elements=labels.size // 16)
+    # Ranking wakes the other threads anyway, so they may as well help with a smaller copy.
+    threads = thread_count(n_threads, elements=labels.size // (4 if for_ranking else 16))
 
     def copy(rows: slice) -> bool:
         _copy_codes(true_cells, rows.start, rows.stop, codes)

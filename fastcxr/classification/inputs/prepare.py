@@ -287,8 +287,9 @@ def prepare(
         )
         any_nan = False
     else:
-        given_scores = score_values(predicted, truth.mask, order_only=needs == "order")
-        codes, scores, any_nan = snapshot(label_values(truth), given_scores, n_threads)
+        ranks = needs == "order"
+        both = label_values(truth), score_values(predicted, truth.mask, order_only=ranks)
+        codes, scores, any_nan = snapshot(*both, n_threads, for_ranking=ranks)
         tally, by_maximum = count_codes(codes), False
         if cohort:
             scores = _without_uncertain_reads(scores, uncertain, place)
