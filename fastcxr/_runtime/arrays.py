@@ -69,11 +69,11 @@ def unpack(data: ArrayLike, name: str) -> Unpacked:
         ) from None
 
 
-def plain_numbers(data: list[Any]) -> Array | None:
+def plain_numbers(data: list[Any], kinds: tuple[type, ...] = (int, float)) -> Array | None:
     """A list or a list of lists, of floats or of integers from 0 to 255, quicker than by NumPy."""
     is_nested = bool(data) and type(data[0]) is list
     rows = data if is_nested else [data]
-    if not rows[0] or (kind := type(rows[0][0])) not in (int, float):
+    if not rows[0] or (kind := type(rows[0][0])) not in kinds:
         return None
     if set(map(type, rows)) != {list}:
         return None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcxr._runtime.arrays import plain_numbers
 from fastcxr._runtime.types import Array, ArrayLike, Bools, Floats, Ints
 from fastcxr.classification.inputs.prepare import MAX_ROWS
 from fastcxr.compat._dispatch import Unusual
@@ -37,7 +38,8 @@ def _converted(data: Any, name: str) -> Array:
         if type(values := data.values) is np.ndarray:
             return values
         raise Unusual(f"{name} is an unusual Series")
-    if kind is list and (small := _small_integers(data)) is not None:
+    # Not floats, among which `plain_numbers` would accept objects that scikit-learn refuses.
+    if kind is list and (small := plain_numbers(data, (int,))) is not None:
         return small
     library = kind.__module__.partition(".")[0]
     if library == "pandas" and kind.__name__ == "DataFrame":
@@ -54,21 +56,6 @@ def _converted(data: Any, name: str) -> Array:
         except (ValueError, TypeError, RuntimeError):  # ragged; on a GPU; with a gradient
             pass
     raise Unusual(f"{name} is an unusual {kind.__name__}")
-
-
-def _small_integers(values: list[Any]) -> Array | None:
-    """A list, or a list of lists, of integers from 0 to 255. `bytes` reads it faster than NumPy."""
-    nested = bool(values) and type(values[0]) is list
-    rows = values if nested else [values]
-    if not rows[0] or type(rows[0][0]) is not int:
-        return None
-    if set(map(type, rows)) != {list} or set(map(len, rows)) != {len(rows[0])}:
-        return None
-    try:
-        cells = np.frombuffer(b"".join(map(bytes, rows)), np.uint8).astype(np.int64)
-    except (TypeError, ValueError):
-        return None
-    return cells.reshape(len(rows), -1) if nested else cells
 
 
 def as_scores(values: Array) -> Array:
