@@ -80,6 +80,11 @@ def count_ones(bits: Any) -> int:
     return int(bits).bit_count()
 
 
+def lowest_bit(bits: Any) -> int:
+    """The position of the lowest bit that is set in a uint64, or 64 if there is none."""
+    return (int(bits) & -int(bits) or 1 << 64).bit_length() - 1
+
+
 def prefetch(array: Array, start: Any) -> None:
     """Hint that the flat position `start` will soon be read. It may lie outside the array."""
 

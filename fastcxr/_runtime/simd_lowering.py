@@ -179,6 +179,11 @@ def _count_ones(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return builder.ctpop(args[0])
 
 
+@_define(simd.lowest_bit, lambda bits: types.int64 if bits == types.uint64 else None, types.Integer)
+def _lowest_bit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    return builder.cttz(args[0], ir.IntType(1)(0))  # with this flag, it is defined for 0
+
+
 @_define(simd.prefetch, lambda array, start: types.none, types.Array, types.Integer)
 def _prefetch(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     pointer = builder.bitcast(_address(context, builder, sig, args, 0), _BYTE.as_pointer())

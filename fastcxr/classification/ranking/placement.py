@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import count_ones, differing, load, splat
+from fastcxr._runtime.simd import differing, load, lowest_bit, splat
 from fastcxr._runtime.threads import map_threads
 from fastcxr._runtime.types import Array, Floats, Ints
 from fastcxr.classification.inputs.codes import NEGATIVE, POSITIVE
@@ -144,10 +144,9 @@ def _collect_positives(truth: Array, scores: Array, levels: Array) -> None:
         for start in range(0, in_words, _WORD):
             left = ~differing(load(codes, start, _WORD), splat(np.uint8(POSITIVE), _WORD))
             while left:
-                below = left - np.uint64(1)
-                found[count] = of_label[np.uint64(start + count_ones(below & ~left))]
+                found[count] = of_label[np.uint64(start + lowest_bit(left))]
                 count += np.uint64(1)
-                left &= below
+                left &= left - np.uint64(1)
         for row in range(in_words, len(codes)):
             found[count] = of_label[row]  # kept only if the count moves on, so there is no branch
             count += np.uint64(codes[row] == POSITIVE)

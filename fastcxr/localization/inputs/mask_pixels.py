@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import array_at, count_ones, differing, load, prefetch, splat
+from fastcxr._runtime.simd import array_at, count_ones, differing, load, lowest_bit, prefetch, splat
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization.inputs.loaded_maps import KernelMaps, LoadedMaps
 from fastcxr.localization.inputs.regions import Regions, are_consecutive
@@ -201,11 +201,6 @@ def _next_changes(pixels: Array, start: int) -> tuple[int, Any]:
 @helper
 def first_bits(bits: Any, n: int) -> Any:
     return bits if n >= LANES else bits & ((np.uint64(1) << np.uint64(n)) - np.uint64(1))
-
-
-@helper
-def lowest_bit(bits: Any) -> int:
-    return count_ones(~bits & (bits - np.uint64(1)))
 
 
 @kernel(writes="rects values starts")

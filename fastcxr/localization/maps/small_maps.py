@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import array_at, count_ones, differing, load
+from fastcxr._runtime.simd import array_at, count_ones, differing, load, lowest_bit
 from fastcxr._runtime.types import Array, Bools, Floats, Ints
 from fastcxr.localization.inputs.loaded_maps import KernelMaps, LoadedMaps
-from fastcxr.localization.inputs.mask_pixels import LANES, first_bits, lowest_bit
+from fastcxr.localization.inputs.mask_pixels import LANES, first_bits
 from fastcxr.localization.inputs.regions import Regions, sides_of, sort_key
 from fastcxr.localization.maps.full_size_maps import FullSizePixels
 from fastcxr.localization.maps.pixels import (

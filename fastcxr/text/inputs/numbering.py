@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastcxr._runtime.jit import helper, kernel
-from fastcxr._runtime.simd import count_ones, differing, load, prefetch, splat
+from fastcxr._runtime.simd import differing, load, lowest_bit, prefetch, splat
 from fastcxr._runtime.threads import map_threads, slices, thread_count
 from fastcxr._runtime.types import Array, Ints
 
@@ -260,7 +260,7 @@ def _find_pieces(texts: Ragged, text: int, keep_empty: bool, spans: Array) -> An
         spaces = ~differing(load(texts.values, at, _STRIDE), splat(np.uint8(_SPACE), _STRIDE))
         spaces &= ~np.uint64(0) >> stride - min(end - np.uint64(at), stride)
         while spaces:
-            stop = np.uint64(at) + np.uint64(count_ones(~spaces & spaces - one))  # the lowest bit
+            stop = np.uint64(at) + np.uint64(lowest_bit(spaces))
             spans[n_pieces, 0], spans[n_pieces, 1] = start, stop
             n_pieces += np.uint64(keep_empty | (stop > start))
             start, spaces = stop + one, spaces & spaces - one
