@@ -14,6 +14,7 @@ from fastcxr.results.compare import Difference
 from fastcxr.results.score import Score
 from fastcxr.results.table import Table
 from fastcxr.study.comparisons.label_means import (
+    check_has_mean,
     has_mean,
     lacking_values,
     overall_row_alone,
@@ -32,12 +33,8 @@ def check_label_groups(groups: object, metrics: Sequence[Mapping[str, Score]]) -
             "{'head': ['Effusion', 'Mass'], 'tail': ['Hernia']}.",
             kind="option",
         )
-    if groups and not any(map(has_mean, metrics)):
-        raise InputError(
-            f"{_OPTION} chooses the labels of a mean, and these results have no mean over several "
-            "labels. Leave it out.",
-            kind="option",
-        )
+    if groups:
+        check_has_mean(_OPTION, metrics)
 
 
 def label_group_tasks(

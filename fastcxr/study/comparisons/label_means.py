@@ -21,10 +21,15 @@ def check_some_mean(scores: Mapping[str, Sequence[Score]], min_patients: int | N
     if min_patients is None:
         return
     check_integer("min_patients", min_patients, 1)
-    if not any(map(has_mean, by_metric(scores))):
+    check_has_mean(option("min_patients"), by_metric(scores))
+
+
+def check_has_mean(asking: str, metrics: Sequence[Mapping[str, Score]]) -> None:
+    """`asking` is the option that needs one."""
+    if not any(map(has_mean, metrics)):
         raise InputError(
-            f"{option('min_patients')} chooses the labels of a mean, and these results have no "
-            "mean over several labels. Leave it out.",
+            f"{asking} chooses the labels of a mean, and these results have no mean over several "
+            "labels. Leave it out.",
             kind="option",
         )
 
