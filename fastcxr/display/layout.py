@@ -11,7 +11,8 @@ from fastcxr.display import blocks
 from fastcxr.display.cells import Block, Display
 from fastcxr.display.description import description_blocks, is_description
 from fastcxr.display.joining import RESULT_ID, Row, Settings, rows_with_settings
-from fastcxr.display.methods import summary, threshold_rule
+from fastcxr.display.methods import summary
+from fastcxr.display.metric_rules import threshold_rule
 from fastcxr.display.series import (
     MODEL_COLUMNS,
     SUBGROUP_COLUMNS,
