@@ -180,7 +180,8 @@ def test_the_worst_gap_warns_of_a_pair_that_is_in_no_other_row():
 def test_subgroups_keep_no_copies_of_the_data():
     rng = np.random.default_rng(0)
     scores, site = rng.random((20_000, 14)), np.arange(20_000) % 4
-    whole = fx.auroc(scores > rng.random(scores.shape), scores)
+    # On a busy machine, a second thread holds its last task's arrays until it is next scheduled.
+    whole = fx.auroc(scores > rng.random(scores.shape), scores, n_threads=1)
     whole.by(site)  # which loads the kernels
     tracemalloc.start()
     parts = whole.by(site)
